@@ -1,0 +1,1 @@
+"""Image and question to answer: nuclei, patch retrieval and reasoning."""

@@ -1,0 +1,88 @@
+"""Size, shape and darkness of nuclei, from rays cast out of their centres."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from pathrag.nuclei.table import DETECTOR_MPP, Floats
+
+_RAYS = 16
+_REACH_PX = 20
+_NEIGHBOURS = 4
+_SHARPNESS = 3
+_ANGLES = np.arange(_RAYS, dtype=np.float32) * np.float32(2 * np.pi / _RAYS)
+_DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+_STEPS = np.arange(_REACH_PX + 1, dtype=np.float32)
+_DENSITY = -np.log10((np.arange(256, dtype=np.float32) + 1) / 256)
+# Haematoxylin's share of each channel's density, with eosin removed.
+_UNMIX = np.linalg.pinv(np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]], np.float32))[:, 0]
+
+
+class Shapes(NamedTuple):
+    area_um2: Floats
+    elongation: Floats
+    angle_rad: Floats
+    darkness: Floats
+
+
+def measure(rgb: NDArray[np.uint8], xy_px: Floats) -> Shapes:
+    """Measure the nucleus at each centre of an image at `DETECTOR_MPP`.
+
+    Along each ray the edge is where haematoxylin falls most steeply. That holds for pale
+    nuclei with a dark rim as well as for solid ones, which a threshold would not.
+    """
+    if not len(xy_px):
+        return Shapes(*np.empty((4, 0), np.float32))
+    profiles = _profiles(rgb, xy_px)
+    steps = _STEPS[1:-1]
+    fall = np.maximum(profiles[..., :-2] - profiles[..., 2:], 0)
+    # A fall counts for less once the ray has already left the nucleus.
+    inner = profiles[..., :3].mean(axis=(1, 2), keepdims=True)
+    floor = np.quantile(profiles[..., ::2], 0.15, axis=(1, 2), keepdims=True)
+    level = np.clip((profiles - floor) / np.maximum(inner - floor, 0.03), 0, 1)
+    inside = np.minimum.accumulate(level, axis=2)[..., :-2] + 0.05
+    room = _room(xy_px)
+    weights = (fall * inside) ** _SHARPNESS * ((steps >= 2) & (steps <= room[..., None]))
+    radii = ((weights * steps).sum(axis=2) + 1e-9 * np.minimum(room, 6)) / (weights.sum(2) + 1e-9)
+    radii = np.median([np.roll(radii, turn, axis=1) for turn in (-1, 0, 1)], axis=0)
+
+    corners = radii[..., None] * _DIRECTIONS
+    corners -= corners.mean(axis=1, keepdims=True)
+    x, y = corners[..., 0], corners[..., 1]
+    mass = x**2 + y**2
+    xx, yy, xy = ((moment * mass).sum(axis=1) for moment in (x * x, y * y, x * y))
+    spread = np.hypot(xx - yy, 2 * xy)
+    area_px = (radii * np.roll(radii, 1, axis=1)).sum(axis=1) * (np.pi / _RAYS)
+    rings = (radii[..., None] - 1 >= _STEPS) * (_STEPS + 0.25) + 1e-6
+    columns = (
+        area_px * DETECTOR_MPP**2,
+        np.sqrt((xx + yy + spread) / np.maximum(xx + yy - spread, 1e-6)),
+        np.arctan2(2 * xy, xx - yy) / 2,
+        (profiles * rings).sum(axis=(1, 2)) / rings.sum(axis=(1, 2)),
+    )
+    return Shapes(*np.array(columns, np.float32))
+
+
+def _profiles(rgb: NDArray[np.uint8], xy_px: Floats) -> Floats:
+    """Haematoxylin along each ray, as (nuclei, rays, steps)."""
+    height, width = rgb.shape[:2]
+    x, y = (
+        (xy_px[:, axis, None, None] + _DIRECTIONS[:, axis, None] * _STEPS).astype(np.int32)
+        for axis in (0, 1)
+    )
+    pixels = rgb.reshape(-1, 3).take(y.clip(0, height - 1) * width + x.clip(0, width - 1), axis=0)
+    profiles: Floats = _DENSITY.take(pixels) @ _UNMIX
+    profiles[..., 1:-1] = (profiles[..., :-2] + 2 * profiles[..., 1:-1] + profiles[..., 2:]) / 4
+    return profiles
+
+
+def _room(xy_px: Floats) -> Floats:
+    """How far each ray can run before it belongs to a neighbour, as (nuclei, rays)."""
+    _, nearest = KDTree(xy_px).query(xy_px, range(2, 2 + _NEIGHBOURS))
+    far_away = np.full((1, 2), -1e4, np.float32)  # stands for a neighbour that does not exist
+    offsets = np.concatenate([xy_px, far_away])[nearest] - xy_px[:, None]
+    toward = np.maximum(offsets @ _DIRECTIONS.T, 1e-3)
+    room: Floats = (0.6 * (offsets**2).sum(axis=2, keepdims=True) / toward).min(axis=1)
+    return room.clip(2, _REACH_PX)

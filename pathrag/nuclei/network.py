@@ -1,0 +1,90 @@
+"""The nuclei network: a small U-Net that marks centres and types them."""
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from pathrag.errors import WeightsError
+
+FORMAT = "slidequery-nuclei/1"
+STRIDE = 4
+"""Input pixels to one cell of the output maps."""
+SIDE_MULTIPLE = 16
+"""The height and width of an input must be multiples of this."""
+FEATURE_WIDTH = 32
+
+
+def _block(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class NucleiNet(nn.Module):
+    """Maps RGB at 0.5 µm/px to six channels at a quarter of the size.
+
+    Channel 0 is the logit of a centre, 1 and 2 its x and y offset from the middle of the
+    cell (in cells), and 3 to 5 the logits of the classes.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down4 = nn.Sequential(_block(3, 16, 2), _block(16, 32, 2), _block(32, 32))
+        self.down8 = nn.Sequential(_block(32, 64, 2), _block(64, 64))
+        self.down16 = nn.Sequential(_block(64, 96, 2), _block(96, 96))
+        self.context = nn.Sequential(_block(96, 96), _block(96, 96, dilation=2))
+        self.narrow16 = nn.Conv2d(96, 64, 1)
+        self.up8 = _block(64, 64)
+        self.narrow8 = nn.Conv2d(64, 32, 1)
+        self.up4 = nn.Sequential(_block(32, 32), _block(32, FEATURE_WIDTH))
+        self.head = nn.Conv2d(FEATURE_WIDTH, 6, 1)
+
+    def features(self, rgb: Tensor) -> Tensor:
+        """The last feature map, for a batch (N, 3, H, W) with values from 0 to 255."""
+        fine = self.down4((rgb - 180.0) / 60.0)
+        middle = self.down8(fine)
+        coarse = self.down16(middle)
+        coarse = coarse + self.context(coarse)
+        middle = self.up8(middle + functional.interpolate(self.narrow16(coarse), scale_factor=2))
+        merged = fine + functional.interpolate(self.narrow8(middle), scale_factor=2)
+        features: Tensor = self.up4(merged)
+        return features
+
+    def forward(self, rgb: Tensor) -> Tensor:
+        maps: Tensor = self.head(self.features(rgb))
+        return maps
+
+
+def save_network(network: NucleiNet, path: Path, threshold: float) -> None:
+    """Write the weights with the confidence above which a peak counts as a nucleus."""
+    tensors = {name: value.contiguous() for name, value in network.state_dict().items()}
+    save_file(tensors, path, {"format": FORMAT, "threshold": f"{threshold:.3f}"})
+
+
+def load_network(path: Path) -> tuple[NucleiNet, float]:
+    """Return the network, ready for inference, and its confidence threshold."""
+    network = NucleiNet()
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != FORMAT:
+                raise WeightsError(path, f"its format is not {FORMAT}")
+            network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise WeightsError(path, str(error).splitlines()[0]) from error
+    return for_inference(network), float(metadata["threshold"])
+
+
+def for_inference(network: NucleiNet) -> NucleiNet:
+    """Freeze `network` in place, folding each batch norm into its convolution."""
+    network.eval().requires_grad_(False)
+    for block in list(network.modules()):
+        if isinstance(block, nn.Sequential) and isinstance(block[0], nn.Conv2d):
+            convolution, norm = block[0], block[1]
+            if isinstance(norm, nn.BatchNorm2d):
+                block[0], block[1] = fuse_conv_bn_eval(convolution, norm), nn.Identity()
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]

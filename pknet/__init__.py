@@ -1,0 +1,1 @@
+"""Image and expression to box."""

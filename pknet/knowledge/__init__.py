@@ -1,0 +1,1 @@
+"""The knowledge step: words to visible features."""
