@@ -7,3 +7,11 @@ class PKNetError(Exception):
 
 class ExpressionError(PKNetError):
     """An expression is empty, or asks for something that cannot be found."""
+
+
+class UnmeasurableError(ExpressionError):
+    """What an expression asks for cannot be measured on nuclei. `terms` are its words for it."""
+
+    def __init__(self, message: str, terms: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.terms = terms

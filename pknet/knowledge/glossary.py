@@ -1,0 +1,132 @@
+"""Loads the glossary and the wording tables in `data/`. See `data/README.md` for their format."""
+
+import tomllib
+from enum import Enum, auto
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pknet.knowledge.reading import CellType
+from pknet.knowledge.spelling import fold, is_slip
+
+DATA = Path(__file__).with_name("data")
+
+
+class Role(Enum):
+    """What a word or phrase does in an expression."""
+
+    # Nouns
+    TYPE = auto()  # lymphocytes, stroma
+    CELL = auto()  # cells, nuclei
+    GROUP = auto()  # cluster, cord
+    PLACE = auto()  # region, tissue
+    ASPECT = auto()  # pattern, appearance
+    SITE = auto()  # lung: not measurable, but only says where
+    FOREIGN = auto()  # necrosis: not measurable, and changes what is asked for
+    # Modifiers
+    FEATURE = auto()  # dense, hyperchromatic
+    CONTEXT = auto()  # peritumoral, inflamed
+    AMOUNT = auto()  # high, mild
+    QUALITY = auto()  # irregular: not measurable, and leaves the subject what it is
+    NUMBER = auto()
+    UNIT = auto()
+    POSITION = auto()
+    SUFFIX = auto()  # -rich, -free
+    NOT = auto()
+    # Joints
+    LINK = auto()
+    OF = auto()
+    AND = auto()
+    OR = auto()
+    COMMA = auto()
+    TAIL = auto()  # suggests
+    # The rest
+    FILLER = auto()
+    UNKNOWN = auto()
+
+
+class Entry(NamedTuple):
+    """The meaning of a word or phrase. Only glossary terms have `looks`."""
+
+    term: str
+    role: Role
+    value: str = ""
+    """The kind of link, suffix, position or amount."""
+    types: frozenset[CellType] = frozenset()
+    features: tuple[str, ...] = ()
+    relation: tuple[str, ...] = ()
+    """A link and a cell type, as in ("near", "Epithelial")."""
+    notes: tuple[str, ...] = ()
+    needs: str = ""
+    instead: str = ""
+    looks: str = ""
+
+
+class Glossary:
+    """Every known phrase, by the folded keys of its words."""
+
+    def __init__(self) -> None:
+        self.phrases: dict[tuple[str, ...], Entry] = {}
+        self.terms: list[Entry] = []
+        self.clashes: list[str] = []
+        self._written: list[str] = []
+        wording = _load(DATA / "wording.toml")
+        self.notes: dict[str, str] = wording.pop("notes")
+        self.needs: dict[str, str] = wording.pop("needs")
+        for role, table in wording.items():
+            for value, phrases in table.items():
+                self._add(Entry(value, Role[role.upper()], value), phrases)
+        for path in sorted((DATA / "glossary").glob("*.toml")):
+            for role, table in _load(path).items():
+                for term, fields in table.items():
+                    self.terms.append(_entry(term, Role[role.upper()], fields))
+                    self._add(self.terms[-1], f"{term}, {fields.get('also', '')}")
+        self.longest = max(map(len, self.phrases))
+
+    def _add(self, entry: Entry, phrases: str) -> None:
+        self._written.append(phrases)
+        for phrase in phrases.replace("-", " ").split(","):
+            key = tuple(map(fold, phrase.split()))
+            if key and self.phrases.setdefault(key, entry) is not entry:
+                self.clashes.append(phrase.strip())
+
+    def suggest(self, key: str) -> str | None:
+        """The known word of which an unknown word is probably a mistyping."""
+        if not (4 <= len(key) <= 30 and key.isalpha()):
+            return None
+        return next((word for known, word in self._words().items() if is_slip(key, known)), None)
+
+    @cache  # noqa: B019 (there is one glossary, and it lives as long as the process)
+    def _words(self) -> dict[str, str]:
+        words: dict[str, str] = {}
+        for word in " ".join(self._written).replace(",", " ").replace("-", " ").split():
+            if len(word) >= 4:
+                words.setdefault(fold(word), word)
+        weak = (Role.FILLER, Role.QUALITY, Role.NUMBER, Role.UNIT, Role.TAIL, Role.ASPECT)
+        roles = {key: getattr(self.phrases.get((key,)), "role", None) for key in words}
+        order = sorted(words, key=lambda key: (roles[key] is not Role.TYPE, roles[key] is None))
+        return {key: words[key] for key in order if roles[key] not in weak}
+
+
+def _load(path: Path) -> dict[str, Any]:
+    return tomllib.loads(path.read_text(encoding="utf-8"))
+
+
+def _entry(term: str, role: Role, fields: dict[str, str]) -> Entry:
+    return Entry(
+        term,
+        role,
+        value=fields.get("kind", ""),
+        types=frozenset(map(CellType, fields.get("cells", "").split())),
+        features=tuple(fields.get("features", "").split()),
+        relation=tuple(fields.get("relation", "").split()),
+        notes=tuple(fields.get("notes", "").split()),
+        needs=fields.get("needs", ""),
+        instead=fields.get("instead", ""),
+        looks=fields["looks"],
+    )
+
+
+@cache
+def glossary() -> Glossary:
+    return Glossary()

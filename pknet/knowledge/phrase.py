@@ -1,0 +1,283 @@
+"""Reads one noun phrase, such as "small clusters of dark peritumoral lymphocytes"."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from pknet.knowledge import refusals
+from pknet.knowledge.glossary import Role
+from pknet.knowledge.reading import Arrangement, CellType, Degree, Link, Population
+from pknet.knowledge.words import NOUNS, Word
+
+FEATURES: dict[str, tuple[str, Degree | Arrangement]] = {
+    "dense": ("density", Degree.HIGH),
+    "sparse": ("density", Degree.LOW),
+    "large": ("size", Degree.HIGH),
+    "small": ("size", Degree.LOW),
+    "elongated": ("elongation", Degree.HIGH),
+    "round": ("elongation", Degree.LOW),
+    "dark": ("darkness", Degree.HIGH),
+    "pale": ("darkness", Degree.LOW),
+    "pleomorphic": ("variation", Degree.HIGH),
+    "uniform": ("variation", Degree.LOW),
+    "extensive": ("extent", Degree.HIGH),
+    "focal": ("extent", Degree.LOW),
+    **{str(value): ("arrangement", value) for value in Arrangement},
+}
+_OPPOSITE = {
+    **{a: b for a, b in pairwise(FEATURES) if FEATURES[a][0] == FEATURES[b][0] != "arrangement"},
+    "clustered": "single",
+}
+_OPPOSITE |= {b: a for a, b in _OPPOSITE.items()}
+_CELL_ENDINGS = ("cell", "nucleus", "cyte", "blast", "til", "caf")
+_STROMAL = frozenset({CellType.STROMAL})
+
+
+class Phrase:
+    """What a phrase says, with the words behind each part, so that the rest can be reported."""
+
+    def __init__(self, words: Sequence[Word] = ()) -> None:
+        self.words = list(words)
+        self.head: Word | None = None
+        self.types: frozenset[CellType] = frozenset()
+        self.claims: list[tuple[str, list[Word]]] = []
+        """Names in FEATURES, each with the words that ask for it."""
+        self.relations: list[tuple[Link, Phrase, list[Word]]] = []
+        self.positions: list[Word] = []
+        self.used: list[Word] = []
+        self.blockers: list[Word] = []
+        """Words that make the phrase name something unmeasurable."""
+        self.notes: list[str] = []
+
+    @property
+    def role(self) -> Role | None:
+        return self.head.role if self.head else None
+
+    @property
+    def is_stroma(self) -> bool:
+        """Whether it names the tissue, whose density and colour are not those of its nuclei."""
+        return self.types == _STROMAL and not any(map(names_cells, self.words))
+
+    @property
+    def is_site(self) -> bool:
+        return bool(self.blockers) and all(word.role is Role.SITE for word in self.blockers)
+
+    @property
+    def is_vague(self) -> bool:
+        return not (self.types or self.features()[0].keys() - {"extent"})
+
+    def mentions(self, note: str) -> list[Word]:
+        return [word for word in self.words if note in word.entry.notes]
+
+    def absorb(self, other: "Phrase") -> None:
+        """Take in a phrase that says more about the same cells."""
+        if not self.types and (other.types or self.role in (None, Role.PLACE, Role.ASPECT)):
+            self.types, self.head = other.types, other.head or self.head
+        self.words += other.words
+        self.claims += other.claims
+        self.relations += other.relations
+        self.used += other.used
+        self.notes += other.notes
+
+    def features(self) -> tuple[dict[str, Any], list[Word]]:
+        """Values by field, and the words that set them. Claims that disagree cancel out."""
+        claims = self.claims
+        names = {name for name, _ in claims}
+        if "clustered" in names:
+            # An isolated cluster stands apart, but its cells do not. A cord is a kind of cluster.
+            weaker = "clustered" if names & {"linear", "aligned"} else "single"
+            claims = [claim for claim in claims if claim[0] != weaker]
+        values: dict[str, set[Degree | Arrangement]] = {}
+        for name, _ in claims:
+            values.setdefault(FEATURES[name][0], set()).add(FEATURES[name][1])
+        agreed = {field: next(iter(found)) for field, found in values.items() if len(found) == 1}
+        return agreed, [w for name, words in claims if FEATURES[name][0] in agreed for w in words]
+
+    def population(self) -> Population:
+        values = self.features()[0]
+        values.pop("extent", None)
+        return Population(self.types, **values)
+
+
+def names_cells(word: Word) -> bool:
+    return word.role in (Role.TYPE, Role.CELL) and word.keys[-1].endswith(_CELL_ENDINGS)
+
+
+def read_phrase(words: Sequence[Word]) -> Phrase:
+    """Read words that hold no joint except "of"."""
+    phrase = Phrase(words)
+    phrase.positions = [word for word in words if word.role is Role.POSITION]
+    parts: list[list[Word]] = [[]]
+    for word in words:
+        if word.role is Role.OF:
+            parts.append([])
+        elif word.role is not Role.POSITION:
+            parts[-1].append(word)
+    parts = [_take_suffixes(phrase, part) for part in parts]
+    # "nests of tumour" is "tumour nests": either way the head comes last.
+    _take_nouns(phrase, [word for part in reversed(parts) for word in part])
+    for part in parts:
+        _take_unknown(phrase, part)
+        _take_modifiers(phrase, part)
+    return phrase
+
+
+def _take_suffixes(phrase: Phrase, words: list[Word]) -> list[Word]:
+    """Turn "lymphocyte-rich" and its like into relations, and give back the other words."""
+    rest: list[Word] = []
+    for word in words:
+        if word.role is not Role.SUFFIX:
+            rest.append(word)
+            continue
+        if not rest or rest[-1].role not in (*NOUNS, Role.UNKNOWN):
+            continue
+        base = [rest.pop()]
+        while rest and (base[0].joined or (base[0].role is Role.CELL and rest[-1].role in NOUNS)):
+            base.insert(0, rest.pop())
+        other = read_phrase(base)
+        if word.value == "like" or other.blockers or other.is_vague or word.negation:
+            continue
+        if word.value in ("rich", "poor"):
+            other.claims.append(("dense", [word]))
+        link = {"free": Link.WITHOUT, "poor": Link.WITHOUT, "among": Link.AMONG}
+        phrase.relations.append((link.get(word.value, Link.NEAR), other, [word]))
+    return rest
+
+
+def _take_nouns(phrase: Phrase, words: list[Word]) -> None:
+    nouns = [word for word in words if word.role in NOUNS]
+    phrase.blockers += [w for w in nouns if w.role is Role.FOREIGN and not w.negation]
+    typed = [word for word in nouns if word.role is Role.TYPE and not word.negation]
+    # "Infiltrate" means lymphocytes only when nothing else says what infiltrates.
+    typed = [word for word in typed if word.value != "weak"] or typed
+    plain = [w for w in nouns if w.role in (Role.CELL, Role.GROUP) and not w.negation]
+    vague = [word for word in nouns if word.role in (Role.PLACE, Role.ASPECT)]
+    phrase.head = next(reversed(typed or plain or vague), None)
+    phrase.used += [word for word in plain if word.role is Role.CELL]
+    sites = [word for word in nouns if word.role is Role.SITE]
+    if sites and not any(words.index(w) > words.index(sites[-1]) for w in typed + plain):
+        if not typed or sites[-1].value != "organ":
+            phrase.blockers.append(sites[-1])
+    if typed:
+        phrase.types = typed[-1].entry.types
+        phrase.used += [word for word in nouns if word.value == "weak"]
+    for word in typed:
+        if word.entry.types == phrase.types:
+            phrase.used.append(word)
+        else:
+            link = Link.AMONG if word.entry.types == _STROMAL else Link.NEAR
+            phrase.relations.append((link, read_phrase([word]), []))
+    for word in nouns:
+        if word.role is Role.TYPE and word.negation:
+            _take_negated(phrase, word, word.negation)
+
+
+def _take_negated(phrase: Phrase, word: Word, negation: Word) -> None:
+    """Read "non-epithelial cells" as the other types, and "non-tumour area" as an absence."""
+    if word.entry.types & phrase.types:
+        return
+    if "only" in word.entry.notes or word.entry.features or word.entry.relation:
+        phrase.blockers.append(word)
+    elif not phrase.types and (phrase.role is Role.CELL or names_cells(word)):
+        if {"tumour", "benign"} & set(word.entry.notes):
+            raise refusals.inseparable([word])
+        phrase.types = frozenset(CellType) - word.entry.types
+        phrase.head = phrase.head or word
+        phrase.used += [word, negation]
+    else:
+        phrase.relations.append((Link.WITHOUT, _bare(word.entry.types), [word, negation]))
+
+
+def _bare(types: frozenset[CellType]) -> Phrase:
+    phrase = Phrase()
+    phrase.types = types
+    return phrase
+
+
+def _take_unknown(phrase: Phrase, words: list[Word]) -> None:
+    """An unknown word is harmless only where it can be nothing but an adjective or adverb."""
+    for at, word in enumerate(words):
+        if word.role is not Role.UNKNOWN:
+            continue
+        before = [w for w in words[:at] if w.role in (Role.TYPE, Role.CELL, Role.GROUP)]
+        after = [w for w in words[at + 1 :] if w.role is Role.TYPE and w.value != "weak"]
+        if before and after:
+            raise refusals.unclear(
+                f"Cannot tell how {refusals.quote(word.typed)} relates "
+                f"{refusals.quote(before[-1].typed)} to {refusals.quote(after[0].typed)}"
+            )
+        trailing = before and word.keys[0].endswith(("ly", "ed"))
+        if word.value == "noun" or not (after or trailing):
+            phrase.blockers.append(word)
+
+
+def _take_modifiers(phrase: Phrase, words: list[Word]) -> None:
+    for at, word in enumerate(words):
+        sources = [word, word.negation] if word.negation else [word]
+        if word.role is Role.AMOUNT:
+            _take_amount(phrase, word, words[at + 1 :], words[:at])
+            continue
+        own = word.role in (Role.FEATURE, Role.CONTEXT, Role.GROUP) or (
+            word.role is Role.TYPE and word in phrase.used and not word.negation
+        )
+        if not own or (at and _weakens(words[at - 1], word)):
+            continue
+        if word.entry.relation:
+            link, other = Link(word.entry.relation[0]), CellType(word.entry.relation[1])
+            link = _negated(link) if word.negation else link
+            phrase.relations.append((link, _bare(frozenset({other})), sources))
+        for name in word.entry.features:
+            if word.negation:
+                if name not in _OPPOSITE or len(word.entry.features) > 1:
+                    continue
+                name = _OPPOSITE[name]
+                phrase.notes.append("opposite")
+            if scoped := _scope(phrase, word, name, words, at):
+                phrase.claims.append((scoped, sources))
+
+
+def _negated(link: Link) -> Link:
+    return Link.NEAR if link in (Link.WITHOUT, Link.FAR) else Link.WITHOUT
+
+
+def _weakens(amount: Word, word: Word) -> bool:
+    """Whether the pair is like "low density" or "mild pleomorphism", and not the word alone."""
+    lowers = amount.value == "low" or amount.negation is not None
+    negated_adverb = amount.role is Role.QUALITY and amount.negation and amount.value == "degree"
+    return word.role in (Role.FEATURE, Role.CONTEXT) and bool(
+        (amount.role is Role.AMOUNT and lowers) or negated_adverb
+    )
+
+
+def _take_amount(phrase: Phrase, word: Word, after: list[Word], before: list[Word]) -> None:
+    other = after[0] if after else before[-1] if before else None
+    if other is None or word.negation:
+        return
+    name = "dense" if word.value == "high" else "sparse"
+    if other.value == "scale":
+        phrase.claims = [claim for claim in phrase.claims if other not in claim[1]]
+        phrase.claims.append((name, [word, other]))
+    elif other.role is Role.FEATURE and word.value == "high" and after:
+        phrase.claims += [(feature, [word]) for feature in other.entry.features]
+    elif phrase.types == {CellType.LYMPHOCYTE} and other.role in (Role.TYPE, Role.CONTEXT):
+        phrase.claims.append((name, [word]))
+
+
+def _scope(phrase: Phrase, word: Word, name: str, words: list[Word], at: int) -> str | None:
+    """Decide whether an everyday adjective speaks of nuclei, of the region, or of neither."""
+    if word.value != "everyday":
+        return name
+    counted = (Role.TYPE, Role.CELL, Role.GROUP, Role.PLACE, Role.ASPECT)
+    nouns = [w for w in words[at + 1 :] if w.role in counted]
+    nouns = nouns or [w for w in words[:at] if w.role in counted]
+    if not nouns or names_cells(nouns[-1]):
+        return name
+    field = FEATURES[name][0]
+    if word.keys[0] in ("small", "large") and at + 1 < len(words) and words[at + 1].joined:
+        return name
+    if field == "size":
+        return "extensive" if name == "large" else "focal"
+    if phrase.is_stroma:
+        phrase.notes.append("collagen")
+        return None
+    return name if field in ("density", "darkness") else None

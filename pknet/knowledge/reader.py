@@ -1,0 +1,241 @@
+"""Turns text into a Reading, and accounts for every word of it."""
+
+from collections.abc import Iterable, Sequence
+
+from pknet.errors import ExpressionError
+from pknet.knowledge import refusals
+from pknet.knowledge.glossary import Role, glossary
+from pknet.knowledge.phrase import Phrase
+from pknet.knowledge.reading import (
+    CellType,
+    Knowledge,
+    Link,
+    Population,
+    Position,
+    Reading,
+    Relation,
+    Target,
+)
+from pknet.knowledge.sentence import Sentence
+from pknet.knowledge.words import Word, find_words, settle
+
+MAX_CHARACTERS = 1000
+_MAX_ALTERNATIVES = 16
+_SIDES = {"left": ("x", -1), "right": ("x", 1), "top": ("y", -1), "bottom": ("y", 1)}
+
+
+def read_expression(text: str) -> Reading:
+    """Read a description of what to find.
+
+    Raises ExpressionError if it names nothing or is unclear, and its subclass UnmeasurableError
+    if what it names cannot be measured on nuclei.
+    """
+    if len(text) > MAX_CHARACTERS:
+        raise refusals.unclear(f"The expression is over {MAX_CHARACTERS} characters long")
+    words = find_words(text)
+    if not words:
+        raise ExpressionError(f"The expression is empty. Describe some cells, {refusals.EXAMPLES}.")
+    for word in words:
+        if word.role is Role.UNKNOWN and len(word.keys[0]) > 4:
+            if meant := glossary().suggest(word.keys[0]):
+                raise refusals.mistyped(word, meant)
+    account = _Account()
+    targets = []
+    for alternative in _alternatives(settle(words)):
+        sentence = Sentence(alternative)
+        targets += [account.target(subject, text) for subject in sentence.subjects]
+        account.used.update(sentence.used)
+        account.notes += sentence.notes
+    return account.reading(text, words, targets)
+
+
+def read_topic(question: str) -> Reading | None:
+    """The cells that a question is about, or None if it names none that can be measured.
+
+    Negations and relations are ignored: "Is the stroma free of tumour?" is about both.
+    """
+    words = find_words(question[: 10 * MAX_CHARACTERS])
+    named = [word for word in words if word.role is Role.TYPE and word.value != "weak"]
+    named = named or [word for word in words if word.role is Role.TYPE]
+    targets = [Target(Population(word.entry.types)) for word in named]
+    for word in words:
+        if word.role is Role.CONTEXT:
+            named.append(word)
+            kind = frozenset({CellType(word.entry.relation[1])})
+            targets.append(Target(Population(kind)))
+    if not targets:
+        named = [
+            w for w in words if w.role is Role.FEATURE and w.value not in ("everyday", "scale")
+        ]
+        phrase = Phrase()
+        phrase.claims = [(name, [word]) for word in named for name in word.entry.features]
+        if phrase.is_vague:
+            return None
+        targets = [Target(phrase.population())]
+    account = _Account()
+    account.used.update(named)
+    return account.reading(question, words, targets)
+
+
+def look_up(text: str) -> tuple[Knowledge, ...]:
+    """What the glossary knows of each term in any text, measurable or not, in order."""
+    return _knowledge(find_words(text))
+
+
+def _knowledge(words: Iterable[Word]) -> tuple[Knowledge, ...]:
+    found: dict[str, Knowledge] = {}
+    for word in words:
+        if word.entry.looks:
+            found.setdefault(word.entry.term, Knowledge(word.typed, word.entry.looks))
+    return tuple(found.values())
+
+
+def _alternatives(words: list[Word]) -> list[list[Word]]:
+    """Spell out "large or dark nuclei" and "top left and bottom right" as separate sentences."""
+    done: list[list[Word]] = []
+    waiting = [words]
+    while waiting:
+        words = waiting.pop(0)
+        if choice := _first_choice(words):
+            waiting += choice
+        else:
+            done.append(words)
+        if len(done) + len(waiting) > _MAX_ALTERNATIVES:
+            raise refusals.unclear("The expression has too many alternatives")
+    return done
+
+
+def _first_choice(words: list[Word]) -> list[list[Word]]:
+    modifiers = (Role.FEATURE, Role.CONTEXT, Role.QUALITY)
+    for at in range(1, len(words) - 1):
+        before, joint, after = words[at - 1 : at + 2]
+        start, stop = at - 1, at + 2
+        if joint.role in (Role.OR, Role.AND) and before.role is after.role is Role.POSITION:
+            while start and words[start - 1].role is Role.POSITION:
+                start -= 1
+            while stop < len(words) and words[stop].role is Role.POSITION:
+                stop += 1
+        elif not (joint.role is Role.OR and before.role in modifiers and after.role in modifiers):
+            continue
+        elif before.negation and not after.negation:
+            after.negation = before.negation  # "not large or dark" is neither
+            return [words[:at] + words[at + 1 :]]
+        elif any(
+            w.role is Role.LINK and w.value in ("without", "except", "far") for w in words[:at]
+        ):
+            raise refusals.unclear('Cannot tell how far the exclusion reaches over "or"')
+        return [words[:at] + words[stop:], words[:start] + words[at + 1 :]]
+    return []
+
+
+class _Account:
+    """Builds targets while it records which words had an effect on them."""
+
+    def __init__(self) -> None:
+        self.used: set[Word] = set()
+        self.notes: list[str] = []
+
+    def target(self, subject: Phrase, text: str) -> Target:
+        if subject.blockers:
+            raise refusals.unmeasurable(subject.blockers)
+        relations = list(subject.relations)
+        if subject.is_vague and subject.role in (None, Role.PLACE):
+            # A "lymphocyte-rich area" is the lymphocytes themselves.
+            for relation in relations:
+                if relation[2] and relation[2][0].value in ("rich", "dominant"):
+                    relations.remove(relation)
+                    subject.absorb(relation[1])
+                    self.used.update(relation[2])
+                    break
+        population = self._population(subject)
+        found = dict.fromkeys(self._relations(relations, population))
+        if subject.is_vague:
+            lost = [w for w in subject.words if w.is_meaningful and w not in self.used]
+            lost = [w for w in lost if w.role not in (Role.POSITION, Role.NUMBER)]
+            telling = [word for word in lost if word.role is not Role.CELL]
+            if telling and (not found or any(w.role is not Role.QUALITY for w in telling)):
+                raise refusals.unmeasurable([w for w in telling if w.entry.needs] or telling)
+            if not found and subject.role is not Role.CELL:
+                raise refusals.nothing_to_find(text)
+        position = self._position(subject.positions)
+        return Target(population, tuple(found), position, subject.features()[0].get("extent"))
+
+    def _population(self, phrase: Phrase) -> Population:
+        self.used.update(phrase.used, phrase.features()[1])
+        self.notes += phrase.notes
+        return phrase.population()
+
+    def _relations(
+        self, relations: Sequence[tuple[Link, Phrase, list[Word]]], own: Population
+    ) -> list[Relation]:
+        found = []
+        for link, other, sources in relations:
+            if other.types and other.population() == Population(own.types):
+                continue  # "inflamed lymphocytes" adds nothing
+            excluded = link in (Link.WITHOUT, Link.FAR)
+            if excluded and (other.relations or _is_narrowed(other)):
+                continue  # Leaving out all tumour would not be leaving out "high-grade tumour".
+            other.claims = [c for c in other.claims if c[0] not in ("extensive", "focal")]
+            self.used.update(sources)
+            found.append(Relation(link, self._population(other)))
+            found += self._relations(other.relations, own)
+        return found
+
+    def _position(self, words: list[Word]) -> Position | None:
+        sides = {_SIDES[word.value] for word in words if word.value in _SIDES}
+        axes = dict(sides)
+        if not words or len(axes) < len(sides):
+            return None
+        centred = any(word.value == "centre" for word in words)
+        if not axes and not centred:
+            return None
+        corner = len(axes) == 2
+        self.used.update(
+            word
+            for word in words
+            if word.value in _SIDES
+            or (word.value == "centre" and not corner)
+            or (word.value == "corner" and corner)
+            or (word.value == "side" and axes)
+        )
+        rest = 0 if centred else None
+        return Position(axes.get("x", rest), axes.get("y", rest))
+
+    def reading(self, text: str, words: list[Word], targets: list[Target]) -> Reading:
+        table = glossary().notes
+        notes = []
+        for word in words:
+            for name in word.entry.notes:
+                if name in ("tumour", "benign"):
+                    notes.append(table["tumour"])
+                elif word in self.used:
+                    notes.append(table[name].format(term=word.typed, looks=word.entry.looks))
+        notes += [table[name] for name in self.notes]
+        return Reading(
+            text,
+            tuple(dict.fromkeys(targets)),
+            self._unused(text, words),
+            tuple(dict.fromkeys(notes)),
+            _knowledge(words),
+        )
+
+    def _unused(self, text: str, words: list[Word]) -> tuple[str, ...]:
+        """Runs of words without effect, as typed. Filler inside a run stays in it."""
+        spans: list[list[int]] = []
+        running = False
+        for word in words:
+            if word.is_meaningful and word not in self.used:
+                if not running:
+                    spans.append([word.start, word.end])
+                spans[-1][1], running = word.end, True
+            elif word.is_meaningful or word.role is Role.COMMA:
+                running = False
+        return tuple(dict.fromkeys(" ".join(text[start:end].split()) for start, end in spans))
+
+
+def _is_narrowed(phrase: Phrase) -> bool:
+    return any(
+        word.role in (Role.UNKNOWN, Role.SITE)
+        or (word.role is Role.QUALITY and word.value != "degree" and not word.entry.notes)
+        for word in phrase.words
+    )

@@ -1,0 +1,50 @@
+"""The one-line errors of the knowledge step. Each names the words at fault and what would help."""
+
+from collections.abc import Iterable
+
+from pknet.errors import ExpressionError, UnmeasurableError
+from pknet.knowledge.glossary import Role, glossary
+from pknet.knowledge.words import Word
+
+EXAMPLES = 'such as "lymphocytes near tumour" or "stroma without inflammation"'
+
+
+def quote(text: str) -> str:
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return f'"{text[:57]}..."' if len(text) > 60 else f'"{text}"'
+
+
+def nothing_to_find(text: str) -> ExpressionError:
+    return ExpressionError(f"{quote(text)} names nothing to find. Describe some cells, {EXAMPLES}.")
+
+
+def unclear(reason: str) -> ExpressionError:
+    return ExpressionError(f"{reason}. Reword it simply, {EXAMPLES}.")
+
+
+def mistyped(word: Word, meant: str) -> UnmeasurableError:
+    message = f"{quote(word.typed)} is not a known word. Did you mean {quote(meant)}?"
+    return UnmeasurableError(message, (word.typed,))
+
+
+def unmeasurable(words: Iterable[Word]) -> UnmeasurableError:
+    ordered = sorted(set(words), key=lambda word: word.start)
+    first = next((word for word in ordered if word.entry.needs), ordered[0])
+    if first.role is Role.UNKNOWN and (meant := glossary().suggest(first.keys[0])):
+        return mistyped(first, meant)
+    terms = tuple(dict.fromkeys(word.typed for word in ordered))
+    fallback = "unknown" if first.role is Role.UNKNOWN else "model"
+    message = f"Cannot measure {', '.join(map(quote, terms[:4]))}: "
+    message += glossary().needs[first.entry.needs or fallback]
+    if first.entry.instead:
+        message += f" The nearest measurable wording is {quote(first.entry.instead)}."
+    return UnmeasurableError(message, terms)
+
+
+def inseparable(words: Iterable[Word]) -> UnmeasurableError:
+    terms = tuple(word.typed for word in sorted(set(words), key=lambda word: word.start))
+    return UnmeasurableError(
+        f"Cannot measure {' against '.join(map(quote, terms[:4]))}: "
+        + glossary().needs["separation"],
+        terms,
+    )

@@ -1,0 +1,266 @@
+"""Joins phrases into subjects with their relations and positions."""
+
+from collections.abc import Iterator, Sequence
+
+from pknet.knowledge import refusals
+from pknet.knowledge.glossary import Role
+from pknet.knowledge.phrase import Phrase, read_phrase
+from pknet.knowledge.reading import CellType, Link
+from pknet.knowledge.words import JOINTS, NOUNS, Word
+
+_LINKS = {
+    "near": Link.NEAR,
+    "with": Link.NEAR,
+    "shows": Link.NEAR,
+    "rich": Link.NEAR,
+    "among": Link.AMONG,
+    "without": Link.WITHOUT,
+    "except": Link.WITHOUT,
+    "poor": Link.WITHOUT,
+    "far": Link.FAR,
+}
+_NEGATED = {"near": "far", "far": "near", "without": "with", "is": "except", "rich": "poor"}
+_NEGATED |= dict.fromkeys(("among", "with", "shows"), "without")
+_DESCRIBING = ("with", "shows", "is", "rich")
+_EXCLUDING = ("without", "except", "poor", "far")
+
+
+def clauses(words: Sequence[Word]) -> Iterator[tuple[list[Word], list[Word]]]:
+    """Each phrase's words, after the joints that lead to it."""
+    joints: list[Word] = []
+    body: list[Word] = []
+    for at, word in enumerate(words):
+        if word.role not in JOINTS or word.role is Role.OF:
+            body.append(word)
+            continue
+        following = words[at + 1] if at + 1 < len(words) else None
+        if word.role in (Role.COMMA, Role.AND) and _awaits_noun(body, following):
+            continue
+        if body:
+            yield joints, body
+            joints, body = [], []
+        joints.append(word)
+    if joints or body:
+        yield joints, body
+
+
+def _awaits_noun(body: list[Word], following: Word | None) -> bool:
+    """Whether this is the comma of "large, dark nuclei"."""
+    if not body or following is None or following.role in JOINTS:
+        return False
+    return not any(word.role in (*NOUNS, Role.POSITION, Role.UNKNOWN) for word in body)
+
+
+def _link(joints: list[Word]) -> str | None:
+    """The one link that a run of joints amounts to: "with no" is "without"."""
+    kinds = [
+        _NEGATED.get(word.value, "other") if word.negation else word.value
+        for word in joints
+        if word.role is Role.LINK
+    ]
+    excluding = [kind for kind in kinds if kind in _EXCLUDING]
+    if "other" in kinds or len(excluding) > 1:
+        return "other"
+    specific = excluding or [kind for kind in kinds if kind not in ("with", "shows", "is")]
+    return next(iter(specific or kinds[::-1]), None)
+
+
+class Sentence:
+    """The subjects of an expression, each of which becomes a target."""
+
+    def __init__(self, words: Sequence[Word]) -> None:
+        self.subjects: list[Phrase] = []
+        self.used: list[Word] = []
+        self.notes: list[str] = []
+        self._open: list[Phrase] = []  # the subjects that the next relation applies to
+        self._lead = Phrase()  # what came before any subject, as in "near tumour, lymphocytes"
+        self._object: Phrase | None = None
+        self._link: str | None = None
+        self._positions: list[tuple[Phrase, list[Word]]] = []
+        self._closed = False
+        parts = [(joints, read_phrase(body)) for joints, body in clauses(self._cut_tail(words))]
+        for at, (joints, phrase) in enumerate(parts):
+            upcoming = parts[at + 1] if at + 1 < len(parts) else ([], Phrase())
+            goes_on = _link(upcoming[0]) in _LINKS and bool(upcoming[1].types)
+            self._take(joints, phrase, goes_on)
+        if not self.subjects:
+            self.subjects.append(self._lead)
+        elif self._lead.words or self._lead.relations or self._lead.positions:
+            for subject in self.subjects:
+                subject.absorb(self._lead)
+                subject.positions = subject.positions or self._lead.positions
+
+    @staticmethod
+    def _cut_tail(words: Sequence[Word]) -> list[Word]:
+        """Drop an inference ("suggests malignancy"), but keep a position that follows it."""
+        start = next((at for at, word in enumerate(words) if word.role is Role.TAIL), len(words))
+        head, tail = list(words[:start]), list(words[start + 1 :])
+        if start < len(words) and all(word.role in (Role.PLACE, Role.CELL) for word in head):
+            # "Areas suspicious for carcinoma" has no subject but its tail.
+            return [] if words[start].negation else head[:0] + Sentence._cut_tail(tail)
+        stop = len(tail)
+        while stop and tail[stop - 1].role in (Role.POSITION, Role.PLACE, Role.COMMA, Role.OF):
+            stop -= 1
+        if stop and tail[stop - 1].value == "among" and not tail[stop - 1].negation:
+            rest = tail[stop - 1 :]
+            return head + rest if any(word.role is Role.POSITION for word in rest) else head
+        return head
+
+    def _take(self, joints: list[Word], phrase: Phrase, goes_on: bool) -> None:
+        link = _link(joints)
+        sources = [w for joint in joints for w in (joint, joint.negation) if w]
+        roles = {joint.role for joint in joints}
+        if all(word.role in (Role.POSITION, Role.PLACE, Role.OF) for word in phrase.words):
+            self._take_empty(link, sources, phrase)
+            return
+        if link is None and self._link and self._open and roles & {Role.AND, Role.OR}:
+            if goes_on and phrase.types and self._link not in _DESCRIBING:
+                self.notes.append("grouping")
+            elif not (phrase.positions and self._open[0].positions):
+                self._continue(Role.OR in roles, sources, phrase)
+                return
+        if link is None and self._open and not roles & {Role.AND, Role.OR}:
+            # After a comma comes more about the subject, or the next item of a list.
+            same = not phrase.types or self._open[-1].types in (phrase.types, frozenset())
+            if self._link not in (None, "is") and not (same and not phrase.blockers):
+                self._continue(False, sources, phrase)
+                return
+            if same and (not phrase.blockers or phrase.is_site):
+                link, self._object = "is", None
+        if link is None or (not self._open and link in ("shows", "is", "with")):
+            self._add_subject(phrase)
+            self.used += sources
+            return
+        if Role.COMMA in roles:
+            self._object = None
+        self._attach(link, sources, phrase)
+
+    def _take_empty(self, link: str | None, sources: list[Word], phrase: Phrase) -> None:
+        """Take "in the upper left", a subject such as "areas", or a last word such as "nearby"."""
+        if phrase.positions:
+            self._place(phrase)
+            self.used += sources
+        elif link is None and phrase.head and not self._open:
+            self._add_subject(phrase)
+        elif link == "near" and self._link in ("with", "without", "shows") and not phrase.words:
+            self.used += sources
+        elif link in _EXCLUDING and not phrase.words and self._open:
+            raise refusals.unclear(f"Nothing follows {refusals.quote(sources[-1].typed)}")
+
+    def _place(self, phrase: Phrase) -> None:
+        if phrase.positions:
+            unplaced = [subject for subject in self._open if not subject.positions]
+            for subject in unplaced or self._open or [self._lead]:
+                subject.positions = subject.positions + phrase.positions
+            self._closed = True
+
+    def _add_subject(self, phrase: Phrase) -> None:
+        if self._closed:
+            self._open = []
+        self.subjects.append(phrase)
+        self._open.append(phrase)
+        self._object, self._link, self._closed = None, None, False
+
+    def _continue(self, alternative: bool, sources: list[Word], phrase: Phrase) -> None:
+        """Take the second object of "near tumour and stroma" or "near tumour or stroma"."""
+        link, first = self._link or "other", self._object
+        if not alternative or link in _EXCLUDING:
+            if link in _DESCRIBING and not (first and first.blockers and not phrase.head):
+                self._object = None
+            self._attach(link, sources, phrase)
+        elif phrase.blockers:
+            if first is None:
+                raise refusals.unmeasurable(phrase.blockers)
+        elif first is None:
+            self._closed = True
+            self._add_subject(phrase)
+        elif first.types and phrase.types and phrase.features()[0] in ({}, first.features()[0]):
+            first.types |= phrase.types
+            first.used += phrase.used + phrase.features()[1]
+            self._place(phrase)
+
+    def _attach(self, link: str, sources: list[Word], phrase: Phrase) -> None:
+        last, after_exclusion = self._object, self._link in _EXCLUDING
+        self._link = link
+        if link not in _EXCLUDING and link != "other":
+            self._place(phrase)
+        if link == "shows" and len(self._open) == 1 and self._open[0].is_site:
+            # "The alveolar space holds tumour cells" is about the tumour cells.
+            site = self._open.pop()
+            self.subjects.remove(site)
+            phrase.positions = site.positions
+            self._add_subject(phrase)
+            self._link = link
+            return
+        if link == "other" or phrase.blockers:
+            for subject in self._open or [self._lead]:
+                subject.words += phrase.words
+                named = link in ("is", "shows", "with", "rich") and not phrase.is_site
+                if named and not subject.types and (link == "is" or subject.role is Role.PLACE):
+                    subject.blockers += phrase.blockers
+            self._object = phrase
+            return
+        if link in ("rich", "poor"):
+            phrase.claims.append(("dense", sources))
+        if last and link == "with" and not last.is_site:
+            if last.blockers or (after_exclusion and phrase.types):
+                return
+            if phrase.types in (frozenset(), last.types):
+                last.absorb(phrase)
+                self.used += sources
+                return
+        self._object = None
+        for subject in self._open or [self._lead]:
+            self._relate(subject, link, sources, phrase)
+        self._closed = True
+
+    def _relate(self, subject: Phrase, link: str, sources: list[Word], phrase: Phrase) -> None:
+        if _describes(subject, link, phrase):
+            _check_separable(subject, phrase)
+            subject.absorb(phrase)
+            if not phrase.is_vague or phrase.relations:
+                self.used += sources
+            return
+        self._object = phrase
+        if link == "except" and subject.role is Role.CELL and not subject.types and phrase.types:
+            if phrase.mentions("tumour") or phrase.mentions("benign"):
+                raise refusals.inseparable(phrase.mentions("tumour") + phrase.mentions("benign"))
+            if not phrase.claims and not phrase.relations:
+                subject.types = frozenset(CellType) - phrase.types
+                self.used += sources + phrase.used
+                return
+        subject.words += [word for word in phrase.words if not subject.types]
+        if phrase.is_vague or link == "is" or (phrase.role is Role.ASPECT):
+            return
+        if phrase.types == subject.types and phrase.types:
+            _check_separable(subject, phrase)
+            if phrase.population() in (
+                subject.population(),
+                type(phrase.population())(phrase.types),
+            ):
+                if link in ("without", "except"):
+                    raise refusals.inseparable(w for w in (subject.head, phrase.head) if w)
+                return
+        if not phrase.types and link in ("without", "except", "poor"):
+            phrase.types = subject.types
+        subject.relations.append((_LINKS[link], phrase, sources))
+
+
+def _describes(subject: Phrase, link: str, phrase: Phrase) -> bool:
+    """Whether the phrase says more about the subject, rather than naming a neighbour."""
+    same = phrase.types == subject.types
+    if link == "among":
+        return (same or not phrase.types) and phrase.role in (Role.GROUP, Role.PLACE, Role.ASPECT)
+    if link not in _DESCRIBING:
+        return False
+    if not phrase.types:
+        return not (subject.is_stroma and phrase.head and phrase.head.keys == ("cell",))
+    aspect = any(word.role is Role.ASPECT for word in phrase.words)
+    adoptable = subject.role is not Role.CELL or link != "with" or aspect
+    return same or (not subject.types and adoptable)
+
+
+def _check_separable(subject: Phrase, other: Phrase) -> None:
+    for a, b in ((subject, other), (other, subject)):
+        if a.mentions("tumour") and b.mentions("benign"):
+            raise refusals.inseparable(w for w in (subject.head, other.head) if w)

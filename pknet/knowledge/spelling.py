@@ -1,0 +1,102 @@
+"""Splits text into tokens, and folds case, accents, plurals and British spelling to one key."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+_LETTER = r"(?:[^\W_]|[\u0300-\u036f\u00ad\u200b-\u200d])"
+_TOKEN = re.compile(
+    rf"(?i:w/o\b|w/|h&e\b|e\.g\.|i\.e\.)|\d+(?:[.,]\d+)+{_LETTER}*"
+    rf"|{_LETTER}+(?:['’ʼ]{_LETTER}+)*(?:\+(?!\w))?|(?<!\S)-(?=\w)|\S"
+)
+_HYPHENS = frozenset("-‐‑‒–−_－")
+_SILENT = frozenset("\"'`‘’“”„«»*\ufeff")
+_IRREGULAR = {
+    "stromata": "stroma",
+    "epithelia": "epithelium",
+    "lumina": "lumen",
+    "septa": "septum",
+    "matrices": "matrix",
+    "viruses": "virus",
+    "sinuses": "sinus",
+    "metastases": "metastasis",
+}
+_BRITISH = re.compile(
+    r"(?<=tumo)u|(?<=colo)u(?=r)|(?<=neighbo)u|(?<=vio)u(?=r)|(?<=harbo)u|[ao](?=e.)"
+)
+
+
+class Token(NamedTuple):
+    key: str
+    start: int
+    end: int
+    joined: bool
+    """A hyphen ties it to the token before."""
+
+
+@lru_cache(maxsize=8192)
+def fold(word: str) -> str:
+    """The key that all spellings of a word share. It need not be a word itself."""
+    if not word.isascii():
+        letters = unicodedata.normalize("NFKD", word.replace("’", "'").replace("ʼ", "'"))
+        word = "".join(c for c in letters if unicodedata.category(c) not in ("Mn", "Cf"))
+    word = word.casefold().removesuffix("'s")
+    if len(word) <= 3:
+        return word
+    if word.endswith("n't"):
+        return "not"
+    word = _BRITISH.sub("", _singular(word)).replace("leuco", "leuko")
+    if word.endswith(("tre", "bre")):
+        return word[:-2] + "er"
+    return word.replace("ised", "ized").replace("ising", "izing").replace("isation", "ization")
+
+
+def _singular(word: str) -> str:
+    if word in _IRREGULAR:
+        return _IRREGULAR[word]
+    if word[-1] == "i":
+        return word[:-1] + "us"
+    if word.endswith("ae"):
+        return word[:-1]
+    if word[-1] != "s" or word.endswith(("ss", "us", "is")):
+        return word
+    if word.endswith("ies"):
+        return word[:-3] + "y"
+    if word.endswith("oses"):
+        return word[:-2] + "is"
+    return word[:-2] if word.endswith(("sses", "ches", "shes", "xes")) else word[:-1]
+
+
+def tokenize(text: str) -> list[Token]:
+    """Words, numbers and punctuation with their offsets in `text`. Quotes and hyphens drop out."""
+    tokens: list[Token] = []
+    for match in _TOKEN.finditer(text):
+        word, (start, end) = match.group(), match.span()
+        if word in _HYPHENS:
+            if text[start - 1 : start].strip() or not start:
+                continue
+            # Between spaces it is a dash. Before a word it may be a search engine's "not".
+            word = "-" if text[end : end + 1].strip() else ","
+        key = fold(word)
+        if key and word not in _SILENT:
+            tokens.append(Token(key, start, end, text[start - 1 : start] in _HYPHENS))
+    return tokens
+
+
+def is_slip(typed: str, word: str) -> bool:
+    """Whether `typed` is `word` with one slip of the keyboard, or two if the word is long."""
+    return _within(typed, word, 2 if len(word) >= 9 else 1)
+
+
+def _within(a: str, b: str, slips: int) -> bool:
+    if abs(len(a) - len(b)) > slips:
+        return False
+    while a and b and a[0] == b[0]:
+        a, b = a[1:], b[1:]
+    if not a or not b:
+        return True
+    rests = [(a[1:], b[1:]), (a[1:], b), (a, b[1:])]
+    if a[:2] == b[1::-1]:
+        rests.append((a[2:], b[2:]))
+    return slips > 0 and any(_within(x, y, slips - 1) for x, y in rests)

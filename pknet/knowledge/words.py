@@ -1,0 +1,183 @@
+"""Finds the known phrases in a text, and settles those whose role depends on their neighbours."""
+
+import re
+from collections.abc import Sequence
+
+from pknet.knowledge.glossary import Entry, Role, glossary
+from pknet.knowledge.spelling import Token, fold, tokenize
+
+NOUNS = (Role.TYPE, Role.CELL, Role.GROUP, Role.PLACE, Role.ASPECT, Role.SITE, Role.FOREIGN)
+JOINTS = (Role.LINK, Role.OF, Role.AND, Role.OR, Role.COMMA, Role.TAIL)
+
+_MARKER = re.compile(r"[a-z]+\d+[a-z]?\d*\+?|.+\+")
+_PUNCTUATION = {
+    **dict.fromkeys(",;.?!()[]{}—…、。", Entry(",", Role.COMMA)),
+    ":": Entry(":", Role.LINK, "shows"),
+    **dict.fromkeys("<>≤≥~=%×", Entry("number", Role.NUMBER)),
+}
+_UNKNOWN = Entry("", Role.UNKNOWN)
+
+
+class Word:
+    """One known phrase or one unknown word, at its place in the text. Compared by identity."""
+
+    def __init__(self, text: str, tokens: Sequence[Token], entry: Entry) -> None:
+        self.start, self.end = tokens[0].start, tokens[-1].end
+        self.typed = " ".join(text[self.start : self.end].split())
+        self.keys = tuple(token.key for token in tokens)
+        self.joined = tokens[0].joined
+        self.entry = entry
+        self.role = entry.role
+        self.value = entry.value
+        self.negation: Word | None = None
+
+    def become(self, role: Role, value: str = "") -> None:
+        self.role, self.value = role, value
+
+    @property
+    def is_meaningful(self) -> bool:
+        """Whether the user must be told if this word has no effect."""
+        if self.entry.role in (Role.PLACE, Role.ASPECT):
+            return self.entry.value == "specific"
+        if self.entry.role is Role.LINK:
+            return self.entry.value not in ("shows", "is")
+        return self.entry.role not in (Role.FILLER, Role.OF, Role.AND, Role.OR, Role.COMMA)
+
+
+def find_words(text: str) -> list[Word]:
+    """Cover the text with the longest known phrases, from left to right."""
+    known = glossary()
+    tokens = [part for token in tokenize(text) for part in _split_prefix(token)]
+    keys = tuple(token.key for token in tokens)
+    words, at = [], 0
+    while at < len(tokens):
+        for stop in range(min(len(tokens), at + known.longest), at, -1):
+            if entry := known.phrases.get(keys[at:stop]):
+                break
+        words.append(Word(text, tokens[at:stop], entry or _guess(keys[at])))
+        at = stop
+    return words
+
+
+def _split_prefix(token: Token) -> list[Token]:
+    phrases = glossary().phrases
+    rest = fold(token.key[3:])
+    if token.key.startswith("non") and (token.key,) not in phrases and (rest,) in phrases:
+        cut = token.start + 3
+        return [Token("non", token.start, cut, token.joined), Token(rest, cut, token.end, True)]
+    return [token]
+
+
+def _guess(key: str) -> Entry:
+    if key in _PUNCTUATION:
+        return _PUNCTUATION[key]
+    if key[0].isdigit() or re.fullmatch(r"[xg]\d+", key):
+        return Entry("number", Role.NUMBER)
+    if _MARKER.fullmatch(key):
+        return Entry(key, Role.FOREIGN, needs="stain")
+    if key.endswith(("oma", "cyte", "blast", "phil", "itis", "osis")):
+        return Entry("", Role.UNKNOWN, "noun")
+    return _UNKNOWN
+
+
+def settle(words: list[Word]) -> list[Word]:
+    """Give each word its role in this sentence. Filler drops out; a "not" joins what it negates."""
+    _settle_adjectives(words)
+    words = [word for word in words if word.role is not Role.FILLER]
+    _settle_numbers(words)
+    words = _settle_negations(words)
+    _settle_positions(words)
+    return words
+
+
+def _role(words: Sequence[Word], at: int) -> Role | None:
+    return words[at].role if 0 <= at < len(words) else None
+
+
+def _settle_adjectives(words: list[Word]) -> None:
+    """Tell "stroma surrounding tumour" from "surrounding stroma" and "tumour-lined stroma"."""
+    seen_noun = False
+    for at, word in enumerate(words):
+        if word.role is Role.LINK and word.value.endswith("_adjective"):
+            word.value = word.value.removesuffix("_adjective")
+            if not seen_noun and _role(words, at + 1) is not Role.FILLER:
+                word.become(Role.QUALITY)
+        if word.role is Role.LINK and word.joined and _role(words, at - 1) in NOUNS:
+            tied_to_next = at + 1 < len(words) and words[at + 1].joined
+            if word.value in ("near", "among", "with", "without") and not tied_to_next:
+                word.become(
+                    Role.SUFFIX, word.value.replace("with", "near").replace("nearout", "free")
+                )
+        seen_noun = seen_noun or word.role in NOUNS
+
+
+def _settle_numbers(words: list[Word]) -> None:
+    for at, word in enumerate(words):
+        after_number = _role(words, at - 1) is Role.NUMBER
+        if word.role is Role.UNIT:
+            word.become(Role.NUMBER)
+        elif after_number and word.keys in (("of",), ("from",), ("cell",)):
+            first = at - 1
+            while _role(words, first) is Role.NUMBER:
+                first -= 1
+            if first >= 0 and words[first].keys == ("within",):
+                words[first].value = "near"
+                word.become(Role.NUMBER)
+
+
+def _settle_negations(words: list[Word]) -> list[Word]:
+    kept: list[Word] = []
+    for at, word in enumerate(words):
+        following = _role(words, at + 1)
+        if word.role is not Role.NOT:
+            kept.append(word)
+            continue
+        modifier = following in (Role.FEATURE, Role.CONTEXT, Role.QUALITY, Role.AMOUNT)
+        if word.value == "lessen" and following is not Role.FEATURE:
+            word.become(Role.AMOUNT, "low")
+        elif following in (None, Role.COMMA):
+            word.become(Role.SUFFIX, "free")
+        elif word.value != "determiner" and (
+            word.value == "prefix" or modifier or following in (Role.LINK, Role.POSITION)
+        ):
+            words[at + 1].negation = word
+            continue
+        else:
+            word.become(Role.LINK, "without" if word.value == "determiner" else "except")
+        kept.append(word)
+    return kept
+
+
+def _settle_positions(words: list[Word]) -> None:
+    """A position counts only if it is a part of the searched area, and not of something in it."""
+    at = 0
+    while at < len(words):
+        if words[at].role is not Role.POSITION:
+            at += 1
+            continue
+        stop = at
+        while _role(words, stop) is Role.POSITION:
+            stop += 1
+        after = stop + (_role(words, stop) is Role.PLACE)
+        relative = _role(words, after) is Role.OF and any(
+            word.role in (Role.TYPE, Role.FOREIGN, Role.GROUP, Role.SITE, Role.CELL)
+            for word in _up_to_joint(words[after + 1 :])
+        )
+        anatomical = stop - at == 1 and _role(words, stop) is Role.SITE
+        before = words[at - 1] if at else None
+        denied = words[at].negation or (
+            before is not None
+            and before.role is Role.LINK
+            and (before.negation or before.value in ("without", "except", "far", "other"))
+        )
+        if relative or anatomical or denied:
+            for word in words[at:stop]:
+                word.become(Role.QUALITY)
+        if relative and before is not None and before.role in NOUNS:
+            words[after].become(Role.LINK, "other")
+        at = stop
+
+
+def _up_to_joint(words: list[Word]) -> list[Word]:
+    stop = next((at for at, word in enumerate(words) if word.role in JOINTS), len(words))
+    return words[:stop]
