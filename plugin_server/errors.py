@@ -1,0 +1,92 @@
+"""Errors, free of any transport. Each message is one line with the cause and the remedy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pathrag.errors import PathRagError
+from pknet.errors import PKNetError
+
+
+class SlideQueryError(Exception):
+    """Base of every error that slidequery raises on purpose."""
+
+
+class RequestError(SlideQueryError):
+    """An argument, a setting or an input file is wrong."""
+
+
+class NotFoundError(SlideQueryError):
+    """A slide or another named thing does not exist."""
+
+
+class UnreadableSlideError(SlideQueryError):
+    """A file is not a slide, or its pixels cannot be decoded."""
+
+
+class UnknownPixelSizeError(SlideQueryError):
+    """A slide has no believable pixel size, and none was given."""
+
+
+class UnsuitableSlideError(SlideQueryError):
+    """A slide is not H&E, or is too coarse for nuclei."""
+
+
+class AccessError(SlideQueryError):
+    """The server does not let this client do that."""
+
+
+class AuthenticationError(AccessError):
+    """The server's token is missing or wrong."""
+
+
+class LimitError(SlideQueryError):
+    """A request is past one of the stated limits."""
+
+
+class StorageError(SlideQueryError):
+    """Something could not be written."""
+
+
+class CancelledError(SlideQueryError):
+    """The caller stopped the work."""
+
+
+class DeadlineError(CancelledError):
+    """The caller's time limit stopped the work."""
+
+    def __init__(
+        self,
+        message: str = "The time limit passed before the work was done. Finished tiles are "
+        "kept: ask again, with a longer limit or a smaller region.",
+    ) -> None:
+        super().__init__(message)
+
+
+class UnavailableError(SlideQueryError):
+    """The server cannot be reached, or is stopping."""
+
+
+class WorkerError(SlideQueryError):
+    """A model's process died, hung or failed."""
+
+
+@contextmanager
+def library_errors() -> Iterator[None]:
+    """Turn the errors of `pknet` and `pathrag` into ours, so callers need catch one base."""
+    try:
+        yield
+    except (PKNetError, PathRagError) as error:
+        raise RequestError(str(error)) from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write `path` into a `StorageError`."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write {path}: {error.strerror or error}. "
+            "Free some space, or choose a place that you can write to."
+        ) from error

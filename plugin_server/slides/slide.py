@@ -1,0 +1,139 @@
+"""A slide in QuPath's frame. This is the one place that converts to the file's own."""
+
+import math
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from plugin_server.errors import UnknownPixelSizeError, UnreadableSlideError
+from plugin_server.geometry import BoxPx, PixelSize, Rgb
+from plugin_server.slides.source import GLASS, Source, Window
+
+BELIEVABLE_MPP = (0.05, 20.0)
+"""Outside this range a stated pixel size is a default for print, such as 72 dots an inch."""
+_BLOCK_PX = 2560
+_LEVEL_SLACK = 1.02
+
+
+class Slide:
+    """Pixels at any place and scale. Several threads may read at once."""
+
+    def __init__(
+        self, source: Source, name: str, fingerprint: str, *, mpp: float | None, crop: bool
+    ) -> None:
+        self.name = name
+        self.fingerprint = fingerprint
+        self._source = source
+        whole = Window(0, 0, source.levels[0].width, source.levels[0].height)
+        bounds = source.bounds if crop else None
+        self.frame = bounds if bounds and bounds.width > 0 and bounds.height > 0 else whole
+        """Where QuPath's image lies in level 0 of the file."""
+        self.box = BoxPx(0, 0, self.frame.width, self.frame.height)
+        self.downsamples = tuple(level.downsample for level in source.levels)
+        size = source.pixel_size
+        low, high = BELIEVABLE_MPP
+        believable = size and low <= size.x_um <= high and low <= size.y_um <= high
+        self.known_pixel_size = PixelSize(mpp, mpp) if mpp else size if believable else None
+
+    @property
+    def pixel_size(self) -> PixelSize:
+        """The size of a full-resolution pixel. Raises if it is unknown: it is never guessed."""
+        if self.known_pixel_size:
+            return self.known_pixel_size
+        stated = self._source.pixel_size
+        cause = (
+            f"states a pixel size of {stated.x_um:.4g} µm, which is not a microscope's"
+            if stated
+            else "does not state its pixel size"
+        )
+        raise UnknownPixelSizeError(
+            f"{self.name} {cause}. Give it with --mpp (about 0.25 for 40× and 0.5 for 20×)."
+        )
+
+    def read_at(self, box: BoxPx, mpp: float) -> Rgb:
+        """Read `box` with square pixels of `mpp` µm."""
+        size = self.pixel_size.box_um(box)
+        return self.read(box, max(round(size.width / mpp), 1), max(round(size.height / mpp), 1))
+
+    def read_within(self, box: BoxPx, side: int) -> Rgb:
+        """Read `box`, reduced if need be so that neither side exceeds `side` pixels."""
+        scale = min(side / max(box.width, box.height), 1)
+        return self.read(box, max(round(box.width * scale), 1), max(round(box.height * scale), 1))
+
+    def read(self, box: BoxPx, width: int, height: int) -> Rgb:
+        """Read `box` as an image of the given size. What lies off the slide is glass.
+
+        A large box is read in blocks, so memory follows the size of the result.
+        """
+        step_x, step_y = box.width / width, box.height / height
+        coarsest = max(min(step_x, step_y) * _LEVEL_SLACK, 1)
+        level = max(i for i, scale in enumerate(self.downsamples) if scale <= coarsest)
+        block = max(int(_BLOCK_PX * self.downsamples[level] / max(step_x, step_y)), 1)
+        if width <= block and height <= block:
+            return self._resample(level, box, width, height)
+        image = np.empty((height, width, 3), np.uint8)
+        for top in range(0, height, block):
+            for left in range(0, width, block):
+                part = image[top : top + block, left : left + block]
+                rows, columns = part.shape[:2]
+                origin = box.x + left * step_x, box.y + top * step_y
+                place = BoxPx(*origin, columns * step_x, rows * step_y)
+                part[:] = self._resample(level, place, columns, rows)
+        return image
+
+    def _resample(self, level: int, box: BoxPx, width: int, height: int) -> Rgb:
+        scale = self.downsamples[level]
+        origin = (self.frame.x, self.frame.y) * 2
+        left, top, right, bottom = (
+            round((at + offset) / scale, 6) for at, offset in zip(box.corners, origin, strict=True)
+        )
+        x, y = math.floor(left), math.floor(top)
+        window = Window(x, y, max(math.ceil(right) - x, 1), max(math.ceil(bottom) - y, 1))
+        pixels = self._window(level, window)
+        if (left, top, right, bottom) == (x, y, x + width, y + height):
+            return pixels
+        # Averaging is sharp enough from twice the size up, and several times as fast.
+        method = Image.Resampling.BOX if right - left >= 2 * width else Image.Resampling.BICUBIC
+        inner = left - x, top - y, right - x, bottom - y
+        return np.asarray(Image.fromarray(pixels).resize((width, height), method, inner))
+
+    def _window(self, level: int, window: Window) -> Rgb:
+        """Decode the part of `window` that is in both the level and the frame; pad the rest."""
+        size, frame = self._source.levels[level], self.frame
+        scale = size.downsample
+        left = max(window.x, 0, math.floor(frame.x / scale))
+        top = max(window.y, 0, math.floor(frame.y / scale))
+        right = min(window.x + window.width, size.width, math.ceil((frame.x + frame.width) / scale))
+        bottom = min(
+            window.y + window.height, size.height, math.ceil((frame.y + frame.height) / scale)
+        )
+        inside = Window(left, top, right - left, bottom - top)
+        if inside == window:
+            return self._decode(level, window)
+        padded = np.full((window.height, window.width, 3), GLASS, np.uint8)
+        if right > left and bottom > top:
+            rows = slice(top - window.y, bottom - window.y)
+            padded[rows, left - window.x : right - window.x] = self._decode(level, inside)
+        return padded
+
+    def _decode(self, level: int, window: Window) -> Rgb:
+        try:
+            return self._source.read(level, window)
+        except Exception as error:  # each decoder has its own idea of what to raise
+            raise UnreadableSlideError(
+                f"Cannot decode the pixels of {self.name}: the file is damaged or incomplete. "
+                "Copy or scan it again."
+            ) from error
+
+    def close(self) -> None:
+        self._source.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self.close()

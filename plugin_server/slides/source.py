@@ -1,0 +1,70 @@
+"""The one seam for file formats."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from plugin_server.errors import UnsuitableSlideError
+from plugin_server.geometry import PixelSize, Rgb
+
+GLASS = 255
+"""The value, in each channel, of whatever is transparent, unscanned or off the slide."""
+
+
+@dataclass(frozen=True)
+class Level:
+    width: int
+    height: int
+    downsample: float
+
+
+@dataclass(frozen=True)
+class Window:
+    """A rectangle in whole pixels of one level, from the file's own origin."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+class Source(Protocol):
+    """A pyramid of RGB pixels in the file's own frame. Several threads may read at once."""
+
+    levels: tuple[Level, ...]
+    """Finest first."""
+    pixel_size: PixelSize | None
+    """As the file states it, believable or not."""
+    bounds: Window | None
+    """The scanned part of level 0, where the file states one."""
+
+    def read(self, level: int, window: Window) -> Rgb:
+        """Decode a window that lies wholly inside the level. Any error means damaged data."""
+
+    def close(self) -> None: ...
+
+
+def stated_pixel_size(x_um: str | float | None, y_um: str | float | None) -> PixelSize | None:
+    """Make a pixel size of a file's properties. One axis alone stands for both."""
+    try:
+        return PixelSize(float(x_um or y_um or ""), float(y_um or x_um or ""))
+    except ValueError:
+        return None
+
+
+def on_glass(pixels: Rgb) -> Rgb:
+    """Drop the alpha channel, if there is one, showing glass through what is transparent."""
+    if pixels.shape[2] == 3:
+        return pixels
+    if pixels[..., 3].min() == 255:
+        return pixels[..., :3]
+    alpha = pixels[..., 3:] / np.float32(255)
+    return np.asarray(np.rint(pixels[..., :3] * alpha + GLASS * (1 - alpha)), np.uint8)
+
+
+def not_colour(name: str, content: str) -> UnsuitableSlideError:
+    return UnsuitableSlideError(
+        f"{name} holds {content}, not 8-bit RGB, so it cannot be read as H&E. "
+        "If it is a brightfield H&E scan, export it as 8-bit RGB."
+    )

@@ -1,0 +1,29 @@
+"""Bounded read-ahead, so that memory does not grow with the slide."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+def read_ahead(
+    function: Callable[[A], B], items: Iterable[A], threads: int = 1
+) -> Generator[B, None, None]:
+    """Map `function` over `items` in order, at most two results a thread ahead of the caller.
+
+    Close the generator (`contextlib.closing`) before the slide that `function` reads.
+    """
+    pending: deque[Future[B]] = deque()
+    executor = ThreadPoolExecutor(threads, "tile-reader")
+    try:
+        for item in items:
+            pending.append(executor.submit(function, item))
+            if len(pending) >= 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        executor.shutdown(cancel_futures=True)

@@ -1,0 +1,82 @@
+"""A fixed grid of tiles over a slide."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import shapely
+
+from plugin_server.geometry import BoxPx, Rgb
+from plugin_server.slides.area import Area
+from plugin_server.slides.slide import Slide
+
+_SNAP = 0.03
+
+
+class Tile(NamedTuple):
+    row: int
+    column: int
+
+
+@dataclass(frozen=True)
+class TileGrid:
+    """Tiles of `side` pixels from QuPath's origin, each read with `halo` more on every side.
+
+    The cores part the slide, so that what is kept only where its centre lies in a core is kept
+    once. Tiles on the right and at the bottom end with the slide, rounded up to 16 pixels.
+    """
+
+    extent: BoxPx
+    step_x: float
+    """Full-resolution pixels to one pixel of a tile."""
+    step_y: float
+    side: int
+    halo: int = 0
+
+    @classmethod
+    def over(cls, slide: Slide, mpp: float, side: int, halo: int = 0) -> Self:
+        """Tiles at `mpp` µm/px, or within 3% of it where that spares resampling."""
+        size = slide.pixel_size
+        return cls(slide.box, _snapped(mpp / size.x_um), _snapped(mpp / size.y_um), side, halo)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return (
+            math.ceil(self.extent.height / (self.step_y * self.side)),
+            math.ceil(self.extent.width / (self.step_x * self.side)),
+        )
+
+    def core(self, tile: Tile) -> BoxPx:
+        """The tile's own square, which may reach past the slide."""
+        width, height = self.side * self.step_x, self.side * self.step_y
+        return BoxPx(tile.column * width, tile.row * height, width, height)
+
+    def read(self, slide: Slide, tile: Tile) -> Rgb:
+        """The tile's pixels. The core starts at (`halo`, `halo`)."""
+        core = self.core(tile)
+        width, height = (
+            min(self.side, 16 * math.ceil(rest / 16)) + 2 * self.halo
+            for rest in (
+                (self.extent.width - core.x) / self.step_x,
+                (self.extent.height - core.y) / self.step_y,
+            )
+        )
+        origin = core.x - self.halo * self.step_x, core.y - self.halo * self.step_y
+        return slide.read(BoxPx(*origin, width * self.step_x, height * self.step_y), width, height)
+
+    def tiles(self, area: Area) -> list[Tile]:
+        """The tiles whose cores share more than an edge with `area`, row by row."""
+        rows, columns = np.indices(self.shape).reshape(2, -1)
+        width, height = self.side * self.step_x, self.side * self.step_y
+        left, top, margin = columns * width, rows * height, 1e-6
+        cores = shapely.box(
+            left + margin, top + margin, left + width - margin, top + height - margin
+        )
+        touched = shapely.intersects(area.outline_px, cores)
+        return list(map(Tile, rows[touched].tolist(), columns[touched].tolist()))
+
+
+def _snapped(step: float) -> float:
+    return float(round(step)) if abs(round(step) - step) <= _SNAP * step else step
