@@ -1,0 +1,1 @@
+"""Processes that hold the models, one a device."""

@@ -1,0 +1,182 @@
+"""One supervised worker a device, fed from one queue."""
+
+import itertools
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from plugin_server.errors import UnavailableError, WorkerError
+from plugin_server.jobs import Job
+from plugin_server.workers.process import WorkerProcess
+from plugin_server.workers.task import Task
+
+T = TypeVar("T")
+_POLL_S = 0.05
+_CANCEL_GRACE_S = 1.5
+
+
+@dataclass(order=True)
+class _Call:
+    rank: tuple[bool, int]
+    task: Task[Any] = field(compare=False)
+    job: Job = field(compare=False)
+    replies: "queue.SimpleQueue[tuple[str, Any]]" = field(
+        compare=False, default_factory=queue.SimpleQueue
+    )
+    abandoned: bool = field(compare=False, default=False)
+    spoke: bool = field(compare=False, default=False)
+
+    @property
+    def unwanted(self) -> bool:
+        return self.abandoned or self.job.stopped
+
+
+class WorkerPool:
+    """Starts no process until the first task, so queries on an index never load torch.
+
+    `device` is "auto" or a comma-separated list of torch devices. A worker that dies, or says
+    nothing for `timeout_s`, is replaced and its task tried once more.
+    """
+
+    def __init__(self, device: str = "auto", timeout_s: float = 1800) -> None:
+        self.devices: list[str] = []
+        """The devices of the workers that have started."""
+        self._wanted = [name.strip() for name in device.split(",")]
+        self._timeout_s = timeout_s
+        self._calls: queue.PriorityQueue[_Call] = queue.PriorityQueue()
+        self._order = itertools.count()
+        self._threads: list[threading.Thread] = []
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+
+    @property
+    def batch_size(self) -> int:
+        """Tiles to put in one task. On a CPU, more than one only costs memory."""
+        return 8 if any(device != "cpu" for device in self.devices) else 1
+
+    def start(self) -> None:
+        """Start the workers now, so that they load while the caller does something else."""
+        with self._lock:
+            wanted, self._wanted = self._wanted, []
+        self._supervise(wanted)
+
+    def run(self, task: Task[T], job: Job, on_item: Callable[[Any], None] | None = None) -> T:
+        """Run one task. What it emits goes to `on_item`, on the calling thread."""
+        return cast(T, self._wait(self._submit(task, job), on_item))
+
+    def map(self, tasks: Iterable[Task[T]], job: Job) -> Generator[T, None, None]:
+        """Run tasks on all workers and yield results in order, drawing on `tasks` as needed."""
+        pending: deque[_Call] = deque()
+        try:
+            for task in tasks:
+                pending.append(self._submit(task, job))
+                if len(pending) > max(len(self.devices), 1):
+                    yield self._wait(pending.popleft())
+            while pending:
+                yield self._wait(pending.popleft())
+        finally:
+            for call in pending:
+                call.abandoned = True
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed.set()
+        for thread in self._threads:
+            thread.join()
+
+    def _submit(self, task: Task[Any], job: Job) -> _Call:
+        job.check()
+        self.start()
+        call = _Call((job.background, next(self._order)), task, job)
+        self._calls.put(call)
+        return call
+
+    def _wait(self, call: _Call, on_item: Callable[[Any], None] | None = None) -> Any:
+        try:
+            while not self._closed.is_set():
+                call.job.check()
+                try:
+                    kind, value = call.replies.get(timeout=_POLL_S)
+                except queue.Empty:
+                    continue
+                if kind == "done":
+                    return value
+                if kind == "failed":
+                    call.job.check()
+                    raise value
+                if on_item:
+                    on_item(value)
+            raise UnavailableError("slidequery is shutting down. Start it again, and ask again.")
+        finally:
+            call.abandoned = True
+
+    def _supervise(self, devices: list[str]) -> None:
+        with self._lock:
+            for device in [] if self._closed.is_set() else devices:
+                thread = threading.Thread(target=self._feed, args=(device,), daemon=True)
+                self._threads.append(thread)
+                thread.start()
+
+    def _feed(self, device: str) -> None:
+        process = WorkerProcess(device)
+        try:
+            while not self._closed.is_set():
+                try:
+                    call = self._calls.get(timeout=_POLL_S)
+                except queue.Empty:
+                    continue
+                for last_try in (False, True):
+                    if call.unwanted or self._attempt(process, call):
+                        break
+                    process.kill()
+                    if self._closed.is_set():
+                        return
+                    process = WorkerProcess(device)
+                    # What was streamed cannot be taken back, so such a task is not repeated.
+                    if last_try or call.spoke:
+                        call.replies.put(("failed", _lost(device)))
+                        break
+                del call  # its tiles should not outlive it
+        finally:
+            process.kill()
+
+    def _attempt(self, process: WorkerProcess, call: _Call) -> bool:
+        """Relay one task and its replies. False means that the process must be replaced."""
+        try:
+            process.send(call.task)
+        except Exception as error:  # a task that cannot be pickled must not end this thread
+            call.replies.put(("failed", error))
+            return True
+        deadline, cancelling = time.monotonic() + self._timeout_s, False
+        while time.monotonic() < deadline and not self._closed.is_set():
+            if call.unwanted and not cancelling:
+                process.send(None)
+                deadline, cancelling = time.monotonic() + _CANCEL_GRACE_S, True
+            kind, value = process.receive(_POLL_S)
+            if kind == "died":
+                break
+            if kind == "ready":
+                self._welcome(*value)
+            elif kind != "silent":
+                call.replies.put((kind, value))
+                if kind != "item":
+                    return True
+                call.spoke = True
+                deadline = deadline if cancelling else time.monotonic() + self._timeout_s
+        return False
+
+    def _welcome(self, device: str, others: list[str]) -> None:
+        if device not in self.devices:
+            self.devices.append(device)
+            self._supervise(others)
+
+
+def _lost(device: str) -> WorkerError:
+    return WorkerError(
+        f"The model process (device: {device}) died or hung, most often for lack of memory. "
+        "Close other programs, or choose a smaller model."
+    )

@@ -1,0 +1,69 @@
+"""The parent's handle on one worker process."""
+
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+from plugin_server.workers.task import Task
+
+
+class WorkerProcess:
+    """A fresh interpreter, not a `multiprocessing` child.
+
+    That would import the caller's main module again, and so break any script that lacks a
+    `__main__` guard.
+    """
+
+    def __init__(self, device: str) -> None:
+        environment = {
+            "OMP_WAIT_POLICY": "PASSIVE",  # spinning threads would starve the tile readers
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+        }
+        command = [sys.executable, "-P", "-m", "plugin_server.workers.child", device]
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+        )
+        self._inbox: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=self._read, daemon=True).start()
+        threading.Thread(target=self._write, daemon=True).start()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, task: Task[Any] | None) -> None:
+        """Start a task, or cancel the running one with None. This never blocks."""
+        self._outbox.put(pickle.dumps(task, pickle.HIGHEST_PROTOCOL))
+
+    def receive(self, timeout_s: float) -> tuple[str, Any]:
+        """The next message; its kind is "died" once the process has, or "silent" on time-out."""
+        try:
+            return self._inbox.get(timeout=timeout_s)
+        except queue.Empty:
+            return "silent", None
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._outbox.put(b"")
+
+    def _write(self) -> None:
+        assert self._process.stdin
+        with suppress(OSError), self._process.stdin as pipe:
+            while message := self._outbox.get():
+                pipe.write(message)
+                pipe.flush()
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with suppress(Exception), self._process.stdout as pipe:
+            while True:
+                self._inbox.put(pickle.load(pipe))
+        self._inbox.put(("died", None))
