@@ -1,0 +1,1 @@
+"""Results as QuPath's GeoJSON, and as pictures."""

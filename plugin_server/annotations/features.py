@@ -1,0 +1,131 @@
+"""GeoJSON features that QuPath 0.6 and 0.7 import. One bad feature would lose the whole file."""
+
+import html
+import json
+import math
+import uuid
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, overload
+
+import shapely
+from shapely.geometry import mapping
+
+from plugin_server.slides.area import polygons_of
+
+Feature = dict[str, Any]
+
+COLOURS = {
+    "Epithelial": (230, 60, 30),
+    "Lymphocyte": (0, 110, 255),
+    "Stromal": (0, 160, 70),
+    "Match": (255, 170, 0),
+    "Answer": (20, 20, 20),
+    "Evidence": (0, 200, 200),
+}
+"""Every class that we write. QuPath refuses a class without a colour."""
+_NAME_CHARS = 40
+_IDS = uuid.UUID("5f1d7c0e-6b0b-4a53-9a55-0c6f3c1de7a4")
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """An outline in QuPath's pixels, and what to say of it."""
+
+    outline_px: shapely.Geometry
+    name: str
+    classification: str
+    """A key of `COLOURS`."""
+    description: str = ""
+    """Plain text; it is escaped here."""
+    measurements: Mapping[str, float] = field(default_factory=dict)
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    """Keys get the prefix `slidequery.`, by which our objects are told from the user's."""
+
+    def feature(self, *identity: str) -> Feature:
+        """As GeoJSON. The id follows from `identity` (slide and query) and the place."""
+        geometry = _rounded(self.outline_px)
+        metadata = {f"slidequery.{key}": _encodable(text) for key, text in self.metadata.items()}
+        if self.description:
+            metadata["ANNOTATION_DESCRIPTION"] = literal_html(_encodable(self.description))
+        name = " ".join(_encodable(self.name).split())
+        return {
+            "type": "Feature",
+            "id": stable_id(*identity, geometry.wkt),
+            "geometry": json.loads(json.dumps(mapping(geometry))),
+            "properties": {
+                "objectType": "annotation",
+                "name": name if len(name) <= _NAME_CHARS else name[: _NAME_CHARS - 1] + "…",
+                "classification": classification(self.classification),
+                "measurements": {
+                    key: round(float(value), 4)
+                    for key, value in self.measurements.items()
+                    if math.isfinite(value)
+                },
+                "metadata": metadata,
+            },
+        }
+
+
+def classification(name: str) -> dict[str, Any]:
+    return {"name": name, "color": list(COLOURS[name])}
+
+
+def stable_id(*parts: str) -> str:
+    return str(uuid.uuid5(_IDS, json.dumps(parts)))
+
+
+def literal_html(text: str) -> str:
+    """QuPath renders a description as a live web page. This form shows `text` and nothing else."""
+    return f'<html><div style="white-space:pre-wrap">{html.escape(text, quote=False)}</div></html>'
+
+
+def to_json(feature: Feature) -> str:
+    return json.dumps(feature, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def _encodable(text: str) -> str:
+    """Lone surrogates, which undecodable file names and model text can hold, are not UTF-8."""
+    return text.encode(errors="replace").decode()
+
+
+def _rounded(outline: shapely.Geometry) -> shapely.Geometry:
+    """Valid at the two decimals that QuPath keeps, and never without area."""
+    rounded = shapely.set_precision(polygons_of(shapely.make_valid(outline)), 0.01)
+    if rounded.is_empty:
+        left, top = (round(at) for at in outline.bounds[:2])
+        rounded = shapely.box(left, top, left + 1, top + 1)
+    return shapely.orient_polygons(rounded.normalize())
+
+
+class LazyFeatures(Sequence[Feature]):
+    """Features made as they are read, because a slide's nuclei would not fit in memory as dicts."""
+
+    @abstractmethod
+    def _make(self, index: int) -> Feature: ...
+
+    @overload
+    def __getitem__(self, index: int) -> Feature: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Feature]: ...
+    def __getitem__(self, index: int | slice) -> Feature | list[Feature]:
+        chosen = range(len(self))[index]
+        return self._make(chosen) if isinstance(chosen, int) else [self._make(i) for i in chosen]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+
+class JsonFeatures(LazyFeatures):
+    """Features kept as the text in which they arrived."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._texts = texts
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def _make(self, index: int) -> Feature:
+        feature: Feature = json.loads(self._texts[index])
+        return feature

@@ -1,0 +1,1 @@
+"""Finding regions for an expression, and the `cells` grounder."""

@@ -1,0 +1,38 @@
+"""Answering a find request with the grounder that it calls for."""
+
+from pathrag.nuclei import Nuclei
+from pknet.knowledge import read_expression
+from plugin_server.index.store import nuclei_model
+from plugin_server.jobs import Progress, Provisional
+from plugin_server.requests import FindRequest
+from plugin_server.results import FindSummary, Result
+from plugin_server.search.cells import ground
+from plugin_server.search.hits import find_result, hit_features, summary_of
+from plugin_server.subject import Subject
+
+_DARKNESS_NOTE = (
+    "Dark and pale are relative to the other nuclei of that type in the searched tiles."
+)
+
+
+def find(subject: Subject, request: FindRequest) -> Result[FindSummary]:
+    return find_with_cells(subject, request)
+
+
+def find_with_cells(subject: Subject, request: FindRequest) -> Result[FindSummary]:
+    reading = read_expression(request.expression)
+    summary = summary_of(reading, "cells", nuclei_model())
+    job, area, slide = subject.job, subject.area, subject.slide
+
+    def show_early(nuclei: Nuclei) -> None:
+        if hits := ground(nuclei, reading.targets, area, slide.pixel_size):
+            job.emit(Provisional(hit_features(hits, summary, slide.fingerprint)))
+
+    nuclei = subject.nuclei_of_tiles(show_early if request.provisional else None)
+    job.emit(Progress("Searching"))
+    hits = ground(nuclei, reading.targets, area, slide.pixel_size, job.check)
+    notes = summary.notes + subject.notes
+    if any(target.population.darkness for target in reading.targets):
+        notes.append(_DARKNESS_NOTE)
+    summary = summary.model_copy(update={"notes": notes})
+    return find_result(hits, summary, slide.fingerprint, request.top)

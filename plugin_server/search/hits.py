@@ -1,0 +1,82 @@
+"""What every grounder returns, and how that becomes annotations."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import shapely
+
+from pknet.knowledge.reading import CellType, Reading, Target
+from plugin_server.annotations.features import Annotation, Feature
+from plugin_server.geometry import BoxPx
+from plugin_server.results import FindSummary, Result, Term
+
+
+@dataclass(frozen=True)
+class Hit:
+    box: BoxPx
+    score: float
+    """From 0 to 1. It orders hits; it is not a probability."""
+    name: str
+    classification: str = "Match"
+    measurements: Mapping[str, float] = field(default_factory=dict)
+
+
+def class_of(target: Target) -> str:
+    types: frozenset[CellType] = target.population.types
+    return next(iter(types)).value if len(types) == 1 else "Match"
+
+
+def summary_of(reading: Reading, grounder: str, model: str) -> FindSummary:
+    from pknet.knowledge import describe
+
+    return FindSummary(
+        expression=reading.expression,
+        grounder=grounder,
+        model=model,
+        understood=[describe(target) for target in reading.targets],
+        unused=list(reading.unused),
+        notes=list(reading.notes),
+        knowledge=[Term(term=k.term, looks=k.looks, source=k.source) for k in reading.knowledge],
+    )
+
+
+def caveats(summary: FindSummary) -> list[str]:
+    """The lines that must stand beside a result wherever it is shown."""
+    lines = [f"Searched for: {'; or '.join(summary.understood)}."] if summary.understood else []
+    if summary.unused:
+        lines.append(f"Not used, because it cannot be measured: {', '.join(summary.unused)}.")
+    return lines + summary.notes
+
+
+def hit_features(hits: Sequence[Hit], summary: FindSummary, slide_id: str) -> list[Feature]:
+    """Each box carries the caveats too, since QuPath keeps nothing but the features."""
+    metadata = {
+        "kind": "hit",
+        "expression": summary.expression,
+        "grounder": summary.grounder,
+        "model": summary.model,
+    }
+    if summary.unused:
+        metadata["unused"] = ", ".join(summary.unused)
+    description = "\n".join([f"Query: {summary.expression}", *caveats(summary)])
+    query = " ".join(summary.expression.casefold().split())
+    return [
+        Annotation(
+            shapely.box(*hit.box.corners),
+            hit.name,
+            hit.classification,
+            description,
+            {"Score": hit.score, **hit.measurements},
+            metadata,
+        ).feature(slide_id, "find", summary.grounder, query)
+        for hit in hits
+    ]
+
+
+def find_result(
+    hits: Sequence[Hit], summary: FindSummary, slide_id: str, top: int | None
+) -> Result[FindSummary]:
+    """The best `top` hits, best first."""
+    best = sorted(hits, key=lambda hit: (-hit.score, hit.box.y, hit.box.x))[:top]
+    summary = summary.model_copy(update={"hits": len(best)})
+    return Result(summary, hit_features(best, summary, slide_id))

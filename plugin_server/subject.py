@@ -1,0 +1,150 @@
+"""An open slide, the area asked about, and the means to study it."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from pathrag.nuclei import Nuclei
+from pathrag.stain import Stain
+from plugin_server.errors import UnreadableSlideError, UnsuitableSlideError
+from plugin_server.index.builder import build
+from plugin_server.index.stain import sample_stain
+from plugin_server.index.store import GROUND_PX, SlideIndex
+from plugin_server.jobs import Job
+from plugin_server.requests import Scope
+from plugin_server.settings import Settings
+from plugin_server.slides.area import Area
+from plugin_server.slides.slide import Slide
+from plugin_server.slides.tiles import Tile
+from plugin_server.slides.tissue import Ground
+from plugin_server.workers.pool import WorkerPool
+
+COARSEST_MPP = 1.2
+_COARSE_MPP = 0.7
+
+
+@dataclass
+class Subject:
+    """Lives for one request. Each property does its work when first read."""
+
+    slide: Slide
+    area: Area
+    scope: Scope
+    settings: Settings
+    pool: WorkerPool
+    job: Job
+    notes: list[str] = field(default_factory=list)
+    """What the user should know about the slide, gathered as the work goes."""
+    new_tiles: int = 0
+    _nuclei: Nuclei | None = None
+
+    @cached_property
+    def index(self) -> SlideIndex:
+        return SlideIndex(self.settings.cache, self.slide)
+
+    @cached_property
+    def tiles(self) -> list[Tile]:
+        """The tiles of the index that the area touches."""
+        return self.index.grid.tiles(self.area)
+
+    @cached_property
+    def stain(self) -> Stain:
+        """Judged once for the whole slide, and kept in the index."""
+        with suppress(ValueError):
+            return Stain(self.index.stain or "")
+        stain = sample_stain(self.slide, self.index.grid, self.tiles, self.job)
+        if stain is not Stain.BLANK or len(self.tiles) == math.prod(self.index.grid.shape):
+            self.index.stain = stain.value
+        return stain
+
+    def require_he(self) -> None:
+        """Raise unless H&E cell types mean something on this slide."""
+        size = self.slide.pixel_size
+        mpp = max(size.x_um, size.y_um)
+        if mpp > COARSEST_MPP:
+            raise UnsuitableSlideError(
+                f"{self.slide.name} has pixels of {mpp:.3g} µm, too coarse to show nuclei. "
+                f"Use a scan of {COARSEST_MPP} µm/px or finer, or correct the figure with --mpp."
+            )
+        if mpp > _COARSE_MPP:
+            self.note(f"At {mpp:.2g} µm/px this scan is coarse, so its nuclei are less reliable.")
+        if warning := self.stain.warning:
+            if not self.scope.assume_he:
+                raise UnsuitableSlideError(
+                    f"{self.slide.name}: {warning} If it is H&E after all, add --assume-he."
+                )
+            self.note(f"{warning} It was read as H&E, as asked.")
+
+    def nuclei_of_tiles(self, on_new_tile: Callable[[Nuclei], None] | None = None) -> Nuclei:
+        """The nuclei of `tiles`, some of them outside the area. Indexes what is missing."""
+        if self._nuclei is None:
+            self.require_he()
+            found = self.index.nuclei(self.tiles)
+
+            def keep(tile: Tile, nuclei: Nuclei) -> None:
+                found[tile] = nuclei
+                if on_new_tile:
+                    on_new_tile(nuclei)
+
+            self._build([tile for tile in self.tiles if tile not in found], keep)
+            self._report_lost(len(self.tiles) - len(found))
+            self._nuclei = Nuclei.concatenate([found[tile] for tile in sorted(found)])
+        return self._nuclei
+
+    @cached_property
+    def nuclei(self) -> Nuclei:
+        """The nuclei whose centres are in the area, in µm from QuPath's origin."""
+        nuclei = self.nuclei_of_tiles()
+        return nuclei[self.area.holds(self.slide.pixel_size.points_px(nuclei.xy_um))]
+
+    @cached_property
+    def tissue_mm2(self) -> float:
+        """How much of the area is tissue rather than glass or ink."""
+        self.nuclei_of_tiles()
+        grounds = self.index.ground(self.tiles)
+        if missing := [tile for tile in self.tiles if tile not in grounds]:
+            self._build(missing, lambda *_: None)
+            grounds |= self.index.ground(missing)
+        outline, size = self.area.outline_px, self.slide.pixel_size
+        tissue_px = sum(self._tissue_px(tile, ground) for tile, ground in grounds.items())
+        return float(min(tissue_px, outline.area) * size.x_um * size.y_um / 1e6)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def _tissue_px(self, tile: Tile, ground: NDArray[np.uint8]) -> float:
+        core = self.index.grid.core(tile)
+        width, height = core.width / GROUND_PX, core.height / GROUND_PX
+        rows, columns = np.nonzero(ground == Ground.TISSUE)
+        outline = self.area.outline_px
+        if outline.covers(shapely.box(*core.corners)):
+            return len(rows) * width * height
+        left, top = core.x + columns * width, core.y + rows * height
+        cells = shapely.box(left, top, left + width, top + height)
+        whole = shapely.covers(outline, cells)
+        cut = cells[~whole & shapely.intersects(outline, cells)]
+        parts = shapely.area(shapely.intersection(cut, outline))
+        return float(whole.sum() * width * height + parts.sum())
+
+    def _build(self, tiles: list[Tile], on_tile: Callable[[Tile, Nuclei], None]) -> None:
+        if tiles:
+            self.new_tiles += len(tiles)
+            build(self.slide, self.index, tiles, self.pool, self.job, on_tile)
+
+    def _report_lost(self, lost: int) -> None:
+        if lost == len(self.tiles):
+            raise UnreadableSlideError(
+                f"No tile of {self.slide.name} could be decoded here: the file is damaged or "
+                "incomplete. Copy or scan it again."
+            )
+        if lost:
+            self.note(
+                f"{lost} of {len(self.tiles)} tiles could not be decoded and were not searched."
+            )
