@@ -1,0 +1,23 @@
+"""Which files a server's clients may open."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from plugin_server.errors import AccessError
+from plugin_server.slides.opening import local_path
+
+
+def path_under(roots: Sequence[Path], name: str) -> Path:
+    """The real path of `name`, which must lie under a root. A relative name is tried in each.
+
+    Links are followed first, and the refusal does not tell whether the file exists.
+    """
+    candidates = [Path(os.path.realpath(root / local_path(name))) for root in roots]
+    allowed = [path for path in candidates if any(map(path.is_relative_to, roots))]
+    if not allowed:
+        raise AccessError(
+            f"{name} is outside the folders that this server shares. "
+            "Move the slide into one, or start the server with --root for its folder."
+        )
+    return next(filter(os.path.exists, allowed), allowed[0])

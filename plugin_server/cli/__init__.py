@@ -1,0 +1,27 @@
+"""The `slidequery` command. Its modules import what is heavy only when a command runs."""
+
+import os
+import sys
+
+from plugin_server.cli.app import app
+from plugin_server.cli.console import say
+from plugin_server.errors import SlideQueryError, library_errors
+
+
+def main() -> None:
+    """Run a command. A failure is one line on standard error; SLIDEQUERY_DEBUG=1 shows more."""
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        with library_errors():
+            app()
+    except Exception as error:
+        if os.environ.get("SLIDEQUERY_DEBUG"):
+            raise
+        message = str(error)
+        if not isinstance(error, SlideQueryError):
+            message = (
+                f"Unexpected {type(error).__name__}: {error}. "
+                "Please report it, with the output under SLIDEQUERY_DEBUG=1."
+            )
+        say(f"Error: {' '.join(message.splitlines())}")
+        sys.exit(1)

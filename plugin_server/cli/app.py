@@ -1,0 +1,33 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from plugin_server.cli.find import find
+from plugin_server.cli.nuclei import index, nuclei
+from plugin_server.cli.serve import serve
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (find, nuclei, index, serve):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("slidequery"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find regions and answer questions on whole-slide images, as QuPath annotations.
+
+    For research use, not diagnosis.
+    """

@@ -1,0 +1,50 @@
+"""`slidequery nuclei` and `slidequery index`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from plugin_server.cli.console import progress, say
+from plugin_server.cli.one_slide import Outputs, SlideArgument, Where, with_option_groups
+from plugin_server.errors import SlideQueryError
+
+if TYPE_CHECKING:
+    from plugin_server.results import NucleiSummary
+
+
+@with_option_groups
+def nuclei(slide: SlideArgument, where: Where, outputs: Outputs) -> None:
+    """Detect, classify and count nuclei. With -o, write them as QuPath detections."""
+    outputs.check(slide, where)
+    with where.connect() as client:
+        with progress() as show:
+            result = client.nuclei(slide, **where.options() | {"on_event": show})
+        say(_counted(result.summary), *result.summary.notes)
+        outputs.deliver(result, client, slide, where, _counted(result.summary))
+
+
+@with_option_groups
+def index(
+    slides: Annotated[list[str], typer.Argument(metavar="SLIDE...", help="Slide files.")],
+    where: Where,
+) -> None:
+    """Index slides ahead of time, so that queries on them are quick."""
+    failed = False
+    with where.connect() as client:
+        for slide in slides:
+            try:
+                with progress() as show:
+                    summary = client.index(slide, **where.options() | {"on_event": show})
+            except SlideQueryError as error:
+                say(f"Error: {error}")
+                failed = True
+            else:
+                tiles = f"{summary.tiles} tiles, {summary.new_tiles} new"
+                say(f"{slide}: {tiles}. {_counted(summary)}", *summary.notes)
+    raise typer.Exit(int(failed))
+
+
+def _counted(summary: "NucleiSummary") -> str:
+    by_class = ", ".join(f"{count:,} {name}" for name, count in sorted(summary.counts.items()))
+    total = sum(summary.counts.values())
+    return f"{total:,} nuclei in {summary.area_mm2:.2f} mm2 of tissue: {by_class}."

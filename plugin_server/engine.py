@@ -1,0 +1,73 @@
+"""The one core behind gRPC, the command line and the Python client."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+from plugin_server import operations
+from plugin_server.access import path_under
+from plugin_server.errors import library_errors
+from plugin_server.jobs import Job
+from plugin_server.operations import Operation
+from plugin_server.requests import Request, SlideRequest
+from plugin_server.results import Capabilities, Result, Summary
+from plugin_server.search.find import find
+from plugin_server.settings import Settings
+from plugin_server.slides.opening import local_path, open_slide
+from plugin_server.subject import Subject
+from plugin_server.survey import describe, detect_nuclei, index, stream_tiles
+from plugin_server.workers.pool import WorkerPool
+
+Q = TypeVar("Q", bound=Request)
+S = TypeVar("S", bound=Summary)
+
+_ON_A_SLIDE: dict[Operation[Any, Any], Callable[[Subject, Any], Result[Any]]] = {
+    operations.DESCRIBE: describe,
+    operations.TILES: stream_tiles,
+    operations.INDEX: index,
+    operations.NUCLEI: detect_nuclei,
+    operations.FIND: find,
+}
+
+
+class Engine:
+    """Runs operations, from any number of threads. Untrusted jobs open only what is in `roots`."""
+
+    def __init__(self, settings: Settings, roots: Sequence[Path] = ()) -> None:
+        self.settings = settings
+        self.roots = [root.resolve() for root in roots]
+        self.pool = WorkerPool(settings.device, settings.worker_timeout_s)
+        self._others: dict[Operation[Any, Any], Callable[[Any, Job], Result[Any]]] = {
+            operations.CAPABILITIES: self._capabilities,
+        }
+
+    def run(self, operation: Operation[Q, S], request: Q, job: Job) -> Result[S]:
+        with library_errors():
+            if operation in self._others:
+                return self._others[operation](request, job)
+            assert isinstance(request, SlideRequest)
+            with self.subject(request, job) as subject:
+                return _ON_A_SLIDE[operation](subject, request)
+
+    @contextmanager
+    def subject(self, request: SlideRequest, job: Job) -> Iterator[Subject]:
+        """Open the slide and the area that `request` names."""
+        job.check()
+        scope = request.scope
+        path = local_path(request.slide) if job.trusted else path_under(self.roots, request.slide)
+        with open_slide(path, mpp=scope.mpp, crop=not scope.no_crop) as slide:
+            yield Subject(slide, scope.area(slide.box), scope, self.settings, self.pool, job)
+
+    def close(self) -> None:
+        self.pool.close()
+
+    def _capabilities(self, _request: Request, _job: Job) -> Result[Capabilities]:
+        return Result(
+            Capabilities(
+                version=version("slidequery"),
+                grounders=["cells"],
+                devices=list(self.pool.devices),
+            )
+        )

@@ -1,0 +1,1 @@
+"""The service: thin edges that convert, call the engine and convert back."""

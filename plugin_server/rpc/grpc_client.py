@@ -1,0 +1,87 @@
+"""Running operations on a server."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import grpc
+from pydantic import SecretStr
+
+from plugin_server.annotations.features import JsonFeatures
+from plugin_server.errors import DeadlineError, SlideQueryError, UnavailableError
+from plugin_server.jobs import Job
+from plugin_server.operations import Operation
+from plugin_server.requests import Request, SlideRequest
+from plugin_server.results import Result, Summary
+from plugin_server.rpc import addresses, messages
+from plugin_server.rpc.statuses import KIND_TRAILER, error_of
+
+Q = TypeVar("Q", bound=Request)
+S = TypeVar("S", bound=Summary)
+
+
+class RemoteEngine:
+    """Stands in for `Engine`, and raises the same errors."""
+
+    def __init__(self, address: str, token: SecretStr | None) -> None:
+        host, port = addresses.split(address)
+        self._address = addresses.join(host, port)
+        self._same_computer = addresses.is_loopback(host)
+        options = [("grpc.enable_http_proxy", int(not self._same_computer))]
+        self._channel = grpc.insecure_channel(self._address, options)
+        self._metadata = (("authorization", f"Bearer {token.get_secret_value()}"),) if token else ()
+
+    def run(self, operation: Operation[Q, S], request: Q, job: Job) -> Result[S]:
+        method = messages.SERVICE.methods_by_name[operation.rpc]
+        message = messages.to_message(self._located(request), messages.request_class(method))
+        route = f"/{messages.SERVICE.full_name}/{method.name}"
+        codecs = type(message).SerializeToString, messages.response_class(method).FromString
+        options: dict[str, Any] = {"timeout": job.remaining_s, "metadata": self._metadata}
+        try:
+            if not method.server_streaming:
+                reply = self._channel.unary_unary(route, *codecs)(message, **options)
+                return Result(messages.to_summary(reply, operation.summary))
+            stream = self._channel.unary_stream(route, *codecs)(message, **options)
+            try:
+                return _collect(stream, operation.summary, job)
+            finally:
+                stream.cancel()
+        except grpc.RpcError as error:
+            raise self._translated(error) from None
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _located(self, request: Q) -> Q:
+        """A server on this computer has another working folder, so give it the whole path."""
+        if self._same_computer and isinstance(request, SlideRequest):
+            path = Path(request.slide)
+            if path.is_file():
+                return request.model_copy(update={"slide": str(path.absolute())})
+        return request
+
+    def _translated(self, error: Any) -> SlideQueryError:
+        kind = dict(error.trailing_metadata() or ()).get(KIND_TRAILER)
+        code = error.code().name
+        if not kind and code == "UNAVAILABLE":
+            return UnavailableError(
+                f"No slidequery server answers at {self._address}. Start one with "
+                "`slidequery serve`, check the gRPC port, or leave out --server to work locally."
+            )
+        if not kind and code == "DEADLINE_EXCEEDED":
+            return DeadlineError()
+        return error_of(code, kind, error.details() or code)
+
+
+def _collect(stream: Any, kind: type[S], job: Job) -> Result[S]:
+    texts: list[str] = []
+    summary = None
+    for response in stream:
+        if event := messages.to_event(response):
+            job.emit(event)
+        elif response.WhichOneof("event") == "features":
+            texts += response.features.geojson
+        elif response.HasField("summary"):
+            summary = messages.to_summary(response.summary, kind)
+    if summary is None:
+        raise UnavailableError("The server ended its reply early. Ask again.")
+    return Result(summary, JsonFeatures(texts))

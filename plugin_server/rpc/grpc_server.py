@@ -1,0 +1,102 @@
+"""The service over gRPC, with health checks and reflection."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from plugin_server.engine import Engine
+from plugin_server.errors import RequestError
+from plugin_server.rpc import addresses, messages
+from plugin_server.rpc.service import Call
+from plugin_server.rpc.statuses import KIND_TRAILER, status_of
+
+_THREADS = 64
+_NO_DEADLINE_S = 1e9
+
+
+class GrpcServer:
+    """Listens from the moment it is made. Port 0 picks a free port."""
+
+    def __init__(self, engine: Engine, host: str, port: int) -> None:
+        if not addresses.is_loopback(host) and not engine.settings.token:
+            raise RequestError(
+                f"Other computers could reach a server on {host}, so it needs a token. "
+                "Set SLIDEQUERY_TOKEN to a long secret, or listen on 127.0.0.1."
+            )
+        self._engine = engine
+        options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", 4 << 20)]
+        self._server = grpc.server(ThreadPoolExecutor(_THREADS, "rpc"), options=options)
+        name = messages.SERVICE.full_name
+        handlers = {method.name: self._handler(method) for method in messages.SERVICE.methods}
+        self._server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(name, handlers)]
+        )
+        self._health = health.HealthServicer()
+        self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        listed = (name, health.SERVICE_NAME, reflection.SERVICE_NAME)
+        reflection.enable_server_reflection(listed, self._server)
+        try:
+            port = self._server.add_insecure_port(addresses.join(host, port))
+        except RuntimeError as error:
+            raise RequestError(
+                f"Cannot listen on {addresses.join(host, port)}: the port is in use, or the host "
+                "is not this computer. Choose another with --port or --host."
+            ) from error
+        self.address = addresses.join(host, port)
+        self._server.start()
+
+    def stop(self, grace_s: float = 0) -> None:
+        """Refuse new calls, and give running ones `grace_s` to finish."""
+        self._health.enter_graceful_shutdown()
+        self._server.stop(grace_s).wait()
+
+    def _handler(self, method: MethodDescriptor) -> "grpc.RpcMethodHandler[Any, Any]":
+        def unary(message: Message, context: grpc.ServicerContext) -> Message:
+            with _reporting(context):
+                return self._call(method, message, context).reply()
+
+        def streaming(message: Message, context: grpc.ServicerContext) -> Iterator[Message]:
+            with _reporting(context):
+                yield from self._call(method, message, context).stream()
+
+        codecs = (
+            messages.request_class(method).FromString,
+            messages.response_class(method).SerializeToString,
+        )
+        if method.server_streaming:
+            return grpc.unary_stream_rpc_method_handler(streaming, *codecs)
+        return grpc.unary_unary_rpc_method_handler(unary, *codecs)
+
+    def _call(
+        self, method: MethodDescriptor, message: Message, context: grpc.ServicerContext
+    ) -> Call:
+        authorization = dict(context.invocation_metadata()).get("authorization")
+        remaining = context.time_remaining()
+        call = Call(
+            self._engine,
+            method,
+            message,
+            authorization=authorization if isinstance(authorization, str) else None,
+            timeout_s=remaining if remaining is not None and remaining < _NO_DEADLINE_S else None,
+        )
+        if not context.add_callback(call.cancel):
+            call.cancel()
+        return call
+
+
+@contextmanager
+def _reporting(context: grpc.ServicerContext) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        code, kind, text = status_of(error)
+        context.set_trailing_metadata(((KIND_TRAILER, kind),))
+        context.abort(grpc.StatusCode[code], text)
