@@ -27,6 +27,12 @@ class Shapes(NamedTuple):
     darkness: Floats
 
 
+def haematoxylin(rgb: NDArray[np.uint8]) -> Floats:
+    """Its optical density (base 10) in each pixel of an array whose last axis is RGB."""
+    density: Floats = _DENSITY.take(rgb) @ _UNMIX
+    return density
+
+
 def measure(rgb: NDArray[np.uint8], xy_px: Floats) -> Shapes:
     """Measure the nucleus at each centre of an image at `DETECTOR_MPP`.
 
@@ -38,13 +44,15 @@ def measure(rgb: NDArray[np.uint8], xy_px: Floats) -> Shapes:
     profiles = _profiles(rgb, xy_px)
     steps = _STEPS[1:-1]
     fall = np.maximum(profiles[..., :-2] - profiles[..., 2:], 0)
-    # A fall counts for less once the ray has already left the nucleus.
-    inner = profiles[..., :3].mean(axis=(1, 2), keepdims=True)
+    # A fall counts for less once the ray has left the nucleus, and when the ground beyond it is
+    # still dark all round, as it is at the edge of a nucleolus.
+    inner = profiles[..., 1:6].mean(axis=(1, 2), keepdims=True)
     floor = np.quantile(profiles[..., ::2], 0.15, axis=(1, 2), keepdims=True)
     level = np.clip((profiles - floor) / np.maximum(inner - floor, 0.03), 0, 1)
-    inside = np.minimum.accumulate(level, axis=2)[..., :-2] + 0.05
+    inside = np.minimum.accumulate(np.minimum(1.5 * level, 1), axis=2)[..., :-2] + 0.05
+    beyond = level.mean(axis=1, keepdims=True)[..., np.minimum(np.arange(len(steps)) + 4, _REACH_PX)]
     room = _room(xy_px)
-    weights = (fall * inside) ** _SHARPNESS * ((steps >= 2) & (steps <= room[..., None]))
+    weights = (fall * inside * (1.05 - beyond)) ** _SHARPNESS * ((steps >= 2) & (steps <= room[..., None]))
     radii = ((weights * steps).sum(axis=2) + 1e-9 * np.minimum(room, 6)) / (weights.sum(2) + 1e-9)
     radii = np.median([np.roll(radii, turn, axis=1) for turn in (-1, 0, 1)], axis=0)
 
@@ -73,7 +81,7 @@ def _profiles(rgb: NDArray[np.uint8], xy_px: Floats) -> Floats:
         for axis in (0, 1)
     )
     pixels = rgb.reshape(-1, 3).take(y.clip(0, height - 1) * width + x.clip(0, width - 1), axis=0)
-    profiles: Floats = _DENSITY.take(pixels) @ _UNMIX
+    profiles = haematoxylin(pixels)
     profiles[..., 1:-1] = (profiles[..., :-2] + 2 * profiles[..., 1:-1] + profiles[..., 2:]) / 4
     return profiles
 

@@ -21,7 +21,7 @@ from plugin_server.slides.tiles import Tile, TileGrid
 from plugin_server.slides.tissue import Ground, classify_ground
 from plugin_server.workers.pool import WorkerPool
 
-_GROUND_HALO = 4
+_GROUND_HALO = 8
 _READERS = min(max((os.cpu_count() or 1) // 2, 1), 8)
 
 

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from plugin_server.geometry import Rgb
 
+_BLOCK = np.ones((3, 3))
 _DISC = np.hypot(*np.ogrid[-2:3, -2:3]) < 2.5
 
 
@@ -30,13 +31,16 @@ def classify_ground(rgb: Rgb) -> NDArray[np.uint8]:
     # Both dyes absorb green most. Green and blue pens absorb red much more than green.
     pen = (green > red + 20) | ((blue > red + 90) & (green >= red - 10))
     black = (brightest < 90) & (chroma < 18)
-    artefact = ndimage.binary_opening(pen | black, np.ones((3, 3)))
-    artefact = ndimage.binary_dilation(artefact, np.ones((3, 3)))
+    artefact = ndimage.binary_opening(pen | black, _BLOCK)
+    artefact = ndimage.binary_dilation(artefact, _BLOCK)
 
     # Tinted glass is pale and flat; faint tissue is as pale, but darker than something beside
-    # it. Brightness decides, because JPEG bleeds colour well into the glass.
+    # it. Brightness decides, because JPEG bleeds colour well into the glass. It also rings
+    # beside a strong edge, so there a pixel must be darker by more.
     light = (3 * red + 6 * green + blue) // 10
-    dyed = (np.maximum(red, blue) - green >= 5) & (ndimage.maximum_filter(light, 5) - light >= 8)
+    lightest = ndimage.maximum_filter(light, 5)
+    contrast = lightest - ndimage.minimum_filter(light, 11)
+    dyed = (np.maximum(red, blue) - green >= 5) & (lightest - light >= 4 + contrast // 4)
     tissue = (dyed | ((chroma >= 20) & (light < 220))) & ~artefact
     tissue = ndimage.binary_erosion(ndimage.binary_dilation(tissue, _DISC), _DISC, border_value=1)
     ground = np.where(artefact, Ground.ARTEFACT, np.where(tissue, Ground.TISSUE, Ground.GLASS))
