@@ -1,0 +1,217 @@
+"""The only code that imports paquo. Run by process.py as `paquo_child.py ACTION ORDER REPLY`.
+
+It uses QuPath's own classes where paquo's wrappers drop metadata, detections or ids.
+"""
+
+import itertools
+import json
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+_BATCH = 5000
+_OURS = "slidequery."
+
+
+class RefusalError(Exception):
+    """Its message is for the user."""
+
+
+def locate() -> None:
+    from paquo._config import settings, to_kwargs
+    from paquo.jpype_backend import find_qupath
+
+    find_qupath(**to_kwargs(settings))
+
+
+def write(project: str, folder: str, targets: list[dict[str, Any]]) -> dict[str, int]:
+    from paquo.projects import QuPathProject
+
+    opened = QuPathProject(project, mode="a").java_object
+    classes = list(opened.getPathClasses())
+    before, added, kept = len(classes), 0, 0
+    for target in targets:
+        entries = (e for e in opened.getImageList() if str(e.getID()) == target.get("id"))
+        entry = next(entries, None) or _add_image(opened, target)
+        data = _image_data(entry)
+        objects = list(_parse(target["features"]))
+        fresh = _merge(data.getHierarchy(), objects)
+        added, kept = added + len(fresh), kept + len(objects) - len(fresh)
+        for path_class in dict.fromkeys(item.getPathClass() for item in fresh):
+            if path_class is not None and path_class not in classes:
+                classes.append(path_class)
+        if "id" not in target:
+            data.setImageType(_java("qupath.lib.images.ImageData$ImageType").BRIGHTFIELD_H_E)
+        if fresh or "id" not in target:
+            entry.saveImageData(data)
+            if _ids(entry.readHierarchy()) != _ids(data.getHierarchy()):
+                raise RefusalError(
+                    f'QuPath did not save all objects of "{entry.getImageName()}", so the project '
+                    "was left as it was. Check the free space, and try again."
+                )
+        data.close()
+    if len(classes) > before:
+        opened.setPathClasses(_list(classes))
+    if len(classes) > before or any("id" not in t for t in targets) or not Path(project).exists():
+        opened.syncChanges()
+    return {"added": added, "kept": kept}
+
+
+def read(project: str, folder: str, data: dict[str, str], detections: bool) -> dict[str, int]:
+    gson = _java("qupath.lib.io.GsonTools").getInstance()
+    for entry_id, path in data.items():
+        objects = []
+        if Path(path).exists():
+            hierarchy = _read_hierarchy(Path(path), f"entry {entry_id} of {project}")
+            objects = list(hierarchy.getAnnotationObjects())
+            objects += list(hierarchy.getDetectionObjects()) if detections else []
+        texts = (str(gson.toJson(item)) for item in objects)
+        Path(folder, f"{entry_id}.json").write_text(f"[{','.join(texts)}]", "utf-8")
+    return {}
+
+
+def _java(name: str) -> Any:
+    from paquo.java import JClass
+
+    return JClass(name)
+
+
+def _list(items: list[Any]) -> Any:
+    return _java("java.util.ArrayList")(items)
+
+
+def _ids(hierarchy: Any) -> list[str]:
+    return sorted(str(item.getID()) for item in hierarchy.getAllObjects(False))
+
+
+def _add_image(project: Any, target: dict[str, Any]) -> Any:
+    """With the reader whose frame is ours: OpenSlide if it can, else one that gives our size."""
+    from paquo.java import ProjectImportImagesCommand_getThumbnailRGB as thumbnail
+
+    uri = _java("java.net.URI")(target["uri"])
+    installed = _java("qupath.lib.images.servers.ImageServerProvider")
+    providers = installed.getInstalledImageServerBuilders(_java("java.awt.image.BufferedImage"))
+    for provider in sorted(providers, key=lambda p: "Openslide" not in str(p.getClass())):
+        no_crop = target["no_crop"] and "Openslide" in str(provider.getClass())
+        try:
+            support = provider.checkImageSupport(uri, *(["--no-crop"] if no_crop else []))
+            if support is None or support.getSupportLevel() <= 0:
+                continue
+            server = support.getBuilders()[0].build()
+        except Exception:  # each reader has its own way to say no
+            continue
+        try:
+            if [server.getWidth(), server.getHeight()] == target["size"]:
+                entry = project.addImage(server.getBuilder())
+                entry.setImageName(target["name"])
+                entry.setThumbnail(thumbnail(server, None))
+                return entry
+        finally:
+            server.close()
+    raise RefusalError(
+        f"QuPath cannot open {target['name']} at {target['size'][0]} x {target['size'][1]} px, as "
+        "slidequery did, so the project was left as it was. Run the query inside QuPath."
+    )
+
+
+def _image_data(entry: Any) -> Any:
+    """QuPath takes a damaged file for an empty one, and saving that would destroy it."""
+    path, name = Path(str(entry.getEntryPath()), "data.qpdata"), f'"{entry.getImageName()}"'
+    saved = _ids(_read_hierarchy(path, name)) if path.exists() else None
+    data = entry.readImageData()
+    if saved is not None and saved != _ids(data.getHierarchy()):
+        raise _damaged(name)
+    return data
+
+
+def _read_hierarchy(path: Path, name: str) -> Any:
+    try:
+        hierarchy = _java("qupath.lib.io.PathIO").readHierarchy(_java("java.io.File")(str(path)))
+    except Exception as error:
+        raise _damaged(name) from error
+    if hierarchy is None:
+        raise _damaged(name)
+    return hierarchy
+
+
+def _damaged(name: str) -> RefusalError:
+    return RefusalError(
+        f"QuPath cannot read the saved objects of {name}, so the project was left as it was. "
+        "Open that image in QuPath, or point PAQUO_QUPATH_DIR at the version that saved it."
+    )
+
+
+def _parse(path: str) -> Iterator[Any]:
+    with Path(path).open("rb") as lines:
+        while batch := list(itertools.islice(lines, _BATCH)):
+            stream = _java("java.io.ByteArrayInputStream")(b"[" + b",".join(batch) + b"]")
+            try:
+                objects = _java("qupath.lib.io.PathIO").readObjectsFromGeoJSON(stream)
+            except Exception as error:
+                raise RefusalError(
+                    f"QuPath refused a feature ({error}), so the project was left as it was. "
+                    "Give GeoJSON that slidequery or QuPath wrote."
+                ) from error
+            yield from objects
+
+
+def _merge(hierarchy: Any, objects: list[Any]) -> list[Any]:
+    """Add `objects` without twins, by the rules of Results.groovy. Returns those added."""
+    present = {str(item.getID()): item for item in hierarchy.getAllObjects(False)}
+    fresh, outdated = [], []
+    for identity, item in {str(item.getID()): item for item in objects}.items():
+        old = present.get(identity)
+        if old is None:
+            fresh.append(item)
+        elif _is_outdated(old, item):
+            fresh.append(item)
+            outdated.append(old)
+    if outdated:
+        hierarchy.removeObjects(_list(outdated), True)
+    hierarchy.addObjects(_list(fresh))
+    return fresh
+
+
+def _is_outdated(old: Any, new: Any) -> bool:
+    """Whether `old` is a result that the user has left alone, and `new` says something else."""
+    was, now = _ours(old), _ours(new)
+    untouched = (
+        bool(was)
+        and f"{_OURS}review" not in was
+        and not (old.isAnnotation() and old.isLocked())
+        and old.getPathClass() == new.getPathClass()
+        and old.getROI().getGeometry().equalsTopo(new.getROI().getGeometry())
+    )
+    return untouched and (was != now or _score(old) != _score(new))
+
+
+def _ours(item: Any) -> dict[str, str]:
+    pairs = ((str(key), str(value)) for key, value in item.getMetadata().items())
+    return {key: value for key, value in pairs if key.startswith(_OURS)}
+
+
+def _score(item: Any) -> str:
+    return f"{float(item.getMeasurementList().get('Score')):.3f}"
+
+
+def main(action: str, order: str = "", reply: str = "") -> None:
+    if action == "locate":
+        locate()
+        return
+    import paquo.projects  # noqa: F401 (starts the JVM, and makes its log verbose)
+    from paquo.java import LogManager
+
+    LogManager.setWarn()
+    answer: dict[str, Any]
+    try:
+        answer = (write if action == "write" else read)(**json.loads(Path(order).read_text()))
+    except RefusalError as error:
+        answer = {"refusal": str(error)}
+    Path(reply).write_text(json.dumps(answer))
+    os._exit(0)  # QuPath's threads can keep the JVM from ending
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
