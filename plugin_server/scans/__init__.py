@@ -1,0 +1,1 @@
+"""Queries over many slides, kept in a run folder."""
