@@ -2,7 +2,7 @@
 
 import tomllib
 from enum import Enum, auto
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +43,10 @@ class Role(Enum):
     # The rest
     FILLER = auto()
     UNKNOWN = auto()
+
+
+_TERMS = (Role.TYPE, Role.FOREIGN, Role.FEATURE, Role.CONTEXT)
+_MINOR = (None, Role.FILLER, Role.QUALITY, Role.NUMBER, Role.UNIT, Role.TAIL, Role.ASPECT)
 
 
 class Entry(NamedTuple):
@@ -94,18 +98,24 @@ class Glossary:
         """The known word of which an unknown word is probably a mistyping."""
         if not (4 <= len(key) <= 30 and key.isalpha()):
             return None
-        return next((word for known, word in self._words().items() if is_slip(key, known)), None)
+        if key in self._words:
+            return None
+        for known, (word, role) in self._words.items():
+            # Long everyday words are often two letters apart from each other; terms seldom are.
+            slips = 2 if len(known) >= 9 and role in _TERMS and key[0] == known[0] else 1
+            if role not in _MINOR and is_slip(key, known, slips):
+                return word
+        return None
 
-    @cache  # noqa: B019 (there is one glossary, and it lives as long as the process)
-    def _words(self) -> dict[str, str]:
-        words: dict[str, str] = {}
+    @cached_property
+    def _words(self) -> dict[str, tuple[str, Role | None]]:
+        """Each word of any phrase by its key, with its role when alone. Cell types come first."""
+        words: dict[str, tuple[str, Role | None]] = {}
         for word in " ".join(self._written).replace(",", " ").replace("-", " ").split():
+            entry = self.phrases.get((fold(word),))
             if len(word) >= 4:
-                words.setdefault(fold(word), word)
-        weak = (Role.FILLER, Role.QUALITY, Role.NUMBER, Role.UNIT, Role.TAIL, Role.ASPECT)
-        roles = {key: getattr(self.phrases.get((key,)), "role", None) for key in words}
-        order = sorted(words, key=lambda key: (roles[key] is not Role.TYPE, roles[key] is None))
-        return {key: words[key] for key in order if roles[key] not in weak}
+                words.setdefault(fold(word), (word, entry.role if entry else None))
+        return dict(sorted(words.items(), key=lambda item: item[1][1] is not Role.TYPE))
 
 
 def _load(path: Path) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Has a language model write the visible features of terms: H(T, P) in the PKNet paper."""
 
 import contextlib
-import json
 import os
 import re
 from pathlib import Path
@@ -83,6 +82,7 @@ def _ask(model: LanguageModel, term: str, cache: Path | None) -> str:
     if cache is None:
         return model.complete(prompt)
     import hashlib
+    import json
 
     key = {"version": CACHE_VERSION, "model": model.name, "prompt": prompt}
     path = cache / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.json"

@@ -30,6 +30,9 @@ _OPPOSITE = {
 }
 _OPPOSITE |= {b: a for a, b in _OPPOSITE.items()}
 _CELL_ENDINGS = ("cell", "nucleus", "cyte", "blast", "til", "caf")
+_MALIGNANT = ("malignant", "neoplastic", "cancerous")
+_APPROXIMATE = {"only", "subtype", "invasion", "situ"}
+_ADJECTIVE_ENDINGS = ("y", "ful", "ed", "ing", "ive", "ous", "ish", "est")
 _STROMAL = frozenset({CellType.STROMAL})
 
 
@@ -37,7 +40,9 @@ class Phrase:
     """What a phrase says, with the words behind each part, so that the rest can be reported."""
 
     def __init__(self, words: Sequence[Word] = ()) -> None:
+        self.own_words = tuple(words)
         self.words = list(words)
+        """Its own words, and those of the phrases that say more about it."""
         self.head: Word | None = None
         self.types: frozenset[CellType] = frozenset()
         self.claims: list[tuple[str, list[Word]]] = []
@@ -137,7 +142,7 @@ def _take_suffixes(phrase: Phrase, words: list[Word]) -> list[Word]:
         other = read_phrase(base)
         if word.value == "like" or other.blockers or other.is_vague or word.negation:
             continue
-        if word.value in ("rich", "poor"):
+        if word.value in ("rich", "poor") and not other.is_stroma:
             other.claims.append(("dense", [word]))
         link = {"free": Link.WITHOUT, "poor": Link.WITHOUT, "among": Link.AMONG}
         phrase.relations.append((link.get(word.value, Link.NEAR), other, [word]))
@@ -149,7 +154,8 @@ def _take_nouns(phrase: Phrase, words: list[Word]) -> None:
     phrase.blockers += [w for w in nouns if w.role is Role.FOREIGN and not w.negation]
     typed = [word for word in nouns if word.role is Role.TYPE and not word.negation]
     # "Infiltrate" means lymphocytes only when nothing else says what infiltrates.
-    typed = [word for word in typed if word.value != "weak"] or typed
+    strong = [word for word in typed if word.value != "weak"]
+    typed = strong if strong or any(word.role is Role.CELL for word in nouns) else typed
     plain = [w for w in nouns if w.role in (Role.CELL, Role.GROUP) and not w.negation]
     vague = [word for word in nouns if word.role in (Role.PLACE, Role.ASPECT)]
     phrase.head = next(reversed(typed or plain or vague), None)
@@ -160,10 +166,12 @@ def _take_nouns(phrase: Phrase, words: list[Word]) -> None:
             phrase.blockers.append(sites[-1])
     if typed:
         phrase.types = typed[-1].entry.types
-        phrase.used += [word for word in nouns if word.value == "weak"]
+        phrase.used += [w for w in nouns if w.value == "weak" and w.entry.types == phrase.types]
     for word in typed:
         if word.entry.types == phrase.types:
             phrase.used.append(word)
+        elif word.keys[0] in _MALIGNANT or "tumour" in typed[-1].entry.notes:
+            raise refusals.other_lineage([word, typed[-1]])
         else:
             link = Link.AMONG if word.entry.types == _STROMAL else Link.NEAR
             phrase.relations.append((link, read_phrase([word]), []))
@@ -176,7 +184,7 @@ def _take_negated(phrase: Phrase, word: Word, negation: Word) -> None:
     """Read "non-epithelial cells" as the other types, and "non-tumour area" as an absence."""
     if word.entry.types & phrase.types:
         return
-    if "only" in word.entry.notes or word.entry.features or word.entry.relation:
+    if _APPROXIMATE & set(word.entry.notes) or word.entry.features or word.entry.relation:
         phrase.blockers.append(word)
     elif not phrase.types and (phrase.role is Role.CELL or names_cells(word)):
         if {"tumour", "benign"} & set(word.entry.notes):
@@ -207,7 +215,11 @@ def _take_unknown(phrase: Phrase, words: list[Word]) -> None:
                 f"{refusals.quote(before[-1].typed)} to {refusals.quote(after[0].typed)}"
             )
         trailing = before and word.keys[0].endswith(("ly", "ed"))
-        if word.value == "noun" or not (after or trailing):
+        # "Brenner tumour" and "glomus tumour" are names, and need not be epithelial.
+        name = bool(after) and after[0].keys in (("tumor",), ("neoplasm",))
+        name = name and after[0].start - word.end <= 1
+        name = name and not word.keys[0].endswith(_ADJECTIVE_ENDINGS)
+        if word.value == "noun" or name or not (after or trailing):
             phrase.blockers.append(word)
 
 
@@ -217,10 +229,14 @@ def _take_modifiers(phrase: Phrase, words: list[Word]) -> None:
         if word.role is Role.AMOUNT:
             _take_amount(phrase, word, words[at + 1 :], words[:at])
             continue
+        earlier = next((w for w in reversed(words[:at]) if w.role is not Role.CELL), None)
+        later = words[at + 1] if at + 1 < len(words) else None
+        if word.value == "scale" or (later and _is_adverb_of(word, later)):
+            continue
         own = word.role in (Role.FEATURE, Role.CONTEXT, Role.GROUP) or (
             word.role is Role.TYPE and word in phrase.used and not word.negation
         )
-        if not own or (at and _weakens(words[at - 1], word)):
+        if not own or (earlier and _weakens(earlier, word)):
             continue
         if word.entry.relation:
             link, other = Link(word.entry.relation[0]), CellType(word.entry.relation[1])
@@ -234,6 +250,11 @@ def _take_modifiers(phrase: Phrase, words: list[Word]) -> None:
                 phrase.notes.append("opposite")
             if scoped := _scope(phrase, word, name, words, at):
                 phrase.claims.append((scoped, sources))
+
+
+def _is_adverb_of(word: Word, later: Word) -> bool:
+    """In "densely inflamed tumour" it is not the tumour that is dense."""
+    return word.keys[-1].endswith("ly") and later.role is Role.CONTEXT
 
 
 def _negated(link: Link) -> Link:
@@ -250,16 +271,18 @@ def _weakens(amount: Word, word: Word) -> bool:
 
 
 def _take_amount(phrase: Phrase, word: Word, after: list[Word], before: list[Word]) -> None:
-    other = after[0] if after else before[-1] if before else None
-    if other is None or word.negation:
+    """Read "low density", "marked pleomorphism" and "mild inflammation"."""
+    near = [w for w in after or before[::-1] if w.role is not Role.CELL]
+    if not near or word.negation:
         return
     name = "dense" if word.value == "high" else "sparse"
-    if other.value == "scale":
-        phrase.claims = [claim for claim in phrase.claims if other not in claim[1]]
-        phrase.claims.append((name, [word, other]))
-    elif other.role is Role.FEATURE and word.value == "high" and after:
-        phrase.claims += [(feature, [word]) for feature in other.entry.features]
-    elif phrase.types == {CellType.LYMPHOCYTE} and other.role in (Role.TYPE, Role.CONTEXT):
+    beyond_types = next((w for w in near if w.role is not Role.TYPE), near[0])
+    if beyond_types.value == "scale":
+        phrase.claims.append((name, [word, beyond_types]))
+    elif near[0].role is Role.FEATURE:
+        if word.value == "high" and near[0].value != "everyday":
+            phrase.claims += [(feature, [word]) for feature in near[0].entry.features]
+    elif phrase.types == {CellType.LYMPHOCYTE} and near[0].role is Role.TYPE:
         phrase.claims.append((name, [word]))
 
 
@@ -280,4 +303,5 @@ def _scope(phrase: Phrase, word: Word, name: str, words: list[Word], at: int) ->
     if phrase.is_stroma:
         phrase.notes.append("collagen")
         return None
-    return name if field in ("density", "darkness") else None
+    of_cells = phrase.types or phrase.role in (Role.CELL, Role.GROUP)
+    return name if field == "density" or (field == "darkness" and of_cells) else None

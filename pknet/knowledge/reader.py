@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from pknet.errors import ExpressionError
 from pknet.knowledge import refusals
+from pknet.knowledge.alternatives import alternatives
 from pknet.knowledge.glossary import Role, glossary
 from pknet.knowledge.phrase import Phrase
 from pknet.knowledge.reading import (
@@ -20,7 +21,6 @@ from pknet.knowledge.sentence import Sentence
 from pknet.knowledge.words import Word, find_words, settle
 
 MAX_CHARACTERS = 1000
-_MAX_ALTERNATIVES = 16
 _SIDES = {"left": ("x", -1), "right": ("x", 1), "top": ("y", -1), "bottom": ("y", 1)}
 
 
@@ -41,7 +41,7 @@ def read_expression(text: str) -> Reading:
                 raise refusals.mistyped(word, meant)
     account = _Account()
     targets = []
-    for alternative in _alternatives(settle(words)):
+    for alternative in alternatives(settle(words)):
         sentence = Sentence(alternative)
         targets += [account.target(subject, text) for subject in sentence.subjects]
         account.used.update(sentence.used)
@@ -90,44 +90,6 @@ def _knowledge(words: Iterable[Word]) -> tuple[Knowledge, ...]:
     return tuple(found.values())
 
 
-def _alternatives(words: list[Word]) -> list[list[Word]]:
-    """Spell out "large or dark nuclei" and "top left and bottom right" as separate sentences."""
-    done: list[list[Word]] = []
-    waiting = [words]
-    while waiting:
-        words = waiting.pop(0)
-        if choice := _first_choice(words):
-            waiting += choice
-        else:
-            done.append(words)
-        if len(done) + len(waiting) > _MAX_ALTERNATIVES:
-            raise refusals.unclear("The expression has too many alternatives")
-    return done
-
-
-def _first_choice(words: list[Word]) -> list[list[Word]]:
-    modifiers = (Role.FEATURE, Role.CONTEXT, Role.QUALITY)
-    for at in range(1, len(words) - 1):
-        before, joint, after = words[at - 1 : at + 2]
-        start, stop = at - 1, at + 2
-        if joint.role in (Role.OR, Role.AND) and before.role is after.role is Role.POSITION:
-            while start and words[start - 1].role is Role.POSITION:
-                start -= 1
-            while stop < len(words) and words[stop].role is Role.POSITION:
-                stop += 1
-        elif not (joint.role is Role.OR and before.role in modifiers and after.role in modifiers):
-            continue
-        elif before.negation and not after.negation:
-            after.negation = before.negation  # "not large or dark" is neither
-            return [words[:at] + words[at + 1 :]]
-        elif any(
-            w.role is Role.LINK and w.value in ("without", "except", "far") for w in words[:at]
-        ):
-            raise refusals.unclear('Cannot tell how far the exclusion reaches over "or"')
-        return [words[:at] + words[stop:], words[:start] + words[at + 1 :]]
-    return []
-
-
 class _Account:
     """Builds targets while it records which words had an effect on them."""
 
@@ -149,14 +111,23 @@ class _Account:
                     break
         population = self._population(subject)
         found = dict.fromkeys(self._relations(relations, population))
+        if not subject.types and subject.role not in (Role.CELL, Role.GROUP):
+            # What is dense in a "dense pink area" may not be nuclei at all.
+            if doubts := [word for word in subject.own_words if _narrows(word)]:
+                raise refusals.unmeasurable(doubts)
         if subject.is_vague:
             lost = [w for w in subject.words if w.is_meaningful and w not in self.used]
             lost = [w for w in lost if w.role not in (Role.POSITION, Role.NUMBER)]
-            telling = [word for word in lost if word.role is not Role.CELL]
+            telling = [word for word in lost if word.role not in (Role.CELL, Role.SUFFIX)]
             if telling and (not found or any(w.role is not Role.QUALITY for w in telling)):
                 raise refusals.unmeasurable([w for w in telling if w.entry.needs] or telling)
             if not found and subject.role is not Role.CELL:
                 raise refusals.nothing_to_find(text)
+            # Every nucleus of a tumour is near tumour, but "cells near tumour" are the others.
+            beside = [r.other for r in found if r.link is Link.NEAR]
+            if len(beside) == 1 and 0 < len(beside[0].types) < len(CellType):
+                if beside[0] == Population(beside[0].types):
+                    population = Population(frozenset(CellType) - beside[0].types)
         position = self._position(subject.positions)
         return Target(population, tuple(found), position, subject.features()[0].get("extent"))
 
@@ -173,7 +144,7 @@ class _Account:
             if other.types and other.population() == Population(own.types):
                 continue  # "inflamed lymphocytes" adds nothing
             excluded = link in (Link.WITHOUT, Link.FAR)
-            if excluded and (other.relations or _is_narrowed(other)):
+            if excluded and (other.relations or any(map(_narrows, other.words))):
                 continue  # Leaving out all tumour would not be leaving out "high-grade tumour".
             other.claims = [c for c in other.claims if c[0] not in ("extensive", "focal")]
             self.used.update(sources)
@@ -209,7 +180,7 @@ class _Account:
                 if name in ("tumour", "benign"):
                     notes.append(table["tumour"])
                 elif word in self.used:
-                    notes.append(table[name].format(term=word.typed, looks=word.entry.looks))
+                    notes.append(table[name].format(term=word.typed))
         notes += [table[name] for name in self.notes]
         return Reading(
             text,
@@ -225,7 +196,7 @@ class _Account:
         running = False
         for word in words:
             if word.is_meaningful and word not in self.used:
-                if not running:
+                if not running or word.role is Role.TAIL:
                     spans.append([word.start, word.end])
                 spans[-1][1], running = word.end, True
             elif word.is_meaningful or word.role is Role.COMMA:
@@ -233,9 +204,8 @@ class _Account:
         return tuple(dict.fromkeys(" ".join(text[start:end].split()) for start, end in spans))
 
 
-def _is_narrowed(phrase: Phrase) -> bool:
-    return any(
-        word.role in (Role.UNKNOWN, Role.SITE)
-        or (word.role is Role.QUALITY and word.value != "degree" and not word.entry.notes)
-        for word in phrase.words
-    )
+def _narrows(word: Word) -> bool:
+    """Whether a word that cannot be measured picks out only some of what its phrase names."""
+    if word.entry.role is Role.QUALITY:
+        return word.value not in ("degree", "hedge") and not word.entry.notes
+    return word.role in (Role.UNKNOWN, Role.SITE)

@@ -41,6 +41,16 @@ def unmeasurable(words: Iterable[Word]) -> UnmeasurableError:
     return UnmeasurableError(message, terms)
 
 
+def other_lineage(words: Iterable[Word]) -> UnmeasurableError:
+    terms = tuple(word.typed for word in sorted(words, key=lambda word: word.start))
+    return UnmeasurableError(
+        f"Cannot measure {quote(' '.join(terms))}: it may name a tumour that is not epithelial. "
+        'For a tumour beside these cells write "tumour with ..."; otherwise use PKNet weights '
+        "trained for it (--weights, `slidequery train`).",
+        terms,
+    )
+
+
 def inseparable(words: Iterable[Word]) -> UnmeasurableError:
     terms = tuple(word.typed for word in sorted(set(words), key=lambda word: word.start))
     return UnmeasurableError(

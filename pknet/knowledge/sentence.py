@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pknet.knowledge import refusals
 from pknet.knowledge.glossary import Role
 from pknet.knowledge.phrase import Phrase, read_phrase
-from pknet.knowledge.reading import CellType, Link
-from pknet.knowledge.words import JOINTS, NOUNS, Word
+from pknet.knowledge.reading import CellType, Link, Population
+from pknet.knowledge.words import EXCLUDING, JOINTS, NOUNS, Word
 
 _LINKS = {
     "near": Link.NEAR,
@@ -22,11 +22,29 @@ _LINKS = {
 _NEGATED = {"near": "far", "far": "near", "without": "with", "is": "except", "rich": "poor"}
 _NEGATED |= dict.fromkeys(("among", "with", "shows"), "without")
 _DESCRIBING = ("with", "shows", "is", "rich")
-_EXCLUDING = ("without", "except", "poor", "far")
 
 
-def clauses(words: Sequence[Word]) -> Iterator[tuple[list[Word], list[Word]]]:
+def clauses(words: Sequence[Word]) -> list[tuple[list[Word], list[Word]]]:
     """Each phrase's words, after the joints that lead to it."""
+    found: list[tuple[list[Word], list[Word]]] = []
+    for joints, body in _split(words):
+        if found and found[-1][1] and body and _is_predicate(joints, body, found[-1][0]):
+            found[-1][1].extend(body)
+        else:
+            found.append((joints, body))
+    return found
+
+
+def _is_predicate(joints: list[Word], body: list[Word], earlier: list[Word]) -> bool:
+    """Whether these are adjectives set after their noun, as in "nests that are large"."""
+    if any(word.role in (*NOUNS, Role.POSITION, Role.UNKNOWN) for word in body):
+        return False
+    if all(joint.value == "is" and not joint.negation for joint in joints):
+        return True
+    return _link(earlier) is None and all(joint.role is Role.COMMA for joint in joints)
+
+
+def _split(words: Sequence[Word]) -> Iterator[tuple[list[Word], list[Word]]]:
     joints: list[Word] = []
     body: list[Word] = []
     for at, word in enumerate(words):
@@ -53,16 +71,25 @@ def _awaits_noun(body: list[Word], following: Word | None) -> bool:
 
 def _link(joints: list[Word]) -> str | None:
     """The one link that a run of joints amounts to: "with no" is "without"."""
-    kinds = [
-        _NEGATED.get(word.value, "other") if word.negation else word.value
-        for word in joints
-        if word.role is Role.LINK
-    ]
-    excluding = [kind for kind in kinds if kind in _EXCLUDING]
-    if "other" in kinds or len(excluding) > 1:
+    kinds = [_kind(word) for word in joints if word.role is Role.LINK]
+    specific = [kind for kind in kinds if kind not in ("with", "shows", "is")]
+    if set(specific) == {"near", "among"}:
+        return "near"  # "in and around"
+    if specific in (["without", "near"], ["except", "near"]) and all(
+        j.role is Role.LINK for j in joints
+    ):
+        return "without"  # "without surrounding stroma"
+    if len(set(specific)) > 1 or sum(kind in EXCLUDING for kind in kinds) > 1:
         return "other"
-    specific = excluding or [kind for kind in kinds if kind not in ("with", "shows", "is")]
     return next(iter(specific or kinds[::-1]), None)
+
+
+def _kind(link: Word) -> str:
+    if not link.negation:
+        return link.value
+    if link.value == "near" and link.keys[0] not in ("near", "close"):
+        return "without"  # Cells that do not touch need not be far apart.
+    return _NEGATED.get(link.value, "other")
 
 
 class Sentence:
@@ -76,19 +103,27 @@ class Sentence:
         self._lead = Phrase()  # what came before any subject, as in "near tumour, lymphocytes"
         self._object: Phrase | None = None
         self._link: str | None = None
-        self._positions: list[tuple[Phrase, list[Word]]] = []
+        self._with_no = False
         self._closed = False
         parts = [(joints, read_phrase(body)) for joints, body in clauses(self._cut_tail(words))]
         for at, (joints, phrase) in enumerate(parts):
             upcoming = parts[at + 1] if at + 1 < len(parts) else ([], Phrase())
             goes_on = _link(upcoming[0]) in _LINKS and bool(upcoming[1].types)
             self._take(joints, phrase, goes_on)
+        self._share_types()
         if not self.subjects:
             self.subjects.append(self._lead)
         elif self._lead.words or self._lead.relations or self._lead.positions:
             for subject in self.subjects:
                 subject.absorb(self._lead)
                 subject.positions = subject.positions or self._lead.positions
+
+    def _share_types(self) -> None:
+        """In "single cells and nests of tumour" the single cells are tumour too."""
+        for at, subject in enumerate(self.subjects):
+            if not subject.types and subject.role in (None, Role.GROUP):
+                others = self.subjects[at + 1 :] + self.subjects[:at][::-1]
+                subject.types = next((other.types for other in others if other.types), frozenset())
 
     @staticmethod
     def _cut_tail(words: Sequence[Word]) -> list[Word]:
@@ -97,11 +132,11 @@ class Sentence:
         head, tail = list(words[:start]), list(words[start + 1 :])
         if start < len(words) and all(word.role in (Role.PLACE, Role.CELL) for word in head):
             # "Areas suspicious for carcinoma" has no subject but its tail.
-            return [] if words[start].negation else head[:0] + Sentence._cut_tail(tail)
+            return [] if words[start].negation else Sentence._cut_tail(tail)
         stop = len(tail)
         while stop and tail[stop - 1].role in (Role.POSITION, Role.PLACE, Role.COMMA, Role.OF):
             stop -= 1
-        if stop and tail[stop - 1].value == "among" and not tail[stop - 1].negation:
+        if stop and tail[stop - 1].value in ("among", "near") and not tail[stop - 1].negation:
             rest = tail[stop - 1 :]
             return head + rest if any(word.role is Role.POSITION for word in rest) else head
         return head
@@ -113,6 +148,12 @@ class Sentence:
         if all(word.role in (Role.POSITION, Role.PLACE, Role.OF) for word in phrase.words):
             self._take_empty(link, sources, phrase)
             return
+        if link:
+            self._with_no = link == "without" and joints[-1].entry.value == "determiner"
+        elif Role.AND in roles and self._link in EXCLUDING and self._open:
+            # "No" covers one noun: "with no stroma and many lymphocytes" has the lymphocytes.
+            if not goes_on and (self._with_no or joints[-1].keys in (("but",), ("yet",))):
+                link = "with"
         if link is None and self._link and self._open and roles & {Role.AND, Role.OR}:
             if goes_on and phrase.types and self._link not in _DESCRIBING:
                 self.notes.append("grouping")
@@ -131,7 +172,7 @@ class Sentence:
             self._add_subject(phrase)
             self.used += sources
             return
-        if Role.COMMA in roles:
+        if roles & {Role.COMMA, Role.AND}:
             self._object = None
         self._attach(link, sources, phrase)
 
@@ -144,7 +185,7 @@ class Sentence:
             self._add_subject(phrase)
         elif link == "near" and self._link in ("with", "without", "shows") and not phrase.words:
             self.used += sources
-        elif link in _EXCLUDING and not phrase.words and self._open:
+        elif link in EXCLUDING and not phrase.words and self._open:
             raise refusals.unclear(f"Nothing follows {refusals.quote(sources[-1].typed)}")
 
     def _place(self, phrase: Phrase) -> None:
@@ -164,7 +205,7 @@ class Sentence:
     def _continue(self, alternative: bool, sources: list[Word], phrase: Phrase) -> None:
         """Take the second object of "near tumour and stroma" or "near tumour or stroma"."""
         link, first = self._link or "other", self._object
-        if not alternative or link in _EXCLUDING:
+        if not alternative or link in EXCLUDING:
             if link in _DESCRIBING and not (first and first.blockers and not phrase.head):
                 self._object = None
             self._attach(link, sources, phrase)
@@ -180,10 +221,11 @@ class Sentence:
             self._place(phrase)
 
     def _attach(self, link: str, sources: list[Word], phrase: Phrase) -> None:
-        last, after_exclusion = self._object, self._link in _EXCLUDING
+        last, after_exclusion = self._object, self._link in EXCLUDING
         self._link = link
-        if link not in _EXCLUDING and link != "other":
+        if link not in EXCLUDING and link != "other" and phrase.positions:
             self._place(phrase)
+            self.used += sources
         if link == "shows" and len(self._open) == 1 and self._open[0].is_site:
             # "The alveolar space holds tumour cells" is about the tumour cells.
             site = self._open.pop()
@@ -196,11 +238,11 @@ class Sentence:
             for subject in self._open or [self._lead]:
                 subject.words += phrase.words
                 named = link in ("is", "shows", "with", "rich") and not phrase.is_site
-                if named and not subject.types and (link == "is" or subject.role is Role.PLACE):
+                if named and (link == "is" or (not subject.types and subject.role is Role.PLACE)):
                     subject.blockers += phrase.blockers
             self._object = phrase
             return
-        if link in ("rich", "poor"):
+        if link in ("rich", "poor") and not phrase.is_stroma:
             phrase.claims.append(("dense", sources))
         if last and link == "with" and not last.is_site:
             if last.blockers or (after_exclusion and phrase.types):
@@ -218,14 +260,13 @@ class Sentence:
         if _describes(subject, link, phrase):
             _check_separable(subject, phrase)
             subject.absorb(phrase)
-            if not phrase.is_vague or phrase.relations:
-                self.used += sources
+            self.used += sources
             return
         self._object = phrase
         if link == "except" and subject.role is Role.CELL and not subject.types and phrase.types:
             if phrase.mentions("tumour") or phrase.mentions("benign"):
                 raise refusals.inseparable(phrase.mentions("tumour") + phrase.mentions("benign"))
-            if not phrase.claims and not phrase.relations:
+            if not (phrase.claims or phrase.relations or phrase.mentions("subtype")):
                 subject.types = frozenset(CellType) - phrase.types
                 self.used += sources + phrase.used
                 return
@@ -236,7 +277,7 @@ class Sentence:
             _check_separable(subject, phrase)
             if phrase.population() in (
                 subject.population(),
-                type(phrase.population())(phrase.types),
+                Population(phrase.types),
             ):
                 if link in ("without", "except"):
                     raise refusals.inseparable(w for w in (subject.head, phrase.head) if w)
@@ -262,5 +303,6 @@ def _describes(subject: Phrase, link: str, phrase: Phrase) -> bool:
 
 def _check_separable(subject: Phrase, other: Phrase) -> None:
     for a, b in ((subject, other), (other, subject)):
-        if a.mentions("tumour") and b.mentions("benign"):
+        benign = a.mentions("tumour") and b.mentions("benign")
+        if benign or (a.mentions("invasion") and b.mentions("situ")):
             raise refusals.inseparable(w for w in (subject.head, other.head) if w)

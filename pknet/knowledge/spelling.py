@@ -84,12 +84,8 @@ def tokenize(text: str) -> list[Token]:
     return tokens
 
 
-def is_slip(typed: str, word: str) -> bool:
-    """Whether `typed` is `word` with one slip of the keyboard, or two if the word is long."""
-    return _within(typed, word, 2 if len(word) >= 9 else 1)
-
-
-def _within(a: str, b: str, slips: int) -> bool:
+def is_slip(a: str, b: str, slips: int) -> bool:
+    """Whether so many dropped, added, changed or swapped letters turn one word into the other."""
     if abs(len(a) - len(b)) > slips:
         return False
     while a and b and a[0] == b[0]:
@@ -99,4 +95,4 @@ def _within(a: str, b: str, slips: int) -> bool:
     rests = [(a[1:], b[1:]), (a[1:], b), (a, b[1:])]
     if a[:2] == b[1::-1]:
         rests.append((a[2:], b[2:]))
-    return slips > 0 and any(_within(x, y, slips - 1) for x, y in rests)
+    return slips > 0 and any(is_slip(x, y, slips - 1) for x, y in rests)

@@ -4,10 +4,14 @@ import re
 from collections.abc import Sequence
 
 from pknet.knowledge.glossary import Entry, Role, glossary
+from pknet.knowledge.reading import CellType
 from pknet.knowledge.spelling import Token, fold, tokenize
 
 NOUNS = (Role.TYPE, Role.CELL, Role.GROUP, Role.PLACE, Role.ASPECT, Role.SITE, Role.FOREIGN)
 JOINTS = (Role.LINK, Role.OF, Role.AND, Role.OR, Role.COMMA, Role.TAIL)
+
+EXCLUDING = ("without", "except", "poor", "far")
+"""The kinds of link that keep something away."""
 
 _MARKER = re.compile(r"[a-z]+\d+[a-z]?\d*\+?|.+\+")
 _PUNCTUATION = {
@@ -16,6 +20,12 @@ _PUNCTUATION = {
     **dict.fromkeys("<>≤≥~=%×", Entry("number", Role.NUMBER)),
 }
 _UNKNOWN = Entry("", Role.UNKNOWN)
+_AS_SUFFIX = {"near": "near", "with": "near", "among": "among", "without": "free"}
+_NEED_PREPOSITION = (("adjacent",), ("associated",))
+_BOUNDS = {
+    **dict.fromkeys(("more than", "at least", ">", "≥"), "far"),
+    **dict.fromkeys(("less than", "no more than", "at most", "up to", "<", "≤"), "near"),
+}
 
 
 class Word:
@@ -82,6 +92,7 @@ def _guess(key: str) -> Entry:
 
 def settle(words: list[Word]) -> list[Word]:
     """Give each word its role in this sentence. Filler drops out; a "not" joins what it negates."""
+    _settle_relatives(words)
     _settle_adjectives(words)
     words = [word for word in words if word.role is not Role.FILLER]
     _settle_numbers(words)
@@ -94,35 +105,58 @@ def _role(words: Sequence[Word], at: int) -> Role | None:
     return words[at].role if 0 <= at < len(words) else None
 
 
+def _settle_relatives(words: list[Word]) -> None:
+    """The "where" of "stroma where lymphocytes gather" keeps the two nouns apart."""
+    for at, word in enumerate(words):
+        if word.keys in (("where",), ("that",), ("which",)) and _role(words, at - 1) in NOUNS:
+            if any(w.role in NOUNS for w in _up_to_joint(words[at + 1 :])):
+                word.become(Role.LINK, "with")
+
+
 def _settle_adjectives(words: list[Word]) -> None:
-    """Tell "stroma surrounding tumour" from "surrounding stroma" and "tumour-lined stroma"."""
+    """Tell "stroma surrounding tumour" from "surrounding stroma" and "tumour-adjacent stroma"."""
     seen_noun = False
     for at, word in enumerate(words):
-        if word.role is Role.LINK and word.value.endswith("_adjective"):
-            word.value = word.value.removesuffix("_adjective")
-            if not seen_noun and _role(words, at + 1) is not Role.FILLER:
-                word.become(Role.QUALITY)
-        if word.role is Role.LINK and word.joined and _role(words, at - 1) in NOUNS:
-            tied_to_next = at + 1 < len(words) and words[at + 1].joined
-            if word.value in ("near", "among", "with", "without") and not tied_to_next:
-                word.become(
-                    Role.SUFFIX, word.value.replace("with", "near").replace("nearout", "free")
-                )
         seen_noun = seen_noun or word.role in NOUNS
+        if word.role is not Role.LINK:
+            continue
+        bare_next = _role(words, at + 1) not in (None, Role.FILLER, *JOINTS)
+        if word.value.endswith("_adjective"):
+            word.value = word.value.removesuffix("_adjective")
+            if not seen_noun and bare_next:
+                word.become(Role.QUALITY)
+                continue
+        if _role(words, at - 1) not in NOUNS or word.value not in _AS_SUFFIX:
+            continue
+        hyphenated = word.joined and not (at + 1 < len(words) and words[at + 1].joined)
+        infiltrates = word.keys == ("infiltrating",) and any(
+            w.entry.needs in ("cell", "stain") or CellType.LYMPHOCYTE in w.entry.types
+            for w in _up_to_joint(words[at + 1 :])
+        )
+        if hyphenated or (bare_next and (infiltrates or word.keys in _NEED_PREPOSITION)):
+            word.become(Role.SUFFIX, _AS_SUFFIX[word.value])
 
 
 def _settle_numbers(words: list[Word]) -> None:
-    for at, word in enumerate(words):
-        after_number = _role(words, at - 1) is Role.NUMBER
+    """A distance cannot be honoured, but "within 50 µm of" still means near."""
+    for word in words:
         if word.role is Role.UNIT:
             word.become(Role.NUMBER)
-        elif after_number and word.keys in (("of",), ("from",), ("cell",)):
-            first = at - 1
-            while _role(words, first) is Role.NUMBER:
-                first -= 1
-            if first >= 0 and words[first].keys == ("within",):
-                words[first].value = "near"
+    for at, word in enumerate(words):
+        if word.keys == ("top",) and _role(words, at + 1) is Role.NUMBER:
+            word.become(Role.NUMBER)
+        if _role(words, at - 1) is not Role.NUMBER:
+            continue
+        first = at - 1
+        while _role(words, first - 1) is Role.NUMBER:
+            first -= 1
+        if word.keys in (("of",), ("from",), ("cell",)) and first:
+            if words[first - 1].keys == ("within",):
+                words[first - 1].value = "near"
                 word.become(Role.NUMBER)
+                continue
+        if word.keys in (("from",), ("away", "from")):
+            word.become(Role.LINK, _BOUNDS.get(" ".join(words[first].keys), "other"))
 
 
 def _settle_negations(words: list[Word]) -> list[Word]:
@@ -165,6 +199,13 @@ def _settle_positions(words: list[Word]) -> None:
         )
         anatomical = stop - at == 1 and _role(words, stop) is Role.SITE
         before = words[at - 1] if at else None
+        if stop - at == 1 and words[at].keys == ("center",) and not words[at].joined:
+            anatomical = anatomical or _role(words, at - 1) in (Role.TYPE, Role.SITE, Role.FOREIGN)
+        scaled = [w for w in _up_to_joint(words[stop:]) if w.role not in (Role.TYPE, Role.CELL)]
+        if stop - at == 1 and words[at].keys == ("lower",) and scaled:
+            if scaled[0].value == "scale" or scaled[0].keys == ("grade",):
+                words[at].become(Role.AMOUNT, "low")
+                continue
         denied = words[at].negation or (
             before is not None
             and before.role is Role.LINK
