@@ -29,8 +29,7 @@ class Shapes(NamedTuple):
 
 def haematoxylin(rgb: NDArray[np.uint8]) -> Floats:
     """Its optical density (base 10) in each pixel of an array whose last axis is RGB."""
-    density: Floats = _DENSITY.take(rgb) @ _UNMIX
-    return density
+    return np.asarray(_DENSITY.take(rgb) @ _UNMIX, np.float32)
 
 
 def measure(rgb: NDArray[np.uint8], xy_px: Floats) -> Shapes:
