@@ -164,7 +164,7 @@ def connect(address: str | None = None) -> Client:
         return Client(Engine(settings))
     from plugin_server.rpc.grpc_client import RemoteEngine
 
-    return Client(RemoteEngine(address, settings.token))
+    return Client(RemoteEngine(address, settings))
 
 
 def _on(slide: PathLike, options: Options) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The one core behind gRPC, the command line and the Python client."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -11,13 +12,15 @@ from plugin_server.access import path_under
 from plugin_server.errors import library_errors
 from plugin_server.jobs import Job
 from plugin_server.operations import Operation
-from plugin_server.requests import Request, SlideRequest
+from plugin_server.requests import Request, Scope, SlideRequest
 from plugin_server.results import Capabilities, Result, Summary
 from plugin_server.search.find import find
 from plugin_server.settings import Settings
 from plugin_server.slides.opening import local_path, open_slide
+from plugin_server.slides.slide import Slide
 from plugin_server.subject import Subject
 from plugin_server.survey import describe, detect_nuclei, index, stream_tiles
+from plugin_server.uploads.store import UPLOAD_PREFIX, Uploads
 from plugin_server.workers.pool import WorkerPool
 
 Q = TypeVar("Q", bound=Request)
@@ -39,8 +42,14 @@ class Engine:
         self.settings = settings
         self.roots = [root.resolve() for root in roots]
         self.pool = WorkerPool(settings.device, settings.worker_timeout_s)
+        self.slots = threading.BoundedSemaphore(settings.max_requests)
+        """One for each request of a server's clients, whichever port it came by."""
+        self._uploads = Uploads(settings.cache, settings.max_upload_gb * 1e9)
         self._others: dict[Operation[Any, Any], Callable[[Any, Job], Result[Any]]] = {
             operations.CAPABILITIES: self._capabilities,
+            operations.BEGIN_UPLOAD: self._uploads.begin,
+            operations.PUT_PIECE: self._uploads.put,
+            operations.END_UPLOAD: self._uploads.end,
         }
 
     def run(self, operation: Operation[Q, S], request: Q, job: Job) -> Result[S]:
@@ -56,12 +65,17 @@ class Engine:
         """Open the slide and the area that `request` names."""
         job.check()
         scope = request.scope
-        path = local_path(request.slide) if job.trusted else path_under(self.roots, request.slide)
-        with open_slide(path, mpp=scope.mpp, crop=not scope.no_crop) as slide:
+        with self._open(request.slide, scope, job) as slide:
             yield Subject(slide, scope.area(slide.box), scope, self.settings, self.pool, job)
 
     def close(self) -> None:
         self.pool.close()
+
+    def _open(self, name: str, scope: Scope, job: Job) -> Slide:
+        if name.startswith(UPLOAD_PREFIX):
+            return self._uploads.get(name).slide(scope)
+        path = local_path(name) if job.trusted else path_under(self.roots, name)
+        return open_slide(path, mpp=scope.mpp, crop=not scope.no_crop)
 
     def _capabilities(self, _request: Request, _job: Job) -> Result[Capabilities]:
         return Result(

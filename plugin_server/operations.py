@@ -12,6 +12,7 @@ from plugin_server.results import (
     SlideInfo,
     Summary,
 )
+from plugin_server.uploads import messages as uploads
 
 Q = TypeVar("Q", bound=Request)
 S = TypeVar("S", bound=Summary)
@@ -31,6 +32,9 @@ TILES = Operation("StreamTiles", TilesRequest, SlideInfo)
 INDEX = Operation("Index", SlideRequest, IndexSummary)
 NUCLEI = Operation("DetectNuclei", SlideRequest, NucleiSummary)
 FIND = Operation("Find", FindRequest, FindSummary)
+BEGIN_UPLOAD = Operation("BeginUpload", uploads.BeginUploadRequest, uploads.UploadPlan)
+PUT_PIECE = Operation("PutPiece", uploads.PutPieceRequest, uploads.UploadStatus)
+END_UPLOAD = Operation("EndUpload", uploads.EndUploadRequest, uploads.UploadStatus)
 
 BY_RPC: dict[str, Operation[Any, Any]] = {
     value.rpc: value for value in list(globals().values()) if isinstance(value, Operation)

@@ -21,7 +21,9 @@ def explain_invalid(error: ValidationError) -> str:
 class Request(BaseModel):
     """Base of all requests. A wrong value raises `RequestError`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, ser_json_bytes="base64"
+    )
 
     def __init__(self, **values: Any) -> None:
         try:

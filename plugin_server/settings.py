@@ -25,7 +25,16 @@ class Settings(BaseSettings):
     cache: UserPath = platformdirs.user_cache_path("slidequery")
     device: str = Field("auto", pattern=rf"^(auto|{_DEVICE}(, ?{_DEVICE})*)$")
     worker_timeout_s: float = Field(1800, gt=0)
+
     token: SecretStr | None = None
+    tls_cert: UserPath | None = None
+    tls_key: UserPath | None = None
+    tls_ca: UserPath | None = None
+    allowed_hosts: str = ""
+    max_requests: int = Field(32, gt=0)
+    max_upload_gb: float = Field(20, gt=0)
+    stalled_client_s: float = Field(120, gt=0)
+    log_queries: bool = False
 
 
 def settings_file() -> Path:

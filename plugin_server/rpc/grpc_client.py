@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import grpc
-from pydantic import SecretStr
 
 from plugin_server.annotations.features import JsonFeatures
 from plugin_server.errors import DeadlineError, SlideQueryError, UnavailableError
@@ -14,6 +13,8 @@ from plugin_server.requests import Request, SlideRequest
 from plugin_server.results import Result, Summary
 from plugin_server.rpc import addresses, messages
 from plugin_server.rpc.statuses import KIND_TRAILER, error_of
+from plugin_server.settings import Settings
+from plugin_server.text_files import read_text
 
 Q = TypeVar("Q", bound=Request)
 S = TypeVar("S", bound=Summary)
@@ -22,12 +23,18 @@ S = TypeVar("S", bound=Summary)
 class RemoteEngine:
     """Stands in for `Engine`, and raises the same errors."""
 
-    def __init__(self, address: str, token: SecretStr | None) -> None:
+    def __init__(self, address: str, settings: Settings) -> None:
         host, port = addresses.split(address)
         self._address = addresses.join(host, port)
         self._same_computer = addresses.is_loopback(host)
         options = [("grpc.enable_http_proxy", int(not self._same_computer))]
-        self._channel = grpc.insecure_channel(self._address, options)
+        if address.strip().lower().startswith(("https://", "grpcs://")):
+            authority = read_text(settings.tls_ca).encode() if settings.tls_ca else None
+            trust = grpc.ssl_channel_credentials(authority)
+            self._channel = grpc.secure_channel(self._address, trust, options)
+        else:
+            self._channel = grpc.insecure_channel(self._address, options)
+        token = settings.token
         self._metadata = (("authorization", f"Bearer {token.get_secret_value()}"),) if token else ()
 
     def run(self, operation: Operation[Q, S], request: Q, job: Job) -> Result[S]:
@@ -65,7 +72,8 @@ class RemoteEngine:
         if not kind and code == "UNAVAILABLE":
             return UnavailableError(
                 f"No slidequery server answers at {self._address}. Start one with "
-                "`slidequery serve`, check the gRPC port, or leave out --server to work locally."
+                "`slidequery serve`, check the gRPC port (with TLS: https://HOST:PORT, and "
+                "tls_ca for a private authority), or leave out --server to work locally."
             )
         if not kind and code == "DEADLINE_EXCEEDED":
             return DeadlineError()

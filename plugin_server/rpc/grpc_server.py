@@ -12,12 +12,15 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from plugin_server.engine import Engine
-from plugin_server.errors import RequestError
-from plugin_server.rpc import addresses, messages
-from plugin_server.rpc.service import Call
+from plugin_server.rpc import addresses, listening, messages
+from plugin_server.rpc.service import MAX_MESSAGE_BYTES, Call
 from plugin_server.rpc.statuses import KIND_TRAILER, status_of
 
-_THREADS = 64
+_OPTIONS = [
+    ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.keepalive_time_ms", 30_000),  # finds clients that vanished without closing
+]
 _NO_DEADLINE_S = 1e9
 
 
@@ -25,14 +28,13 @@ class GrpcServer:
     """Listens from the moment it is made. Port 0 picks a free port."""
 
     def __init__(self, engine: Engine, host: str, port: int) -> None:
-        if not addresses.is_loopback(host) and not engine.settings.token:
-            raise RequestError(
-                f"Other computers could reach a server on {host}, so it needs a token. "
-                "Set SLIDEQUERY_TOKEN to a long secret, or listen on 127.0.0.1."
-            )
+        listening.require_token(engine.settings, host)
+        tls = listening.tls_files(engine.settings)
         self._engine = engine
-        options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", 4 << 20)]
-        self._server = grpc.server(ThreadPoolExecutor(_THREADS, "rpc"), options=options)
+        threads = 2 * engine.settings.max_requests
+        self._server = grpc.server(
+            ThreadPoolExecutor(threads, "grpc"), options=_OPTIONS, maximum_concurrent_rpcs=threads
+        )
         name = messages.SERVICE.full_name
         handlers = {method.name: self._handler(method) for method in messages.SERVICE.methods}
         self._server.add_generic_rpc_handlers(
@@ -44,12 +46,13 @@ class GrpcServer:
         listed = (name, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(listed, self._server)
         try:
-            port = self._server.add_insecure_port(addresses.join(host, port))
+            if tls:
+                keys = grpc.ssl_server_credentials([(tls[1].read_bytes(), tls[0].read_bytes())])
+                port = self._server.add_secure_port(addresses.join(host, port), keys)
+            else:
+                port = self._server.add_insecure_port(addresses.join(host, port))
         except RuntimeError as error:
-            raise RequestError(
-                f"Cannot listen on {addresses.join(host, port)}: the port is in use, or the host "
-                "is not this computer. Choose another with --port or --host."
-            ) from error
+            raise listening.cannot_listen(host, port, "--port") from error
         self.address = addresses.join(host, port)
         self._server.start()
 

@@ -36,7 +36,9 @@ def to_message(model: BaseModel, kind: type[Message]) -> Message:
 
 def to_request(message: Message, kind: type[M]) -> M:
     """A field at proto3's zero value was not given, and takes the request's default."""
-    return kind(**MessageToDict(message, preserving_proto_field_name=True))
+    values = MessageToDict(message, preserving_proto_field_name=True)
+    raw = {field.name: value for field, value in message.ListFields() if isinstance(value, bytes)}
+    return kind(**values | raw)
 
 
 def to_summary(message: Message, kind: type[M]) -> M:

@@ -3,6 +3,7 @@
 import hmac
 import queue
 import threading
+import time
 from collections.abc import Generator
 from contextlib import suppress
 from typing import Any
@@ -11,13 +12,17 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
 from plugin_server.engine import Engine
-from plugin_server.errors import AuthenticationError
+from plugin_server.errors import AuthenticationError, LimitError
 from plugin_server.jobs import Event, Job, Progress
 from plugin_server.operations import BY_RPC
 from plugin_server.results import Result
 from plugin_server.rpc import messages
+from plugin_server.rpc.monitoring import observed
+from plugin_server.settings import Settings
 
 HEARTBEAT_S = 2.0
+MAX_MESSAGE_BYTES = 4 << 20
+_PRIVATE_FIELDS = ("slide", "expression", "question")
 _QUEUED_EVENTS = 8
 _POLL_S = 0.1
 
@@ -34,7 +39,7 @@ class Call:
         authorization: str | None,
         timeout_s: float | None,
     ) -> None:
-        _authenticate(engine, authorization)
+        authenticate(engine.settings, authorization)
         self._engine = engine
         self._operation = BY_RPC[method.name]
         self._request = messages.to_request(message, self._operation.request)
@@ -49,8 +54,7 @@ class Call:
 
     def reply(self) -> Message:
         """Run a unary method."""
-        result = self._engine.run(self._operation, self._request, self._job)
-        return messages.to_message(result.summary, self._kind)
+        return messages.to_message(self._run().summary, self._kind)
 
     def stream(self) -> Generator[Message, None, None]:
         """Run a streaming method. Closing the generator stops the work."""
@@ -73,22 +77,38 @@ class Call:
         finally:
             self.cancel()
 
+    def _run(self) -> Result[Any]:
+        settings, given = self._engine.settings, dict(self._request)
+        private = {name: given[name] for name in _PRIVATE_FIELDS if name in given}
+        with observed(self._operation.rpc, private if settings.log_queries else None):
+            if not self._engine.slots.acquire(blocking=False):
+                raise LimitError(
+                    f"The server is busy with {settings.max_requests} requests. Try again soon."
+                )
+            try:
+                return self._engine.run(self._operation, self._request, self._job)
+            finally:
+                self._engine.slots.release()
+
     def _work(self) -> None:
         try:
-            self._put(self._engine.run(self._operation, self._request, self._job))
+            self._put(self._run())
         except Exception as error:
             self._put(error)
 
     def _put(self, item: Event | Result[Any] | Exception) -> None:
         """Wait for room, so that a slow client slows its own work instead of filling memory."""
+        patience = time.monotonic() + self._engine.settings.stalled_client_s
         while not self._gone.is_set():
             with suppress(queue.Full):
                 return self._outbox.put(item, timeout=_POLL_S)
+            if time.monotonic() > patience:
+                self.cancel()
         return None
 
 
-def _authenticate(engine: Engine, authorization: str | None) -> None:
-    token = engine.settings.token
+def authenticate(settings: Settings, authorization: str | None) -> None:
+    token = settings.token
     given = (authorization or "").encode(errors="replace")
     if token and not hmac.compare_digest(given, f"Bearer {token.get_secret_value()}".encode()):
         raise AuthenticationError(

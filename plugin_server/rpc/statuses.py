@@ -1,7 +1,5 @@
 """The one table between our errors and status codes, whose names gRPC and Connect share."""
 
-import logging
-
 from plugin_server import errors
 
 KIND_TRAILER = "slidequery-error"
@@ -25,10 +23,9 @@ _CODES: dict[type[errors.SlideQueryError], str] = {
 
 
 def status_of(error: Exception) -> tuple[str, str, str]:
-    """The code's name, the error's kind and a message. An unforeseen error is only logged."""
+    """Code name, kind and message. An unforeseen error's text stays here."""
     kind = next((kind for kind in type(error).__mro__ if kind in _CODES), None)
     if kind is None:
-        logging.getLogger("slidequery").error("A request failed", exc_info=error)
         return "INTERNAL", "SlideQueryError", "The server failed unexpectedly. See its log."
     text = str(error).encode(errors="replace")
     if len(text) > _MESSAGE_BYTES:  # the cause comes first and the remedy last

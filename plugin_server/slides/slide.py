@@ -69,7 +69,7 @@ class Slide:
         """
         step_x, step_y = box.width / width, box.height / height
         coarsest = max(min(step_x, step_y) * _LEVEL_SLACK, 1)
-        level = max(i for i, scale in enumerate(self.downsamples) if scale <= coarsest)
+        level = max(sum(scale <= coarsest for scale in self.downsamples) - 1, 0)
         block = max(int(_BLOCK_PX * self.downsamples[level] / max(step_x, step_y)), 1)
         if width <= block and height <= block:
             return self._resample(level, box, width, height)

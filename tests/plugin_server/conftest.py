@@ -1,6 +1,9 @@
+import json
 import os
+import struct
 import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +14,9 @@ from PIL import Image
 
 import plugin_server
 from plugin_server.engine import Engine
+from plugin_server.rpc.connect_server import ConnectServer
 from plugin_server.rpc.grpc_server import GrpcServer
+from plugin_server.rpc.messages import SERVICE
 from plugin_server.settings import load_settings
 
 DEMO_SLIDE = Path(plugin_server.__file__).parent / "assets" / "CMU-1-Small-Region.svs"
@@ -79,9 +84,41 @@ def server(engine):
 
 
 @pytest.fixture(scope="session")
+def http_server(engine):
+    server = ConnectServer(engine, "127.0.0.1", 0)
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
 def remote(server):
     with plugin_server.connect(server.address) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def post():
+    """Call a Connect method with JSON. Returns the HTTP status and the messages of the reply."""
+
+    def call(server, method, body, headers=None, context=None):
+        streams = SERVICE.methods_by_name[method].server_streaming
+        data = json.dumps(body).encode()
+        request = urllib.request.Request(
+            f"{server.url}/{SERVICE.full_name}/{method}",
+            struct.pack(">BI", 0, len(data)) + data if streams else data,
+            {"Content-Type": f"application/{'connect+' * streams}json", **(headers or {})},
+        )
+        handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
+        try:
+            reply = urllib.request.build_opener(*handlers).open(request)
+        except urllib.error.HTTPError as error:
+            return error.code, [json.load(error)]
+        if not streams:
+            return reply.status, [json.load(reply)]
+        sizes = (struct.unpack(">BI", head)[1] for head in iter(lambda: reply.read(5), b""))
+        return reply.status, [json.loads(reply.read(size)) for size in sizes]
+
+    return call
 
 
 @pytest.fixture

@@ -1,0 +1,72 @@
+"""What stands before the service on the HTTP port: browser checks, and the metrics page."""
+
+import ipaddress
+import json
+import socket
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from plugin_server.errors import AuthenticationError
+from plugin_server.rpc import addresses
+from plugin_server.rpc.service import authenticate
+from plugin_server.settings import Settings
+
+
+class FrontDoor:
+    """An ASGI wrapper.
+
+    A web page could otherwise use its visitor's browser to reach a server on their computer:
+    directly, which its Origin header gives away, or through a name of its own that it points at
+    127.0.0.1, which the Host header does.
+    """
+
+    def __init__(self, application: Any, settings: Settings, host: str) -> None:
+        self._application = application
+        self._settings = settings
+        self._private = addresses.is_loopback(host)
+        own = ["localhost", host] + ([] if self._private else [socket.gethostname()])
+        listed = settings.allowed_hosts.split(",")
+        self._names = {name.strip().lower() for name in own + listed} - {""}
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        headers = {
+            name.decode("latin-1"): text.decode("latin-1") for name, text in scope["headers"]
+        }
+        if "origin" in headers:
+            text = "This server does not answer web pages. Call it from QuPath or a script."
+            await _refuse(send, 403, "permission_denied", text)
+        elif not self._is_ours(headers.get("host", "")):
+            text = "The server does not know itself by this name. Add it to its allowed_hosts."
+            await _refuse(send, 403, "permission_denied", text)
+        else:
+            try:
+                authenticate(self._settings, headers.get("authorization"))
+            except AuthenticationError as error:
+                await _refuse(send, 401, "unauthenticated", str(error))
+                return
+            if scope["path"] == "/metrics":
+                await _respond(send, 200, CONTENT_TYPE_LATEST, generate_latest())
+            else:
+                await self._application(scope, receive, send)
+
+    def _is_ours(self, header: str) -> bool:
+        with suppress(ValueError):
+            name = urlsplit(f"//{header}").hostname or ""
+            return (
+                name in self._names or ipaddress.ip_address(name).is_loopback or not self._private
+            )
+        return False
+
+
+async def _refuse(send: Any, status: int, code: str, message: str) -> None:
+    body = json.dumps({"code": code, "message": message}).encode()
+    await _respond(send, status, "application/json", body)
+
+
+async def _respond(send: Any, status: int, content_type: str, body: bytes) -> None:
+    headers = [(b"content-type", content_type.encode())]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
