@@ -72,8 +72,7 @@ def _are_rivals(before: Word, joint: Word, after: Word) -> bool:
 
 def _check_shared_suffix(before: Word, rest: list[Word]) -> None:
     """Refuse "tumour and lymphocyte-free stroma", which has two readings that are opposites."""
-    if before.role is Role.TYPE and not names_cells(before) and len(rest) > 2:
-        if rest[0].role is Role.TYPE and rest[1].role is Role.SUFFIX:
-            raise refusals.unclear(
-                f'Cannot tell whether "{rest[1].typed}" also belongs to "{before.typed}"'
-            )
+    suffixed = len(rest) > 2 and (rest[0].role, rest[1].role) == (Role.TYPE, Role.SUFFIX)
+    if suffixed and before.role is Role.TYPE and not names_cells(before):
+        suffix, noun = refusals.quote(rest[1].typed), refusals.quote(before.typed)
+        raise refusals.unclear(f"Cannot tell whether {suffix} also belongs to {noun}")

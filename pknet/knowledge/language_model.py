@@ -21,7 +21,8 @@ PROMPT = (
 
 _PREAMBLE = (
     r"(?:(?:sure|certainly|of course|okay|ok|absolutely|great question)\b[,.!:]*\s*"
-    r"|(?:here(?:'s|’s| is| are)|below is|i(?:'d| would) be (?:happy|glad))\b[^:.!\n]*[:.!\n]\s*"
+    r"|(?:here(?:'s|\u2019s| is| are)|below is|i(?:'d| would) be (?:happy|glad))"
+    r"\b[^:.!\n]*[:.!\n]\s*"
     r"|(?:answer|description|response|assistant|in one sentence)\s*[:,]\s*)+"
 )
 _USELESS = r"\b(?:sorry|as an ai|language model|i (?:cannot|can.t|am|do not|don.t)|i.m)\b|\?$"
@@ -88,9 +89,9 @@ def _ask(model: LanguageModel, term: str, cache: Path | None) -> str:
     path = cache / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.json"
     with contextlib.suppress(OSError, ValueError):
         stored = json.loads(path.read_bytes())
-        if isinstance(stored, dict) and isinstance(reply := stored.pop("reply", None), str):
-            if stored == key:
-                return reply
+        reply = stored.pop("reply", None) if isinstance(stored, dict) else None
+        if isinstance(reply, str) and stored == key:
+            return reply
     reply = model.complete(prompt)
     if reply.strip():  # An empty reply is more often a passing fault than an answer.
         _store(path, json.dumps({**key, "reply": reply}))

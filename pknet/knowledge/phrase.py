@@ -61,7 +61,8 @@ class Phrase:
     @property
     def is_stroma(self) -> bool:
         """Whether it names the tissue, whose density and colour are not those of its nuclei."""
-        return self.types == _STROMAL and not any(map(names_cells, self.words))
+        own = [word for word in self.words if word.entry.types in (_STROMAL, frozenset())]
+        return self.types == _STROMAL and not any(map(names_cells, own))
 
     @property
     def is_site(self) -> bool:
@@ -161,9 +162,9 @@ def _take_nouns(phrase: Phrase, words: list[Word]) -> None:
     phrase.head = next(reversed(typed or plain or vague), None)
     phrase.used += [word for word in plain if word.role is Role.CELL]
     sites = [word for word in nouns if word.role is Role.SITE]
-    if sites and not any(words.index(w) > words.index(sites[-1]) for w in typed + plain):
-        if not typed or sites[-1].value != "organ":
-            phrase.blockers.append(sites[-1])
+    last = max(map(words.index, typed + plain), default=-1)
+    if sites and words.index(sites[-1]) > last and not (typed and sites[-1].value == "organ"):
+        phrase.blockers.append(sites[-1])
     if typed:
         phrase.types = typed[-1].entry.types
         phrase.used += [w for w in nouns if w.value == "weak" and w.entry.types == phrase.types]
@@ -288,6 +289,9 @@ def _take_amount(phrase: Phrase, word: Word, after: list[Word], before: list[Wor
 
 def _scope(phrase: Phrase, word: Word, name: str, words: list[Word], at: int) -> str | None:
     """Decide whether an everyday adjective speaks of nuclei, of the region, or of neither."""
+    if word.value == "count":  # "scattered nests" says nothing of the nuclei within a nest
+        heads = [w for w in words[at + 1 :] if w.role in (Role.TYPE, Role.CELL, Role.GROUP)]
+        return None if heads and not names_cells(heads[-1]) and heads[-1].entry.features else name
     if word.value != "everyday":
         return name
     counted = (Role.TYPE, Role.CELL, Role.GROUP, Role.PLACE, Role.ASPECT)

@@ -21,6 +21,7 @@ from pknet.knowledge.sentence import Sentence
 from pknet.knowledge.words import Word, find_words, settle
 
 MAX_CHARACTERS = 1000
+_MILD = (Role.QUALITY, Role.NUMBER)
 _SIDES = {"left": ("x", -1), "right": ("x", 1), "top": ("y", -1), "bottom": ("y", 1)}
 
 
@@ -36,9 +37,9 @@ def read_expression(text: str) -> Reading:
     if not words:
         raise ExpressionError(f"The expression is empty. Describe some cells, {refusals.EXAMPLES}.")
     for word in words:
-        if word.role is Role.UNKNOWN and len(word.keys[0]) > 4:
-            if meant := glossary().suggest(word.keys[0]):
-                raise refusals.mistyped(word, meant)
+        doubtful = word.role is Role.UNKNOWN and len(word.keys[0]) > 4
+        if doubtful and (meant := glossary().suggest(word.keys[0])):
+            raise refusals.mistyped(word, meant)
     account = _Account()
     targets = []
     for alternative in alternatives(settle(words)):
@@ -111,25 +112,28 @@ class _Account:
                     break
         population = self._population(subject)
         found = dict.fromkeys(self._relations(relations, population))
-        if not subject.types and subject.role not in (Role.CELL, Role.GROUP):
-            # What is dense in a "dense pink area" may not be nuclei at all.
-            if doubts := [word for word in subject.own_words if _narrows(word)]:
-                raise refusals.unmeasurable(doubts)
+        # What is dense in a "dense pink area" may not be nuclei at all.
+        of_cells = subject.types or subject.role in (Role.CELL, Role.GROUP)
+        if not of_cells and (doubts := list(filter(_narrows, subject.own_words))):
+            raise refusals.unmeasurable(doubts)
         if subject.is_vague:
-            lost = [w for w in subject.words if w.is_meaningful and w not in self.used]
-            lost = [w for w in lost if w.role not in (Role.POSITION, Role.NUMBER)]
-            telling = [word for word in lost if word.role not in (Role.CELL, Role.SUFFIX)]
-            if telling and (not found or any(w.role is not Role.QUALITY for w in telling)):
-                raise refusals.unmeasurable([w for w in telling if w.entry.needs] or telling)
-            if not found and subject.role is not Role.CELL:
-                raise refusals.nothing_to_find(text)
+            self._check_vague(subject, bool(found), text)
             # Every nucleus of a tumour is near tumour, but "cells near tumour" are the others.
             beside = [r.other for r in found if r.link is Link.NEAR]
-            if len(beside) == 1 and 0 < len(beside[0].types) < len(CellType):
-                if beside[0] == Population(beside[0].types):
-                    population = Population(frozenset(CellType) - beside[0].types)
+            if len(beside) == 1 and beside[0].types and beside[0] == Population(beside[0].types):
+                population = Population(frozenset(CellType) - beside[0].types)
         position = self._position(subject.positions)
         return Target(population, tuple(found), position, subject.features()[0].get("extent"))
+
+    def _check_vague(self, subject: Phrase, related: bool, text: str) -> None:
+        """Refuse a subject that would match all nuclei because its telling words were lost."""
+        quiet = (Role.POSITION, Role.CELL, Role.SUFFIX)
+        lost = [w for w in subject.words if w.is_meaningful and w not in self.used]
+        lost = [word for word in lost if word.role not in quiet]
+        if lost and (not related or any(word.role not in _MILD for word in lost)):
+            raise refusals.unmeasurable([word for word in lost if word.entry.needs] or lost)
+        if not related and subject.role is not Role.CELL:
+            raise refusals.nothing_to_find(text)
 
     def _population(self, phrase: Phrase) -> Population:
         self.used.update(phrase.used, phrase.features()[1])
@@ -199,7 +203,7 @@ class _Account:
                 if not running or word.role is Role.TAIL:
                     spans.append([word.start, word.end])
                 spans[-1][1], running = word.end, True
-            elif word.is_meaningful or word.role is Role.COMMA:
+            elif word.role is Role.COMMA or (word.is_meaningful and word.keys != ("nuclear",)):
                 running = False
         return tuple(dict.fromkeys(" ".join(text[start:end].split()) for start, end in spans))
 

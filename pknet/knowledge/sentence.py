@@ -66,7 +66,14 @@ def _awaits_noun(body: list[Word], following: Word | None) -> bool:
     """Whether this is the comma of "large, dark nuclei"."""
     if not body or following is None or following.role in JOINTS:
         return False
+    if _is_abstract(body[-1]):
+        return False
     return not any(word.role in (*NOUNS, Role.POSITION, Role.UNKNOWN) for word in body)
+
+
+def _is_abstract(word: Word) -> bool:
+    """Whether a feature is named by a noun, as "atypia" is, and so needs no other."""
+    return word.role is Role.FEATURE and word.keys[-1].endswith(("ia", "ism", "sis", "ity", "ment"))
 
 
 def _link(joints: list[Word]) -> str | None:
@@ -121,9 +128,12 @@ class Sentence:
     def _share_types(self) -> None:
         """In "single cells and nests of tumour" the single cells are tumour too."""
         for at, subject in enumerate(self.subjects):
-            if not subject.types and subject.role in (None, Role.GROUP):
-                others = self.subjects[at + 1 :] + self.subjects[:at][::-1]
-                subject.types = next((other.types for other in others if other.types), frozenset())
+            others = [s for s in self.subjects[at + 1 :] + self.subjects[:at][::-1] if s.types]
+            if subject.types or not others or any(map(_is_abstract, subject.own_words)):
+                continue
+            grouped = {Role.GROUP, Role.OF} <= {word.role for word in others[0].own_words}
+            if subject.role in (None, Role.GROUP) or (subject.role is Role.CELL and grouped):
+                subject.types = others[0].types
 
     @staticmethod
     def _cut_tail(words: Sequence[Word]) -> list[Word]:
@@ -136,6 +146,8 @@ class Sentence:
         stop = len(tail)
         while stop and tail[stop - 1].role in (Role.POSITION, Role.PLACE, Role.COMMA, Role.OF):
             stop -= 1
+        if len(tail) > stop + 1 and tail[stop].role is Role.COMMA:
+            return head + tail[stop:]
         if stop and tail[stop - 1].value in ("among", "near") and not tail[stop - 1].negation:
             rest = tail[stop - 1 :]
             return head + rest if any(word.role is Role.POSITION for word in rest) else head
@@ -150,10 +162,10 @@ class Sentence:
             return
         if link:
             self._with_no = link == "without" and joints[-1].entry.value == "determiner"
-        elif Role.AND in roles and self._link in EXCLUDING and self._open:
+        elif Role.AND in roles and self._link in EXCLUDING and self._open and not goes_on:
             # "No" covers one noun: "with no stroma and many lymphocytes" has the lymphocytes.
-            if not goes_on and (self._with_no or joints[-1].keys in (("but",), ("yet",))):
-                link = "with"
+            contrast = joints[-1].keys in (("but",), ("yet",))
+            link = "with" if self._with_no or contrast else None
         if link is None and self._link and self._open and roles & {Role.AND, Role.OR}:
             if goes_on and phrase.types and self._link not in _DESCRIBING:
                 self.notes.append("grouping")
@@ -213,12 +225,29 @@ class Sentence:
             if first is None:
                 raise refusals.unmeasurable(phrase.blockers)
         elif first is None:
+            # "Tumour with dark nuclei or large nuclei" is tumour either way.
+            phrase.types = phrase.types or self._open[-1].types
             self._closed = True
             self._add_subject(phrase)
-        elif first.types and phrase.types and phrase.features()[0] in ({}, first.features()[0]):
-            first.types |= phrase.types
-            first.used += phrase.used + phrase.features()[1]
-            self._place(phrase)
+        elif not phrase.is_vague:
+            self._fork(first, phrase)
+
+    def _fork(self, first: Phrase, second: Phrase) -> None:
+        """Let `second` stand in for `first` in the relations of the open subjects."""
+        holders = [s for s in self._open if any(other is first for _, other, _ in s.relations)]
+        plain = not (first.claims or second.claims or first.relations or second.relations)
+        if holders and plain and second.types not in [s.types for s in holders]:
+            first.types |= second.types
+            first.used += second.used
+            holders = []
+        for subject in holders:
+            twin = Phrase(subject.own_words)
+            twin.absorb(subject)
+            twin.head, twin.positions = subject.head, subject.positions
+            twin.relations = [(k, second if o is first else o, w) for k, o, w in subject.relations]
+            self.subjects.append(twin)
+            self._open.append(twin)
+        self._place(second)
 
     def _attach(self, link: str, sources: list[Word], phrase: Phrase) -> None:
         last, after_exclusion = self._object, self._link in EXCLUDING
@@ -237,8 +266,7 @@ class Sentence:
         if link == "other" or phrase.blockers:
             for subject in self._open or [self._lead]:
                 subject.words += phrase.words
-                named = link in ("is", "shows", "with", "rich") and not phrase.is_site
-                if named and (link == "is" or (not subject.types and subject.role is Role.PLACE)):
+                if _defines(subject, link, phrase):
                     subject.blockers += phrase.blockers
             self._object = phrase
             return
@@ -285,6 +313,14 @@ class Sentence:
         if not phrase.types and link in ("without", "except", "poor"):
             phrase.types = subject.types
         subject.relations.append((_LINKS[link], phrase, sources))
+
+
+def _defines(subject: Phrase, link: str, phrase: Phrase) -> bool:
+    """Whether an unmeasurable phrase says what the subject is, as in "tumour that is necrotic"."""
+    if phrase.role is None and any(word.entry.needs == "stain" for word in phrase.blockers):
+        return link in (*_DESCRIBING, "other")
+    nameless = not subject.types and subject.role is Role.PLACE
+    return link in _DESCRIBING and not phrase.is_site and (link == "is" or nameless)
 
 
 def _describes(subject: Phrase, link: str, phrase: Phrase) -> bool:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 _LETTER = r"(?:[^\W_]|[\u0300-\u036f\u00ad\u200b-\u200d])"
 _TOKEN = re.compile(
     rf"(?i:w/o\b|w/|h&e\b|e\.g\.|i\.e\.)|\d+(?:[.,]\d+)+{_LETTER}*"
-    rf"|{_LETTER}+(?:['’ʼ]{_LETTER}+)*(?:\+(?!\w))?|(?<!\S)-(?=\w)|\S"
+    rf"|{_LETTER}+(?:['\u2019\u02bc]{_LETTER}+)*(?:\+(?!\w))?|(?<!\S)-(?=\w)|\S"
 )
-_HYPHENS = frozenset("-‐‑‒–−_－")
-_SILENT = frozenset("\"'`‘’“”„«»*\ufeff")
+_HYPHENS = frozenset("-\u2010\u2011\u2012–−_\uff0d")
+_SILENT = frozenset("\"'`\u2018\u2019“”„«»*\ufeff")
 _IRREGULAR = {
     "stromata": "stroma",
     "epithelia": "epithelium",
@@ -39,7 +39,7 @@ class Token(NamedTuple):
 def fold(word: str) -> str:
     """The key that all spellings of a word share. It need not be a word itself."""
     if not word.isascii():
-        letters = unicodedata.normalize("NFKD", word.replace("’", "'").replace("ʼ", "'"))
+        letters = unicodedata.normalize("NFKD", word.replace("\u2019", "'").replace("\u02bc", "'"))
         word = "".join(c for c in letters if unicodedata.category(c) not in ("Mn", "Cf"))
     word = word.casefold().removesuffix("'s")
     if len(word) <= 3:

@@ -22,6 +22,7 @@ _PUNCTUATION = {
 _UNKNOWN = Entry("", Role.UNKNOWN)
 _AS_SUFFIX = {"near": "near", "with": "near", "among": "among", "without": "free"}
 _NEED_PREPOSITION = (("adjacent",), ("associated",))
+_UNIVERSAL = ("all", "anything", "everything", "anywhere", "everywhere", "cell", "nucleus")
 _BOUNDS = {
     **dict.fromkeys(("more than", "at least", ">", "≥"), "far"),
     **dict.fromkeys(("less than", "no more than", "at most", "up to", "<", "≤"), "near"),
@@ -47,6 +48,8 @@ class Word:
     @property
     def is_meaningful(self) -> bool:
         """Whether the user must be told if this word has no effect."""
+        if self.value == "except":
+            return True
         if self.entry.role in (Role.PLACE, Role.ASPECT):
             return self.entry.value == "specific"
         if self.entry.role is Role.LINK:
@@ -106,11 +109,14 @@ def _role(words: Sequence[Word], at: int) -> Role | None:
 
 
 def _settle_relatives(words: list[Word]) -> None:
-    """The "where" of "stroma where lymphocytes gather" keeps the two nouns apart."""
+    """The "where" of "stroma where lymphocytes gather" is a link, as is the "but" of "all but"."""
     for at, word in enumerate(words):
-        if word.keys in (("where",), ("that",), ("which",)) and _role(words, at - 1) in NOUNS:
+        relative = word.keys in (("where",), ("that",), ("which",))
+        if relative and _role(words, at - 1) in NOUNS:
             if any(w.role in NOUNS for w in _up_to_joint(words[at + 1 :])):
                 word.become(Role.LINK, "with")
+        elif word.keys == ("but",) and at and words[at - 1].keys[0] in _UNIVERSAL:
+            word.become(Role.LINK, "except")
 
 
 def _settle_adjectives(words: list[Word]) -> None:
@@ -150,11 +156,11 @@ def _settle_numbers(words: list[Word]) -> None:
         first = at - 1
         while _role(words, first - 1) is Role.NUMBER:
             first -= 1
-        if word.keys in (("of",), ("from",), ("cell",)) and first:
-            if words[first - 1].keys == ("within",):
-                words[first - 1].value = "near"
-                word.become(Role.NUMBER)
-                continue
+        within = first > 0 and words[first - 1].keys == ("within",)
+        if within and word.keys in (("of",), ("from",), ("cell",)):
+            words[first - 1].value = "near"
+            word.become(Role.NUMBER)
+            continue
         if word.keys in (("from",), ("away", "from")):
             word.become(Role.LINK, _BOUNDS.get(" ".join(words[first].keys), "other"))
 
@@ -184,39 +190,45 @@ def _settle_negations(words: list[Word]) -> list[Word]:
 
 def _settle_positions(words: list[Word]) -> None:
     """A position counts only if it is a part of the searched area, and not of something in it."""
-    at = 0
-    while at < len(words):
-        if words[at].role is not Role.POSITION:
-            at += 1
+    for start, word in enumerate(words):
+        if word.role is not Role.POSITION or _role(words, start - 1) is Role.POSITION:
             continue
-        stop = at
+        stop = start
         while _role(words, stop) is Role.POSITION:
             stop += 1
-        after = stop + (_role(words, stop) is Role.PLACE)
-        relative = _role(words, after) is Role.OF and any(
-            word.role in (Role.TYPE, Role.FOREIGN, Role.GROUP, Role.SITE, Role.CELL)
-            for word in _up_to_joint(words[after + 1 :])
+        before = words[start - 1] if start else None
+        rest = _up_to_joint(words[stop:])
+        if stop - start == 1 and _means_less(word, rest):
+            word.become(Role.AMOUNT, "low")
+            continue
+        of = stop + (_role(words, stop) is Role.PLACE)
+        relative = _role(words, of) is Role.OF and any(
+            w.role in NOUNS and w.role is not Role.PLACE for w in _up_to_joint(words[of + 1 :])
         )
-        anatomical = stop - at == 1 and _role(words, stop) is Role.SITE
-        before = words[at - 1] if at else None
-        if stop - at == 1 and words[at].keys == ("center",) and not words[at].joined:
-            anatomical = anatomical or _role(words, at - 1) in (Role.TYPE, Role.SITE, Role.FOREIGN)
-        scaled = [w for w in _up_to_joint(words[stop:]) if w.role not in (Role.TYPE, Role.CELL)]
-        if stop - at == 1 and words[at].keys == ("lower",) and scaled:
-            if scaled[0].value == "scale" or scaled[0].keys == ("grade",):
-                words[at].become(Role.AMOUNT, "low")
-                continue
-        denied = words[at].negation or (
-            before is not None
+        denied = word.negation or (
+            before
             and before.role is Role.LINK
-            and (before.negation or before.value in ("without", "except", "far", "other"))
+            and (before.value in (*EXCLUDING, "other") or before.negation)
         )
-        if relative or anatomical or denied:
-            for word in words[at:stop]:
-                word.become(Role.QUALITY)
-        if relative and before is not None and before.role in NOUNS:
-            words[after].become(Role.LINK, "other")
-        at = stop
+        if relative or denied or (stop - start == 1 and _is_anatomical(word, before, rest)):
+            for position in words[start:stop]:
+                position.become(Role.QUALITY)
+        if relative and before and before.role in NOUNS:
+            words[of].become(Role.LINK, "other")
+
+
+def _means_less(word: Word, rest: list[Word]) -> bool:
+    """Whether this is the "lower" of "lower lymphocyte density"."""
+    what = next((w for w in rest if w.role not in (Role.TYPE, Role.CELL)), word)
+    return word.keys == ("lower",) and (what.value == "scale" or what.keys == ("grade",))
+
+
+def _is_anatomical(word: Word, before: Word | None, rest: list[Word]) -> bool:
+    """Whether this is the position of "left breast", "upper dermis" or "tumour centre"."""
+    if rest and rest[0].role is Role.SITE and rest[0].entry.term not in ("edge", "alveolar space"):
+        return True
+    owned = before is not None and before.role in (Role.TYPE, Role.SITE, Role.FOREIGN)
+    return owned and word.keys == ("center",)
 
 
 def _up_to_joint(words: list[Word]) -> list[Word]:
