@@ -1,0 +1,89 @@
+"""The measurements of a scene, and the same in words."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pathrag.nuclei import CLASSES
+from pathrag.scene import Scene
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measured:
+    """Each table is by class of nucleus, and is empty where it could not be measured."""
+
+    stain: str
+    counts: dict[str, int]
+    area_mm2: float | None
+    """Of tissue, without glass."""
+    per_mm2: dict[str, float]
+    shares: dict[str, float]
+    """Of all nuclei, from 0 to 1."""
+    median_nucleus_um2: dict[str, float]
+
+    @classmethod
+    def of(cls, scene: Scene) -> Self:
+        counts, area = scene.counts(), scene.tissue_mm2
+        total = sum(counts.values())
+        sizes = {name: nuclear_areas(scene, [name]) for name in counts}
+        return cls(
+            stain=str(scene.stain),
+            counts=counts,
+            area_mm2=None if area is None else float(f"{area:.6g}"),
+            per_mm2={name: round(n / area, 1) for name, n in counts.items()} if area else {},
+            shares={name: round(n / total, 4) for name, n in counts.items()} if total else {},
+            median_nucleus_um2={
+                name: round(float(np.median(areas)), 1)
+                for name, areas in sizes.items()
+                if len(areas)
+            },
+        )
+
+    def __str__(self) -> str:
+        where = f" in {figure(self.area_mm2)} mm² of tissue" if self.area_mm2 else ""
+        total = sum(self.counts.values())
+        density = f" ({figure(total / self.area_mm2)} per mm²)" if self.area_mm2 and total else ""
+        return describe_counts(self.counts, where + density)
+
+
+def nuclear_areas(scene: Scene, names: list[str]) -> NDArray[np.float32]:
+    """The known areas, in µm², of the nuclei of the named classes."""
+    wanted = [scene.labels.names.index(name) for name in names]
+    areas = scene.nuclei.area_um2[np.isin(scene.labels.of_nuclei, wanted)]
+    return areas[np.isfinite(areas) & scene.calibrated]
+
+
+def describe_counts(counts: dict[str, int], where: str = "") -> str:
+    """Such as "12 nuclei: 9 lymphocyte (75%), 3 stromal (25%)", the commonest class first."""
+    total = sum(counts.values())
+    parts = [
+        f"{count:,} {class_word(name)} ({percent(count / total)})"
+        for name, count in sorted(counts.items(), key=lambda item: -item[1])
+        if count
+    ]
+    return nuclei_phrase(total) + where + (f": {', '.join(parts)}" if parts else "")
+
+
+def nuclei_phrase(count: int, kind: str = "") -> str:
+    return " ".join(filter(None, [f"{count:,}", kind, "nucleus" if count == 1 else "nuclei"]))
+
+
+def class_word(name: str) -> str:
+    """A class as it stands in a sentence. A user's own keeps its spelling, in quotes."""
+    return name.lower() if name in CLASSES else f'"{name}"'
+
+
+def percent(share: float) -> str:
+    """A share that is nearly none or nearly all is not rounded to look like either."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def figure(value: float) -> str:
+    """Three significant digits, or a whole number, and never an exponent."""
+    if value >= 100:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, 3, fractional=False, trim="-")

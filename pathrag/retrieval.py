@@ -1,0 +1,134 @@
+"""Choosing the patches that an answer will rest on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pathrag.method import Method, Retrieval
+from pathrag.scene import Box, Scene
+
+FEWEST_NUCLEI = 6
+"""With fewer there are no patches. The paper says five; its code wants more than five."""
+_STEPS = 8
+"""Places tried along the side of a patch."""
+_MOST_PLACES = 2000
+_SMALLEST_UM = 64.0
+
+
+@dataclass(frozen=True)
+class Focus:
+    """What a question is about."""
+
+    weights: Sequence[NDArray[np.floating]]
+    """For each thing that it names, how well each nucleus of the scene fits, from 0 to 1."""
+    label: str
+    """A few words that complete "richest in ..."."""
+    notes: tuple[str, ...] = ()
+
+
+def grid_patches(width: int, height: int) -> list[Box]:
+    """The paper's nine patches, column by column."""
+
+    def spans(length: int) -> list[tuple[int, int]]:
+        starts = [0, length // 3 - length // 5, 2 * length // 3 - length // 5]
+        return [(start, (k + 1) * length // 3) for k, start in enumerate(starts)]
+
+    return [Box(x0, y0, x1, y1) for x0, x1 in spans(width) for y0, y1 in spans(height)]
+
+
+def rank_grid(
+    xy_px: NDArray[np.floating], width: int, height: int
+) -> tuple[list[int], list[int]] | None:
+    """The count in each of `grid_patches`, and their order, best first. None for too few nuclei.
+
+    As in the authors' code, a centre on any edge counts, and of equals the later patch wins.
+    """
+    if len(xy_px) < FEWEST_NUCLEI:
+        return None
+    x, y = np.rint(xy_px).T
+    counts = [
+        int(((x >= left) & (x <= right) & (y >= top) & (y <= bottom)).sum())
+        for left, top, right, bottom in grid_patches(width, height)
+    ]
+    return counts, sorted(range(9), key=lambda index: (counts[index], index), reverse=True)
+
+
+def retrieve(scene: Scene, method: Method, focus: Focus | None = None) -> list[Box]:
+    """The patches to look at, best first. There may be fewer than `method.patches`."""
+    if method.retrieval is Retrieval.NONE or len(scene.nuclei) < FEWEST_NUCLEI:
+        return []
+    if method.uses_grid:
+        return _from_grid(scene, method)
+    places = _Places(scene, method.patch_um)
+    everything = places.totals(np.ones(len(scene.nuclei)))
+    if method.retrieval is Retrieval.RANDOM:
+        # Drawn among places with tissue: a control that lands on glass is too easy to beat.
+        draws = 1 + np.random.default_rng(method.seed).random(everything.shape)
+        return places.best(draws * (everything >= FEWEST_NUCLEI), method.patches)
+    wanted = np.array([places.totals(w) for w in focus.weights] if focus else [everything])
+    # Density alone would show a sparse kind of cell amid a crowd of another kind.
+    scores = wanted * (wanted / np.maximum(everything, 1)) * (wanted >= 1)
+    # Places with all the things named come first, then those with any.
+    together = scores.prod(axis=0) ** (1 / len(scores))
+    return places.best(together + 1e-9 * scores.sum(axis=0), method.patches)
+
+
+def _from_grid(scene: Scene, method: Method) -> list[Box]:
+    left, top = scene.box[:2]
+    ranked = rank_grid(scene.xy_px - (left, top), scene.box.width, scene.box.height)
+    assert ranked
+    drawn = np.random.default_rng(method.seed).permutation(9).tolist()
+    order = drawn if method.retrieval is Retrieval.RANDOM else ranked[1]
+    grid = grid_patches(scene.box.width, scene.box.height)
+    return [
+        Box(box.left + left, box.top + top, box.right + left, box.bottom + top)
+        for box in (grid[index] for index in order[: method.patches])
+        if box.width and box.height
+    ]
+
+
+class _Places:
+    """Every place that a patch may take in a scene, as a lattice of rows and columns."""
+
+    def __init__(self, scene: Scene, patch_um: float) -> None:
+        self._xy_px = scene.xy_px
+        box = scene.box
+        lengths_um = np.array([box.width, box.height]) * scene.um_per_px
+        # In a small region patches shrink, so that several still fit and each is a closer look.
+        side_um = min(patch_um, max(float(np.sqrt(lengths_um.prod())) / 3, _SMALLEST_UM))
+        self._roomy = bool(lengths_um.min() >= 6 * side_um)
+        self._sides, self._starts = [], []
+        for start, length, scale in zip(
+            box[:2], (box.width, box.height), scene.um_per_px, strict=True
+        ):
+            side = min(max(round(side_um / scale), 1), length)
+            count = min(int(np.ceil((length - side) / side * _STEPS)) + 1, _MOST_PLACES)
+            self._sides.append(side)
+            self._starts.append(start + np.rint(np.linspace(0, length - side, count)).astype(int))
+
+    def totals(self, weights: NDArray[np.floating]) -> NDArray[np.float64]:
+        """The sum of `weights` over the nuclei in each place, as (columns, rows)."""
+        # A nucleus lies in a run of places along each axis: mark the run's ends, then add up.
+        (x0, x1), (y0, y1) = (
+            (np.searchsorted(starts + side, at, "right"), np.searchsorted(starts, at, "right"))
+            for starts, side, at in zip(self._starts, self._sides, self._xy_px.T, strict=True)
+        )
+        marks = np.zeros([len(starts) + 1 for starts in self._starts])
+        for x, y, sign in ((x0, y0, 1), (x1, y0, -1), (x0, y1, -1), (x1, y1, 1)):
+            np.add.at(marks, (x, y), sign * weights.astype(np.float64))
+        return np.asarray(marks.cumsum(axis=0).cumsum(axis=1)[:-1, :-1].round(6))
+
+    def best(self, scores: NDArray[np.float64], count: int) -> list[Box]:
+        """The best places with a score above 0. They never overlap, and stand apart given room."""
+        (lefts, tops), (width, height) = self._starts, self._sides
+        spacing = 1.25 if self._roomy else 1
+        chosen: list[Box] = []
+        while len(chosen) < count and scores.max() > 0:
+            column, row = np.unravel_index(scores.argmax(), scores.shape)
+            left, top = int(lefts[column]), int(tops[row])
+            chosen.append(Box(left, top, left + width, top + height))
+            near = abs(lefts - left) < spacing * width, abs(tops - top) < spacing * height
+            scores[np.ix_(*near)] = 0
+        return chosen

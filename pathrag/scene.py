@@ -1,0 +1,83 @@
+"""What a question is asked about: an image, or part of a slide, with its nuclei."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pathrag.nuclei import CLASSES, Nuclei
+from pathrag.stain import Stain
+
+Rgb = NDArray[np.uint8]
+
+
+class Box(NamedTuple):
+    """Edges in the scene's pixels. The right and the bottom edge lie outside."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def width(self) -> int:
+        return self.right - self.left
+
+    @property
+    def height(self) -> int:
+        return self.bottom - self.top
+
+    def holds(self, xy_px: NDArray[np.floating]) -> NDArray[np.bool_]:
+        x, y = xy_px.T
+        return np.asarray((x >= self.left) & (x < self.right) & (y >= self.top) & (y < self.bottom))
+
+
+class Labels(NamedTuple):
+    """The class of each nucleus, as an index into `names`."""
+
+    names: tuple[str, ...]
+    of_nuclei: NDArray[np.intp]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scene:
+    """Pixels and nuclei share an origin, which need not be the corner of `box`."""
+
+    box: Box
+    read: Callable[[Box], Rgb]
+    """Gives the pixels of a box, at a size fit for a model."""
+    stain: Stain
+    nuclei: Nuclei
+    """Those within the scene. Empty where none were looked for."""
+    um_per_px: tuple[float, float]
+    """What turns the positions of `nuclei` into pixels, along x and y."""
+    calibrated: bool = True
+    """False if `um_per_px` is only what the detector assumed: then no size is reported."""
+    tissue_mm2: float | None = None
+    own_labels: Labels | None = None
+    """Set when the nuclei and their classes are the user's, not the detector's."""
+    notes: tuple[str, ...] = ()
+    """Anything amiss with the source, to be repeated in every answer."""
+
+    @cached_property
+    def xy_px(self) -> NDArray[np.float64]:
+        return np.asarray(self.nuclei.xy_um / np.array(self.um_per_px))
+
+    @cached_property
+    def labels(self) -> Labels:
+        return self.own_labels or Labels(CLASSES, self.nuclei.classes)
+
+    @property
+    def typed(self) -> bool:
+        """Whether the classes mean anything here. The detector's hold on H&E alone."""
+        return self.own_labels is not None or self.stain in (Stain.HE, Stain.BLANK)
+
+    def counts(self, box: Box | None = None) -> dict[str, int]:
+        """Nuclei by class, in `box` or in all. Empty unless the scene is `typed`."""
+        names, labels = self.labels
+        chosen = labels if box is None else labels[box.holds(self.xy_px)]
+        totals = np.bincount(chosen, minlength=len(names)).tolist()
+        return dict(zip(names, totals, strict=True)) if self.typed else {}
