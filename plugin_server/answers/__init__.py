@@ -1,0 +1,1 @@
+"""Questions about a slide, answered by Path-RAG. `messages` imports nothing heavy."""
