@@ -6,7 +6,9 @@ FILE has one expression a line. `--sample` also prints readings, to be checked b
 """
 
 import argparse
+import io
 import random
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -33,6 +35,8 @@ def main() -> None:
     parser.add_argument("--sample", type=int, default=0, help="readings to print")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         lines = arguments.file.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
