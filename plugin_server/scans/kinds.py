@@ -1,0 +1,98 @@
+"""What differs between a scan's two kinds of query."""
+
+import re
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from pknet.knowledge import read_expression
+from plugin_server import operations
+from plugin_server.answers.ask import plan
+from plugin_server.answers.messages import AskRequest, AskSummary
+from plugin_server.index.store import nuclei_model
+from plugin_server.jobs import Job
+from plugin_server.models.catalogue import Models
+from plugin_server.requests import FindRequest, SlideRequest
+from plugin_server.results import Result, Summary
+from plugin_server.scans.messages import ScanRequest
+from plugin_server.scans.records import Query, Setting
+from plugin_server.settings import Settings
+from plugin_server.subject import Subject
+
+if TYPE_CHECKING:
+    from plugin_server.engine import Engine
+
+_DEPENDS_ON = {
+    "slides": (),
+    "find": ("knowledge_llm",),
+    "ask": ("vlm", "reasoner"),
+}
+"""The settings that change results."""
+_ALSO_SHARED = ("other_models", "endpoint_timeout_s", "endpoint_retries", "endpoint_concurrency")
+_NO_SLIDE = SlideRequest(slide="-")
+
+
+def versions() -> dict[str, str]:
+    return {"slidequery": version("slidequery"), "nuclei_model": nuclei_model()}
+
+
+def settings_of(settings: Settings, options: ScanRequest) -> dict[str, dict[str, Setting]]:
+    """For the manifest: all that the results depend on, and no secret."""
+    flags: dict[str, dict[str, Any]] = {
+        "slides": {"mpp": options.mpp, "assume_he": options.assume_he},
+        "find": {
+            **versions(),
+            "grounder": options.grounder,
+            "top": options.top,
+            "all_tiles": options.all_tiles,
+        },
+        "ask": {**versions(), **({"vlm": options.vlm} if options.vlm else {})},
+    }
+    configured = settings.model_dump(mode="json")
+    return {
+        group: {
+            name: _without_secret(value)
+            for name, value in ({name: configured[name] for name in names} | flags[group]).items()
+        }
+        for group, names in _DEPENDS_ON.items()
+    }
+
+
+def shared_settings(settings: Settings) -> dict[str, Any]:
+    """What another computer must take from this one to give the same results. No key is in it."""
+    names = [name for names in (*_DEPENDS_ON.values(), _ALSO_SHARED) for name in names]
+    return {name: getattr(settings, name) for name in names}
+
+
+def check(engine: "Engine", query: Query, options: ScanRequest, job: Job) -> None:
+    """Raise now if the query would be refused on every slide."""
+    if query.kind == "ask":
+        plan(_question(query, _NO_SLIDE, options), Models(engine.settings, engine.pool), job)
+    else:
+        read_expression(_search(query, _NO_SLIDE, options).expression)
+
+
+def run(
+    engine: "Engine", subject: Subject, query: Query, target: SlideRequest, options: ScanRequest
+) -> Result[Summary]:
+    if query.kind == "ask":
+        return engine.on_slide(operations.ASK, subject, _question(query, target, options))
+    return engine.on_slide(operations.FIND, subject, _search(query, target, options))
+
+
+def failure_of(summary: Summary) -> str:
+    """An answer that a model left unfinished counts as failed, so that a resumed scan retries."""
+    return " ".join(summary.failures) if isinstance(summary, AskSummary) else ""
+
+
+def _search(query: Query, target: SlideRequest, options: ScanRequest) -> FindRequest:
+    flags = options.model_dump(include={"top", "grounder", "weights", "all_tiles"})
+    return FindRequest(**dict(target), expression=query.text, **flags)
+
+
+def _question(query: Query, target: SlideRequest, options: ScanRequest) -> AskRequest:
+    return AskRequest(**dict(target), question=query.text, vlm=options.vlm)
+
+
+def _without_secret(value: Setting) -> Setting:
+    """The query part of an endpoint's URL may hold a key."""
+    return re.sub(r"\?[^#]*", "", value) if isinstance(value, str) and "://" in value else value

@@ -1,0 +1,173 @@
+"""A list of slides, with their pixel sizes and whatever else its columns say."""
+
+# Where a folder is closed to us, os.path says no, but Path raises.
+# ruff: noqa: PTH110
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from plugin_server.errors import RequestError
+from plugin_server.scans.discovery import Finder, has_slide_ending
+from plugin_server.scans.records import SlideEntry
+from plugin_server.scans.tables import Row, Table, named_header, plain_name, read_table
+from plugin_server.slides.opening import local_path
+
+_SLIDE_COLUMNS = {
+    thing + part
+    for thing in ("", "slide", "image", "wsi", "file", "full")
+    for part in ("", "s", "path", "paths", "file", "files", "name", "filename", "filepath", "uri")
+} - {"", "s", "full", "fulls", "name"}
+_MPP_COLUMN = re.compile(
+    r"(mpp|pixel(size|width|spacing)|(um|microns?|micromet(er|re)s?)(per)?(px|pixel)).*"
+)
+_NO_VALUE = ("", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown")
+
+
+def read_slide_list(path: Path, finder: Finder, notes: list[str]) -> list[SlideEntry]:
+    """Relative paths start at the list's folder, or failing that at the working folder."""
+    return _SlideList(path, finder, notes).entries()
+
+
+def name_under(path: Path, folder: Path) -> str:
+    """`path` from `folder` on, or whole if it lies elsewhere."""
+    if path == folder:
+        return path.name
+    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+
+class _SlideList:
+    def __init__(self, path: Path, finder: Finder, notes: list[str]) -> None:
+        self._folder, self._finder, self._notes = path.parent, finder, notes
+        self._table: Table = read_table(path, self._find_header)
+
+    def entries(self) -> list[SlideEntry]:
+        first_seen: dict[str, tuple[Row, SlideEntry]] = {}
+        for row, entry in self._from_columns() if self._table.header else self._from_lines():
+            earlier, same = first_seen.setdefault(entry.path, (row, entry))
+            if same != entry:
+                raise self._table.error(
+                    row,
+                    f"{entry.name} is in row {earlier.number} too, with other values. Keep one.",
+                )
+        return [entry for _, entry in first_seen.values()]
+
+    def _find_header(self, rows: Sequence[Row]) -> int | None:
+        """A row that names a slide column, or else the one above the first slide."""
+        with_slides = (at for at, row in enumerate(rows) if any(map(self._is_slide, row.cells)))
+        first = next(with_slides, len(rows))
+        at = named_header(rows[:first], _SLIDE_COLUMNS)
+        if at is None and 0 < first < len(rows):
+            above, below = rows[first - 1], rows[first]
+            return first - 1 if len(above.filled) > 1 and len(below.filled) > 1 else None
+        return at
+
+    def _from_lines(self) -> Iterator[tuple[Row, SlideEntry]]:
+        begun = False
+        for row in self._rows():
+            text = row.filled[0]
+            parts = [part.strip('" ') for part in re.split(r"[\t;,|]", text)]
+            is_split = len(parts) > 1 and any(map(self._is_slide, parts))
+            if len(row.filled) > 1 or (is_split and self._splits(text, parts)):
+                raise self._table.error(
+                    row,
+                    "it has several cells, but the list has no header to say what they are. "
+                    "Add one, such as slide,mpp.",
+                )
+            begun = begun or self._is_slide(text)
+            if begun:
+                yield row, self._entry(row, text)
+            else:
+                self._notes.append(f"Row {row.number} of the list was taken for a title: {text}")
+
+    def _splits(self, text: str, parts: list[str]) -> bool:
+        """A file's name may hold a comma, as in "case 1, block 2.svs"."""
+        only_last = not any(map(self._is_slide, parts[:-1])) and not self._exists(parts[-1])
+        return not self._exists(text) and not only_last
+
+    def _from_columns(self) -> Iterator[tuple[Row, SlideEntry]]:
+        table, rows = self._table, self._rows()
+        assert table.header
+        column = self._slide_column(rows)
+        names = enumerate(map(plain_name, table.header.cells))
+        sizes = [at for at, name in names if _MPP_COLUMN.fullmatch(name)]
+        for row in rows:
+            others = table.other_cells(row, [column, *sizes])
+            if not row[column]:
+                raise table.error(row, "it names no slide. Give one, or delete the row.")
+            values = {mpp for at in sizes if (mpp := self._mpp(row, at))}
+            if values and max(values) > 1.01 * min(values):
+                raise table.error(row, "it gives two pixel sizes. Keep one such column.")
+            update = {"mpp": min(values, default=None), "columns": others}
+            yield row, self._entry(row, row[column]).model_copy(update=update)
+
+    def _slide_column(self, rows: Sequence[Row]) -> int:
+        """Headers such as `slide` often stand over identifiers, so the cells decide."""
+        table = self._table
+        assert table.header
+        named = table.columns(_SLIDE_COLUMNS)
+
+        def merit(column: int) -> tuple[bool, bool, bool]:
+            cells = [row[column] for row in rows]
+            return any(map(self._is_slide, cells)), column in named, any(map(self._exists, cells))
+
+        merits = [merit(column) for column in range(len(table.header.cells))]
+        best = [column for column, its in enumerate(merits) if its == max(merits)]
+        for row in rows:
+            if len({self._path(row[column]) for column in best}) > 1:
+                names = " and ".join(table.header[column] for column in best)
+                raise table.error(
+                    row, f"{names} could each be the slide. Head only the right column `slide`."
+                )
+        return best[0]
+
+    def _mpp(self, row: Row, column: int) -> float | None:
+        text = row[column]
+        if text.lower() in _NO_VALUE:
+            return None
+        number = re.fullmatch(r"\+?([0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?)\s*(\D*)", text)
+        if number and re.fullmatch(r"mpp|(um|microns?)?((per)?(px|pixel))?", plain_name(number[2])):
+            value = float(number[1].replace(",", "."))
+            if 0.01 <= value < 10 and "%" not in text:
+                return value
+        raise self._table.error(
+            row,
+            f"{text!r} is not a pixel size. Give µm/px (about 0.25 for 40× and 0.5 for 20×), "
+            "or leave the cell empty.",
+        )
+
+    def _rows(self) -> list[Row]:
+        """Without comments."""
+        return [row for row in self._table.rows if not self._is_comment(row)]
+
+    def _is_comment(self, row: Row) -> bool:
+        """An identifier or a file's name may start with # too."""
+        first, *rest = row.filled
+        return first[0] == "#" and not self._exists(first) and not any(map(self._is_slide, rest))
+
+    def _entry(self, row: Row, text: str) -> SlideEntry:
+        try:
+            found = self._finder.one(self._path(text))
+        except RequestError as error:
+            raise self._table.error(row, str(error)) from None
+        return SlideEntry(name=name_under(found.known_as, self._folder), path=str(found.path))
+
+    def _is_slide(self, text: str) -> bool:
+        return has_slide_ending(text) or (
+            self._exists(text) and self._finder.is_one_slide(self._path(text))
+        )
+
+    def _exists(self, text: str) -> bool:
+        return bool(text.strip("./\\~")) and self._there(self._path(text))
+
+    def _there(self, path: Path) -> bool:
+        return self._finder.allowed(path) and os.path.exists(path)
+
+    def _path(self, text: str) -> Path:
+        spellings = [local_path(text), local_path(text.replace("\\", "/"))]
+        if re.match(r"[A-Za-z]:/", spellings[1].as_posix()):
+            return spellings[0]
+        folders = self._folder, Path.cwd()
+        paths = [Path(os.path.normpath(folder / path)) for folder in folders for path in spellings]
+        return next(filter(self._there, paths), paths[1])
