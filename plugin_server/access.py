@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from plugin_server.errors import AccessError
+from plugin_server.slides.fingerprint import files_of
 from plugin_server.slides.opening import local_path
 
 
@@ -21,3 +23,11 @@ def path_under(roots: Sequence[Path], name: str) -> Path:
             "Move the slide into one, or start the server with --root for its folder."
         )
     return next(filter(os.path.exists, allowed), allowed[0])
+
+
+def require_parts_under(roots: Sequence[Path], slide: Path) -> None:
+    """A slide of several files could reach out of the roots through a link among them."""
+    with suppress(OSError):  # opening it will say what is wrong
+        for part in files_of(slide) if slide.is_file() or slide.is_dir() else ():
+            if part.is_symlink() or part.parent.is_symlink():
+                path_under(roots, str(part))

@@ -24,6 +24,10 @@ class UnreadableSlideError(SlideQueryError):
     """A file is not a slide, or its pixels cannot be decoded."""
 
 
+class ReaderCrashError(SlideQueryError):
+    """The process that decodes a slide died or hung."""
+
+
 class UnknownPixelSizeError(SlideQueryError):
     """A slide has no believable pixel size, and none was given."""
 

@@ -14,6 +14,7 @@ from pathrag.nuclei import Nuclei
 from pathrag.stain import Stain
 from plugin_server.errors import UnreadableSlideError, UnsuitableSlideError
 from plugin_server.index.builder import build
+from plugin_server.index.quota import make_room, record_use
 from plugin_server.index.stain import sample_stain
 from plugin_server.index.store import GROUND_PX, SlideIndex
 from plugin_server.jobs import Job
@@ -27,6 +28,7 @@ from plugin_server.workers.pool import WorkerPool
 
 COARSEST_MPP = 1.2
 _COARSE_MPP = 0.7
+_DAMAGED = "The file is damaged"
 
 
 @dataclass
@@ -39,14 +41,35 @@ class Subject:
     settings: Settings
     pool: WorkerPool
     job: Job
-    notes: list[str] = field(default_factory=list)
-    """What the user should know about the slide, gathered as the work goes."""
     new_tiles: int = 0
+    _notes: list[str] = field(default_factory=list)
+    _new_ground: dict[Tile, NDArray[np.uint8]] = field(default_factory=dict)
     _nuclei: Nuclei | None = None
 
     @cached_property
     def index(self) -> SlideIndex:
-        return SlideIndex(self.settings.cache, self.slide)
+        index = SlideIndex(self.settings.cache, self.slide)
+        record_use(index.folder)
+        return index
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about the slide, gathered as the work goes."""
+        damaged = shapely.union_all(
+            [shapely.box(*box.corners) for box in self.slide.damaged.copy()]
+        )
+        lost = damaged.intersection(self.area.outline_px)
+        if not lost.area:
+            return list(self._notes)
+        damage = (
+            f"{_DAMAGED}: {lost.area:,.0f} pixels, the first near x {lost.bounds[0]:.0f}, "
+            f"y {lost.bounds[1]:.0f}, could not be decoded and were left out."
+        )
+        return [*(note for note in self._notes if not note.startswith(_DAMAGED)), damage]
+
+    @notes.setter
+    def notes(self, notes: list[str]) -> None:
+        self._notes = notes
 
     @cached_property
     def tiles(self) -> list[Tile]:
@@ -93,7 +116,11 @@ class Subject:
                     on_new_tile(nuclei)
 
             self._build([tile for tile in self.tiles if tile not in found], keep)
-            self._report_lost(len(self.tiles) - len(found))
+            if not found:
+                raise UnreadableSlideError(
+                    f"No tile of {self.slide.name} could be decoded here: the file is damaged or "
+                    "incomplete. Copy or scan it again."
+                )
             self._nuclei = Nuclei.concatenate([found[tile] for tile in sorted(found)])
         return self._nuclei
 
@@ -107,17 +134,22 @@ class Subject:
     def tissue_mm2(self) -> float:
         """How much of the area is tissue rather than glass or ink."""
         self.nuclei_of_tiles()
-        grounds = self.index.ground(self.tiles)
+        grounds = self.index.ground([tile for tile in self.tiles if tile not in self._new_ground])
+        grounds |= self._new_ground
         if missing := [tile for tile in self.tiles if tile not in grounds]:
             self._build(missing, lambda *_: None)
-            grounds |= self.index.ground(missing)
+            grounds |= self._new_ground
         outline, size = self.area.outline_px, self.slide.pixel_size
         tissue_px = sum(self._tissue_px(tile, ground) for tile, ground in grounds.items())
         return float(min(tissue_px, outline.area) * size.x_um * size.y_um / 1e6)
 
     def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
+        if text not in self._notes:
+            self._notes.append(text)
+
+    def close(self) -> None:
+        if "index" in vars(self):
+            record_use(self.index.folder)
 
     def _tissue_px(self, tile: Tile, ground: NDArray[np.uint8]) -> float:
         core = self.index.grid.core(tile)
@@ -134,17 +166,11 @@ class Subject:
         return float(whole.sum() * width * height + parts.sum())
 
     def _build(self, tiles: list[Tile], on_tile: Callable[[Tile, Nuclei], None]) -> None:
-        if tiles:
-            self.new_tiles += len(tiles)
-            build(self.slide, self.index, tiles, self.pool, self.job, on_tile)
+        def built(tile: Tile, ground: NDArray[np.uint8], nuclei: Nuclei) -> None:
+            self._new_ground[tile] = ground
+            self.new_tiles += 1
+            on_tile(tile, nuclei)
 
-    def _report_lost(self, lost: int) -> None:
-        if lost == len(self.tiles):
-            raise UnreadableSlideError(
-                f"No tile of {self.slide.name} could be decoded here: the file is damaged or "
-                "incomplete. Copy or scan it again."
-            )
-        if lost:
-            self.note(
-                f"{lost} of {len(self.tiles)} tiles could not be decoded and were not searched."
-            )
+        if tiles:
+            make_room(self.settings.cache, self.settings.max_cache_gb)
+            build(self.slide, self.index, tiles, self.pool, self.job, built)

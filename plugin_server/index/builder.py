@@ -23,6 +23,7 @@ from plugin_server.workers.pool import WorkerPool
 
 _GROUND_HALO = 8
 _READERS = min(max((os.cpu_count() or 1) // 2, 1), 8)
+OnTile = Callable[[Tile, NDArray[np.uint8], Nuclei], None]
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,12 @@ def build(
     tiles: Sequence[Tile],
     pool: WorkerPool,
     job: Job,
-    on_tile: Callable[[Tile, Nuclei], None],
+    on_tile: OnTile,
 ) -> None:
-    """Index `tiles`. One that cannot be decoded is left out, and not passed to `on_tile`."""
+    """Index `tiles`. One that cannot be decoded at all is not passed to `on_tile`.
+
+    One with damage in it is not stored, since the fault may be the network's and pass.
+    """
     in_flight: deque[list[_Loaded]] = deque()
     finished = 0
 
@@ -68,7 +72,9 @@ def build(
     def finish(loaded: _Loaded | None, nuclei: Nuclei) -> None:
         nonlocal finished
         if loaded:
-            on_tile(loaded.tile, index.store(loaded.tile, loaded.ground, nuclei))
+            if not any(map(index.grid.core(loaded.tile).intersection, slide.damaged.copy())):
+                nuclei = index.store(loaded.tile, loaded.ground, nuclei)
+            on_tile(loaded.tile, loaded.ground, nuclei)
         finished += 1
         job.emit(Progress("Indexing tiles", finished, len(tiles)))
 

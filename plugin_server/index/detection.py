@@ -31,6 +31,7 @@ class DetectNuclei:
             by_shape[image.shape].append(number)
         found: dict[int, Nuclei] = {}
         for numbers in by_shape.values():
-            batch = detector_of(worker).detect_batch([self.images[n] for n in numbers])
+            images = [self.images[number] for number in numbers]
+            batch = worker.in_batches("nuclei", detector_of(worker).detect_batch, images)
             found.update(zip(numbers, batch, strict=True))
         return [found[number] for number in range(len(self.images))]

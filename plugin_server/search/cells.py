@@ -60,7 +60,7 @@ def _regions(
     foreign = ~within if scores.sparse else ~members
     alone = scores.sparse and target.population.arrangement is not Arrangement.LINEAR
     fewest = 1 if alone else _FEWEST
-    for group in groups(graph, members, scores.sparse):
+    for group in groups(graph, members):
         if len(group) < fewest or not _has_extent(group, target.extent):
             continue
         for region in tight_regions(graph, group, foreign, fewest):

@@ -30,12 +30,12 @@ Cuts = tuple[float, float]
 """A value below the first is low, and one above the second high."""
 
 # By class, in the order of CLASSES, then for nuclei of any type.
-_AREA_UM2: tuple[Cuts, ...] = ((32, 50), (22, 32), (20, 34), (26, 46))
-_PER_MM2: tuple[Cuts, ...] = ((2500, 4500), (2500, 5000), (1200, 2200), (3000, 5500))
-_MAJORITY = (0.5, 0.45, 0.45, 0.5)
-_ELONGATION: Cuts = (1.35, 1.6)
+_AREA_UM2: tuple[Cuts, ...] = ((32, 55), (16, 24), (16, 35), (22, 45))
+_PER_MM2: tuple[Cuts, ...] = ((3300, 5500), (2500, 5000), (1100, 2500), (3500, 6500))
+_MAJORITY = (0.56, 0.56, 0.47, 0.5)
+_ELONGATION: Cuts = (1.3, 1.6)
 _DARKNESS_OVER_MEDIAN: Cuts = (0.92, 1.08)
-_SIZE_VARIATION: Cuts = (0.27, 0.36)
+_SIZE_VARIATION: Cuts = (0.29, 0.42)
 NEAR_UM = 50.0
 FAR_UM = 100.0
 _DENSITY_FROM = 6

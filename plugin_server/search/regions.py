@@ -9,12 +9,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from plugin_server.geometry import BoxUm, Points
-from plugin_server.search.graph import REACH_UM, CellGraph
+from plugin_server.search.graph import CellGraph
 
 Rows = NDArray[np.intp]
 MARGIN_UM = 4.0
 """From a nucleus's centre to the edge of its box."""
-_LINK_UM = 32.0
 _MAX_FOREIGN = 0.14
 _MIN_FILL = 0.55
 _FILL_CELL_UM = 35.0
@@ -30,13 +29,13 @@ class Region:
     """All nuclei in the box."""
 
 
-def groups(graph: CellGraph, members: NDArray[np.bool_], sparse: bool) -> Iterator[Rows]:
+def groups(graph: CellGraph, members: NDArray[np.bool_]) -> Iterator[Rows]:
     """The members, parted into those that the graph joins."""
     rows = np.flatnonzero(members)
     if not len(rows):
         return
     neighbours, distances = graph.edges[0][rows], graph.edges[1][rows]
-    joined = members[neighbours] & (distances <= (REACH_UM if sparse else _LINK_UM))
+    joined = members[neighbours] & np.isfinite(distances)
     numbers = np.cumsum(members) - 1
     ends = np.nonzero(joined)[0], numbers[neighbours[joined]]
     links = coo_array((np.ones(len(ends[0]), bool), ends), (len(rows), len(rows)))

@@ -10,9 +10,10 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry import shape
 
-from plugin_server.errors import RequestError
+from plugin_server.errors import LimitError, RequestError
 from plugin_server.geometry import BoxPx, Points
 
+MAX_VERTICES = 150_000
 _EXPORT_ADVICE = "In QuPath, select area annotations and use File > Export objects as GeoJSON."
 
 
@@ -63,9 +64,13 @@ def read_roi(text: str) -> shapely.Geometry:
         geometries = list(_geometries(json.loads(text.removeprefix("\ufeff"))))
         with np.errstate(invalid="ignore"):
             shapes = [shapely.force_2d(shape(geometry)) for geometry in geometries]
+        if shapely.get_num_coordinates(shapes).sum() > MAX_VERTICES:
+            raise LimitError(f"The ROI has over {MAX_VERTICES:,} vertices. Simplify its outlines.")
         if not (np.abs(shapely.get_coordinates(shapes)) < 1e9).all():
             raise ValueError("a coordinate is not a number of pixels")
         outline = shapely.union_all([polygons_of(shapely.make_valid(part)) for part in shapes])
+    except LimitError:
+        raise
     except json.JSONDecodeError as error:
         raise RequestError(
             f"The ROI is not JSON: {error.msg} on line {error.lineno}. {_EXPORT_ADVICE}"

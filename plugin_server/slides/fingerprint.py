@@ -1,6 +1,7 @@
 """Naming a slide by its content."""
 
 import hashlib
+import os
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,24 +16,55 @@ def fingerprint(path: Path) -> str:
     A file of up to 256 MiB is hashed whole. A larger one is sampled, and its time of
     modification is mixed in so that an edit between the samples is still noticed.
     """
+    if is_zarr(path):
+        return _listing_digest(path)
     digests = []
-    for file in _files_of(path):
+    for file in files_of(path):
         status = file.stat()
         digests.append(_digest(file, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
 
 
-def _files_of(path: Path) -> list[Path]:
-    match path.suffix.lower():
-        case ".mrxs":
-            others = list(path.with_suffix("").glob("*"))
-        case ".dcm":
-            others = [file for file in path.parent.iterdir() if file.suffix.lower() == ".dcm"]
-        case ".vms" | ".vmu":
-            others = [file for file in path.parent.iterdir() if file.name.startswith(path.stem)]
-        case _:
-            others = []
-    return [path, *sorted(file for file in others if file != path and file.is_file())]
+def is_zarr(path: Path) -> bool:
+    return path.is_dir() and any((path / name).exists() for name in ("zarr.json", ".zgroup"))
+
+
+def files_of(path: Path) -> list[Path]:
+    """Every file that a reader may open for the slide at `path`."""
+    if path.is_dir():
+        if is_zarr(path):
+            walk = os.walk(path)
+            return sorted(
+                Path(top, name) for top, folders, names in walk for name in folders + names
+            )
+        return _dicom_files(path)
+    if path.suffix.lower() == ".mrxs":
+        others = sorted(path.with_suffix("").glob("*"))
+    elif path.suffix.lower() in (".vms", ".vmu"):
+        others = sorted(file for file in path.parent.iterdir() if file.name.startswith(path.stem))
+    else:
+        others = _dicom_files(path.parent) if _is_dicom(path) else []
+    return [path, *(file for file in others if file != path and file.is_file())]
+
+
+def _dicom_files(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if file.is_file() and _is_dicom(file))
+
+
+def _is_dicom(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
+def _listing_digest(folder: Path) -> str:
+    """Chunks are too many to read: their names, sizes and times stand for them."""
+    digest = hashlib.sha256()
+    for file in filter(Path.is_file, files_of(folder)):
+        status = file.stat()
+        digest.update(
+            repr((str(file.relative_to(folder)), status.st_size, status.st_mtime_ns)).encode()
+        )
+    return digest.hexdigest()[:32]
 
 
 @lru_cache(maxsize=4096)

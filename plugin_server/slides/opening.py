@@ -5,17 +5,10 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-import openslide
-from PIL import Image
-
-from plugin_server.errors import NotFoundError, SlideQueryError, UnreadableSlideError
+from plugin_server.errors import NotFoundError, UnreadableSlideError
 from plugin_server.slides.fingerprint import fingerprint
-from plugin_server.slides.image_source import ImageSource
-from plugin_server.slides.openslide_source import OpenSlideSource
+from plugin_server.slides.readers import Readers
 from plugin_server.slides.slide import Slide
-from plugin_server.slides.source import Source
-
-_TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def local_path(name: str) -> Path:
@@ -29,49 +22,41 @@ def local_path(name: str) -> Path:
     return Path(("/" if len(uri[1]) in (1, 3) else "//") + rest)
 
 
-def open_slide(path: Path, *, mpp: float | None = None, crop: bool = True) -> Slide:
-    """Open a slide file. `mpp` overrides its pixel size; `crop` keeps to its scanned bounds."""
+def open_slide(
+    path: Path,
+    *,
+    mpp: float | None = None,
+    crop: bool = True,
+    icc: bool = False,
+    readers: Readers | None = None,
+) -> Slide:
+    """Open a slide, in `readers`' processes or, without them, in this one.
+
+    `mpp` overrides its pixel size, `crop` keeps to its scanned bounds, and `icc` converts its
+    colours to sRGB by its own profile.
+    """
     try:
         if not path.exists():
             raise NotFoundError(f"There is no file {path}. Check the name and the folder.")
-        if not path.is_file():
+        if not path.is_file() and not path.is_dir():
             raise UnreadableSlideError(f"{path} is not a file. Give the slide's own file.")
         identity = fingerprint(path)
     except OSError as error:
         raise UnreadableSlideError(
             f"Cannot read {path}: {error.strerror}. Check its name and permissions."
         ) from error
-    return Slide(_open_source(path), path.name, identity, mpp=mpp, crop=crop)
+    if readers:
+        source = readers.open(path, identity)
+    else:
+        from plugin_server.slides.formats import open_source
 
-
-def _open_source(path: Path) -> Source:
+        source = open_source(path)
+    name = path.name.encode(errors="replace").decode()
+    slide = Slide(source, name, identity, mpp=mpp, crop=crop)
     try:
-        with path.open("rb") as file:
-            is_tiff = file.read(4) in _TIFF_MARKS
-        vendor = openslide.OpenSlide.detect_format(path)
-        if vendor and vendor != "generic-tiff":
-            return OpenSlideSource(path)
-        return _open_tiff(path, by_openslide=bool(vendor)) if is_tiff else ImageSource(path)
-    except SlideQueryError:
+        if icc:
+            slide.use_colour_profile()
+    except BaseException:
+        slide.close()
         raise
-    except Image.DecompressionBombError as error:
-        raise UnreadableSlideError(
-            f"{path} is too large for a plain image. Convert it to a tiled, pyramidal TIFF."
-        ) from error
-    except Exception as error:  # each decoder has its own idea of what to raise
-        raise UnreadableSlideError(
-            f"Cannot open {path} as a slide: it is damaged, incomplete or of another format. "
-            "Give a file that OpenSlide reads, a TIFF or OME-TIFF, a PNG or a JPEG."
-        ) from error
-
-
-def _open_tiff(path: Path, *, by_openslide: bool) -> Source:
-    """OpenSlide takes a tiled OME-TIFF for a plain one, and misses its pyramid and pixel size."""
-    if by_openslide:
-        with openslide.OpenSlide(path) as handle:
-            is_ome = "<OME" in handle.properties.get("openslide.comment", "")
-        if not is_ome:
-            return OpenSlideSource(path)
-    from plugin_server.slides.tiff_source import TiffSource
-
-    return TiffSource(path)
+    return slide

@@ -1,61 +1,57 @@
 """Scanner formats, through OpenSlide."""
 
-import threading
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import openslide
 
 from plugin_server.geometry import Rgb
-from plugin_server.slides.source import Level, Source, Window, on_glass, stated_pixel_size
+from plugin_server.slides.jpeg_tiles import JpegTiles
+from plugin_server.slides.source import Level, Window, on_glass, stated_pixel_size
 
 _PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")
 
 
 class OpenSlideSource:
-    """Geometry always comes from OpenSlide, as in QuPath.
+    """Geometry always comes from OpenSlide, as in QuPath; plain JPEG tiles are decoded directly."""
 
-    Where the file is a plain tiled TIFF, pixels come from tiffslide, which decodes faster.
-    """
-
-    def __init__(self, path: Path, *, use_tiffslide: bool = True) -> None:
+    def __init__(self, path: Path, *, direct: bool = True) -> None:
         self._path = path
         self._handle = openslide.OpenSlide(path)
         properties = self._handle.properties
         sizes = zip(self._handle.level_dimensions, self._handle.level_downsamples, strict=True)
-        self.levels = tuple(Level(*size, downsample) for size, downsample in sizes)
+        self._stored = tuple(Level(*size, downsample) for size, downsample in sizes)
         self.pixel_size = stated_pixel_size(*(properties.get(f"openslide.mpp-{a}") for a in "xy"))
         bounds = [properties.get(f"openslide.bounds-{n}") for n in ("x", "y", "width", "height")]
         self.bounds = None if None in bounds else Window(*(int(str(value)) for value in bounds))
-        self._may_be_plain = use_tiffslide and properties["openslide.vendor"] in _PLAIN_TIFF_VENDORS
-        self._plain: Source | None = None
-        self._lock = threading.Lock()
+        self._tiles: JpegTiles | None = None
+        if direct and properties["openslide.vendor"] in _PLAIN_TIFF_VENDORS:
+            with suppress(Exception):  # whatever tifffile dislikes, OpenSlide still reads the file
+                self._tiles = JpegTiles.open(path, self._stored)
+        self.levels = self._tiles.levels if self._tiles else self._stored
 
     def read(self, level: int, window: Window) -> Rgb:
-        if plain := self._plain_tiff():
-            return plain.read(level, window)
-        handle, scale = self._handle, self.levels[level].downsample
-        origin = round(window.x * scale), round(window.y * scale)
+        wanted = self.levels[level]
+        if self._tiles:
+            try:
+                return self._tiles.read(level, window)
+            except ValueError:  # OpenSlide has the last word on what is damaged
+                if not wanted.stored:
+                    raise
+        origin = round(window.x * wanted.downsample), round(window.y * wanted.downsample)
+        where = origin, self._stored.index(wanted), (window.width, window.height)
         try:
-            image = handle.read_region(origin, level, (window.width, window.height))
+            return on_glass(np.asarray(self._handle.read_region(*where)))
         except openslide.OpenSlideError:
-            # One failed read spoils a handle for good, perhaps under another thread's feet.
-            self._handle = openslide.OpenSlide(self._path)
-            with openslide.OpenSlide(self._path) as own:
-                image = own.read_region(origin, level, (window.width, window.height))
-        return on_glass(np.asarray(image))
+            self._handle = openslide.OpenSlide(self._path)  # one failed read spoils it for good
+            raise
+
+    def colour_profile(self) -> bytes | None:
+        profile = self._handle.color_profile
+        return profile.tobytes() if profile else None
 
     def close(self) -> None:
         self._handle.close()
-        if self._plain:
-            self._plain.close()
-
-    def _plain_tiff(self) -> Source | None:
-        """Opened on the first read, so that a query on an indexed slide never pays for it."""
-        with self._lock:
-            if self._may_be_plain:
-                from plugin_server.slides.tiff_source import TiffSource
-
-                self._may_be_plain = False
-                self._plain = TiffSource.if_same_as(self._path, self.levels)
-            return self._plain
+        if self._tiles:
+            self._tiles.close()

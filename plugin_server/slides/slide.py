@@ -1,19 +1,23 @@
 """A slide in QuPath's frame. This is the one place that converts to the file's own."""
 
+import hashlib
+import io
 import math
+from itertools import pairwise
 from types import TracebackType
 from typing import Self
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageCms
 
-from plugin_server.errors import UnknownPixelSizeError, UnreadableSlideError
+from plugin_server.errors import ReaderCrashError, UnknownPixelSizeError, UnreadableSlideError
 from plugin_server.geometry import BoxPx, PixelSize, Rgb
 from plugin_server.slides.source import GLASS, Source, Window
 
 BELIEVABLE_MPP = (0.05, 20.0)
 """Outside this range a stated pixel size is a default for print, such as 72 dots an inch."""
 _BLOCK_PX = 2560
+_SALVAGE_PX = 128
 _LEVEL_SLACK = 1.02
 
 
@@ -31,7 +35,10 @@ class Slide:
         self.frame = bounds if bounds and bounds.width > 0 and bounds.height > 0 else whole
         """Where QuPath's image lies in level 0 of the file."""
         self.box = BoxPx(0, 0, self.frame.width, self.frame.height)
-        self.downsamples = tuple(level.downsample for level in source.levels)
+        self.downsamples = tuple(level.downsample for level in source.levels if level.stored)
+        self.damaged: set[BoxPx] = set()
+        """Places that reads could not decode, and showed as glass."""
+        self._to_srgb: ImageCms.ImageCmsTransform | None = None
         size = source.pixel_size
         low, high = BELIEVABLE_MPP
         believable = size and low <= size.x_um <= high and low <= size.y_um <= high
@@ -52,6 +59,20 @@ class Slide:
             f"{self.name} {cause}. Give it with --mpp (about 0.25 for 40× and 0.5 for 20×)."
         )
 
+    def use_colour_profile(self) -> None:
+        """Convert to sRGB from now on, if the file has a profile. That makes it another slide."""
+        if profile := self._source.colour_profile():
+            try:
+                scanner, srgb = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+                self._to_srgb = ImageCms.ImageCmsTransform(
+                    ImageCms.ImageCmsProfile(scanner), ImageCms.ImageCmsProfile(srgb), "RGB", "RGB"
+                )
+            except (OSError, ValueError) as error:
+                raise UnreadableSlideError(
+                    f"The colour profile of {self.name} is damaged. Turn the setting icc off."
+                ) from error
+            self.fingerprint = hashlib.sha256(f"{self.fingerprint} icc".encode()).hexdigest()[:32]
+
     def read_at(self, box: BoxPx, mpp: float) -> Rgb:
         """Read `box` with square pixels of `mpp` µm."""
         size = self.pixel_size.box_um(box)
@@ -67,10 +88,15 @@ class Slide:
 
         A large box is read in blocks, so memory follows the size of the result.
         """
+        coarsest = max(min(box.width / width, box.height / height) * _LEVEL_SLACK, 1)
+        level = max(sum(level.downsample <= coarsest for level in self._source.levels) - 1, 0)
+        pixels = self._read_level(level, box, width, height)
+        return np.asarray(self._to_srgb.apply(Image.fromarray(pixels))) if self._to_srgb else pixels
+
+    def _read_level(self, level: int, box: BoxPx, width: int, height: int) -> Rgb:
         step_x, step_y = box.width / width, box.height / height
-        coarsest = max(min(step_x, step_y) * _LEVEL_SLACK, 1)
-        level = max(sum(scale <= coarsest for scale in self.downsamples) - 1, 0)
-        block = max(int(_BLOCK_PX * self.downsamples[level] / max(step_x, step_y)), 1)
+        scale = self._source.levels[level].downsample
+        block = max(int(_BLOCK_PX * scale / max(step_x, step_y)), 1)
         if width <= block and height <= block:
             return self._resample(level, box, width, height)
         image = np.empty((height, width, 3), np.uint8)
@@ -84,14 +110,19 @@ class Slide:
         return image
 
     def _resample(self, level: int, box: BoxPx, width: int, height: int) -> Rgb:
-        scale = self.downsamples[level]
+        scale = self._source.levels[level].downsample
         origin = (self.frame.x, self.frame.y) * 2
         left, top, right, bottom = (
             round((at + offset) / scale, 6) for at, offset in zip(box.corners, origin, strict=True)
         )
         x, y = math.floor(left), math.floor(top)
         window = Window(x, y, max(math.ceil(right) - x, 1), max(math.ceil(bottom) - y, 1))
-        pixels = self._window(level, window)
+        try:
+            pixels = self._window(level, window)
+        except UnreadableSlideError:
+            if level == 0:
+                raise
+            return self._read_level(level - 1, box, width, height)
         if (left, top, right, bottom) == (x, y, x + width, y + height):
             return pixels
         # Averaging is sharp enough from twice the size up, and several times as fast.
@@ -119,13 +150,33 @@ class Slide:
         return padded
 
     def _decode(self, level: int, window: Window) -> Rgb:
-        try:
-            return self._source.read(level, window)
-        except Exception as error:  # each decoder has its own idea of what to raise
+        """Damage at the finest level costs only the blocks that it is in."""
+        if (pixels := self._attempt(level, window)) is not None:
+            return pixels
+        pixels = np.full((window.height, window.width, 3), GLASS, np.uint8)
+        decoded = False
+        for block in _blocks(window) if level == 0 else ():
+            part = self._attempt(level, block)
+            if part is None:
+                origin = block.x - self.frame.x, block.y - self.frame.y
+                self.damaged.add(BoxPx(*origin, block.width, block.height))
+            else:
+                y, x, decoded = block.y - window.y, block.x - window.x, True
+                pixels[y : y + block.height, x : x + block.width] = part
+        if not decoded:
             raise UnreadableSlideError(
                 f"Cannot decode the pixels of {self.name}: the file is damaged or incomplete. "
                 "Copy or scan it again."
-            ) from error
+            )
+        return pixels
+
+    def _attempt(self, level: int, window: Window) -> Rgb | None:
+        try:
+            return self._source.read(level, window)
+        except (ReaderCrashError, MemoryError):
+            raise
+        except Exception:  # each decoder has its own idea of what to raise
+            return None
 
     def close(self) -> None:
         self._source.close()
@@ -137,3 +188,14 @@ class Slide:
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         self.close()
+
+
+def _blocks(window: Window) -> list[Window]:
+    """`window`, cut along the lines of a fixed grid, on which most files' tiles end too."""
+
+    def spans(start: int, length: int) -> list[tuple[int, int]]:
+        lines = range(start - start % _SALVAGE_PX + _SALVAGE_PX, start + length, _SALVAGE_PX)
+        return [(a, b - a) for a, b in pairwise([start, *lines, start + length])]
+
+    rows, columns = spans(window.y, window.height), spans(window.x, window.width)
+    return [Window(x, y, width, height) for y, height in rows for x, width in columns]

@@ -10,6 +10,16 @@ from plugin_server.geometry import PixelSize, Rgb
 
 GLASS = 255
 """The value, in each channel, of whatever is transparent, unscanned or off the slide."""
+MAX_DECODED_PIXELS = 178_000_000
+"""Of an image that can only be decoded whole. This is also Pillow's limit."""
+MICRONS_IN = {
+    **dict.fromkeys(("nm", "nanometer"), 1e-3),
+    **dict.fromkeys(("µm", "μm", "um", "\\u00B5m", "micron", "microns", "micrometer"), 1.0),
+    **dict.fromkeys(("mm", "millimeter"), 1e3),
+    **dict.fromkeys(("cm", "centimeter"), 1e4),
+    **dict.fromkeys(("in", "inch"), 25400.0),
+    **dict.fromkeys(("m", "meter"), 1e6),
+}
 
 
 @dataclass(frozen=True)
@@ -17,6 +27,8 @@ class Level:
     width: int
     height: int
     downsample: float
+    stored: bool = True
+    """False for a level that the decoder makes from a finer one."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +42,7 @@ class Window:
 
 
 class Source(Protocol):
-    """A pyramid of RGB pixels in the file's own frame. Several threads may read at once."""
+    """A pyramid of RGB pixels in the file's own frame."""
 
     levels: tuple[Level, ...]
     """Finest first."""
@@ -41,6 +53,9 @@ class Source(Protocol):
 
     def read(self, level: int, window: Window) -> Rgb:
         """Decode a window that lies wholly inside the level. Any error means damaged data."""
+
+    def colour_profile(self) -> bytes | None:
+        """The scanner's ICC profile."""
 
     def close(self) -> None: ...
 

@@ -28,17 +28,21 @@ def classify_ground(rgb: Rgb) -> NDArray[np.uint8]:
     red, green, blue = np.moveaxis(rgb.astype(np.int16), 2, 0)
     brightest = np.maximum(np.maximum(red, green), blue)
     chroma = brightest - np.minimum(np.minimum(red, green), blue)
-    # Both dyes absorb green most. Green and blue pens absorb red much more than green.
-    pen = (green > red + 20) | ((blue > red + 90) & (green >= red - 10))
+    light = (3 * red + 6 * green + blue) // 10
+    lightest = ndimage.maximum_filter(light, 5)
+    # Both dyes absorb green most, and green and blue pens red. A violet-blue pen has the colour
+    # of packed nuclei, but not their grain.
+    flat = lightest - ndimage.minimum_filter(light, 3) < 8
+    pen = (green > red + 30) | (
+        (blue > red + 90) & (green >= red - 10) & (flat | (green > red + 15))
+    )
     black = (brightest < 90) & (chroma < 18)
     artefact = ndimage.binary_opening(pen | black, _BLOCK)
-    artefact = ndimage.binary_dilation(artefact, _BLOCK)
+    artefact = ndimage.binary_dilation(artefact, _BLOCK, 3)
 
     # Tinted glass is pale and flat; faint tissue is as pale, but darker than something beside
     # it. Brightness decides, because JPEG bleeds colour well into the glass. It also rings
     # beside a strong edge, so there a pixel must be darker by more.
-    light = (3 * red + 6 * green + blue) // 10
-    lightest = ndimage.maximum_filter(light, 5)
     contrast = lightest - ndimage.minimum_filter(light, 11)
     dyed = (np.maximum(red, blue) - green >= 5) & (lightest - light >= 4 + contrast // 4)
     tissue = (dyed | ((chroma >= 20) & (light < 220))) & ~artefact

@@ -139,6 +139,9 @@ class Upload:
             pixels[y : y + piece.shape[0], x : x + piece.shape[1]] = piece
         return pixels
 
+    def colour_profile(self) -> bytes | None:
+        return None
+
     def close(self) -> None:
         """A query has ended; others may follow. The file goes with the last reference to it."""
 

@@ -14,15 +14,16 @@ import traceback
 from typing import Any, BinaryIO
 
 from plugin_server.errors import SlideQueryError, WorkerError, library_errors
+from plugin_server.workers.process import NO_DEVICE
 from plugin_server.workers.task import Task, Worker
 
 
 def choose_device(device: str) -> tuple[str, list[str]]:
     """Return the device for this process, and those that deserve a process of their own."""
-    import torch
-
     if device != "auto":
         return device, []
+    import torch
+
     if torch.cuda.is_available():
         return "cuda:0", [f"cuda:{number}" for number in range(1, torch.cuda.device_count())]
     return ("mps" if torch.backends.mps.is_available() else "cpu"), []
@@ -59,11 +60,12 @@ def main() -> None:
             except OSError:
                 os._exit(0)
 
-    import torch
-
     device, others = choose_device(sys.argv[1])
     worker = Worker(device, lambda item: send("item", item))
-    torch.nn.modules.module.register_module_forward_pre_hook(lambda *_: worker.check())
+    if device != NO_DEVICE:
+        import torch
+
+        torch.nn.modules.module.register_module_forward_pre_hook(lambda *_: worker.check())
     tasks: queue.SimpleQueue[Task[Any]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(sys.stdin.buffer, tasks, worker), daemon=True).start()
     send("ready", (device, others))

@@ -11,6 +11,9 @@ from typing import Any
 
 from plugin_server.workers.task import Task
 
+NO_DEVICE = "none"
+"""For a process that runs no model, and so never imports torch."""
+
 
 class WorkerProcess:
     """A fresh interpreter, not a `multiprocessing` child.

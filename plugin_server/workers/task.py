@@ -1,11 +1,12 @@
 """What a worker runs, and what it offers to it."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol, TypeVar, cast
 
 from plugin_server.errors import CancelledError
 
+A = TypeVar("A")
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
@@ -20,13 +21,35 @@ class Worker:
         """Sends a picklable item to the caller while the task is still running."""
         self.cancelled = threading.Event()
         self._models: dict[str, tuple[Hashable, object]] = {}
+        self._batch_limits: dict[str, int] = {}
 
     def model(self, role: str, identity: Hashable, load: Callable[[], T]) -> T:
         """The model in `role`, kept warm until one of another `identity` takes its place."""
         if role not in self._models or self._models[role][0] != identity:
-            self._models.pop(role, None)
+            _, old = self._models.pop(role, (None, None))
+            if close := getattr(old, "close", None):
+                close()
+            del old, close
             self._models[role] = identity, load()
         return cast(T, self._models[role][1])
+
+    def in_batches(
+        self, role: str, function: Callable[[Sequence[A]], Sequence[T]], items: Sequence[A]
+    ) -> list[T]:
+        """Apply `function` to `items`. When the device runs out of memory, the batch is halved."""
+        import torch
+
+        results: list[T] = []
+        while rest := items[len(results) :]:
+            batch = rest[: self._batch_limits.get(role)]
+            try:
+                results += function(batch)
+            except RuntimeError as error:  # MPS has no class of its own for this
+                if len(batch) == 1 or "out of memory" not in str(error):
+                    raise
+                self._batch_limits[role] = len(batch) // 2
+                torch.cuda.empty_cache()
+        return results
 
     def check(self) -> None:
         """Raise if the caller has gone. This runs by itself before every torch module."""
