@@ -4,6 +4,7 @@ import io
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, Protocol, Self, TypedDict, TypeVar, Unpack
@@ -13,7 +14,9 @@ from PIL import Image
 from plugin_server import operations
 from plugin_server.annotations.features import Feature
 from plugin_server.annotations.preview import draw_preview
-from plugin_server.errors import RequestError
+from plugin_server.answers.messages import AskSummary
+from plugin_server.answers.options import ask_request
+from plugin_server.errors import RequestError, SlideQueryError
 from plugin_server.geometry import BoxPx
 from plugin_server.jobs import EncodedTile, Event, Job, OnEvent
 from plugin_server.operations import Operation
@@ -27,6 +30,7 @@ from plugin_server.results import (
     SlideInfo,
     Summary,
 )
+from plugin_server.scans.messages import RunRequest, ScanRequest, ScanSummary
 from plugin_server.settings import load_settings
 from plugin_server.text_files import read_text
 
@@ -90,6 +94,85 @@ class Client:
             provisional=provisional,
         )
         return self._run(operations.FIND, request, options)
+
+    def ask(
+        self,
+        slide: PathLike,
+        question: str,
+        *,
+        vlm: str | None = None,
+        reasoner: str | None = None,
+        follow: Result[AskSummary] | PathLike | None = None,
+        nuclei: PathLike | None = None,
+        preset: str | None = None,
+        mode: str | None = None,
+        retrieval: str | None = None,
+        patches: int | None = None,
+        patch_um: float | None = None,
+        normalisation: str | None = None,
+        **options: Unpack[Options],
+    ) -> Result[AskSummary]:
+        """Answer from measurements and patches. The keywords are the flags of `slidequery ask`."""
+        request = ask_request(
+            **_on(slide, options),
+            question=question,
+            vlm=vlm,
+            reasoner=reasoner,
+            follow=follow,
+            nuclei=nuclei,
+            preset=preset,
+            mode=mode,
+            retrieval=retrieval,
+            patches=patches,
+            patch_um=patch_um,
+            normalisation=normalisation,
+        )
+        return self._run(operations.ASK, request, options)
+
+    def scan(
+        self,
+        slides: PathLike,
+        run: PathLike,
+        *,
+        find: str | Sequence[str] = (),
+        ask: str | Sequence[str] = (),
+        queries: PathLike | None = None,
+        top: int | None = None,
+        grounder: Literal["cells", "pknet"] | None = None,
+        weights: PathLike | None = None,
+        all_tiles: bool = False,
+        vlm: str | None = None,
+        mpp: float | None = None,
+        assume_he: bool = False,
+        shard: str | None = None,
+        ray: str | None = None,
+        on_event: OnEvent | None = None,
+    ) -> ScanSummary:
+        """Run queries over a cohort, or resume that. The keywords are `slidequery scan`'s flags."""
+        request = ScanRequest(
+            input=os.fspath(slides),
+            run=os.fspath(run),
+            find=(find,) if isinstance(find, str) else tuple(find),
+            ask=(ask,) if isinstance(ask, str) else tuple(ask),
+            queries=os.fspath(queries or ""),
+            top=top,
+            grounder=grounder,
+            weights=os.fspath(weights or ""),
+            all_tiles=all_tiles,
+            vlm=vlm or "",
+            mpp=mpp,
+            assume_he=assume_he,
+            shard=shard or "",
+            ray=ray or "",
+        )
+        self._run(operations.START_SCAN, request, {})
+        started = RunRequest(run=request.run)
+        try:
+            return self._run(operations.WATCH_SCAN, started, {"on_event": on_event}).summary
+        except BaseException:
+            with suppress(SlideQueryError):
+                self._run(operations.CANCEL_SCAN, started, {})
+            raise
 
     def nuclei(self, slide: PathLike, **options: Unpack[Options]) -> Result[NucleiSummary]:
         """Every nucleus, as a classified QuPath detection."""

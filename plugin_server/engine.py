@@ -2,21 +2,25 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
 from plugin_server import operations
-from plugin_server.access import path_under
+from plugin_server.access import path_under, require_parts_under
+from plugin_server.answers.ask import ask
 from plugin_server.errors import library_errors
 from plugin_server.jobs import Job
+from plugin_server.models.catalogue import Models
 from plugin_server.operations import Operation
 from plugin_server.requests import Request, Scope, SlideRequest
 from plugin_server.results import Capabilities, Result, Summary
+from plugin_server.scans.service import Scans
 from plugin_server.search.find import find
 from plugin_server.settings import Settings
 from plugin_server.slides.opening import local_path, open_slide
+from plugin_server.slides.readers import Readers
 from plugin_server.slides.slide import Slide
 from plugin_server.subject import Subject
 from plugin_server.survey import describe, detect_nuclei, index, stream_tiles
@@ -32,6 +36,7 @@ _ON_A_SLIDE: dict[Operation[Any, Any], Callable[[Subject, Any], Result[Any]]] = 
     operations.INDEX: index,
     operations.NUCLEI: detect_nuclei,
     operations.FIND: find,
+    operations.ASK: ask,
 }
 
 
@@ -44,12 +49,17 @@ class Engine:
         self.pool = WorkerPool(settings.device, settings.worker_timeout_s)
         self.slots = threading.BoundedSemaphore(settings.max_requests)
         """One for each request of a server's clients, whichever port it came by."""
+        self._readers = Readers()
         self._uploads = Uploads(settings.cache, settings.max_upload_gb * 1e9)
+        self.scans = Scans(self)
         self._others: dict[Operation[Any, Any], Callable[[Any, Job], Result[Any]]] = {
             operations.CAPABILITIES: self._capabilities,
             operations.BEGIN_UPLOAD: self._uploads.begin,
             operations.PUT_PIECE: self._uploads.put,
             operations.END_UPLOAD: self._uploads.end,
+            operations.START_SCAN: self.scans.start,
+            operations.WATCH_SCAN: self.scans.watch,
+            operations.CANCEL_SCAN: self.scans.cancel,
         }
 
     def run(self, operation: Operation[Q, S], request: Q, job: Job) -> Result[S]:
@@ -57,8 +67,8 @@ class Engine:
             if operation in self._others:
                 return self._others[operation](request, job)
             assert isinstance(request, SlideRequest)
-            with self.subject(request, job) as subject:
-                return _ON_A_SLIDE[operation](subject, request)
+            with self.scans.overtaking(), self.subject(request, job) as subject:
+                return self.on_slide(operation, subject, request)
 
     @contextmanager
     def subject(self, request: SlideRequest, job: Job) -> Iterator[Subject]:
@@ -66,22 +76,35 @@ class Engine:
         job.check()
         scope = request.scope
         with self._open(request.slide, scope, job) as slide:
-            yield Subject(slide, scope.area(slide.box), scope, self.settings, self.pool, job)
+            subject = Subject(slide, scope.area(slide.box), scope, self.settings, self.pool, job)
+            with closing(subject):
+                yield subject
+
+    def on_slide(self, operation: Operation[Q, S], subject: Subject, request: Q) -> Result[S]:
+        """Run an operation on a slide that is already open."""
+        with library_errors():
+            return _ON_A_SLIDE[operation](subject, request)
 
     def close(self) -> None:
+        self.scans.close()
         self.pool.close()
+        self._readers.close()
 
     def _open(self, name: str, scope: Scope, job: Job) -> Slide:
         if name.startswith(UPLOAD_PREFIX):
             return self._uploads.get(name).slide(scope)
         path = local_path(name) if job.trusted else path_under(self.roots, name)
-        return open_slide(path, mpp=scope.mpp, crop=not scope.no_crop)
+        if not job.trusted:
+            require_parts_under(self.roots, path)
+        crop, icc = not scope.no_crop, self.settings.icc
+        return open_slide(path, mpp=scope.mpp, crop=crop, icc=icc, readers=self._readers)
 
     def _capabilities(self, _request: Request, _job: Job) -> Result[Capabilities]:
         return Result(
             Capabilities(
                 version=version("slidequery"),
                 grounders=["cells"],
+                vlms=Models(self.settings, self.pool).offered(),
                 devices=list(self.pool.devices),
             )
         )

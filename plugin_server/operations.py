@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from plugin_server.answers.messages import AskRequest, AskSummary
 from plugin_server.requests import FindRequest, Request, SlideRequest, TilesRequest
 from plugin_server.results import (
     Capabilities,
@@ -12,6 +13,7 @@ from plugin_server.results import (
     SlideInfo,
     Summary,
 )
+from plugin_server.scans.messages import RunRequest, ScanRequest, ScanSummary
 from plugin_server.uploads import messages as uploads
 
 Q = TypeVar("Q", bound=Request)
@@ -32,6 +34,10 @@ TILES = Operation("StreamTiles", TilesRequest, SlideInfo)
 INDEX = Operation("Index", SlideRequest, IndexSummary)
 NUCLEI = Operation("DetectNuclei", SlideRequest, NucleiSummary)
 FIND = Operation("Find", FindRequest, FindSummary)
+ASK = Operation("Ask", AskRequest, AskSummary)
+START_SCAN = Operation("StartScan", ScanRequest, ScanSummary)
+WATCH_SCAN = Operation("WatchScan", RunRequest, ScanSummary)
+CANCEL_SCAN = Operation("CancelScan", RunRequest, ScanSummary)
 BEGIN_UPLOAD = Operation("BeginUpload", uploads.BeginUploadRequest, uploads.UploadPlan)
 PUT_PIECE = Operation("PutPiece", uploads.PutPieceRequest, uploads.UploadStatus)
 END_UPLOAD = Operation("EndUpload", uploads.EndUploadRequest, uploads.UploadStatus)

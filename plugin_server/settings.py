@@ -11,19 +11,23 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from plugin_server.errors import RequestError
+from plugin_server.models.settings import ModelSettings
 from plugin_server.requests import explain_invalid
+from plugin_server.scans.settings import ScanSettings
 from plugin_server.text_files import read_text
 
 _DEVICE = r"(cpu|mps|cuda(:\d+)?)"
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, ModelSettings, ScanSettings):
     model_config = SettingsConfigDict(env_prefix="SLIDEQUERY_", env_ignore_empty=True, frozen=True)
 
     format_version: Literal[1] = 1
     cache: UserPath = platformdirs.user_cache_path("slidequery")
     device: str = Field("auto", pattern=rf"^(auto|{_DEVICE}(, ?{_DEVICE})*)$")
+    max_cache_gb: float = Field(100, gt=0)
+    icc: bool = False
     worker_timeout_s: float = Field(1800, gt=0)
 
     token: SecretStr | None = None

@@ -47,6 +47,9 @@ class Annotation:
         """As GeoJSON. The id follows from `identity` (slide and query) and the place."""
         geometry = _rounded(self.outline_px)
         metadata = {f"slidequery.{key}": _encodable(text) for key, text in self.metadata.items()}
+        # QuPath keeps no history, so this is how a box that the user corrected is recognised.
+        left, top, right, bottom = geometry.bounds
+        metadata["slidequery.place"] = f"{left:.2f},{top:.2f},{right - left:.2f},{bottom - top:.2f}"
         if self.description:
             metadata["ANNOTATION_DESCRIPTION"] = literal_html(_encodable(self.description))
         name = " ".join(_encodable(self.name).split())

@@ -4,12 +4,14 @@ from typing import Annotated
 
 import typer
 
+from plugin_server.cli.ask import ask
+from plugin_server.cli.demo import demo
 from plugin_server.cli.find import find
 from plugin_server.cli.nuclei import index, nuclei
 from plugin_server.cli.serve import serve
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (find, nuclei, index, serve):
+for command in (demo, find, ask, nuclei, index, serve):
     app.command()(command)
 
 

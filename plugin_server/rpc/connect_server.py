@@ -21,7 +21,7 @@ from google.protobuf.message import Message
 from plugin_server.engine import Engine
 from plugin_server.rpc import addresses, listening, messages
 from plugin_server.rpc.front_door import FrontDoor
-from plugin_server.rpc.service import MAX_MESSAGE_BYTES, Call
+from plugin_server.rpc.service import Call
 from plugin_server.rpc.statuses import KIND_TRAILER, status_of
 
 Context = RequestContext[Any, Any]
@@ -36,7 +36,7 @@ class _Application(ConnectASGIApplication[Engine]):
                 f"{self.path}/{method.name}": self._endpoint(method)
                 for method in messages.SERVICE.methods
             },
-            read_max_bytes=MAX_MESSAGE_BYTES,
+            read_max_bytes=messages.MAX_MESSAGE_BYTES,
             # A misspelt field, such as a region's, must not be taken for one left out.
             codecs=[
                 google_protobuf_binary_codec(),

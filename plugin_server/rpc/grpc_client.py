@@ -1,15 +1,17 @@
 """Running operations on a server."""
 
+import glob
+import os
 from pathlib import Path
 from typing import Any, TypeVar
 
 import grpc
 
 from plugin_server.annotations.features import JsonFeatures
-from plugin_server.errors import DeadlineError, SlideQueryError, UnavailableError
+from plugin_server.errors import DeadlineError, LimitError, SlideQueryError, UnavailableError
 from plugin_server.jobs import Job
 from plugin_server.operations import Operation
-from plugin_server.requests import Request, SlideRequest
+from plugin_server.requests import Request
 from plugin_server.results import Result, Summary
 from plugin_server.rpc import addresses, messages
 from plugin_server.rpc.statuses import KIND_TRAILER, error_of
@@ -40,6 +42,10 @@ class RemoteEngine:
     def run(self, operation: Operation[Q, S], request: Q, job: Job) -> Result[S]:
         method = messages.SERVICE.methods_by_name[operation.rpc]
         message = messages.to_message(self._located(request), messages.request_class(method))
+        if message.ByteSize() > messages.MAX_MESSAGE_BYTES:
+            raise LimitError(
+                "The request exceeds 4 MiB. Simplify the ROI, or work without --server."
+            )
         route = f"/{messages.SERVICE.full_name}/{method.name}"
         codecs = type(message).SerializeToString, messages.response_class(method).FromString
         options: dict[str, Any] = {"timeout": job.remaining_s, "metadata": self._metadata}
@@ -60,11 +66,13 @@ class RemoteEngine:
 
     def _located(self, request: Q) -> Q:
         """A server on this computer has another working folder, so give it the whole path."""
-        if self._same_computer and isinstance(request, SlideRequest):
-            path = Path(request.slide)
-            if path.is_file():
-                return request.model_copy(update={"slide": str(path.absolute())})
-        return request
+        names = dict(request) if self._same_computer else {}
+        whole = {
+            field: str(Path(name).absolute())
+            for field in ("slide", "input", "queries", "weights")
+            if (name := names.get(field)) and (os.path.lexists(name) or any(glob.iglob(name)))  # noqa: PTH207
+        }
+        return request.model_copy(update=whole)
 
     def _translated(self, error: Any) -> SlideQueryError:
         kind = dict(error.trailing_metadata() or ()).get(KIND_TRAILER)

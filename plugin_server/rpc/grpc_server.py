@@ -13,12 +13,12 @@ from grpc_reflection.v1alpha import reflection
 
 from plugin_server.engine import Engine
 from plugin_server.rpc import addresses, listening, messages
-from plugin_server.rpc.service import MAX_MESSAGE_BYTES, Call
+from plugin_server.rpc.service import Call
 from plugin_server.rpc.statuses import KIND_TRAILER, status_of
 
 _OPTIONS = [
     ("grpc.so_reuseport", 0),
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_receive_message_length", messages.MAX_MESSAGE_BYTES),
     ("grpc.keepalive_time_ms", 30_000),  # finds clients that vanished without closing
 ]
 _NO_DEADLINE_S = 1e9

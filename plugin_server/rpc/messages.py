@@ -17,6 +17,7 @@ from plugin_server.results import Result, Summary
 from plugin_server.rpc.generated import service_pb2
 
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["SlideQuery"]
+MAX_MESSAGE_BYTES = 4 << 20
 _BATCH_BYTES = 1 << 20
 
 M = TypeVar("M", bound=BaseModel)

@@ -21,7 +21,6 @@ from plugin_server.rpc.monitoring import observed
 from plugin_server.settings import Settings
 
 HEARTBEAT_S = 2.0
-MAX_MESSAGE_BYTES = 4 << 20
 _PRIVATE_FIELDS = ("slide", "expression", "question")
 _QUEUED_EVENTS = 8
 _POLL_S = 0.1

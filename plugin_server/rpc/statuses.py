@@ -9,6 +9,7 @@ _CODES: dict[type[errors.SlideQueryError], str] = {
     errors.NotFoundError: "NOT_FOUND",
     errors.UnsuitableSlideError: "FAILED_PRECONDITION",
     errors.UnreadableSlideError: "FAILED_PRECONDITION",
+    errors.ReaderCrashError: "FAILED_PRECONDITION",
     errors.UnknownPixelSizeError: "FAILED_PRECONDITION",
     errors.AccessError: "PERMISSION_DENIED",
     errors.AuthenticationError: "UNAUTHENTICATED",

@@ -1,0 +1,54 @@
+"""`slidequery demo`."""
+
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from plugin_server.cli.ask import Vlm
+from plugin_server.cli.console import progress, say
+from plugin_server.cli.find import report
+from plugin_server.files import replacing
+
+SLIDE = Path(__file__).parent.parent / "assets" / "CMU-1-Small-Region.svs"
+_EXPRESSION = "sheets of epithelial cells"
+_QUESTION = "What kind of tissue is this?"
+
+
+def demo(
+    output: Annotated[Path, typer.Option("-o", "--output", help="A folder.")] = Path("demo-output"),
+    vlm: Vlm = "smolvlm",
+) -> None:
+    """Start a server, find regions on a bundled slide, and ask about the best one.
+
+    The first run downloads SmolVLM-256M (about 500 MB); --vlm none does without it.
+    """
+    from plugin_server.client import connect
+    from plugin_server.engine import Engine
+    from plugin_server.rpc.grpc_server import GrpcServer
+    from plugin_server.settings import load_settings
+
+    own = {"other_models": vlm or "", "tls_cert": None, "tls_key": None}
+    with ExitStack() as stack:
+        engine = Engine(load_settings().model_copy(update=own), [SLIDE.parent])
+        server = GrpcServer(stack.enter_context(closing(engine)), "127.0.0.1", 0)
+        stack.callback(server.stop)
+        client = stack.enter_context(connect(server.address))
+        say(f"gRPC on {server.address}; the slide is {SLIDE.name} (skin, H&E).")
+
+        with progress() as show:
+            found = client.find(SLIDE, _EXPRESSION, grounder="cells", on_event=show)
+        lines = report(found.summary)
+        say(*lines)
+        found.save(output / "find.geojson")
+        with replacing(output / "preview.png") as file:
+            client.preview(SLIDE, found.features, caption="\n".join(lines)).save(file, "PNG")
+
+        say("", f"Of the best region: {_QUESTION}")
+        with progress() as show:
+            asked = client.ask(SLIDE, _QUESTION, vlm=vlm, roi=found.features[:1], on_event=show)
+        say(asked.summary.answer)
+        asked.save(output / "ask.geojson")
+    say("", f"Wrote find.geojson, ask.geojson and preview.png in {output}.")
+    say(f"To see them in QuPath, open {SLIDE} and drop a .geojson file on it.")
