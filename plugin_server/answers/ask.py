@@ -3,7 +3,6 @@
 from dataclasses import asdict, dataclass, replace
 
 from pathrag.answering import Answer, Patch, answer, checked_question
-from pathrag.chat import ChatModel
 from pathrag.method import Method, Mode, Retrieval
 from pathrag.stain import Stain
 from plugin_server.annotations.features import Feature
@@ -14,7 +13,7 @@ from plugin_server.answers.messages import AskRequest, AskSummary, Evidence, Mea
 from plugin_server.answers.scenes import scene_of
 from plugin_server.errors import RequestError, library_errors
 from plugin_server.jobs import Job, Progress, Text
-from plugin_server.models.catalogue import Models
+from plugin_server.models.catalogue import Chat, Models
 from plugin_server.results import Result
 from plugin_server.subject import Subject
 
@@ -25,8 +24,8 @@ class Plan:
 
     question: str
     method: Method
-    vlm: ChatModel | None
-    reasoner: ChatModel | None
+    vlm: Chat | None
+    reasoner: Chat | None
 
 
 def plan(request: AskRequest, models: Models, job: Job) -> Plan:
@@ -42,10 +41,10 @@ def plan(request: AskRequest, models: Models, job: Job) -> Plan:
             patch_um=request.patch_um,
         )
     vlm, reasoner = models.for_answer(request.vlm, request.reasoner, job)
-    return Plan(question, without_reasoner(method, models, request.reasoner), vlm, reasoner)
+    return Plan(question, _without_reasoner(method, models, request.reasoner), vlm, reasoner)
 
 
-def without_reasoner(method: Method, models: Models, reasoner: str) -> Method:
+def _without_reasoner(method: Method, models: Models, reasoner: str) -> Method:
     """`method`, changed to join the views' answers if the reasoner is "none"."""
     if not models.wants_no_reasoner(reasoner):
         return method
@@ -69,7 +68,7 @@ def ask(subject: Subject, request: AskRequest) -> Result[AskSummary]:
         vlm=todo.vlm,
         reasoner=todo.reasoner,
         focus=focus_of(todo.question, scene) if by_question else None,
-        earlier=earlier.earlier(todo.vlm.name if todo.vlm else None) if earlier else None,
+        earlier=earlier.earlier(_describer(todo, earlier)) if earlier else None,
         on_text=lambda piece: job.emit(Text(piece)),
         on_progress=lambda *progress: job.emit(Progress(*progress)),
     )
@@ -83,6 +82,12 @@ def ask(subject: Subject, request: AskRequest) -> Result[AskSummary]:
     whole = answer_feature(found, todo.question, subject.area, conversation, identity)
     parts = [evidence_feature(patch, found, todo.question, whole["id"]) for patch in found.patches]
     return Result(_summary(todo.question, found, parts, conversation), [whole, *parts])
+
+
+def _describer(todo: Plan, earlier: Conversation) -> str | None:
+    """The model that would describe the views now, if it matters."""
+    reusable = earlier.descriptions and todo.method.mode is Mode.DESCRIPTION
+    return todo.vlm.identify() if todo.vlm and reusable else None
 
 
 def _summary(question: str, found: Answer, parts: list[Feature], conversation: str) -> AskSummary:

@@ -28,7 +28,13 @@ VIEW_PX = 896
 _GLASS = 243
 
 
-def scene_of(subject: Subject, normalisation: Normalisation, own: OwnNuclei | None) -> Scene:
+def scene_of(
+    subject: Subject,
+    normalisation: Normalisation,
+    own: OwnNuclei | None,
+    *,
+    measure_tissue: bool = True,
+) -> Scene:
     """Check the stain, and find the nuclei if it is H&E. Other images need no pixel size."""
     known = subject.slide.known_pixel_size
     size = known or PixelSize(DETECTOR_MPP, DETECTOR_MPP)
@@ -42,7 +48,7 @@ def scene_of(subject: Subject, normalisation: Normalisation, own: OwnNuclei | No
     nuclei, tissue_mm2 = Nuclei.concatenate([]), None
     if own:
         nuclei, labels = own_nuclei_in(subject, own, size)
-        tissue_mm2 = _tissue_mm2(subject) if known and is_he else None
+        tissue_mm2 = _tissue_mm2(subject) if known and is_he and measure_tissue else None
     elif is_he or (known and stain is Stain.BLANK):
         subject.slide.pixel_size  # noqa: B018 (raises if it is unknown)
         nuclei, tissue_mm2 = normalised_nuclei(subject, normalisation), subject.tissue_mm2

@@ -66,11 +66,9 @@ def ask(
 ) -> None:
     """Answer a question from measured nuclei and from the patches that a model is shown."""
     outputs.check(slide, where)
-    written = {path.resolve() for path in (outputs.output, outputs.preview) if path}
-    if nuclei and nuclei.resolve() in written:
-        raise RequestError(f"{nuclei} is already used by this command. Choose another name.")
+    check_not_written(nuclei, outputs)
     with where.connect() as client:
-        with progress(None if as_json else _write) as show:
+        with progress(None if as_json else write) as show:
             options = where.options()
             options["on_event"] = show
             result = client.ask(
@@ -92,7 +90,7 @@ def ask(
         if as_json:
             print_json(summary.model_dump(mode="json"))
         else:
-            _write("\n")
+            write("\n")
         if as_json or not sys.stdout.isatty():  # or else the user has just read them
             say(*(f"Warning: {failure}" for failure in summary.failures))
         text = summary.answer.replace("\n\n", "\n")
@@ -100,6 +98,12 @@ def ask(
         outputs.deliver(result, client, slide, where, f"{summary.question}\n{caption}")
 
 
-def _write(text: str) -> None:
+def check_not_written(path: Path | None, outputs: Outputs) -> None:
+    written = {output.resolve() for output in (outputs.output, outputs.preview) if output}
+    if path and path.resolve() in written:
+        raise RequestError(f"{path} is already used by this command. Choose another name.")
+
+
+def write(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     print(printable(text).encode(encoding, "replace").decode(encoding), end="", flush=True)

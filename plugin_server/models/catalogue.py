@@ -16,6 +16,7 @@ from plugin_server.models.presets import PRESETS, SMOLVLM, find_preset
 from plugin_server.models.settings import ModelSettings
 from plugin_server.workers.pool import WorkerPool
 
+Chat = LocalChat | EndpointChat
 Role = Literal["vlm", "reasoner", "knowledge_llm"]
 _ROLES: tuple[Role, ...] = ("vlm", "reasoner", "knowledge_llm")
 _OPENAI = "https://api.openai.com/v1"
@@ -49,9 +50,7 @@ class Models:
         """The names that any client may choose. They give away no path and no address."""
         return [*self._offers(), "none"]
 
-    def for_answer(
-        self, vlm: str, reasoner: str, job: Job
-    ) -> tuple[ChatModel | None, ChatModel | None]:
+    def for_answer(self, vlm: str, reasoner: str, job: Job) -> tuple[Chat | None, Chat | None]:
         """The models of those names, or the configured ones for empty names.
 
         No reasoner means that the vision-language model reasons too.
@@ -101,7 +100,7 @@ class Models:
             "Whoever runs it can add more with the setting other_models."
         )
 
-    def _open(self, role: Role, source: str, job: Job) -> ChatModel | None:
+    def _open(self, role: Role, source: str, job: Job) -> Chat | None:
         if source in ("none", "same"):
             return None
         if is_url(source):

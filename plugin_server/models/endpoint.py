@@ -36,10 +36,17 @@ class EndpointChat:
     def medical(self) -> bool:
         return is_medical(self._model)
 
+    def identify(self) -> str:
+        """The name, having asked the endpoint for it if the URL gives none."""
+        if not self._model:
+            list(self.replies([], lambda _: None))
+        return self.name
+
     def replies(self, prompts: Sequence[Prompt], on_text: OnText) -> Iterator[Reply]:
         from plugin_server.models.completions import Completions
 
         outputs: list[queue.SimpleQueue[str | Reply]] = [queue.SimpleQueue() for _ in prompts]
+        ended: queue.SimpleQueue[str | Reply] = queue.SimpleQueue()
 
         async def ask_all() -> None:
             completions = Completions(self._address, self._key, self._settings)
@@ -52,6 +59,8 @@ class EndpointChat:
             except Exception as error:
                 for output in outputs:
                     output.put(Reply(failure=completions.explain(error)))
+            finally:
+                ended.put("")
 
         loop = asyncio.new_event_loop()
         task = loop.create_task(ask_all())
@@ -61,6 +70,7 @@ class EndpointChat:
                 while not isinstance(item := self._next(output), Reply):
                     on_text(item)
                 yield item
+            self._next(ended)
         finally:
             with contextlib.suppress(RuntimeError):  # the loop has finished and closed
                 loop.call_soon_threadsafe(task.cancel)

@@ -63,6 +63,12 @@ class LocalChat:
     def medical(self) -> bool:
         return is_medical(self.name)
 
+    def identify(self) -> str:
+        """The name, having settled which model "auto" means."""
+        if self._source == AUTO:
+            self._source = self._pool.run(ChooseModel(), self._job)
+        return self.name
+
     def replies(self, prompts: Sequence[Prompt], on_text: OnText) -> Iterator[Reply]:
         heard: list[str] = []
 
@@ -75,8 +81,7 @@ class LocalChat:
 
         done = 0
         try:
-            if self._source == AUTO:
-                self._source = self._pool.run(ChooseModel(), self._job)
+            self.identify()
             while done < len(prompts):
                 batch = prompts[done : done + self._pool.batch_size]
                 task = Generate(self._source, self._role, batch)

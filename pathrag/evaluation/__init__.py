@@ -1,0 +1,1 @@
+"""Scoring answers on PathVQA and ARCH-Open, as the Path-RAG paper does."""
