@@ -2,9 +2,10 @@
 
 import functools
 import inspect
+import itertools
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from plugin_server.cli.console import say
-from plugin_server.errors import RequestError
+from plugin_server.errors import RequestError, SlideQueryError
 from plugin_server.files import replacing
 
 if TYPE_CHECKING:
@@ -33,7 +34,13 @@ class Where:
     region: Annotated[
         str | None, _option(text="Only this rectangle, in QuPath's pixels.", metavar="X,Y,W,H")
     ] = None
-    roi: Annotated[Path | None, _option(text="Only the areas in this GeoJSON file.")] = None
+    roi: Annotated[
+        Path | None,
+        _option(text="Only the areas in this GeoJSON file, or drawn in this project.qpproj."),
+    ] = None
+    roi_class: Annotated[
+        str | None, _option(text="Of a project's annotations, only this class.", metavar="NAME")
+    ] = None
     mpp: Annotated[float | None, _option(text="µm per pixel, if the file lacks it.")] = None
     no_crop: Annotated[
         bool, _option("--no-crop", text="The slide is open in QuPath with --no-crop.")
@@ -59,6 +66,27 @@ class Where:
             "assume_he": self.assume_he,
         }
 
+    def on(self, slide: str | None) -> "Where":
+        """With the annotations of `slide` read, if --roi is a project."""
+        if self.roi is None or self.roi.suffix.lower() != ".qpproj":
+            if self.roi_class:
+                raise RequestError("--roi-class needs a project. Add --roi project.qpproj.")
+            return self
+        if slide is None:
+            raise RequestError("This command takes no project as --roi. Give a GeoJSON file.")
+        from plugin_server.qupath.objects import regions_of_slide
+
+        regions = regions_of_slide(self.roi, slide, self.no_crop, self.roi_class)
+        return _InProject(**vars(self), regions=regions)
+
+
+@dataclass(frozen=True)
+class _InProject(Where):
+    regions: Sequence[dict[str, Any]] = ()
+
+    def options(self) -> "Options":
+        return {**super().options(), "roi": self.regions}
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -68,16 +96,23 @@ class Outputs:
         Path | None, _option("-o", "--output", text="Write GeoJSON for QuPath to this file.")
     ] = None
     preview: Annotated[Path | None, _option(text="Draw the result into this PNG file.")] = None
+    project: Annotated[
+        Path | None, _option(text="Add the result to this QuPath project, or make one.")
+    ] = None
 
     def check(self, slide: str, where: Where) -> None:
         """Refuse, before any work, to write over an input or into a folder's name."""
-        inputs = {os.path.realpath(path) for path in (slide, where.roi) if path}
+        inputs = {os.path.realpath(path) for path in (slide, where.roi, self.project) if path}
         for path in filter(None, (self.output, self.preview)):
             if path.is_dir():
                 raise RequestError(f"{path} is a folder. Give the name of a file in it.")
             if os.path.realpath(path) in inputs:
                 raise RequestError(f"{path} is already used by this command. Choose another name.")
             inputs.add(os.path.realpath(path))
+        if self.project:
+            from plugin_server.qupath.projects import entry_of_slide
+
+            entry_of_slide(self.project, slide, where.no_crop)
 
     def deliver(
         self, result: "Result[Summary]", client: "Client", slide: str, where: Where, caption: str
@@ -91,6 +126,26 @@ class Outputs:
             with replacing(self.preview) as file:
                 picture.save(file, "JPEG" if as_jpeg else "PNG", quality=88)
             say(f"Wrote {self.preview}")
+        if self.project:
+            self._add_to(self.project, result, slide, where)
+
+    def _add_to(self, project: Path, result: "Result[Summary]", slide: str, where: Where) -> None:
+        from plugin_server.qupath import Addition, write_project
+
+        addition = Addition(slide, result.features, where.no_crop, where.mpp)
+        try:
+            say(str(write_project(project, [addition])))
+        except SlideQueryError as error:
+            saved = self.output or _unused_name(Path(slide).stem)
+            if not self.output:
+                result.save(saved)
+            advice = f"The result is in {saved}; drag that file onto the slide in QuPath."
+            raise type(error)(f"{error} {advice}") from error
+
+
+def _unused_name(stem: str) -> Path:
+    names = (Path(f"{stem}{f'-{n}' if n > 1 else ''}.geojson") for n in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def print_json(value: object) -> None:
@@ -109,6 +164,8 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
             name: group(**{field: values.pop(field) for field in fields[name]})
             for name, group in groups.items()
         }
+        slide = values.get("slide")
+        made |= {name: value.on(slide) for name, value in made.items() if isinstance(value, Where)}
         command(**values, **made)
 
     shown = [parameter for name, parameter in own.items() if name not in groups]

@@ -3,7 +3,8 @@
 import json
 import os
 import posixpath
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ class ProjectImage:
     """Microns per pixel as QuPath has them, which the user may have set. None if not square."""
     problem: str | None = None
     """Why boxes computed from `path` would not land on this entry's tissue, and what to do."""
+    metadata: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The keys and values that the user gave the entry."""
 
 
 def project_file(project: str | os.PathLike[str]) -> Path:
@@ -79,10 +82,31 @@ def image_of(entry: dict[str, Any], file: Path, saved_at: str | None = None) -> 
         reason = _other_frame(builder, path)
         problem = reason and f'The project entry "{identity[1]}" {reason}. {_USE_QUPATH}'
         no_crop = "--no-crop" in plain.get("args", ())
-        return ProjectImage(*identity, path, no_crop, _mpp(builder), problem)
+        metadata = dict(entry.get("metadata") or {})
+        return ProjectImage(*identity, path, no_crop, _mpp(builder), problem, metadata)
     except (KeyError, TypeError, AttributeError, ValueError):
         problem = f'The project entry "{identity[1]}" names no image. Add it again in QuPath.'
         return ProjectImage(*identity, None, problem=problem)
+
+
+def entries_of(images: Sequence[ProjectImage], slide: Path) -> list[ProjectImage]:
+    """Those that are backed by the file `slide`, in any frame."""
+    real = os.path.realpath(slide)
+    return [image for image in images if image.path and os.path.realpath(image.path) == real]
+
+
+def entry_for(images: Sequence[ProjectImage], slide: Path, no_crop: bool) -> ProjectImage | None:
+    """The first entry that shows `slide` in the frame that `no_crop` stands for."""
+    usable = [image for image in entries_of(images, slide) if not image.problem]
+    exact = next((image for image in usable if image.no_crop == no_crop), None)
+    if exact is None and usable and size_of(slide, no_crop=True) == size_of(slide, no_crop=False):
+        return usable[0]
+    return exact
+
+
+def size_of(path: Path, *, no_crop: bool) -> tuple[int, int]:
+    with open_slide(path, crop=not no_crop) as slide:
+        return slide.frame.width, slide.frame.height
 
 
 def _relocated(path: Path, file: Path, saved_at: str | None) -> Path:
@@ -104,25 +128,22 @@ def _other_frame(builder: dict[str, Any], path: Path | None) -> str | None:
         return "is not a file on this computer"
     if "openslide" in builder["providerClassName"].lower():
         return None
-    reader = "Bio-Formats" if "bioformats" in builder["providerClassName"].lower() else "a reader"
+    reader = builder["providerClassName"].rpartition(".")[2].removesuffix("ServerBuilder")
+    reader = reader.replace("BioFormats", "Bio-Formats")
     args = " ".join(builder.get("args", ())).replace("=", " ").split()
     series = args[args.index("--series") + 1] if "--series" in args[:-1] else "0"
     if series != "0":
         return f"is series {series} of its file, opened by {reader}"
     if path.suffix.lower() not in _ONE_FRAME or not _has_size(path, builder.get("metadata", {})):
-        return f"is opened by {reader} whose frame may differ from OpenSlide's"
+        return f"is opened by {reader}, whose frame may differ from OpenSlide's"
     return None
 
 
 def _has_size(path: Path, metadata: dict[str, Any]) -> bool:
     try:
-        slide = open_slide(path)
+        size = size_of(path, no_crop=False)
     except SlideQueryError:
         return True  # whoever opens it gets the better message
-    try:
-        size = slide.box.width, slide.box.height
-    finally:
-        slide.close()
     flat = metadata.get("sizeZ", 1) == metadata.get("sizeT", 1) == 1
     return flat and size == (metadata.get("width"), metadata.get("height"))
 

@@ -13,6 +13,7 @@ from typing import Any
 
 _BATCH = 5000
 _OURS = "slidequery."
+_QUERY_KEYS = ("kind", "expression", "question", "grounder")
 
 
 class RefusalError(Exception):
@@ -43,7 +44,7 @@ def write(project: str, folder: str, targets: list[dict[str, Any]]) -> dict[str,
             if path_class is not None and path_class not in classes:
                 classes.append(path_class)
         if "id" not in target:
-            data.setImageType(_java("qupath.lib.images.ImageData$ImageType").BRIGHTFIELD_H_E)
+            _describe(data, target["mpp"])
         if fresh or "id" not in target:
             entry.saveImageData(data)
             if _ids(entry.readHierarchy()) != _ids(data.getHierarchy()):
@@ -73,7 +74,7 @@ def read(project: str, folder: str, data: dict[str, str], detections: bool) -> d
 
 
 def _java(name: str) -> Any:
-    from paquo.java import JClass
+    from paquo.jpype_backend import JClass
 
     return JClass(name)
 
@@ -88,8 +89,7 @@ def _ids(hierarchy: Any) -> list[str]:
 
 def _add_image(project: Any, target: dict[str, Any]) -> Any:
     """With the reader whose frame is ours: OpenSlide if it can, else one that gives our size."""
-    from paquo.java import ProjectImportImagesCommand_getThumbnailRGB as thumbnail
-
+    importer = _java("qupath.lib.gui.commands.ProjectImportImagesCommand")
     uri = _java("java.net.URI")(target["uri"])
     installed = _java("qupath.lib.images.servers.ImageServerProvider")
     providers = installed.getInstalledImageServerBuilders(_java("java.awt.image.BufferedImage"))
@@ -106,7 +106,7 @@ def _add_image(project: Any, target: dict[str, Any]) -> Any:
             if [server.getWidth(), server.getHeight()] == target["size"]:
                 entry = project.addImage(server.getBuilder())
                 entry.setImageName(target["name"])
-                entry.setThumbnail(thumbnail(server, None))
+                entry.setThumbnail(importer.getThumbnailRGB(server, None))
                 return entry
         finally:
             server.close()
@@ -114,6 +114,16 @@ def _add_image(project: Any, target: dict[str, Any]) -> Any:
         f"QuPath cannot open {target['name']} at {target['size'][0]} x {target['size'][1]} px, as "
         "slidequery did, so the project was left as it was. Run the query inside QuPath."
     )
+
+
+def _describe(data: Any, mpp: float | None) -> None:
+    """Without an image type, QuPath asks for one on opening."""
+    data.setImageType(_java("qupath.lib.images.ImageData$ImageType").BRIGHTFIELD_H_E)
+    if mpp:
+        builder = _java("qupath.lib.images.servers.ImageServerMetadata$Builder")
+        microns = _java("java.lang.Double")(mpp)
+        metadata = builder(data.getServer().getMetadata()).pixelSizeMicrons(microns, microns)
+        data.updateServerMetadata(metadata.build())
 
 
 def _image_data(entry: Any) -> Any:
@@ -158,33 +168,46 @@ def _parse(path: str) -> Iterator[Any]:
 
 
 def _merge(hierarchy: Any, objects: list[Any]) -> list[Any]:
-    """Add `objects` without twins, by the rules of Results.groovy. Returns those added."""
-    present = {str(item.getID()): item for item in hierarchy.getAllObjects(False)}
+    """Add those of `objects` that have no twin, or an outdated one. Returns them."""
+    present = list(hierarchy.getAllObjects(False))
+    by_id = {str(item.getID()): item for item in present}
+    by_place = {place: item for item in present if (place := _place(item))}
     fresh, outdated = [], []
     for identity, item in {str(item.getID()): item for item in objects}.items():
-        old = present.get(identity)
-        if old is None:
+        old = by_id.get(identity)
+        if old is None and by_place:
+            old = by_place.get(_place(item) or ())
+        if old is None or _is_outdated(old, item):
             fresh.append(item)
-        elif _is_outdated(old, item):
-            fresh.append(item)
-            outdated.append(old)
-    if outdated:
-        hierarchy.removeObjects(_list(outdated), True)
+            outdated += [] if old is None else [old]
+    hierarchy.removeObjects(_list(outdated), True)
     hierarchy.addObjects(_list(fresh))
     return fresh
+
+
+def _place(item: Any) -> tuple[str, ...] | None:
+    """The query and the place of one of our objects. One from uploaded pixels has another id."""
+    ours = _ours(item)
+    if not ours or not item.hasROI():
+        return None
+    roi = item.getROI()
+    centre = f"{roi.getCentroidX():.1f},{roi.getCentroidY():.1f}"
+    query = (" ".join(ours.get(_OURS + key, "").lower().split()) for key in _QUERY_KEYS)
+    return *query, ours.get(f"{_OURS}place", centre)
 
 
 def _is_outdated(old: Any, new: Any) -> bool:
     """Whether `old` is a result that the user has left alone, and `new` says something else."""
     was, now = _ours(old), _ours(new)
-    untouched = (
+    return (
         bool(was)
+        and (was != now or _score(old) != _score(new))
         and f"{_OURS}review" not in was
         and not (old.isAnnotation() and old.isLocked())
         and old.getPathClass() == new.getPathClass()
+        and old.getName() == new.getName()
         and old.getROI().getGeometry().equalsTopo(new.getROI().getGeometry())
     )
-    return untouched and (was != now or _score(old) != _score(new))
 
 
 def _ours(item: Any) -> dict[str, str]:

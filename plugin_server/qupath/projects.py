@@ -1,8 +1,6 @@
-"""Writing results into a project, and reading its objects, through paquo."""
+"""Writing results into a project through paquo."""
 
-import json
 import os
-import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +11,16 @@ from plugin_server.errors import NotFoundError, RequestError, writing
 from plugin_server.qupath.draft import Draft
 from plugin_server.qupath.entries import (
     ProjectImage,
+    entries_of,
+    entry_for,
     image_of,
     project_file,
     project_images,
-    read_document,
+    size_of,
 )
 from plugin_server.qupath.locks import CLOSE_FIRST, sole_writer
 from plugin_server.qupath.process import require_qupath, run_paquo
-from plugin_server.slides.opening import local_path, open_slide
+from plugin_server.slides.opening import local_path
 
 PathLike = str | os.PathLike[str]
 
@@ -35,6 +35,8 @@ class Addition:
     """Read once, one at a time."""
     no_crop: bool = False
     """The frame of `features`, if `slide` is a file."""
+    mpp: float | None = None
+    """Microns per pixel for a slide that is added, in place of what its file states."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class ProjectReport:
     warnings: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        text = f"Added {self.added:,} objects to {self.project}"
+        images = f"{_counted(self.new_images, 'image')} and " if self.new_images else ""
+        text = f"Added {images}{_counted(self.added, 'object')} to {self.project}"
         text += f"; {self.kept:,} were there already." if self.kept else "."
         backup = [f"The files that it replaced are in {self.backup}"] if self.backup else []
         return "\n".join([text, *backup, *self.warnings])
@@ -64,7 +67,7 @@ def write_project(project: PathLike, additions: Iterable[Addition]) -> ProjectRe
     require_qupath()
     existed = file.exists()
     if not existed:
-        check_new(file)
+        _check_new(file)
     with writing(file), sole_writer(file), Draft(file) as draft:
         images = project_images(file) if file.exists() else []
         targets: dict[object, dict[str, Any]] = {}
@@ -84,49 +87,35 @@ def write_project(project: PathLike, additions: Iterable[Addition]) -> ProjectRe
     return ProjectReport(file, new_images, done["added"], done["kept"], backup, warnings)
 
 
-def read_objects(
-    project: PathLike, images: Sequence[ProjectImage] | None = None, *, detections: bool = False
-) -> dict[str, list[Feature]]:
-    """The saved annotations of `images` (default: all) as GeoJSON features, by entry id."""
-    file = project_file(project)
-    known = [str(entry["entryID"]) for entry in read_document(file)["images"]]
-    ids = known if images is None else [image.id for image in images]
-    if missing := set(ids) - set(known):
-        raise NotFoundError(f"{file} has no entry {min(missing)}. List its images again.")
-    require_qupath()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        data = {id: str(file.parent / "data" / id / "data.qpdata") for id in ids}
-        run_paquo("read", file, folder, data=data, detections=detections)
-        return {id: json.loads((folder / f"{id}.json").read_text("utf-8")) for id in ids}
-
-
-def check_new(file: Path) -> None:
-    """QuPath's `data` and `classifiers` must not mix with other files, or another project's."""
-    others = (path for path in file.parent.glob("*") if not path.name.startswith("."))
-    if next(others, None):
+def entry_of_slide(project: PathLike, slide: PathLike, no_crop: bool) -> ProjectImage | None:
+    """The entry that a command on `slide` means, or None if the slide is not in the project yet."""
+    file, path = project_file(project), local_path(os.fspath(slide))
+    if not file.exists():
+        _check_new(file)
+        return None
+    images = project_images(file)
+    entry, others = entry_for(images, path, no_crop), entries_of(images, path)
+    if entry is None and any(not other.problem for other in others):
         raise RequestError(
-            f"There is no project {file}, and its folder is not empty. "
-            "Name an existing project, or an empty or new folder."
+            f"{file} shows {path.name} {'cropped to its bounds' if no_crop else 'uncropped'}. "
+            f"{'Leave out' if no_crop else 'Add'} --no-crop."
         )
+    if entry is None and others:
+        raise RequestError(str(others[0].problem))
+    return entry
 
 
-def entry_for(images: Sequence[ProjectImage], slide: Path, no_crop: bool) -> ProjectImage | None:
-    """The first entry that shows `slide` in the frame that `no_crop` stands for."""
-    real = os.path.realpath(slide)
-    same = [i for i in images if i.path and not i.problem and os.path.realpath(i.path) == real]
-    exact = next((image for image in same if image.no_crop == no_crop), None)
-    if exact is None and same and size_of(slide, True) == size_of(slide, False):
-        return same[0]
-    return exact
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def size_of(path: Path, no_crop: bool) -> tuple[int, int]:
-    slide = open_slide(path, crop=not no_crop)
-    try:
-        return round(slide.box.width), round(slide.box.height)
-    finally:
-        slide.close()
+def _check_new(file: Path) -> None:
+    """QuPath's `data` must not mix with other files, or another project's."""
+    if any(file.parent.glob("*.qpproj*")) or any(file.parent.glob("data/*")):
+        raise RequestError(
+            f"There is no project {file}, and its folder holds another project or a folder `data`. "
+            "Name an existing project, or a new folder."
+        )
 
 
 def _target(
@@ -144,6 +133,7 @@ def _target(
     path = local_path(os.fspath(addition.slide)).absolute()
     if image := entry_for(images, path, addition.no_crop):
         return image.id, {"id": image.id}
-    size = size_of(path, addition.no_crop)
+    size = size_of(path, no_crop=addition.no_crop)
     target = {"uri": Path(os.path.normpath(path)).as_uri(), "no_crop": addition.no_crop}
-    return (os.path.realpath(path), size), {**target, "name": path.name, "size": size}
+    more = {"name": path.name, "size": size, "mpp": addition.mpp}
+    return (os.path.realpath(path), size), target | more

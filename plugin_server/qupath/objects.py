@@ -1,0 +1,100 @@
+"""Reading the objects that are saved in a project, through paquo."""
+
+import json
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from plugin_server.annotations.features import Feature
+from plugin_server.errors import NotFoundError, RequestError
+from plugin_server.files import replacing
+from plugin_server.qupath.entries import ProjectImage, project_file, project_images
+from plugin_server.qupath.process import require_qupath, run_paquo
+from plugin_server.qupath.projects import PathLike, entry_of_slide
+from plugin_server.results import FORMAT_VERSION
+
+
+def read_objects(
+    project: PathLike, images: Sequence[ProjectImage] | None = None, *, detections: bool = False
+) -> dict[str, list[Feature]]:
+    """The saved annotations of `images` (default: all) as GeoJSON features, by entry id."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = _dump(project, images, detections, Path(folder))
+        return {image.id: json.loads(file.read_bytes()) for image, file in files.items()}
+
+
+def read_regions(
+    project: PathLike,
+    images: Sequence[ProjectImage] | None = None,
+    *,
+    classification: str | None = None,
+) -> dict[str, list[Feature]]:
+    """The areas that the user drew, to pass as `roi`, by entry id. Our results are left out."""
+    return {
+        entry: [feature for feature in features if _is_region(feature, classification)]
+        for entry, features in read_objects(project, images).items()
+    }
+
+
+def export_annotations(
+    project: PathLike, folder: PathLike, *, detections: bool = False
+) -> list[Path]:
+    """Write a GeoJSON file for each entry that has objects. It says which slide it belongs to."""
+    written = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for image, file in _dump(project, None, detections, Path(scratch)).items():
+            if not (features := json.loads(file.read_bytes())):
+                continue
+            about: dict[str, object] = {"format_version": FORMAT_VERSION, "name": image.name}
+            if not image.problem:
+                about |= {"slide": str(image.path), "no_crop": image.no_crop, "mpp": image.mpp}
+            name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", image.name)[:60]
+            written.append(Path(folder, f"{image.id}_{name}.geojson"))
+            collection = {"type": "FeatureCollection", "slidequery": about, "features": features}
+            with replacing(written[-1]) as out:
+                out.write(json.dumps(collection).encode())
+    return written
+
+
+def regions_of_slide(
+    project: Path, slide: str, no_crop: bool, classification: str | None
+) -> list[Feature]:
+    """The regions of one slide, which must have some."""
+    project_images(project)
+    entry = entry_of_slide(project, slide, no_crop)
+    if entry is None:
+        raise NotFoundError(f"{slide} is not in {project}. Give the path that the project has.")
+    regions = read_regions(project, [entry], classification=classification)[entry.id]
+    if not regions:
+        of_class = f" of the class {classification}" if classification else ""
+        raise RequestError(
+            f'"{entry.name}" has no area annotations{of_class} in {project}. '
+            "Draw some in QuPath, and save."
+        )
+    return regions
+
+
+def _dump(
+    project: PathLike, images: Sequence[ProjectImage] | None, detections: bool, folder: Path
+) -> dict[ProjectImage, Path]:
+    file = project_file(project)
+    known = project_images(file)
+    chosen = known if images is None else images
+    if missing := {image.id for image in chosen} - {image.id for image in known}:
+        raise NotFoundError(f"{file} has no entry {min(missing)}. List its images again.")
+    require_qupath()
+    data = {image.id: str(file.parent / "data" / image.id / "data.qpdata") for image in chosen}
+    run_paquo("read", file, folder, data=data, detections=detections)
+    return {image: folder / f"{image.id}.json" for image in chosen}
+
+
+def _is_region(feature: Feature, classification: str | None) -> bool:
+    properties = feature["properties"]
+    given = properties.get("classification", {})
+    name = given.get("name") or ": ".join(given.get("names", ()))
+    return (
+        feature["geometry"]["type"] in ("Polygon", "MultiPolygon")
+        and "slidequery.kind" not in properties.get("metadata", {})
+        and (classification is None or name.casefold() == classification.strip().casefold())
+    )

@@ -1,0 +1,38 @@
+package slidequery
+
+import java.awt.Shape
+import java.awt.geom.PathIterator
+import java.awt.geom.Rectangle2D
+
+/** The part of a slide that a query is about, in its full-resolution pixels. */
+class Area {
+    final Rectangle2D bounds
+    /** GeoJSON geometries. None stands for the whole slide. */
+    final List<Map> geometries
+
+    Area(Rectangle2D bounds, List<Map> geometries) {
+        this.bounds = bounds
+        this.geometries = geometries
+    }
+
+    static Area whole(Slide slide) { new Area(slide.bounds, []) }
+
+    /** What a rectangle, which may be rotated or reach past the edges, holds of the slide. */
+    static Area within(Slide slide, Shape rectangle) {
+        def clipped = new java.awt.geom.Area(rectangle)
+        clipped.intersect(new java.awt.geom.Area(slide.bounds))
+        if (clipped.isEmpty()) {
+            throw new Failure("That area lies outside the image, which is ${slide.bounds.@width} x ${slide.bounds.@height} px. Choose one that shows tissue.")
+        }
+        if (rectangle.contains(slide.bounds)) return whole(slide)
+        List<List<Double>> ring = []
+        double[] point = new double[6]
+        for (def path = clipped.getPathIterator(null); !path.isDone(); path.next()) {
+            if (path.currentSegment(point) != PathIterator.SEG_CLOSE) ring << [point[0], point[1]]
+        }
+        new Area(clipped.bounds2D, [[type: 'Polygon', coordinates: [ring + [ring[0]]]]])
+    }
+
+    /** As the fields of a Scope message. */
+    Map scope() { geometries ? [roiGeojson: Json.write(geometries)] : [:] }
+}

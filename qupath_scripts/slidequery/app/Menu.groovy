@@ -1,0 +1,103 @@
+package slidequery.app
+
+import javafx.application.Platform
+import javafx.beans.value.ChangeListener
+import qupath.fx.dialogs.Dialogs
+import qupath.fx.dialogs.FileChoosers
+import qupath.lib.common.GeneralTools
+import qupath.lib.gui.QuPathGUI
+import slidequery.Failure
+import slidequery.ProjectLock
+import slidequery.Results
+import slidequery.Settings
+import slidequery.TrainingExport
+
+/** Extensions > slidequery. */
+class Menu {
+    static final String TITLE = 'slidequery'
+
+    final Viewers viewers
+    final ProjectLock lock = new ProjectLock()
+    QueryWindow window
+
+    Menu(QuPathGUI gui) { viewers = new Viewers(gui) }
+
+    /** From any thread. The first time in a session only. */
+    static void install(QuPathGUI gui, boolean atStartup) {
+        Platform.runLater {
+            if (gui.stage.getProperties().putIfAbsent('slidequery.menu', true) != null) return
+            def menu = new Menu(gui)
+            menu.addItems()
+            if (atStartup) menu.explaining { menu.runOtherStartupScript() }
+        }
+    }
+
+    void addItems() {
+        def gui = viewers.gui
+        [
+            'Find...': { open('find') },
+            'Ask...': { open('ask') },
+            'Detect nuclei...': { open('nuclei') },
+            'Accept result': { review(true) },
+            'Reject result': { review(false) },
+            'Export for training...': { export() },
+            'Clear results': { clear() },
+            'Settings...': { new SettingsDialog(viewers).show() },
+        ].each { String name, Closure action -> gui.installCommand("Extensions>${TITLE}>${name}", { explaining(action) } as Runnable) }
+        lock.hold(gui.project?.path)
+        gui.projectProperty().addListener({ source, before, project -> lock.hold(project?.path) } as ChangeListener)
+    }
+
+    void explaining(Closure action) {
+        try {
+            action.call()
+        } catch (Failure failure) {
+            Dialogs.showErrorMessage(TITLE, failure.message)
+        }
+    }
+
+    void runOtherStartupScript() {
+        def other = new File(Settings.load().otherStartupScript)
+        if (other.isFile()) viewers.gui.runScript(other, null)
+    }
+
+    void open(String kind) {
+        if (window == null) {
+            window = new QueryWindow(viewers)
+            def session = window.session
+            Runtime.runtime.addShutdownHook(new Thread({ session.close() }))
+        }
+        window.show(kind)
+    }
+
+    void review(boolean accepted) {
+        def slide = viewers.current()
+        if (!Results.review(slide, slide.marksOf(slide.data.hierarchy.selectionModel.selectedObjects), accepted)) {
+            throw new Failure('No box from Find is selected. Select one or more, on the slide or in the list.')
+        }
+        window?.results?.refresh()
+    }
+
+    void clear() {
+        def slide = viewers.current()
+        def untouched = Results.untouched(slide)
+        if (!untouched) {
+            Dialogs.showInfoNotification(TITLE, 'There is nothing to clear. Accepted, rejected, corrected and locked results stay.')
+        } else if (Dialogs.showConfirmDialog(TITLE, "Remove ${untouched.size()} results from ${slide.name}?\n" +
+                'Your own objects stay, and so do accepted, rejected, corrected and locked results.')) {
+            slide.change([], untouched)
+            window?.results?.refresh()
+        }
+    }
+
+    void export() {
+        def slide = viewers.current()
+        def export = new TrainingExport(slide)
+        File file = FileChoosers.promptToSaveFile('Export for training', new File("${GeneralTools.stripExtension(slide.name)}.geojson"),
+            FileChoosers.createExtensionFilter('GeoJSON', '*.geojson'))
+        if (file == null) return
+        Thread.startDaemon(TITLE) {
+            explaining { Dialogs.showInfoNotification(TITLE, export.write(file.toPath())) }
+        }
+    }
+}

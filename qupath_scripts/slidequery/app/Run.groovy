@@ -1,0 +1,101 @@
+package slidequery.app
+
+import javafx.application.Platform
+import javafx.beans.value.ChangeListener
+import org.slf4j.LoggerFactory
+import qupath.lib.projects.ProjectImageEntry
+import slidequery.Client
+import slidequery.Failure
+import slidequery.Job
+import slidequery.Outcome
+import slidequery.Query
+import slidequery.Results
+import slidequery.Session
+import slidequery.Settings
+
+/** One query in the background. Its result goes to the image on which it began, wherever the viewer is by then. */
+class Run {
+    final String identity
+    final QuPathSlide slide
+    final Job job = new Job()
+    private final Viewers viewers
+    private final ProjectImageEntry entry
+
+    /** For the current image. Like all callbacks, on the JavaFX thread. */
+    Run(Viewers viewers) {
+        this.viewers = viewers
+        slide = viewers.current()
+        identity = Viewers.identityOf(slide.data)
+        entry = viewers.gui.project?.getEntry(slide.data)
+    }
+
+    /** `onDone` gets the Outcome, the marks to list and a note on where they went; `onFailure` a message. */
+    void start(Session session, Settings settings, Query query, Closure onDone, Closure onFailure) {
+        def client = new Client(settings), builder = slide.data.serverBuilder
+        def early = new Viewers.EarlyBoxes(viewers.gui.viewer)
+        job.onProvisional = { List boxes -> Platform.runLater { early.add(boxes) } }
+        Thread.startDaemon('slidequery') {
+            Closure last
+            try {
+                // QuPath closes an image's own reader when the viewer moves on.
+                slide.reader = builder?.build()
+                Outcome outcome = session.run(client, settings, slide, [identity, slide.plane], query, job)
+                last = {
+                    job.check()
+                    deliver(outcome, onDone)
+                }
+            } catch (Throwable error) {
+                last = { throw error }
+            }
+            Platform.runLater {
+                early.close()
+                try {
+                    last.call()
+                } catch (Throwable error) {
+                    if (!(error instanceof Failure)) LoggerFactory.getLogger('slidequery').error('A query failed', error)
+                    onFailure.call(Failure.explain(error))
+                }
+            }
+            slide.reader?.close()
+        }
+    }
+
+    void deliver(Outcome outcome, Closure onDone) {
+        def viewer = viewers.showing(identity)
+        if (viewer != null || !outcome.marks) {
+            def results = viewer == null ? new Results() : addTo(viewer.imageData, outcome)
+            int kept = outcome.marks.size() - results.added
+            onDone.call(outcome, results.shown, kept ? "${kept} of these were on the image already." : '')
+        } else if (entry != null && viewers.gui.project?.imageList?.contains(entry)) {
+            onDone.call(outcome, saved(outcome).shown, "The result was saved with ${slide.name}, where the query began.")
+        } else {
+            whenReopened(outcome)
+            onDone.call(outcome, outcome.marks, "Open ${slide.name} again, before you quit QuPath, to get this result.")
+        }
+    }
+
+    Results addTo(def data, Outcome outcome) {
+        def results = Results.add(new QuPathSlide(data, slide.plane), outcome.marks)
+        def listed = viewers.gui.availablePathClasses
+        listed.addAll(outcome.marks.collect(new LinkedHashSet()) { it.object.pathClass }.findAll { it != null && !(it in listed) })
+        results
+    }
+
+    Results saved(Outcome outcome) {
+        entry.readImageData().withCloseable { data ->
+            def results = addTo(data, outcome)
+            entry.saveImageData(data)
+            results
+        }
+    }
+
+    void whenReopened(Outcome outcome) {
+        ChangeListener listener
+        listener = { source, before, data ->
+            if (Viewers.identityOf(data) != identity) return
+            viewers.gui.imageDataProperty().removeListener(listener)
+            Platform.runLater { addTo(data, outcome) }
+        } as ChangeListener
+        viewers.gui.imageDataProperty().addListener(listener)
+    }
+}
