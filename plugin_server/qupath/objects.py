@@ -41,7 +41,7 @@ def export_annotations(
     project: PathLike, folder: PathLike, *, detections: bool = False
 ) -> list[Path]:
     """Write a GeoJSON file for each entry that has objects. It says which slide it belongs to."""
-    written = []
+    written: list[Path] = []
     with tempfile.TemporaryDirectory() as scratch:
         for image, file in _dump(project, None, detections, Path(scratch)).items():
             if not (features := json.loads(file.read_bytes())):
@@ -49,8 +49,7 @@ def export_annotations(
             about: dict[str, object] = {"format_version": FORMAT_VERSION, "name": image.name}
             if not image.problem:
                 about |= {"slide": str(image.path), "no_crop": image.no_crop, "mpp": image.mpp}
-            name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", image.name)[:60]
-            written.append(Path(folder, f"{image.id}_{name}.geojson"))
+            written.append(Path(folder, _file_name(image, written)))
             collection = {"type": "FeatureCollection", "slidequery": about, "features": features}
             with replacing(written[-1]) as out:
                 out.write(json.dumps(collection).encode())
@@ -73,6 +72,15 @@ def regions_of_slide(
             "Draw some in QuPath, and save."
         )
     return regions
+
+
+def _file_name(image: ProjectImage, taken: Sequence[Path]) -> str:
+    """Training pairs a file with the slide of its name, so only the file's own frame gets that."""
+    if image.path and not image.problem:
+        name = f"{image.path.name}.geojson"
+        if all(name.casefold() != path.name.casefold() for path in taken):
+            return name
+    return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", f"{image.name[:60]} (entry {image.id}).geojson")
 
 
 def _dump(

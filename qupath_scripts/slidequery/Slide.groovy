@@ -18,6 +18,9 @@ interface Slide {
     /** The file's path, or null unless the image is a file as it is stored: not rotated, cropped or remote. */
     String getPath()
 
+    /** How QuPath opens the image: the `serverBuilder` of its entry in project.qpproj. */
+    Map builder()
+
     /** Several threads may call this at once. Null stands for a region without pixels. */
     BufferedImage read(Rectangle region, double downsample)
 

@@ -4,7 +4,6 @@ import javafx.application.Platform
 import javafx.beans.value.ChangeListener
 import qupath.fx.dialogs.Dialogs
 import qupath.fx.dialogs.FileChoosers
-import qupath.lib.common.GeneralTools
 import qupath.lib.gui.QuPathGUI
 import slidequery.Failure
 import slidequery.ProjectLock
@@ -91,9 +90,8 @@ class Menu {
     }
 
     void export() {
-        def slide = viewers.current()
-        def export = new TrainingExport(slide)
-        File file = FileChoosers.promptToSaveFile('Export for training', new File("${GeneralTools.stripExtension(slide.name)}.geojson"),
+        def export = new TrainingExport(viewers.current())
+        File file = FileChoosers.promptToSaveFile('Export for training', new File(export.fileName),
             FileChoosers.createExtensionFilter('GeoJSON', '*.geojson'))
         if (file == null) return
         Thread.startDaemon(TITLE) {

@@ -7,12 +7,14 @@ import qupath.lib.images.ImageData
 import qupath.lib.images.servers.ImageServer
 import qupath.lib.images.servers.ImageServerBuilder
 import qupath.lib.images.servers.PixelType
+import qupath.lib.io.GsonTools
 import qupath.lib.io.PathIO
 import qupath.lib.objects.PathObject
 import qupath.lib.regions.ImagePlane
 import qupath.lib.regions.RegionRequest
 import slidequery.Area
 import slidequery.Failure
+import slidequery.Json
 import slidequery.Mark
 import slidequery.Slide
 
@@ -46,6 +48,8 @@ class QuPathSlide implements Slide {
         if (uri?.scheme != 'file') return null
         uri.authority ? "//${uri.authority}${uri.path}" : GeneralTools.toPath(uri)?.toString()
     }
+
+    Map builder() { Json.read(GsonTools.instance.toJson(data.serverBuilder, ImageServerBuilder.ServerBuilder)) ?: [:] }
 
     BufferedImage read(Rectangle region, double downsample) {
         def server = reader ?: data.server
