@@ -12,15 +12,26 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from plugin_server.client import Client, connect
     from plugin_server.errors import SlideQueryError
+    from plugin_server.export.run import export_run
     from plugin_server.jobs import Progress, Provisional, Text
     from plugin_server.results import Result
 
-__all__ = ["Client", "Progress", "Provisional", "Result", "SlideQueryError", "Text", "connect"]
+__all__ = [
+    "Client",
+    "Progress",
+    "Provisional",
+    "Result",
+    "SlideQueryError",
+    "Text",
+    "connect",
+    "export_run",
+]
 
 # Imported on first use, so that `slidequery --help` and the workers start quickly.
 _HOMES = {
     "Client": "client",
     "connect": "client",
+    "export_run": "export.run",
     "SlideQueryError": "errors",
     "Progress": "jobs",
     "Provisional": "jobs",

@@ -187,7 +187,7 @@ class Client:
         return self._run(operations.DESCRIBE, SlideRequest(**_on(slide, options)), options).summary
 
     def capabilities(self) -> Capabilities:
-        return self._run(operations.CAPABILITIES, Request(), {}).summary
+        return self._run(operations.CAPABILITIES, Request(), {"timeout_s": 30}).summary
 
     def preview(
         self,

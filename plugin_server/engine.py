@@ -103,7 +103,7 @@ class Engine:
         return Result(
             Capabilities(
                 version=version("slidequery"),
-                grounders=["cells"],
+                grounders=["cells", "pknet"],
                 vlms=Models(self.settings, self.pool).offered(),
                 devices=list(self.pool.devices),
             )

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from plugin_server.errors import RequestError
+from plugin_server.grounding.settings import PKNetSettings
 from plugin_server.models.settings import ModelSettings
 from plugin_server.requests import explain_invalid
 from plugin_server.scans.settings import ScanSettings
@@ -20,7 +21,7 @@ _DEVICE = r"(cpu|mps|cuda(:\d+)?)"
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
-class Settings(BaseSettings, ModelSettings, ScanSettings):
+class Settings(BaseSettings, ModelSettings, PKNetSettings, ScanSettings):
     model_config = SettingsConfigDict(env_prefix="SLIDEQUERY_", env_ignore_empty=True, frozen=True)
 
     format_version: Literal[1] = 1

@@ -131,16 +131,23 @@ class Subject:
         return nuclei[self.area.holds(self.slide.pixel_size.points_px(nuclei.xy_um))]
 
     @cached_property
-    def tissue_mm2(self) -> float:
-        """How much of the area is tissue rather than glass or ink."""
+    def ground(self) -> dict[Tile, NDArray[np.uint8]]:
+        """The `Ground` map of each of `tiles` that could be decoded."""
         self.nuclei_of_tiles()
         grounds = self.index.ground([tile for tile in self.tiles if tile not in self._new_ground])
         grounds |= self._new_ground
         if missing := [tile for tile in self.tiles if tile not in grounds]:
             self._build(missing, lambda *_: None)
             grounds |= self._new_ground
+        return grounds
+
+    @cached_property
+    def tissue_mm2(self) -> float:
+        """How much of the area is tissue rather than glass or ink."""
         outline, size = self.area.outline_px, self.slide.pixel_size
-        tissue_px = sum(self._tissue_px(tile, ground) for tile, ground in grounds.items())
+        tissue_px = sum(
+            self._tissue_px(tile, ground) for tile, ground in sorted(self.ground.items())
+        )
         return float(min(tissue_px, outline.area) * size.x_um * size.y_um / 1e6)
 
     def note(self, text: str) -> None:
@@ -172,5 +179,5 @@ class Subject:
             on_tile(tile, nuclei)
 
         if tiles:
-            make_room(self.settings.cache, self.settings.max_cache_gb)
+            make_room(self.index.folder, self.settings.max_cache_gb)
             build(self.slide, self.index, tiles, self.pool, self.job, built)

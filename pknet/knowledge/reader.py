@@ -1,6 +1,7 @@
 """Turns text into a Reading, and accounts for every word of it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from pknet.errors import ExpressionError
 from pknet.knowledge import refusals
@@ -112,6 +113,13 @@ class _Account:
                     break
         population = self._population(subject)
         found = dict.fromkeys(self._relations(relations, population))
+        for among in [r for r in found if r.link is Link.AMONG and not population.arrangement]:
+            # Cells "in single file" form the file; they do not lie among other cells that do.
+            if (pattern := among.other.arrangement) and among.other == Population(
+                arrangement=pattern
+            ):
+                population = replace(population, arrangement=pattern)
+                del found[among]
         # What is dense in a "dense pink area" may not be nuclei at all.
         of_cells = subject.types or subject.role in (Role.CELL, Role.GROUP)
         if not of_cells and (doubts := list(filter(_narrows, subject.own_words))):

@@ -6,13 +6,25 @@ import typer
 
 from plugin_server.cli.ask import ask
 from plugin_server.cli.demo import demo
+from plugin_server.cli.doctor import doctor
+from plugin_server.cli.eval_answers import answers
+from plugin_server.cli.export import export
 from plugin_server.cli.find import find
+from plugin_server.cli.graph import graph
 from plugin_server.cli.nuclei import index, nuclei
+from plugin_server.cli.qupath import qupath
+from plugin_server.cli.scan import scan
 from plugin_server.cli.serve import serve
+from plugin_server.cli.train import grounding, train
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (demo, find, ask, nuclei, index, serve):
+for command in (demo, find, ask, nuclei, graph, index, scan, export, serve, train, doctor):
     app.command()(command)
+_eval = typer.Typer(help="Score grounding or answers on labelled data.", no_args_is_help=True)
+_eval.command()(grounding)
+_eval.command()(answers)
+app.add_typer(_eval, name="eval")
+app.add_typer(qupath, name="qupath")
 
 
 def _show_version(wanted: bool) -> None:

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
+from plugin_server.assets import DEMO_SLIDE
 from plugin_server.cli.ask import Vlm
 from plugin_server.cli.console import progress, say
 from plugin_server.cli.find import report
 from plugin_server.files import replacing
 
-SLIDE = Path(__file__).parent.parent / "assets" / "CMU-1-Small-Region.svs"
 _EXPRESSION = "sheets of epithelial cells"
 _QUESTION = "What kind of tissue is this?"
 
@@ -31,24 +31,26 @@ def demo(
 
     own = {"other_models": vlm or "", "tls_cert": None, "tls_key": None}
     with ExitStack() as stack:
-        engine = Engine(load_settings().model_copy(update=own), [SLIDE.parent])
+        engine = Engine(load_settings().model_copy(update=own), [DEMO_SLIDE.parent])
         server = GrpcServer(stack.enter_context(closing(engine)), "127.0.0.1", 0)
         stack.callback(server.stop)
         client = stack.enter_context(connect(server.address))
-        say(f"gRPC on {server.address}; the slide is {SLIDE.name} (skin, H&E).")
+        say(f"gRPC on {server.address}; the slide is {DEMO_SLIDE.name} (skin, H&E).")
 
         with progress() as show:
-            found = client.find(SLIDE, _EXPRESSION, grounder="cells", on_event=show)
+            found = client.find(DEMO_SLIDE, _EXPRESSION, grounder="cells", on_event=show)
         lines = report(found.summary)
         say(*lines)
         found.save(output / "find.geojson")
         with replacing(output / "preview.png") as file:
-            client.preview(SLIDE, found.features, caption="\n".join(lines)).save(file, "PNG")
+            client.preview(DEMO_SLIDE, found.features, caption="\n".join(lines)).save(file, "PNG")
 
         say("", f"Of the best region: {_QUESTION}")
         with progress() as show:
-            asked = client.ask(SLIDE, _QUESTION, vlm=vlm, roi=found.features[:1], on_event=show)
+            asked = client.ask(
+                DEMO_SLIDE, _QUESTION, vlm=vlm, roi=found.features[:1], on_event=show
+            )
         say(asked.summary.answer)
         asked.save(output / "ask.geojson")
     say("", f"Wrote find.geojson, ask.geojson and preview.png in {output}.")
-    say(f"To see them in QuPath, open {SLIDE} and drop a .geojson file on it.")
+    say(f"To see them in QuPath, open {DEMO_SLIDE} and drop a .geojson file on it.")

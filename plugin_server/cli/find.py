@@ -55,7 +55,7 @@ def find(
             )
         lines = report(result.summary)
         say(*lines)
-        if not outputs.output:
+        if not (outputs.output or outputs.project):
             print_json(result.geojson())
         outputs.deliver(result, client, slide, where, "\n".join(lines))
 

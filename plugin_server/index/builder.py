@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from pathrag.nuclei import DETECTOR_MPP, Nuclei
 from plugin_server.errors import UnreadableSlideError
@@ -101,13 +102,14 @@ def build(
 
 
 def _placed(nuclei: Nuclei, loaded: _Loaded, grid: TileGrid, slide: Slide) -> Nuclei:
-    """Keep the nuclei of the tile's core that are not on ink, and move them onto the slide."""
+    """Keep the core's nuclei that are not on ink or glass, and move them onto the slide."""
     core = grid.core(loaded.tile)
     xy = nuclei.xy_um / DETECTOR_MPP - grid.halo
     on_slide_px = xy * [grid.step_x, grid.step_y] + [core.x, core.y]
     column, row = (xy * GROUND_PX // grid.side).clip(0, GROUND_PX - 1).astype(int).T
     keep = core.holds(on_slide_px) & slide.box.holds(on_slide_px)
-    keep &= loaded.ground[row, column] != Ground.ARTEFACT
+    near_tissue = ndimage.maximum_filter(loaded.ground == Ground.TISSUE, 7, mode="constant", cval=1)
+    keep &= (near_tissue & (loaded.ground != Ground.ARTEFACT))[row, column]
     size = slide.pixel_size
     stretch = grid.step_x * size.x_um * grid.step_y * size.y_um / DETECTOR_MPP**2
     xy_um = (on_slide_px * [size.x_um, size.y_um]).astype(np.float32)

@@ -23,12 +23,12 @@ def record_use(index: Path) -> None:
             marker.write_text(str(sum(file.stat().st_size for file in index.rglob("*"))))
 
 
-def make_room(cache: Path, limit_gb: float) -> None:
-    """Call this before adding to the cache, which may then exceed its limit by what is added."""
-    held = []
+def make_room(index: Path, limit_gb: float) -> None:
+    """Call this before adding to `index`. The cache may exceed its limit by that one's size."""
+    cache, held = index.parent, []
     for marker in (cache / "usage").glob("*.zarr"):
         with suppress(OSError, ValueError):
-            if (cache / marker.name).exists():
+            if marker.name != index.name and (cache / marker.name).exists():
                 held.append((marker.stat().st_mtime, int(marker.read_text()), marker))
     excess = sum(size for _, size, _ in held) - limit_gb * 1e9
     for used_at, size, marker in sorted(held):

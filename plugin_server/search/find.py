@@ -2,6 +2,8 @@
 
 from pathrag.nuclei import Nuclei
 from pknet.knowledge import read_expression
+from plugin_server.grounding.choice import chosen_weights
+from plugin_server.grounding.find import find_with_pknet
 from plugin_server.index.store import nuclei_model
 from plugin_server.jobs import Progress, Provisional
 from plugin_server.requests import FindRequest
@@ -16,6 +18,8 @@ _DARKNESS_NOTE = (
 
 
 def find(subject: Subject, request: FindRequest) -> Result[FindSummary]:
+    if card := chosen_weights(subject.settings, request, subject.job.trusted):
+        return find_with_pknet(subject, request, card)
     return find_with_cells(subject, request)
 
 

@@ -15,7 +15,7 @@ Rows = NDArray[np.intp]
 MARGIN_UM = 4.0
 """From a nucleus's centre to the edge of its box."""
 _MAX_FOREIGN = 0.14
-_MIN_FILL = 0.55
+_MIN_FILL = 0.7
 _FILL_CELL_UM = 35.0
 _SMALL_UM = 60.0
 
@@ -64,7 +64,7 @@ def tight_regions(
         if small or (foreign[inside].mean() <= _MAX_FOREIGN and _fill(points) >= _MIN_FILL):
             yield Region(box, members, inside)
         else:
-            pending += [(members[part], inside) for part in _cut(points, fewest)]
+            pending += [(members[part], inside) for part in cut(points, fewest)]
 
 
 def _fill(points: Points) -> float:
@@ -75,7 +75,7 @@ def _fill(points: Points) -> float:
     return float(len(np.unique(y * columns + x)) / (columns * rows))
 
 
-def _cut(points: Points, fewest: int) -> tuple[Rows, Rows]:
+def cut(points: Points, fewest: int) -> tuple[Rows, Rows]:
     """Part the points at the level or upright line that leaves the least area to box."""
     count = len(points)
     before = np.arange(1, count)
@@ -95,3 +95,6 @@ def _cut(points: Points, fewest: int) -> tuple[Rows, Rows]:
 def _growing_area(points: Points) -> Points:
     spans = np.maximum.accumulate(points) - np.minimum.accumulate(points) + 2 * MARGIN_UM
     return np.asarray(spans[:, 0] * spans[:, 1])
+
+
+_cut = cut

@@ -63,7 +63,7 @@ def read_roi(text: str) -> shapely.Geometry:
     try:
         geometries = list(_geometries(json.loads(text.removeprefix("\ufeff"))))
         with np.errstate(invalid="ignore"):
-            shapes = [shapely.force_2d(shape(geometry)) for geometry in geometries]
+            shapes = [_shape(geometry) for geometry in geometries]
         if shapely.get_num_coordinates(shapes).sum() > MAX_VERTICES:
             raise LimitError(f"The ROI has over {MAX_VERTICES:,} vertices. Simplify its outlines.")
         if not (np.abs(shapely.get_coordinates(shapes)) < 1e9).all():
@@ -86,6 +86,16 @@ def polygons_of(geometry: shapely.Geometry) -> shapely.Geometry:
     """Drop the points and lines that repairs and intersections leave behind."""
     parts = shapely.get_parts(shapely.get_parts(geometry))
     return shapely.union_all(parts[shapely.area(parts) > 0])
+
+
+def _shape(geometry: Any) -> shapely.Geometry:
+    """As in QuPath, a polygon marked as an ellipse is the one that fills its bounds."""
+    outline = shapely.force_2d(shape(geometry))
+    if geometry.get("isEllipse") is not True or outline.is_empty:
+        return outline
+    low, high = np.reshape(outline.bounds, (2, 2))
+    circle = shapely.Point(0.5, 0.5).buffer(0.5, quad_segs=32)
+    return shapely.transform(circle, lambda xy: low + xy * (high - low))
 
 
 def _geometries(node: Any) -> Iterator[Any]:

@@ -34,9 +34,9 @@ def open_source(path: Path) -> Source:
 
 def _open_folder(path: Path) -> Source:
     if is_zarr(path):
-        from plugin_server.slides.zarr_source import ZarrSource
+        from plugin_server.slides.array_source import ArraySource
 
-        return ZarrSource(path)
+        return ArraySource.of_ome_zarr(path)
     series = {}
     for file in files_of(path):
         if openslide.OpenSlide.detect_format(file) == "dicom":
@@ -61,9 +61,14 @@ def _open_file(path: Path) -> Source:
         tiff_tags.require_colour(tiff, path.name)
         size = tiff_tags.pixel_size(tiff)
         # OpenSlide takes such a file for a plain one, and misses its pyramid.
-        has_own_layout = tiff.is_ome or tiff.pages.first.subifds or tiff.pages.first.axes != "YXS"
+        has_own_layout = tiff.is_ome or tiff.pages.first.subifds
+        is_one_picture = tiff.series[0].axes == "YXS"
     source: Source
-    if vendor and not has_own_layout:
+    if not is_one_picture:
+        from plugin_server.slides.array_source import ArraySource
+
+        source = ArraySource.of_tiff(path)
+    elif vendor and not has_own_layout:
         source = OpenSlideSource(path)
     else:
         from plugin_server.slides.tiff_source import TiffSource

@@ -4,7 +4,6 @@ import struct
 import subprocess
 import sys
 import urllib.request
-from pathlib import Path
 
 import numpy as np
 import openslide
@@ -13,13 +12,12 @@ import tifffile
 from PIL import Image
 
 import plugin_server
+from plugin_server.assets import DEMO_SLIDE
 from plugin_server.engine import Engine
 from plugin_server.rpc.connect_server import ConnectServer
 from plugin_server.rpc.grpc_server import GrpcServer
 from plugin_server.rpc.messages import SERVICE
 from plugin_server.settings import load_settings
-
-DEMO_SLIDE = Path(plugin_server.__file__).parent / "assets" / "CMU-1-Small-Region.svs"
 
 
 @pytest.fixture(scope="session")
