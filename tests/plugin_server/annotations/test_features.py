@@ -1,0 +1,82 @@
+import html
+import json
+import re
+import uuid
+
+import pytest
+import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from shapely.geometry import shape
+
+from plugin_server import errors
+from plugin_server.annotations.features import Annotation, to_json
+from plugin_server.results import NucleiSummary, Result
+
+coordinates = st.floats(0, 0.05) | st.floats(0, 1e5)
+
+
+def check_qupath_accepts(feature):
+    properties, geometry = feature["properties"], shape(feature["geometry"])
+    assert uuid.UUID(feature["id"])
+    assert geometry.geom_type in ("Polygon", "MultiPolygon")
+    assert geometry.is_valid
+    assert geometry.area > 0
+    assert all(round(n, 2) == n for n in shapely.get_coordinates(geometry).ravel().tolist())
+    assert properties["objectType"] in ("annotation", "detection")
+    assert len(properties["classification"]["color"]) == 3
+    assert all(type(value) in (int, float) for value in properties["measurements"].values())
+    assert all(isinstance(value, str) for value in properties["metadata"].values())
+    assert json.loads(to_json(feature).encode()) == feature
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(
+    ring=st.lists(st.tuples(coordinates, coordinates), min_size=3, max_size=8),
+    text=st.text(st.characters(exclude_categories=())),
+    value=st.floats(),
+)
+def test_any_outline_text_and_number_make_a_feature_that_qupath_accepts(ring, text, value):
+    annotation = Annotation(shapely.Polygon(ring), text, "Match", text, {"n": value}, {"raw": text})
+
+    check_qupath_accepts(annotation.feature("slide", text))
+
+
+def test_real_results_are_accepted_too(client, demo_slide):
+    region = 900, 700, 400, 400
+    found, nuclei = (
+        client.find(demo_slide, "nuclei", region=region),
+        client.nuclei(demo_slide, region=region),
+    )
+
+    for feature in [*found.features, *nuclei.features]:
+        check_qupath_accepts(feature)
+    for feature in nuclei.features:
+        area = feature["properties"]["measurements"]["Nucleus area µm^2"]
+        assert shape(feature["geometry"]).area * 0.499**2 == pytest.approx(area, abs=0.2)
+    assert len({feature["id"] for feature in nuclei.features}) == len(nuclei.features) > 50
+
+
+def test_a_description_shows_literally():
+    text = "https://a.example <script>x</script> ![](b.png) 2*3*4 &lt;\nnext"
+
+    feature = Annotation(shapely.box(0, 0, 1, 1), "", "Answer", text).feature()
+
+    page = feature["properties"]["metadata"]["ANNOTATION_DESCRIPTION"]
+    body = re.fullmatch(r'<html><div style="white-space:pre-wrap">([^<>]*)</div></html>', page)
+    assert html.unescape(body[1]) == text
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path):
+    class Failing(list):
+        def __iter__(self):
+            raise OSError(28, "No space left on device")
+
+    path, summary = tmp_path / "a.geojson", NucleiSummary(model="é")
+    Result(summary, [{"id": 1}, {"id": 2}]).save(path)
+
+    with pytest.raises(errors.StorageError, match="No space left"):
+        Result(summary, Failing()).save(path)
+
+    assert json.loads(path.read_bytes()) == Result(summary, [{"id": 1}, {"id": 2}]).geojson()
+    assert list(tmp_path.iterdir()) == [path]

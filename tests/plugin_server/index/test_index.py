@@ -1,0 +1,153 @@
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import zarr
+from PIL import Image
+from scipy.spatial import KDTree
+
+import plugin_server
+from pathrag.nuclei.detector import NucleiDetector
+from plugin_server import errors
+from plugin_server.engine import Engine
+from plugin_server.settings import load_settings
+from plugin_server.slides.slide import Slide
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def fresh(engine, cache):
+    """Make clients with a cache of their own, which borrow the running workers."""
+
+    def make(**settings):
+        other = Engine(load_settings(**{"cache": cache} | settings))
+        other.pool, other._readers = engine.pool, engine._readers
+        return plugin_server.Client(other)
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def strip(tissue):
+    """Three tiles long, with tissue across both borders."""
+    return np.roll(np.tile(tissue[192:448], (1, 5, 1)), 300, axis=1)
+
+
+def centres(result):
+    return np.array([f["geometry"]["coordinates"][0][:-1] for f in result.features]).mean(axis=1)
+
+
+def test_tiles_give_each_nucleus_once_as_one_large_image_would(fresh, strip, write_slide):
+    padded = np.pad(strip, [(48, 48), (48, 48), (0, 0)], constant_values=255)
+    whole = NucleiDetector().detect(padded).xy_um * 2 - 48
+    whole = whole[((whole >= 0) & (whole < strip.shape[1::-1])).all(axis=1)]
+
+    tiled = centres(fresh().nuclei(write_slide(strip)))
+
+    on_borders = whole[(np.abs(whole[:, :1] - [1024, 2048]) < 16).any(axis=1)]
+    assert len(on_borders) > 10
+    assert {len(near) for near in KDTree(tiled).query_ball_point(on_borders, 3)} == {1}
+    assert len(tiled) == pytest.approx(len(whole), rel=0.005)
+
+
+def test_a_region_indexes_its_own_tiles_and_a_repeat_reads_no_pixels(
+    fresh, strip, write_slide, monkeypatch
+):
+    client, slide = fresh(), write_slide(strip)
+
+    assert client.index(slide, region=(1024, 0, 1024, 99)).new_tiles == 1
+    first = client.find(slide, "epithelium")
+    monkeypatch.setattr(Slide, "read", lambda *_: pytest.fail("pixels were read"))
+
+    assert client.index(slide).new_tiles == 0
+    assert fresh().find(slide, "epithelium").geojson() == first.geojson()
+    assert fresh().find(slide, "stroma").summary.hits > 0
+
+
+def test_regions_side_by_side_share_no_nucleus(fresh, strip, write_slide):
+    client, slide = fresh(), write_slide(strip)
+
+    parts = [client.index(slide, region=r) for r in ((0, 0, 1111, 256), (1111, 0, 1449, 256))]
+
+    whole = client.index(slide)
+    assert {c: sum(part.counts[c] for part in parts) for c in whole.counts} == whole.counts
+    assert sum(part.area_mm2 for part in parts) == pytest.approx(whole.area_mm2)
+
+
+def test_the_index_follows_content_and_scale_but_not_the_name(fresh, tissue, tmp_path):
+    client, path = fresh(), tmp_path / "a.bmp"
+    Image.fromarray(tissue[:128]).save(path)
+    status = path.stat()
+    client.index(path, mpp=0.5)
+
+    assert client.index(shutil.copy(path, tmp_path / "b.bmp"), mpp=0.5).new_tiles == 0
+    assert client.index(path, mpp=0.4).new_tiles == 1
+    Image.fromarray(tissue[128:256]).save(path)  # same name, size and time
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert client.index(path, mpp=0.5).new_tiles == 1
+
+
+def test_zarr_alone_reads_it(fresh, cache, tissue, write_slide):
+    summary = fresh().index(write_slide(tissue))
+
+    group = zarr.open_group(next(cache.glob("*.zarr")), mode="r")
+
+    rows = group["nuclei"][0, 0]
+    confidence = rows[:, group["nuclei"].attrs["columns"].index("confidence")]
+    assert group.attrs["format_version"] == 1
+    assert (confidence > 0).sum() == sum(summary.counts.values())
+
+
+@pytest.mark.parametrize(
+    "part", ["nuclei/0.0.0.0", "ground/0.0.0.0", "nuclei/zarr.json", "zarr.json"]
+)
+@pytest.mark.parametrize("how", ["truncate", "flip", "delete"])
+def test_a_damaged_index_is_rebuilt(fresh, cache, tissue, write_slide, part, how):
+    client, slide = fresh(), write_slide(tissue[192:320, :256])
+    before = client.nuclei(slide).geojson()
+    path = next(cache.glob("*.zarr")) / part
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 0xFF
+    path.write_bytes(data if how == "flip" else data[:10])
+    if how == "delete":
+        path.unlink()
+
+    assert client.nuclei(slide).geojson() == before
+    assert client.index(slide).new_tiles == 0
+
+
+def test_writers_at_once_agree(fresh, strip, write_slide):
+    slide = write_slide(strip[:64])
+
+    with ThreadPoolExecutor(4) as threads:
+        results = list(threads.map(lambda _: fresh().nuclei(slide).geojson(), range(4)))
+
+    assert all(result == results[0] for result in results)
+    assert fresh().nuclei(slide).geojson() == results[0]
+
+
+def test_a_full_cache_drops_old_indexes_but_none_in_use(fresh, cache, tissue, write_slide):
+    client = fresh(max_cache_gb=1e-6)
+    first, second = write_slide(tissue[192:256]), write_slide(tissue[256:320])
+    client.index(first)
+
+    with pytest.raises(errors.LimitError, match="max_cache_gb"):
+        client.index(second)
+    assert client.index(first).new_tiles == 0
+    for marker in (cache / "usage").iterdir():
+        os.utime(marker, (0, 0))
+    assert client.index(second).new_tiles == 1
+    assert len(list(cache.glob("*.zarr"))) == 1
+
+
+def test_a_cache_that_cannot_be_written_is_named(fresh, tmp_path, demo_slide):
+    (tmp_path / "file").touch()
+
+    with pytest.raises(errors.StorageError, match="Cannot write"):
+        fresh(cache=tmp_path / "file" / "cache").index(demo_slide)
