@@ -58,7 +58,7 @@ def _geojson(slide: Scanned) -> bytes:
     about = {
         "format_version": FORMAT_VERSION,
         "slide": slide.entry.path,
-        "fingerprint": slide.info.fingerprint,
+        "fingerprint": slide.outcome.fingerprint,
         "no_crop": slide.entry.no_crop,
     }
     features = [mark.feature for mark in slide.marks]

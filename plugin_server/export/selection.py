@@ -60,7 +60,7 @@ class Scanned:
         size = self.pixel_size
         mpp = size.x_um if size and size.x_um == size.y_um else None
         slide = open_slide(Path(self.entry.path), mpp=mpp, crop=not self.entry.no_crop)
-        if slide.fingerprint != self.info.fingerprint:
+        if slide.fingerprint != self.outcome.fingerprint:
             slide.close()
             raise RequestError(
                 f"{self.entry.path} has changed since it was scanned, so the boxes would not fit. "

@@ -165,7 +165,7 @@ def _slide_row(selection: Selection, entry: SlideEntry, outcome: Outcome, query:
     row |= {column: outcome.counts.get(name) for name, column in _NUCLEI.items()}
     if info:
         row |= {"width_px": info.width, "height_px": info.height, "tissue_mm2": tissue}
-        row |= {"mpp_x": info.mpp_x, "mpp_y": info.mpp_y, "fingerprint": info.fingerprint}
+        row |= {"mpp_x": info.mpp_x, "mpp_y": info.mpp_y, "fingerprint": outcome.fingerprint}
     if result.size_bytes:
         file = selection.folder.result_file(entry, query)
         row["geojson"] = file.relative_to(selection.folder.path).as_posix()
@@ -180,8 +180,7 @@ def _slide_row(selection: Selection, entry: SlideEntry, outcome: Outcome, query:
         row["box_area_mm2"] = _mm2(result.box_area_px, outcome)
         row["box_share"] = share_boxed(result, outcome)
         row["hits_per_mm2"] = result.hits / tissue if tissue else None
-    row |= {name: result.summary.get(name) for name in ("grounder", "model")}
-    row["answer"] = result.summary.get("conclusion") or None
+    row |= {name: result.summary.get(name) for name in ("grounder", "model", "answer")}
     return row | {"hits": result.hits, "notes": " ".join(caveats_of(result)) or None}
 
 

@@ -54,7 +54,7 @@ function overview(slide, view, query, result) {
     }
   }
   const caption = [
-    view.heat && `Red: ${percent(view.peak)} of the area is boxed.`,
+    view.heat && `Reddest: ${percent(view.peak)} boxed locally.`,
     view.boxes.length < result.hits && `The best ${view.boxes.length} boxes are drawn.`,
   ];
   const layers = [
@@ -80,7 +80,7 @@ function cropped(crop, outlined, ...caption) {
   return figure;
 }
 
-const wide = (crop) => (crop.width_um ? ` · ${whole(crop.width_um)} µm view` : "");
+const wide = (crop) => crop.width_um && html("p", "", `${whole(crop.width_um)} µm across`);
 
 function hits(result, view) {
   if (!result.hits) return [html("p", "", "Nothing found.")];
@@ -91,29 +91,31 @@ function hits(result, view) {
   ];
   const crops = (view?.crops ?? [])
     .filter((crop) => crop.jpeg)
-    .map((crop) => cropped(crop, true, `Score ${crop.score.toFixed(2)}${wide(crop)}`));
+    .map((crop) => cropped(crop, true, `Score ${crop.score.toFixed(2)}`, wide(crop)));
   return [html("p", "", facts.filter(Boolean).join(" · ")), html("div", "crops", ...crops)];
 }
 
 function answer(result, view) {
   const source = { measurement: "Measured", model: `Said by ${result.model}` }[result.basis];
   const patches = (view?.crops ?? []).map((crop) => {
-    const counts = Object.entries(crop.counts).map(([name, n]) => `${whole(n)} ${name}`);
-    const measured = counts.length ? ` Measured: ${counts.join(", ")}` : "";
+    const counts = Object.entries(crop.counts).map(([name, n]) => `${whole(n)}\u00a0${name}`);
+    const measured = counts.length ? ` Measured: ${counts.join(", ").toLowerCase()}` : "";
     const said = crop.said && html("p", "text", `The model said: ${crop.said}`);
-    return cropped(crop, false, `[${crop.number}]${measured}${wide(crop)}`, said);
+    return cropped(crop, false, `[${crop.number}]${measured}`, wide(crop), said);
   });
-  const text = view && html("p", "text", view.answer);
+  const more = view && view.answer !== result.answer && html("p", "text", view.answer);
   return [
     source && html("p", "quiet", source),
-    result.conclusion ? html("p", "text", result.conclusion) : text,
+    html("p", "text", result.answer),
     html("div", view?.crops.some((crop) => crop.said) ? "crops evidence" : "crops", ...patches),
-    result.conclusion && text && html("details", "", html("summary", "", "Whole answer"), text),
+    more && html("details", "", html("summary", "", "Whole answer"), more),
   ];
 }
 
 function about(slide) {
   const facts = slide.columns.filter(([, value]) => value).map((pair) => pair.join(": "));
+  const key = current !== null && byId("order").value;
+  if (key in slide.density) facts.unshift(`${key} nuclei: ${whole(slide.density[key])} per mm²`);
   if (slide.tissue !== null) facts.unshift(`${rough(slide.tissue)} mm² of tissue`);
   return html("p", "quiet", facts.join(" · "));
 }

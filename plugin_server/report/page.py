@@ -84,7 +84,7 @@ def _slide(
             "hits": found.hits,
             "best": found.best_score,
             "share": share_boxed(found, outcome),
-            "conclusion": found.summary.get("conclusion"),
+            "answer": found.summary.get("answer"),
             "basis": found.summary.get("basis"),
             "model": found.summary.get("model"),
             "notes": [texts.setdefault(note, len(texts)) for note in caveats_of(found)],

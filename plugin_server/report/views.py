@@ -78,7 +78,7 @@ def _heat_map(cover: NDArray[np.float64]) -> str:
     ramp = np.linspace(0, 1, _HEAT_LEVELS)
     channels = [np.interp(ramp, (0, 0.5, 1), ends) for ends in zip(*_HEAT_COLOURS, strict=True)]
     image = Image.fromarray(levels)
-    image.putpalette(np.stack([*channels, 200 * ramp**0.7], 1).astype(np.uint8).tobytes(), "RGBA")
+    image.putpalette(np.stack([*channels, 150 * ramp**0.7], 1).astype(np.uint8).tobytes(), "RGBA")
     buffer = io.BytesIO()
     image.save(buffer, "PNG", optimize=True)
     return base64.b64encode(buffer.getvalue()).decode()
@@ -88,7 +88,9 @@ def _crop(slide: Slide, box: BoxPx, context: float) -> dict[str, Any]:
     size = slide.known_pixel_size
     smallest = _SMALLEST_CROP_UM / size.x_um if size and context > 1 else 1
     side = max(box.width * context, box.height * context, smallest)
-    field = BoxPx(box.x + (box.width - side) / 2, box.y + (box.height - side) / 2, side, side)
+    left = min(max(box.x + (box.width - side) / 2, 0), max(slide.box.width - side, 0))
+    top = min(max(box.y + (box.height - side) / 2, 0), max(slide.box.height - side, 0))
+    field = BoxPx(left, top, side, side)
     crop: dict[str, Any] = {"box": _rounded(box), "field": _rounded(field)}
     crop["width_um"] = round(side * size.x_um) if size else None
     try:

@@ -65,7 +65,7 @@ class Finder:
     def matching(self, base: Path, parts: Sequence[str]) -> list[Found]:
         """The slides that a glob under `base` names, and those in the folders that it names."""
         matches = set(self._match(base, parts, set()))
-        found = set()
+        found: set[Found] = set()
         for parent in {path.parent for path in matches}:
             files, folders = self._children(parent)
             found.update(self._among([file for file in files if file in matches], parent))

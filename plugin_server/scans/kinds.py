@@ -2,12 +2,13 @@
 
 import re
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pknet.knowledge import read_expression
 from plugin_server import operations
 from plugin_server.answers.ask import plan
 from plugin_server.answers.messages import AskRequest, AskSummary
+from plugin_server.grounding.choice import chosen_weights, identify
 from plugin_server.index.store import nuclei_model
 from plugin_server.jobs import Job
 from plugin_server.models.catalogue import Models
@@ -22,12 +23,15 @@ if TYPE_CHECKING:
     from plugin_server.engine import Engine
 
 _DEPENDS_ON = {
-    "slides": (),
-    "find": ("knowledge_llm",),
+    "slides": ("icc",),
+    "find": ("knowledge_llm", "pknet_mpp", "pknet_threshold"),
     "ask": ("vlm", "reasoner"),
 }
 """The settings that change results."""
-_ALSO_SHARED = ("other_models", "endpoint_timeout_s", "endpoint_retries", "endpoint_concurrency")
+_ALSO_SHARED = (
+    *("weights", "other_models"),
+    *("endpoint_timeout_s", "endpoint_retries", "endpoint_concurrency"),
+)
 _NO_SLIDE = SlideRequest(slide="-")
 
 
@@ -35,13 +39,17 @@ def versions() -> dict[str, str]:
     return {"slidequery": version("slidequery"), "nuclei_model": nuclei_model()}
 
 
-def settings_of(settings: Settings, options: ScanRequest) -> dict[str, dict[str, Setting]]:
+def settings_of(
+    settings: Settings, options: ScanRequest, job: Job
+) -> dict[str, dict[str, Setting]]:
     """For the manifest: all that the results depend on, and no secret."""
+    card = chosen_weights(settings, _search("", _NO_SLIDE, options), job.trusted)
     flags: dict[str, dict[str, Any]] = {
         "slides": {"mpp": options.mpp, "assume_he": options.assume_he},
         "find": {
             **versions(),
-            "grounder": options.grounder,
+            "grounder": "pknet" if card else "cells",
+            "pknet_model": card.name if card else None,
             "top": options.top,
             "all_tiles": options.all_tiles,
         },
@@ -60,7 +68,8 @@ def settings_of(settings: Settings, options: ScanRequest) -> dict[str, dict[str,
 def shared_settings(settings: Settings) -> dict[str, Any]:
     """What another computer must take from this one to give the same results. No key is in it."""
     names = [name for names in (*_DEPENDS_ON.values(), _ALSO_SHARED) for name in names]
-    return {name: getattr(settings, name) for name in names}
+    values = {name: getattr(settings, name) for name in names}
+    return {name: it.absolute() if isinstance(it, Path) else it for name, it in values.items()}
 
 
 def check(engine: "Engine", query: Query, options: ScanRequest, job: Job) -> None:
@@ -68,7 +77,7 @@ def check(engine: "Engine", query: Query, options: ScanRequest, job: Job) -> Non
     if query.kind == "ask":
         plan(_question(query, _NO_SLIDE, options), Models(engine.settings, engine.pool), job)
     else:
-        read_expression(_search(query, _NO_SLIDE, options).expression)
+        identify(engine.settings, _search(query.text, _NO_SLIDE, options), job.trusted)
 
 
 def run(
@@ -76,7 +85,7 @@ def run(
 ) -> Result[Summary]:
     if query.kind == "ask":
         return engine.on_slide(operations.ASK, subject, _question(query, target, options))
-    return engine.on_slide(operations.FIND, subject, _search(query, target, options))
+    return engine.on_slide(operations.FIND, subject, _search(query.text, target, options))
 
 
 def failure_of(summary: Summary) -> str:
@@ -84,9 +93,9 @@ def failure_of(summary: Summary) -> str:
     return " ".join(summary.failures) if isinstance(summary, AskSummary) else ""
 
 
-def _search(query: Query, target: SlideRequest, options: ScanRequest) -> FindRequest:
+def _search(expression: str, target: SlideRequest, options: ScanRequest) -> FindRequest:
     flags = options.model_dump(include={"top", "grounder", "weights", "all_tiles"})
-    return FindRequest(**dict(target), expression=query.text, **flags)
+    return FindRequest(**dict(target), expression=expression, **flags)
 
 
 def _question(query: Query, target: SlideRequest, options: ScanRequest) -> AskRequest:

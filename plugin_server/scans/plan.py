@@ -49,6 +49,7 @@ def make_plan(engine: "Engine", request: ScanRequest, job: Job) -> Plan:
     placed += read_queries(reach.locate(request.queries)) if request.queries else []
     if not placed:
         raise RequestError("A scan needs a query. Give --find, --ask or --queries.")
+    settings = kinds.settings_of(engine.settings, request, job)
     queries: dict[str, Query] = {}
     for place, query in placed:
         try:
@@ -60,7 +61,6 @@ def make_plan(engine: "Engine", request: ScanRequest, job: Job) -> Plan:
             where = place or f'"{query.text:.80}"'
             raise type(error)(f"{where}: {error}") from None
         queries[query.id].columns = query.columns
-    settings = kinds.settings_of(engine.settings, request)
     notes: list[str] = []
     slides = list_slides(request.input, reach, job, notes)
     wanted = Manifest(settings=settings, queries=list(queries.values()), slides=slides)

@@ -108,6 +108,8 @@ class Outcome(Record):
     format_version: int = FORMAT_VERSION
     mpp: float | None = None
     """The entry's, when it was scanned."""
+    fingerprint: str = ""
+    """Of its files. The one in `info` also follows how their colours were read."""
     info: SlideInfo | None = None
     tissue_mm2: float | None = None
     counts: dict[str, int] = {}

@@ -148,7 +148,7 @@ class Scan:
             change = "has another pixel size now"
         elif stored.info:
             try:
-                if fingerprint(self._plan.reach.locate(entry.path)) != stored.info.fingerprint:
+                if fingerprint(self._plan.reach.locate(entry.path)) != stored.fingerprint:
                     change = "has changed"
             except (OSError, SlideQueryError):
                 self.tally.notes.append(f"{entry.name} cannot be read now. Its results are kept.")
@@ -163,7 +163,7 @@ class Scan:
             new.queries[query.id].basis = self._manifest.basis(query)
             if new.is_done(query) and (model := new.queries[query.id].summary.get("model")):
                 self._pin(query, model)
-        if stored.info and new.info and stored.info.fingerprint != new.info.fingerprint:
+        if stored.info and new.info and stored.fingerprint != new.fingerprint:
             cause = "The slide changed while it was scanned. Run the scan again."
             self._folder.forget(entry)
             result = SlideJob(entry, self._manifest.queries, self._plan.request).failed(cause)
@@ -192,8 +192,7 @@ class Scan:
             manifest = joined(folder, self._plan.wanted, [])
             manifest.models = self._manifest.models | manifest.models
             for entry in manifest.slides:
-                info = folder.stored(entry).info
-                entry.fingerprint = info.fingerprint if info else ""
+                entry.fingerprint = folder.stored(entry).fingerprint
             folder.save(manifest)
             write_summary(folder, manifest, folder.path / SUMMARY)
             write_report(folder, manifest, folder.path / REPORT)

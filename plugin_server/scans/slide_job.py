@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plugin_server.errors import (
@@ -25,16 +26,14 @@ from plugin_server.scans import kinds
 from plugin_server.scans.folder import THUMBNAIL, result_name, view_name
 from plugin_server.scans.messages import ScanRequest
 from plugin_server.scans.records import Outcome, Query, QueryOutcome, SlideEntry, readable
+from plugin_server.slides.fingerprint import fingerprint
 from plugin_server.subject import Subject
 from plugin_server.survey import describe
 
 if TYPE_CHECKING:
     from plugin_server.engine import Engine
 
-_KEPT = (
-    *("model", "notes", "grounder", "understood", "unused"),
-    *("conclusion", "basis", "general_purpose"),
-)
+_KEPT = ("model", "notes", "grounder", "understood", "unused", "basis", "general_purpose")
 
 
 @dataclass
@@ -78,7 +77,8 @@ class SlideJob:
 
     def _study(self, engine: "Engine", subject: Subject) -> SlideResult:
         target = SlideRequest(slide=self.entry.path, scope=subject.scope)
-        result = SlideResult(Outcome(mpp=self.entry.mpp, info=describe(subject, target).summary))
+        info, files = describe(subject, target).summary, fingerprint(Path(self.entry.path))
+        result = SlideResult(Outcome(mpp=self.entry.mpp, fingerprint=files, info=info))
         # A question can be asked of a slide that has no nuclei to count; a search will say why not.
         with suppress(UnsuitableSlideError, UnknownPixelSizeError):
             result.outcome.counts = subject.nuclei.counts()
@@ -119,6 +119,7 @@ def _keep(
         view = views.of_hits(subject.slide, features)
     else:
         outcome.hits = len(summary["evidence"])
+        outcome.summary["answer"] = summary["conclusion"] or summary["answer"]
         view = views.of_answer(subject.slide, summary)
     files[result_name(query)] = text
     files[view_name(query)] = json.dumps(view).encode()

@@ -5,6 +5,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -92,6 +93,9 @@ class _SlideList:
         column = self._slide_column(rows)
         names = enumerate(map(plain_name, table.header.cells))
         sizes = [at for at, name in names if _MPP_COLUMN.fullmatch(name)]
+        for name in (table.header[at] for at in sizes):
+            if re.search(r"(?i)(?<![a-z])[nmc]m(?![a-z])", name):
+                raise table.error(table.header, f"{name!r} is not in µm. Convert it to µm/px.")
         for row in rows:
             others = table.other_cells(row, [column, *sizes])
             if not row[column]:
@@ -123,7 +127,7 @@ class _SlideList:
         return best[0]
 
     def _mpp(self, row: Row, column: int) -> float | None:
-        text = row[column]
+        text = unicodedata.normalize("NFKC", row[column])
         if text.lower() in _NO_VALUE:
             return None
         number = re.fullmatch(r"\+?([0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?)\s*(\D*)", text)
@@ -138,13 +142,14 @@ class _SlideList:
         )
 
     def _rows(self) -> list[Row]:
-        """Without comments."""
+        """Without comments and totals."""
         return [row for row in self._table.rows if not self._is_comment(row)]
 
     def _is_comment(self, row: Row) -> bool:
         """An identifier or a file's name may start with # too."""
         first, *rest = row.filled
-        return first[0] == "#" and not self._exists(first) and not any(map(self._is_slide, rest))
+        is_marked = first[0] == "#" or plain_name(first) in ("total", "sum", "mean", "average")
+        return is_marked and not self._exists(first) and not any(map(self._is_slide, rest))
 
     def _entry(self, row: Row, text: str) -> SlideEntry:
         try:

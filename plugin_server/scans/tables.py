@@ -17,7 +17,7 @@ WORKBOOKS = (".xlsx", ".xlsm")
 OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _DELIMITERS = "\t;,|"
 _TITLE_ROWS = 20
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\x1a"))
+_INVISIBLE = re.compile(r"[\ufeff\u200b\u200e\u200f\u202a\u202c\x1a]|\x1b\[[0-9;]*m")
 
 
 @dataclass(frozen=True)
@@ -113,10 +113,11 @@ def _table(path: Path, rows: list[Row], find_header: FindHeader) -> Table:
 
 
 def _row(number: int, values: Sequence[str]) -> list[Row]:
-    cells = [value.translate(_INVISIBLE).strip() for value in values]
+    cells = [_INVISIBLE.sub("", value).strip() for value in values]
     while cells and not cells[-1]:
         cells.pop()
-    return [Row(number, tuple(cells))] if cells else []
+    is_fence = len(cells) == 1 and cells[0].startswith("```")  # pasted from a chat or a wiki
+    return [Row(number, tuple(cells))] if cells and not is_fence else []
 
 
 def _split(path: Path, text: str, delimiter: str) -> list[Row]:
@@ -133,8 +134,7 @@ def _split(path: Path, text: str, delimiter: str) -> list[Row]:
 
 def _check_quotes(path: Path, text: str, delimiter: str) -> None:
     """An unclosed quote would swallow the rows below it without a word."""
-    end = "\x1f"
-    rows = _split(path, f"{text}\n{end}.", delimiter)
+    rows = _split(path, f"{text}\n.", delimiter)
     if rows[-1].cells != (".",):
         raise _unclosed(path, rows[-1].number)
 
@@ -147,7 +147,7 @@ def _lines(text: str) -> list[Row]:
     """Whole lines, without the quotes and empty cells that a spreadsheet puts around them."""
     rows = []
     for number, line in enumerate(text.split("\n"), 1):
-        line = line.translate(_INVISIBLE).strip().strip(_DELIMITERS + " ")
+        line = _INVISIBLE.sub("", line).strip().strip(_DELIMITERS + " ")
         if quoted := re.fullmatch(r'"((?:[^"]|"")*)"', line):
             line = quoted[1].replace('""', '"')
         rows += _row(number, [line])
