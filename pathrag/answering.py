@@ -110,6 +110,10 @@ def answer(
         asked = None
     focus = (asked and _focus_on_classes(asked, scene)) or focus
     boxes, why, notes = _choose_patches(scene, method, focus, earlier)
+    if not earlier and 0 < len(boxes) < method.patches:
+        notes.append(
+            f"Separate places were found for only {len(boxes)} of {method.patches} patches."
+        )
     views = {OVERVIEW: scene.box} | {f"[{n}]": box for n, box in enumerate(boxes, 1)}
     talk = Consultation(
         question,

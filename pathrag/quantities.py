@@ -31,6 +31,8 @@ def answer_quantity(asked: Asked, scene: Scene) -> tuple[str, bool]:
         if Quantity.SIZE in asked.quantities and not asked.names_nuclei:
             limits.append("Whole cells are not measured. What follows is the size of their nuclei.")
         groups = [names for names, _ in resolved]
+        if asked.by_class and not groups:
+            groups = [[name] for name in scene.labels.names]
         sentences = [_SENTENCES[quantity](groups, scene) for quantity in asked.quantities]
     except _UnmeasuredError as reason:
         return str(reason), False
@@ -82,8 +84,8 @@ def _nuclei(names: list[str], scene: Scene) -> str:
 
 
 def _count(groups: list[list[str]], scene: Scene) -> str:
-    found = " and ".join(_nuclei(names, scene) for names in groups or [[]])
-    return f"Counted: {found}."
+    *others, last = (_nuclei(names, scene) for names in groups or [[]])
+    return f"Counted: {', '.join(others)} and {last}." if others else f"Counted: {last}."
 
 
 def _density(groups: list[list[str]], scene: Scene) -> str:

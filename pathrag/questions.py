@@ -40,6 +40,7 @@ class Asked:
     quantities: tuple[Quantity, ...] = ()
     subjects: tuple[Subject, ...] = ()
     names_nuclei: bool = False
+    by_class: bool = False
     wants_more: bool = False
     """It also asks for something that no number gives, such as a description."""
 
@@ -81,12 +82,7 @@ _SUBJECTS = (
         Subject(("immune cells", "immune", "inflammatory"), "Lymphocyte", _IMMUNE),
     ),
     (r"fibroblasts?", Subject(("fibroblast", "fibroblasts"), "Stromal", _FIBROBLASTS)),
-    (
-        rf"{_UNIT} (?:of|in|for|by|per) (?:each |every )?(?:type|class|kind)|"
-        rf"(?:each |every )?(?:cell (?:type|class)|(?:type|class|kind) of {_UNIT})|"
-        rf"{_UNIT}|nuclear|cellular",
-        Subject(),
-    ),
+    (rf"cell (?:type|class)|(?:type|class|kind) of {_UNIT}|{_UNIT}|nuclear|cellular", Subject()),
 )
 
 _PLACE = (
@@ -119,7 +115,7 @@ _FORMS = (
     ),
     (
         rf"(?:(?:average|mean) )?(?:densit(?:y|ies) of {_LIST}|{_LIST} densit(?:y|ies))"
-        rf"(?: {_PER_AREA})?|how dense(?:ly packed)? {_LIST}|"
+        rf"(?:(?: in N)? {_PER_AREA})?|how dense(?:ly packed)? {_LIST}|"
         rf"(?:how many |number of |count )?{_LIST}(?: count)? {_PER_AREA}|"
         rf"how N(?: {_PLACE}| it)?|cellularity(?: of {_PLACE})?",
         (Quantity.DENSITY,),
@@ -154,16 +150,21 @@ _FORMS = (
     ),
     (rf"(?:which )?(?:N {_MOST}|{_MOST} N)", (Quantity.COMMONEST,)),
 )
+_EACH = re.compile(r" (?:by|per|(?:of|in|for) (?:each|every)) (?:cell )?(?:type|class|kind)\b")
+_HOW = r"how (?:many|much|large|big|small|dense|densely|thick|deep|wide|long|far|numerous)"
 _WANTS_A_NUMBER = re.compile(
-    r"\b(?:how (?:many|much|large|big|small|dense|densely|thick|deep|wide|long|far|numerous)|"
+    rf"\b(?:{_HOW}|"
     r"counts?|number of|percent(?:age)?|fraction|proportion|ratio|share of|density|cellularity|"
     r"per (?:\d+ )?(?:mm|square|hpf|high power)\w*|diameter|thickness|"
     r"(?:size|area|depth|distance|length|width) (?:of|to|from|between)|"
-    r"(?:tumou?r|lesion|cell|nuclear) (?:size|area|purity)|"
+    r"(?:tumou?r|lesion|cell|nuclear)s? (?:size|area|purity)|"
     r"(?:mitotic|proliferation|ki ?67|labell?ing) (?:rate|index)|tils? score)\b|%"
 )
 # These use the same words without asking for a number: "is there an area of necrosis?"
-_OPEN_START = re.compile(r"(?:is|are|does|do|where|which|why|any|what (?:does|do|could|might)) ")
+_OPEN_START = re.compile(
+    r"(?:is|are|does|do|where|which|why|any|in|at|how|causes?|shows?|has|have|"
+    r"what (?:does|do|could|might)) "
+)
 _WANTS_WORDS = re.compile(
     r"\b(?:describe|explain|why|comment|discuss|interpret|summari[sz]e|suggests?|indicates?|"
     r"significance|shape|arrangement|appearance|pattern|diagnosis|this area of|that area of)\b"
@@ -176,21 +177,32 @@ def read_question(question: str, own_classes: Sequence[str] = ()) -> Asked | Non
     `own_classes` are the names of a user's classes, which the question may then use.
     """
     text = _plain(question)
-    form, subjects = _with_slots(text, own_classes)
-    for pattern, quantities in _FORMS:
-        if not re.fullmatch(pattern, form):
-            continue
-        # A sum of areas, or the share of a class within another, would be some other number.
-        if Quantity.SIZE in quantities and re.search(r"\b(?:total|all)\b.*\barea", text):
-            break
-        if Quantity.SIZE in quantities and re.match(r"area of", form) and "nucle" not in text:
-            break
-        named = [subject for subject in subjects if subject.classes]
+    general, each = _EACH.subn("", re.sub(r"of (?:each|every) cell type", "of cells by type", text))
+    form, subjects = _with_slots(general, own_classes)
+    quantities = next((q for pattern, q in _FORMS if re.fullmatch(pattern, form)), ())
+    if quantities:
+        named = tuple(subject for subject in subjects if subject.classes)
+        if _means_something_else(text, quantities, named, bool(own_classes)):
+            return Asked()
         listed = re.search(r"N (?:and|or|,)|(?:and|or|,) N", form)
-        return Asked(quantities, tuple(subjects if listed else named), "nucle" in text)
+        return Asked(quantities, tuple(subjects) if listed else named, "nucle" in text, each > 0)
     if not _WANTS_A_NUMBER.search(text):
         return None
-    return Asked(wants_more=bool(_WANTS_WORDS.search(text) or _OPEN_START.match(text)))
+    # "What causes the increased number of layers?" only mentions a number.
+    start = " ".join(_FILLER.sub(" ", text).split()[:5])
+    leads = _WANTS_A_NUMBER.search(start) and not _OPEN_START.match(start + " ")
+    direct = re.search(rf"\b{_HOW}\b", text) or (leads and not _OPEN_START.match(text))
+    return Asked(wants_more=bool(_WANTS_WORDS.search(text) or not direct))
+
+
+def _means_something_else(
+    text: str, quantities: tuple[Quantity, ...], named: tuple[Subject, ...], own: bool
+) -> bool:
+    """A "stromal percentage" or an "epithelial area" is of a compartment, not of its nuclei."""
+    if Quantity.SIZE in quantities and "area" in text:
+        return "nucle" not in text or bool(re.search(r"\b(?:total|all|overall)\b", text))
+    cells = re.search(r"cell|nucle|lymph|\btils?\b|fibroblast|how many|count|number", text)
+    return bool(named and not cells and (not own or re.search("stroma|epithel", text)))
 
 
 def _plain(text: str) -> str:

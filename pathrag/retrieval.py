@@ -61,7 +61,7 @@ def retrieve(scene: Scene, method: Method, focus: Focus | None = None) -> list[B
         return []
     if method.uses_grid:
         return _from_grid(scene, method)
-    places = _Places(scene, method.patch_um)
+    places = _Places(scene, method)
     everything = places.totals(np.ones(len(scene.nuclei)))
     if method.retrieval is Retrieval.RANDOM:
         # Drawn among places with tissue: a control that lands on glass is too easy to beat.
@@ -92,12 +92,13 @@ def _from_grid(scene: Scene, method: Method) -> list[Box]:
 class _Places:
     """Every place that a patch may take in a scene, as a lattice of rows and columns."""
 
-    def __init__(self, scene: Scene, patch_um: float) -> None:
+    def __init__(self, scene: Scene, method: Method) -> None:
         self._xy_px = scene.xy_px
         box = scene.box
         lengths_um = np.array([box.width, box.height]) * scene.um_per_px
         # In a small region patches shrink, so that several still fit and each is a closer look.
-        side_um = min(patch_um, max(float(np.sqrt(lengths_um.prod())) / 3, _SMALLEST_UM))
+        fitting_um = float(np.sqrt(lengths_um.prod() / (3 * max(method.patches, 3))))
+        side_um = min(method.patch_um, max(fitting_um, _SMALLEST_UM))
         self._roomy = bool(lengths_um.min() >= 6 * side_um)
         self._sides, self._starts = [], []
         for start, length, scale in zip(

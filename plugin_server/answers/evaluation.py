@@ -1,7 +1,7 @@
 """Running Path-RAG's evaluation with the workers and the configured models."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from pathrag.evaluation.run import Evaluation, needs_reasoner, read_variant
 from pathrag.method import Method
 from pathrag.nuclei import Nuclei
 from plugin_server.answers.focus import focus_of
+from plugin_server.engine import Engine
 from plugin_server.errors import RequestError, writing
 from plugin_server.files import replacing
 from plugin_server.geometry import Rgb
@@ -21,8 +22,6 @@ from plugin_server.index.detection import detector_of
 from plugin_server.index.store import nuclei_model
 from plugin_server.jobs import Job, Progress
 from plugin_server.models.catalogue import Models
-from plugin_server.settings import Settings
-from plugin_server.workers.pool import WorkerPool
 from plugin_server.workers.task import Worker
 
 
@@ -45,43 +44,38 @@ class Choices:
 
 
 def evaluate(
-    examples: Sequence[Example], folder: Path, choices: Choices, settings: Settings, job: Job
+    examples: Sequence[Example], folder: Path, choices: Choices, engine: Engine, job: Job
 ) -> tuple[str, list[str]]:
     """Answer what `folder` lacks, and write the tables there. Returns them, and any failures."""
     variants = dict(map(read_variant, choices.variants))
     normalisation = Method.named(normalisation=choices.normalisation).normalisation
-    with closing(WorkerPool(settings.device, settings.worker_timeout_s)) as pool:
-        models = Models(settings, pool)
-        vlm, reasoner = models.for_answer(choices.vlm, choices.reasoner, job)
-        if vlm is None:
-            raise RequestError("An evaluation needs a vision-language model. Name one with --vlm.")
-        if models.wants_no_reasoner(choices.reasoner) and any(
-            map(needs_reasoner, variants.values())
-        ):
-            raise RequestError(
-                "Without a reasoner, give only --variant concatenate:… or answer:none."
-            )
-        about = {
-            "vlm": vlm.identify(),
-            "reasoner": (reasoner or vlm).identify(),
-            "detector": nuclei_model(),
-            "normalisation": str(normalisation),
-            "H&E check": "colour and nuclei" if choices.stain_check else "nuclei",
-        }
-        evaluation = Evaluation(
-            variants=variants,
-            detect=lambda rgb, mpp: pool.run(DetectInImage(rgb, mpp), job),
-            vlm=vlm,
-            reasoner=reasoner,
-            normalisation=normalisation,
-            stain_check=choices.stain_check,
-            focus=focus_of,
+    models = Models(engine.settings, engine.pool)
+    vlm, reasoner = models.for_answer(choices.vlm, choices.reasoner, job)
+    if vlm is None:
+        raise RequestError("An evaluation needs a vision-language model. Name one with --vlm.")
+    if models.wants_no_reasoner(choices.reasoner) and any(map(needs_reasoner, variants.values())):
+        raise RequestError("Without a reasoner, give only --variant concatenate:… or answer:none.")
+    about = {
+        "vlm": vlm.identify(),
+        "reasoner": (reasoner or vlm).identify(),
+        "detector": nuclei_model(),
+        "normalisation": str(normalisation),
+        "H&E check": "colour and nuclei" if choices.stain_check else "nuclei",
+    }
+    evaluation = Evaluation(
+        variants=variants,
+        detect=lambda rgb, mpp: engine.pool.run(DetectInImage(rgb, mpp), job),
+        vlm=vlm,
+        reasoner=reasoner,
+        normalisation=normalisation,
+        stain_check=choices.stain_check,
+        focus=focus_of,
+    )
+    with writing(folder), _alone_in(folder):
+        journal = Journal(folder / "answers.jsonl", about)
+        failures = evaluation.run(
+            examples, journal, lambda *far: job.emit(Progress("Answering", *far))
         )
-        with writing(folder), closing(_Lock(folder)):
-            journal = Journal(folder / "answers.jsonl", about)
-            failures = evaluation.run(
-                examples, journal, lambda *far: job.emit(Progress("Answering", *far))
-            )
     heading = "; ".join(f"{name}: {value}" for name, value in about.items())
     text = f"{heading}\n\n{report(examples, list(variants), journal)}\n"
     with replacing(folder / "report.md") as file:
@@ -89,16 +83,13 @@ def evaluate(
     return text, failures
 
 
-class _Lock:
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(folder / ".lock")
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            raise RequestError(
-                f"Another evaluation is writing to {folder}. Wait for it, or choose another folder."
-            ) from None
-
-    def close(self) -> None:
-        self._lock.release()
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / ".lock", blocking=False):
+            yield
+    except Timeout:
+        raise RequestError(
+            f"Another evaluation is writing to {folder}. Wait for it, or choose another folder."
+        ) from None

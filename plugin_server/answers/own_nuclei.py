@@ -51,6 +51,8 @@ def read_own_nuclei(path: Path) -> OwnNuclei:
         raise RequestError(f"{path} has a malformed shape ({error}). {_ADVICE}") from None
     if not rows:
         raise RequestError(f"{path} holds no nuclei. {_ADVICE}")
+    if any(len(row[-1]) > 200 for row in rows):
+        raise RequestError(f"{path} has a class name of over 200 characters. Shorten it in QuPath.")
     x, y, area, names = map(list, zip(*rows, strict=True))
     classes = sorted(set(names))
     if len(classes) > MAX_CLASSES:

@@ -1,7 +1,7 @@
 """The asked part of a slide as Path-RAG's scene. Its pixels are QuPath's."""
 
 import math
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,6 @@ from pathrag.stain import Stain, check_stain
 from plugin_server.answers.messages import OwnNuclei
 from plugin_server.answers.normalised import normalised_nuclei
 from plugin_server.answers.own_nuclei import own_nuclei_in
-from plugin_server.errors import UnreadableSlideError
 from plugin_server.geometry import BoxPx, PixelSize, Rgb
 from plugin_server.index.builder import read_ground
 from plugin_server.jobs import Progress
@@ -69,17 +68,13 @@ def scene_of(
 def _view(subject: Subject, box: Box) -> Rgb:
     """The pixels of `box`, with glass over all that the user did not ask about."""
     subject.job.check()
-    place = BoxPx.from_corners(*box)
     size = subject.slide.known_pixel_size or PixelSize(1, 1)
     finest = min(size.x_um, size.y_um)
     sides = np.array([box.width * size.x_um, box.height * size.y_um]) / finest
     width, height = (
         np.maximum(np.rint(sides * min(VIEW_PX / sides.max(), 1)), 8).astype(int).tolist()
     )
-    try:
-        rgb = subject.slide.read(place, width, height)
-    except UnreadableSlideError:
-        rgb = _readable_parts(subject, place, width, height)
+    rgb = subject.slide.read(BoxPx.from_corners(*box), width, height)
     outline = subject.area.outline_px
     if outline.covers(shapely.box(*box)):
         return rgb
@@ -87,25 +82,6 @@ def _view(subject: Subject, box: Box) -> Rgb:
     y = box.top + (np.arange(height) + 0.5) * box.height / height
     inside = shapely.intersects_xy(outline, x[None], y[:, None])
     return np.where(inside[..., None], rgb, np.uint8(_GLASS))
-
-
-def _readable_parts(subject: Subject, box: BoxPx, width: int, height: int) -> Rgb:
-    """One damaged tile should not cost the whole view."""
-    rgb, side = np.full((height, width, 3), _GLASS, np.uint8), 64
-    step_x, step_y = box.width / width, box.height / height
-    read_any = False
-    for top in range(0, height, side):
-        for left in range(0, width, side):
-            subject.job.check()
-            part = rgb[top : top + side, left : left + side]
-            rows, columns = part.shape[:2]
-            place = BoxPx(
-                box.x + left * step_x, box.y + top * step_y, columns * step_x, rows * step_y
-            )
-            with suppress(UnreadableSlideError):
-                part[:] = subject.slide.read(place, columns, rows)
-                read_any = True
-    return rgb if read_any else subject.slide.read(box, width, height)  # which raises
 
 
 def _tissue_mm2(subject: Subject) -> float:

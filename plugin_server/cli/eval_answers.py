@@ -1,5 +1,6 @@
 """`slidequery eval answers`."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -38,6 +39,7 @@ def answers(
     from pathrag.evaluation.datasets import read_examples
     from pathrag.evaluation.run import PAPER_TABLES
     from plugin_server.answers.evaluation import Choices, evaluate
+    from plugin_server.engine import Engine
     from plugin_server.jobs import Job
     from plugin_server.settings import load_settings
 
@@ -49,9 +51,9 @@ def answers(
         normalisation=normalisation or "",
         stain_check=stain_check,
     )
-    with progress() as show:
+    with closing(Engine(load_settings())) as engine, progress() as show:
         job = Job(show, trusted=True)
-        tables, failures = evaluate(examples, output, choices, load_settings(), job)
+        tables, failures = evaluate(examples, output, choices, engine, job)
     write(tables)
     if failures:
         raise UnavailableError(

@@ -122,9 +122,9 @@ class Completions:
         """Read one reply, and return whether it ran into the limit of tokens."""
         room = _CHARACTERS_A_TOKEN * request.get("max_tokens", 1024)
         ending, heard = None, False
-        async with self._client.chat.completions.with_streaming_response.create(**request) as reply:
+        async with await self._client.chat.completions.create(**request) as stream:
             try:
-                async for text, reason in _deltas(reply):
+                async for text, reason in _deltas(stream.response):
                     if text:
                         keep(text[:room])
                         room, heard = room - len(text), heard or bool(text.strip())
@@ -214,10 +214,10 @@ async def _deltas(reply: Any) -> AsyncIterator[tuple[str, str | None]]:
     short cannot be told from one whose server gives no reasons.
     """
     if "event-stream" not in reply.headers.get("content-type", ""):  # it ignored `stream`
-        choice = json.loads(await reply.read())["choices"][0]
+        choice = json.loads(await reply.aread())["choices"][0]
         yield _text(choice["message"]), choice.get("finish_reason") or "stop"
         return
-    async for line in reply.iter_lines():
+    async for line in _lines(reply):
         field, _, data = line.partition(":")
         if field != "data" or not data.strip():
             continue
@@ -233,6 +233,16 @@ async def _deltas(reply: Any) -> AsyncIterator[tuple[str, str | None]]:
             raise _ReplyError(f"failed as it wrote ({' '.join(str(detail).split())}). See its log")
         for choice in (chunk.get("choices") or [])[:1]:
             yield _text(choice.get("delta") or {}), choice.get("finish_reason")
+
+
+async def _lines(reply: Any) -> AsyncIterator[str]:
+    """Split at line feeds alone: the client's splitter also breaks at U+2028 inside a text."""
+    rest = ""
+    async for text in reply.aiter_text():
+        *lines, rest = (rest + text).split("\n")
+        for line in lines:
+            yield line
+    yield rest
 
 
 def _text(message: dict[str, Any]) -> str:

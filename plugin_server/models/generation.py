@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from transformers import (
     MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     AutoConfig,
@@ -30,9 +30,12 @@ class Generator:
         config = AutoConfig.from_pretrained(source, **options)
         self._sees = type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
         self._preset = preset
-        self._processor: Any = (AutoProcessor if self._sees else AutoTokenizer).from_pretrained(
-            source, **options
-        )
+        self._processor: Any
+        if config.model_type == "qwen3_vl":
+            self._processor = _qwen_processor(source, options)
+        else:
+            reader: Any = AutoProcessor if self._sees else AutoTokenizer
+            self._processor = reader.from_pretrained(source, **options)
         self._tokenizer = getattr(self._processor, "tokenizer", self._processor)
         self._tokenizer.padding_side = "left"
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
@@ -96,11 +99,28 @@ class Generator:
         if not self._sees:
             return text
         pictures = [] if prompt.image is None else [Image.fromarray(prompt.image)]
+        if self._preset.square:
+            pictures = [ImageOps.pad(p, (max(p.size),) * 2, color="white") for p in pictures]
         return [*({"type": "image", "image": p} for p in pictures), {"type": "text", "text": text}]
 
     def _decode(self, tokens: list[int]) -> str:
         options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
         return str(self._tokenizer.decode(tokens, **options))
+
+
+def _qwen_processor(source: str, options: dict[str, Any]) -> Any:
+    """Qwen's processor without its part for video, which would need torchvision."""
+    from transformers import Qwen3VLProcessor
+
+    class StillsProcessor(Qwen3VLProcessor):
+        @classmethod
+        def get_attributes(cls) -> list[str]:
+            return ["image_processor", "tokenizer"]
+
+        def __init__(self, image_processor: Any, tokenizer: Any, chat_template: Any = None) -> None:
+            super().__init__(image_processor, tokenizer, None, chat_template)
+
+    return StillsProcessor.from_pretrained(source, **options)
 
 
 class _FirstRow:

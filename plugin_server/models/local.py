@@ -45,7 +45,22 @@ class Generate:
         model = worker.model(
             self.role, self.source, lambda: load(preset, worker.device, worker.emit)
         )
-        return model.generate(self.prompts, worker.emit)
+        sent = 0
+
+        def generate(batch: Sequence[Prompt]) -> list[Reply]:
+            written = ""
+
+            def on_text(piece: str) -> None:
+                nonlocal written, sent
+                written += piece
+                # A batch that ran out of memory starts again, and must not repeat itself.
+                if batch[0] is self.prompts[0] and len(written) > sent:
+                    worker.emit(written[sent:])
+                    sent = len(written)
+
+            return model.generate(batch, on_text)
+
+        return worker.in_batches(self.role, generate, self.prompts)
 
 
 class LocalChat:

@@ -18,6 +18,8 @@ class Preset:
     """A lower limit, for a model that only repeats itself when it goes on."""
     chat_template: str | None = None
     """Used if the checkpoint brings none."""
+    square: bool = False
+    """Pad pictures, since the processor would crop them to a square."""
     image_options: dict[str, Any] = field(default_factory=dict)
     """For the image processor."""
 
@@ -54,6 +56,7 @@ PRESETS = (
         download_gb=15,
         memory_gb=18,
         chat_template=_MISTRAL_INSTRUCT,
+        square=True,
     ),
     Preset(
         name="qwen3-vl",
