@@ -1,0 +1,1 @@
+"""Annotated samples: RefPath files, absent cases, and boxes derived from labelled nuclei."""

@@ -1,0 +1,123 @@
+"""Samples whose expression matches nothing, without which the presence head learns nothing.
+
+Grounding data rarely has any, and another image's expression often fits this image too. So
+they are made in three careful ways.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from math import ceil, floor
+
+import numpy as np
+from PIL import Image
+
+from pknet.data.samples import Picture, Sample
+from pknet.knowledge import CellType, read_topic
+from pknet.result import Box
+
+_BLANK_SHARE = 0.1
+_TRIES = 20
+_LABEL_USES = 3
+"""An expression that recurs this often is taken for a class, annotated wherever it holds."""
+
+
+@dataclass(frozen=True)
+class Blank:
+    size: tuple[int, int]
+    mpp: float | None
+    grey: int
+
+    def open(self) -> Image.Image:
+        return Image.new("RGB", self.size, (self.grey,) * 3)
+
+
+@dataclass(frozen=True)
+class Patched:
+    """A picture with one part of it copied over another."""
+
+    picture: Picture
+    source: tuple[int, int, int, int]
+    corner: tuple[int, int]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.picture.size
+
+    @property
+    def mpp(self) -> float | None:
+        return self.picture.mpp
+
+    def open(self) -> Image.Image:
+        image = self.picture.open().copy()
+        image.paste(image.crop(self.source), self.corner)
+        return image
+
+
+def with_absent(samples: Sequence[Sample], share: float, seed: int = 0) -> list[Sample]:
+    """Add absent samples until there are about `share` for each one with a box.
+
+    Most pair an image with an expression about other cells, or cover its box with tissue from
+    beside it. The rest are bare glass.
+    """
+    rng = np.random.default_rng(seed)
+    present = [sample for sample in samples if sample.box]
+    wanted = round(share * len(present)) - (len(samples) - len(present))
+    by_picture = defaultdict(list)
+    for sample in present:
+        by_picture[sample.picture].append(sample)
+    uses, types = Counter(sample.expression for sample in present), cache(_cell_types)
+
+    def unrelated(a: str, b: str) -> bool:
+        if types(a) and types(b):
+            return not types(a) & types(b)
+        shared_words = set(a.lower().split()) & set(b.lower().split())
+        return min(uses[a], uses[b]) >= _LABEL_USES and not shared_words
+
+    def borrowed(sample: Sample) -> list[Sample]:
+        for other in (present[i] for i in rng.integers(len(present), size=_TRIES)):
+            if all(unrelated(other.expression, s.expression) for s in by_picture[sample.picture]):
+                return [Sample(sample.picture, other.expression, None, other.knowledge)]
+        return []
+
+    def covered(sample: Sample) -> list[Sample]:
+        alone = len(by_picture[sample.picture]) == 1 and not sample.others
+        return _covered(sample, rng) if alone else []
+
+    made = []
+    for number in rng.integers(len(present), size=wanted) if wanted > 0 else ():
+        sample = present[number]
+        first, second = (borrowed, covered) if rng.random() < 0.5 else (covered, borrowed)
+        new = [] if rng.random() < _BLANK_SHARE else first(sample) or second(sample)
+        glass = Blank(sample.picture.size, sample.picture.mpp, int(rng.integers(228, 256)))
+        made += new or [Sample(glass, sample.expression, None, sample.knowledge)]
+    return [*samples, *made]
+
+
+def _cell_types(expression: str) -> frozenset[CellType]:
+    topic = read_topic(expression)
+    return frozenset(kind for t in (topic.targets if topic else ()) for kind in t.population.types)
+
+
+def _covered(sample: Sample, rng: np.random.Generator) -> list[Sample]:
+    """The sample with its box patched over, and a twin patched elsewhere: seams tell nothing."""
+    assert sample.box
+    left, top, right, bottom = sample.box
+    corner = floor(left), floor(top)
+    width, height = ceil(right) - corner[0], ceil(bottom) - corner[1]
+    room = np.subtract(sample.picture.size, (width, height)) + 1
+    places = [
+        (x, y, x + width, y + height) for x, y in rng.integers(room, size=(_TRIES, 2)).tolist()
+    ]
+    free = [place for place in places if not _touch(place, sample.box)]
+    if len(free) < 2:
+        return []
+    return [
+        replace(sample, picture=Patched(sample.picture, free[0], corner), box=None),
+        replace(sample, picture=Patched(sample.picture, free[0], free[1][:2])),
+    ]
+
+
+def _touch(a: Box, b: Box) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]

@@ -1,0 +1,1 @@
+"""Grounding samples derived from labelled nuclei, on which the shipped weights are trained."""

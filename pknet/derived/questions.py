@@ -1,0 +1,77 @@
+"""Targets within the scope of the shipped weights, and ways to word them."""
+
+import tomllib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from pknet.errors import ExpressionError
+from pknet.knowledge import (
+    CellType,
+    Degree,
+    Population,
+    Position,
+    Relation,
+    Target,
+    read_expression,
+)
+from pknet.scope import LINKS, trained_target
+
+PARTS = "fit", "tune", "test"
+WORDINGS = tomllib.loads(Path(__file__).with_name("wordings.toml").read_text(encoding="utf-8"))
+_T = TypeVar("_T")
+_ROWS = {None: [""], -1: ["upper", "top"], 1: ["lower", "bottom"], 0: ["middle", "centre"]}
+_COLUMNS = {None: [""], -1: ["left"], 1: ["right"], 0: ["centre", "center", "middle"]}
+_POSITIONS = [
+    *(Position(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)),
+    *(Position(x=side) for side in (-1, 1)),
+    *(Position(y=side) for side in (-1, 1)),
+]
+
+
+@dataclass(frozen=True)
+class Question:
+    expression: str
+    target: Target
+    """What the expression was written to mean, whatever the glossary makes of it."""
+
+    def is_read_as_meant(self) -> bool:
+        with suppress(ExpressionError):
+            reading = read_expression(self.expression)
+            return not reading.unused and trained_target(reading) == self.target
+        return False
+
+
+def draw_question(part: str, rng: np.random.Generator) -> Question:
+    """A random target, in wordings that belong to one of `PARTS` alone."""
+    kind = None if rng.random() < 0.07 else pick(list(CellType), rng)
+    dense = kind is None or rng.random() < 0.25
+    target = Target(Population(frozenset([kind] if kind else []), Degree.HIGH if dense else None))
+
+    def word(choices: list[list[str]]) -> str:
+        return pick(choices[PARTS.index(part)], rng)
+
+    text = word(WORDINGS["nouns"][kind or "any"])
+    while dense and kind is CellType.STROMAL and not text.endswith(("s", "nuclei")):
+        text = word(WORDINGS["nouns"][kind])  # "dense stroma" would speak of collagen, not cells
+    if dense:
+        text = f"{word(WORDINGS['density']['dense'])} {text}"
+    if kind and rng.random() < 0.35:
+        link, other = pick(LINKS, rng), pick([each for each in CellType if each != kind], rng)
+        target = replace(target, relations=(Relation(link, Population(frozenset([other]))),))
+        text = f"{text} {word(WORDINGS['links'][link])} {word(WORDINGS['nouns'][other])}"
+    if rng.random() < 0.35:
+        position = pick(_POSITIONS, rng)
+        target = replace(target, position=position)
+        words = [pick(_ROWS[position.y], rng), pick(_COLUMNS[position.x], rng)]
+        place = words[1] if position.x == position.y == 0 else pick(" -", rng).join(words)
+        text = word(WORDINGS["places"]["frames"]).format(thing=text, place=place.strip(" -"))
+    return Question(word(WORDINGS["frames"]).format(text), target)
+
+
+def pick(choices: Sequence[_T], rng: np.random.Generator) -> _T:
+    return choices[int(rng.integers(len(choices)))]

@@ -1,0 +1,76 @@
+"""The compact network's map head.
+
+Four numbers a sample teach a [REG] token very slowly. With this head every cell of the image
+teaches too, and the box head need only correct the box that the map suggests.
+"""
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pknet.config import Config
+from pknet.networks.layers import Perceptron, Text
+from pknet.networks.small import CELLS_PER_TOKEN, SmallBackbone
+
+_CONDITIONS = 2
+_BANDS = 4
+_FILTERS = _CONDITIONS * (SmallBackbone.width + 1)
+_FINER = 3
+
+
+class MapHead(nn.Module):
+    """A cell matches when it meets every condition and lies in an allowed row and column.
+
+    A condition is a weighting of the cell's features, chosen by the text and the cell's token.
+    """
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        width, self._grid = config.width, config.grid
+        self.cues = nn.Linear(width, 4 * width)
+        self.summary = nn.Sequential(nn.LayerNorm(4 * width), nn.Linear(4 * width, width))
+        self.gate = nn.Linear(width, 2 * width)
+        self.token_filters = Perceptron(width, width, _FILTERS)
+        self.text_filters = Perceptron(width, 2 * width, _FILTERS)
+        self.bands = nn.Linear(width, 2 * _BANDS)
+
+    def phrase(self, text: Text) -> Tensor:
+        """The text in one vector, made from the strongest showing of each cue."""
+        cues = self.cues(text.words).masked_fill(~text.real[..., None], -torch.inf)
+        pooled: Tensor = self.summary(cues.max(1).values)
+        return pooled
+
+    def condition(self, visual: Tensor, phrase: Tensor) -> Tensor:
+        scale, shift = self.gate.forward(phrase)[:, None].chunk(2, -1)
+        return visual * (1 + scale / 2) + shift / 2
+
+    def forward(self, tokens: Tensor, cells: Tensor, phrase: Tensor) -> Tensor:
+        """Return the logits of `Prediction.match`."""
+        features = functional.pixel_shuffle(self._square(cells), CELLS_PER_TOKEN)
+        features = functional.pad(features, (0, 0, 0, 0, 0, 1), value=1.0)
+        side = features.shape[2]
+        filters = self._square(self.token_filters(tokens) + self.text_filters(phrase)[:, None])
+        filters = functional.interpolate(filters, side, mode="bilinear")
+        conditions = (filters.unflatten(1, (_CONDITIONS, -1)) * features[:, None]).sum(2)
+        bands = 2 + 3 * self.bands(phrase).float().repeat_interleave(side // _BANDS, 1)
+        rows, columns = bands[:, None, :side, None], bands[:, None, None, side:]
+        everything: list[Tensor] = torch.broadcast_tensors(*conditions.split(1, 1), rows, columns)
+        return torch.cat(everything, 1).neg().logsumexp(1).neg()  # a smooth minimum
+
+    def _square(self, tokens: Tensor) -> Tensor:
+        return tokens.float().transpose(1, 2).unflatten(2, (self._grid, self._grid))
+
+
+def strongest_regions(logits: Tensor) -> Tensor:
+    """The corners, from 0 to 1, of the heaviest connected region of each map (N, cells, cells)."""
+    chances = logits.detach().nan_to_num().sigmoid()[:, None]
+    chances = functional.interpolate(chances, scale_factor=_FINER, mode="bilinear")[:, 0]
+    corners = []
+    for chance in chances.cpu().numpy():
+        labels, _ = ndimage.label(chance >= min(0.45, 0.6 * chance.max()))
+        heaviest = np.bincount(labels.ravel(), chance.ravel())[1:].argmax()
+        rows, columns = ndimage.find_objects(labels)[heaviest]
+        corners.append((columns.start, rows.start, columns.stop, rows.stop))
+    return logits.new_tensor(corners) / chances.shape[1]

@@ -1,0 +1,65 @@
+"""The network of the PathVG paper, with a presence head so that it can say "absent"."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import BertModel
+
+from pknet.boxes import to_centred
+from pknet.config import Config
+from pknet.networks.language import LanguageBranch
+from pknet.networks.layers import Encoder, Perceptron, Prediction, Text, sine_positions
+from pknet.networks.maps import MapHead, strongest_regions
+from pknet.networks.visual import VisualBranch
+
+_CORRECTION = 0.1
+"""The most by which the box head moves a side of the map's box, as a share of its size."""
+
+
+class PKNet(nn.Module):
+    """`visual` needs only the image, `language` only the text, and `fuse` their two results."""
+
+    def __init__(self, config: Config, bert: BertModel) -> None:
+        super().__init__()
+        self.config = config
+        width = config.width
+        self.visual = VisualBranch(config)
+        self.language = LanguageBranch(config, bert)
+        self.project_visual = nn.Linear(width, width)
+        self.project_words = nn.Linear(width, width)
+        self.reg_token = nn.Parameter(torch.randn(width))
+        self.places = nn.Parameter(sine_positions(config.grid, width, self.reg_token.device) / 2)
+        self.cross = Encoder(
+            config.cross_layers, width, config.heads, config.hidden, config.dropout
+        )
+        self.box_head = Perceptron(width, width, width, 4)
+        self.presence_head = Perceptron(width, width, 1)
+        self.map_head = MapHead(config) if config.small_backbone else None
+
+    def forward(
+        self, prepared: Tensor, expressions: Sequence[str], knowledge: Sequence[Sequence[str]]
+    ) -> Prediction:
+        return self.fuse(self.visual(prepared), self.language(expressions, knowledge))
+
+    def fuse(self, visual: Tensor, text: Text) -> Prediction:
+        """The cross-modal module over [REG], visual and language tokens, then the heads."""
+        count, places = visual.shape[:2]
+        visual, cells = visual.tensor_split([self.config.width], 2)
+        visual = self.project_visual(visual) + self.places
+        if self.map_head:
+            phrase = self.map_head.phrase(text)
+            visual = self.map_head.condition(visual, phrase)
+        reg = self.reg_token.expand(count, 1, -1)
+        tokens = torch.cat([reg, visual, self.project_words(text.words)], 1)
+        real = functional.pad(text.real, (1 + places, 0), value=True)
+        tokens = self.cross(tokens, real=real, keep=1 + places if self.map_head else 1)
+        box, presence = self.box_head(tokens[:, 0]).float(), self.presence_head(tokens[:, 0])[:, 0]
+        if not self.map_head:
+            return Prediction(box.sigmoid(), presence.float())
+        match = self.map_head(tokens[:, 1:], cells, phrase)
+        anchor = strongest_regions(match)
+        corners = anchor + _CORRECTION * box.tanh() * to_centred(anchor)[:, 2:].repeat(1, 2)
+        strongest = match.detach().flatten(1).topk(4).values.mean(1)
+        return Prediction(to_centred(corners.clamp(0, 1)), presence + strongest, match)

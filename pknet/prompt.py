@@ -1,0 +1,72 @@
+"""From what a user typed to the text that a network is given. This needs no torch."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pknet.card import Card
+from pknet.config import Config, KnowledgeUse
+from pknet.errors import ExpressionError
+from pknet.knowledge import Knowledge, Target, describe, look_up, read_expression
+from pknet.scope import trained_target
+
+Sentences = Sequence[str | Knowledge]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    expression: str
+    knowledge: tuple[str, ...]
+    unused: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def make_prompt(card: Card, expression: str, knowledge: Sentences | None = None) -> Prompt:
+    """Raises `ExpressionError` for empty text, or text outside the scope of the shipped weights."""
+    expression = _tidy(expression)
+    if not expression:
+        raise ExpressionError('The expression is empty. Describe what to find: "tumour cells".')
+    unused: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    if card.config.restricted:
+        reading = read_expression(expression)
+        unused, notes = reading.unused, reading.notes
+        expression = _without(expression, unused, trained_target(reading))
+    if knowledge is None:
+        knowledge = default_knowledge(card.config, expression)
+    sentences = [_tidy(str(s)) for s in ([knowledge] if isinstance(knowledge, str) else knowledge)]
+    if card.config.knowledge is KnowledgeUse.NONE:
+        sentences = []
+    if not card.released:  # there an empty sentence keeps its place, as in the authors' code
+        sentences = [sentence for sentence in sentences if sentence]
+    return Prompt(expression, tuple(sentences), unused, notes)
+
+
+def default_knowledge(config: Config, expression: str) -> tuple[str, ...]:
+    return tuple(map(str, (*restatement(config, expression), *look_up(expression))))
+
+
+def restatement(config: Config, expression: str) -> tuple[Knowledge, ...]:
+    """For compact networks, the whole expression in the plain terms of their first training."""
+    if config.small_backbone:
+        with suppress(ExpressionError):
+            reading = read_expression(expression)
+            if not reading.unused:
+                return (Knowledge("Look for", describe(trained_target(reading))),)
+    return ()
+
+
+def _without(expression: str, phrases: Iterable[str], target: Target) -> str:
+    """Take out the words that are reported as unused, so that they truly have no effect."""
+    for phrase in phrases:
+        expression = _tidy(re.sub(rf"(?<!\w){re.escape(phrase)}(?!\w)", " ", expression))
+    with suppress(ExpressionError):
+        reading = read_expression(expression)
+        if not reading.unused and trained_target(reading) == target:
+            return expression
+    return describe(target)
+
+
+def _tidy(text: str) -> str:
+    return " ".join(text.encode(errors="replace").decode().split())

@@ -1,0 +1,1 @@
+"""PKNet on whole slides, and training data from slides. Only the workers import torch."""

@@ -1,0 +1,15 @@
+"""The settings of the `pknet` grounder."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, Field
+
+
+class PKNetSettings(BaseModel):
+    weights: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
+    """Your own PKNet weights. With these, `pknet` is the default grounder."""
+    pknet_mpp: float | None = Field(default=None, ge=0.1, le=4)
+    """The µm per pixel of the training images, where the weights' own figure is only a guess."""
+    pknet_threshold: float | None = Field(default=None, ge=0, le=1)
+    """The least score of a hit, in place of the weights' own."""

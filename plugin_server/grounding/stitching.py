@@ -1,0 +1,92 @@
+"""Tight boxes from the match maps of overlapping windows."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from pknet.result import Located
+from plugin_server.geometry import BoxPx, PixelSize
+from plugin_server.grounding.merging import Sighting
+from plugin_server.grounding.windows import Windows
+from plugin_server.search.regions import cut
+from plugin_server.slides.area import Area
+from plugin_server.slides.tiles import Tile
+
+MATCH = 0.5
+_LEAST_FILL = 0.8
+_SMALL_UM = 48.0
+_LEAST_UM2 = 500.0
+
+
+def stitch(
+    windows: Windows,
+    found: Mapping[Tile, Located],
+    area: Area,
+    size: PixelSize,
+    check: Callable[[], None],
+) -> list[Sighting]:
+    """Blend the maps into one, and box its regions. A score is presence times mean match."""
+    maps = {
+        tile: np.stack(np.broadcast_arrays(each.match, each.presence or 0.0, 1.0), dtype=np.float32)
+        for tile, each in sorted(found.items())
+        if each.match is not None
+    }
+    if not maps:
+        return []
+    first, cells = Tile(*np.min(list(maps), axis=0).tolist()), next(iter(maps.values())).shape[1]
+    match, presence = _blended(maps, first, cells, round(cells * windows.stride))
+    corner = windows.box(first)
+    origin = np.array([corner.x, corner.y])
+    cell_px = np.array([corner.width, corner.height]) / cells
+    cell_um = cell_px * [size.x_um, size.y_um]
+    mask = match >= MATCH
+    mask[mask] = area.holds((np.argwhere(mask)[:, ::-1] + 0.5) * cell_px + origin)
+    labels, _ = ndimage.label(mask)
+    sightings = []
+    for number, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
+        check()
+        region = np.argwhere(labels[rows, columns] == number)[:, ::-1] + (columns.start, rows.start)
+        for part in _tight_parts(region, cell_um):
+            low, high = part.min(0), part.max(0) + 1
+            box = BoxPx.from_corners(*(low * cell_px + origin), *(high * cell_px + origin))
+            inside = slice(low[1], high[1]), slice(low[0], high[0])
+            figures = {
+                "Presence": float(presence[inside].mean()),
+                "Match": float(match[inside].mean()),
+            }
+            sightings.append(Sighting(box, box, figures["Presence"] * figures["Match"], figures))
+    return sightings
+
+
+def _blended(
+    maps: Mapping[Tile, NDArray[np.floating]], first: Tile, cells: int, step: int
+) -> NDArray[np.float32]:
+    """Average each window's layers (match, presence, ones), trusting its centre most."""
+    ramp = np.minimum(np.arange(cells), np.arange(cells)[::-1]) + 0.5
+    weights = np.outer(ramp, ramp)
+    height, width = (np.max(list(maps), axis=0) - first) * step + cells
+    sums = np.zeros((3, height, width), np.float32)
+    for tile, layers in maps.items():
+        top, left = np.subtract(tile, first) * step
+        sums[:, top : top + cells, left : left + cells] += layers * weights
+    sums[:2] /= np.maximum(sums[2], 1e-6)
+    return sums[:2]
+
+
+def _tight_parts(
+    region: NDArray[np.intp], cell_um: NDArray[np.float64]
+) -> Iterator[NDArray[np.intp]]:
+    """Cut a region's cells (x, y) until each part fills most of its box."""
+    fewest = int(np.ceil(_LEAST_UM2 / cell_um.prod()))
+    pending = [region]
+    while pending:
+        part = pending.pop()
+        if len(part) < fewest:
+            continue
+        span = np.ptp(part, axis=0) + 1
+        if len(part) >= _LEAST_FILL * span.prod() or (span * cell_um).max() <= _SMALL_UM:
+            yield part
+        else:
+            pending += [part[rows] for rows in cut(part * cell_um, fewest)]
