@@ -24,7 +24,7 @@ class Session implements AutoCloseable {
             if (message.text) job.onText.call(message.text)
         }
         job.check()
-        String route = shared.target ? "The server read ${target.slide} itself." : "Pixels were sent, because ${shared.reason}."
+        String route = shared.target ? 'The server read the slide from its file.' : "Pixels were sent, because ${shared.reason}."
         new Outcome(kind: query.kind, summary: summary, marks: marks, route: route)
     }
 

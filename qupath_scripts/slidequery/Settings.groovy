@@ -26,7 +26,7 @@ class Settings {
         if (!Files.exists(file())) return settings
         Map stored
         try {
-            stored = Json.read(Files.readString(file()).replace('\uFEFF', '')) ?: [:]
+            stored = Json.read(decode(Files.readAllBytes(file()))) ?: [:]
         } catch (IOException | JsonParseException ignored) {
             throw new Failure("Cannot read ${file()}. Delete it, and enter the settings again.")
         }
@@ -83,6 +83,13 @@ class Settings {
             }
             sides.collect { slashed(it).replaceAll('/+$', '') }
         }
+    }
+
+    /** However an editor saved it. */
+    private static String decode(byte[] bytes) {
+        if (bytes.length > 1 && bytes[0] + bytes[1] == -3) return new String(bytes, 'UTF-16')  // FF FE or FE FF
+        String text = new String(bytes, bytes.length > 1 && bytes[1] == 0 ? 'UTF-16LE' : 'UTF-8')
+        text.contains('\uFFFD') ? new String(bytes, 'windows-1252') : text.replace('\uFEFF', '')
     }
 
     private static String slashed(String path) { path.replace('\\', '/') }

@@ -32,7 +32,7 @@ class TrainingExport {
     /** Returns what to tell the user. */
     String write(Path file) {
         Json.save(collection, file)
-        int rejected = collection.features.count { it['properties'].metadata[Results.REVIEW] == 'rejected' }
+        int rejected = collection.features.count { it.get('properties').metadata[Results.REVIEW] == 'rejected' }
         "Wrote ${collection.features.size() - rejected} accepted and ${rejected} rejected boxes to ${file}"
     }
 

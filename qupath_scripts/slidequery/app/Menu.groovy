@@ -24,8 +24,8 @@ class Menu {
     /** From any thread. The first time in a session only. */
     static void install(QuPathGUI gui, boolean atStartup) {
         Platform.runLater {
-            if (gui.stage.getProperties().putIfAbsent('slidequery.menu', true) != null) return
             def menu = new Menu(gui)
+            if (gui.stage.getProperties().putIfAbsent('slidequery.menu', menu) != null) return
             menu.addItems()
             if (atStartup) menu.explaining { menu.runOtherStartupScript() }
         }

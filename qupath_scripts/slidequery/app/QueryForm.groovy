@@ -30,14 +30,14 @@ class QueryForm {
     final TextField text = new TextField(id: 'text')
     final Button go = new Button(id: 'go', defaultButton: true, minWidth: 60)
     final ToggleGroup kinds = new ToggleGroup(), scopes = new ToggleGroup()
-    final CheckBox assumeHe = new CheckBox('Treat as H&E'), followUp = new CheckBox('Follow up the selected answer')
+    final CheckBox assumeHe = new CheckBox('Treat as H&E'), followUp = new CheckBox(text: 'Follow up the selected answer', id: 'follow')
     final Viewers viewers
 
     QueryForm(Viewers viewers) {
         this.viewers = viewers
         def kindRow = new HBox(4d), scopeRow = new FlowPane(12d, 4d)
         WORDING.each { kind, words -> kindRow.children.add(new ToggleButton(text: words[0], id: kind, toggleGroup: kinds)) }
-        [selected: 'Selected annotations', visible: 'Visible area', slide: 'Whole slide'].each { scope, label ->
+        [selected: 'Selection', visible: 'Visible area', slide: 'Whole slide'].each { scope, label ->
             scopeRow.children.add(new RadioButton(text: label, id: scope, toggleGroup: scopes))
         }
         kinds.toggles.each { toggle -> toggle.setOnAction { choose(toggle.id) } }

@@ -26,7 +26,7 @@ class QueryWindow {
     final ResultList results
     final Label headline = label('headline', '-fx-font-weight: bold')
     final Label warning = label('warning', '-fx-background-color: #ffe9a8; -fx-text-fill: black; -fx-padding: 4 6')
-    final TextArea details = new TextArea(id: 'details', editable: false, wrapText: true, prefRowCount: 6)
+    final TextArea details = new TextArea(id: 'details', editable: false, wrapText: true, prefRowCount: 5)
     final ProgressBar bar = new ProgressBar(maxWidth: Double.MAX_VALUE)
     final HBox progress
     final Viewers viewers
@@ -50,9 +50,10 @@ class QueryWindow {
         def root = new VBox(8d, form.view, new Separator(), headline, progress, warning, details, results.view, notice)
         root.padding = new Insets(10)
         stage.initOwner(viewers.gui.stage)
-        stage.scene = new Scene(root, 420, 560)
-        stage.x = viewers.gui.stage.x + Math.max(viewers.gui.stage.width - 440, 0d)
-        stage.y = viewers.gui.stage.y + 100
+        stage.scene = new Scene(root, 400, 560)
+        // Over QuPath's side panel, so that it hides nothing of the slide.
+        stage.x = viewers.gui.stage.x
+        stage.y = viewers.gui.stage.y + 125
         stage.setOnHidden { running?.job?.cancel() }
     }
 

@@ -68,6 +68,9 @@ class Viewers {
         void paintOverlay(Graphics2D graphics, ImageRegion region, double downsample, ImageData data, boolean completely) {
             if (Viewers.identityOf(data) != identity) return
             Graphics2D pen = graphics.create()
+            pen.color = Color.WHITE
+            pen.stroke = new BasicStroke((float) (2 * downsample))
+            boxes.each { pen.draw(it) }
             pen.color = Color.BLACK
             pen.stroke = new BasicStroke((float) (2 * downsample), BasicStroke.CAP_BUTT, BasicStroke.JOIN_MITER, 10f, [6 * downsample] as float[], 0f)
             boxes.each { pen.draw(it) }

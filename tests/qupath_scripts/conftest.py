@@ -1,0 +1,139 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import openslide
+import pytest
+import tifffile
+
+import plugin_server
+from plugin_server.engine import Engine
+from plugin_server.qupath.install import scripts_folder
+from plugin_server.rpc.connect_server import ConnectServer
+from plugin_server.settings import load_settings
+from tests.qupath_scripts.support import JVM, GroovyError, qupath  # noqa: F401
+
+HERE = Path(__file__).parent
+DEMO_SLIDE = Path(plugin_server.__file__).parent / "assets" / "CMU-1-Small-Region.svs"
+BATCH = """
+def slide = new PlainSlide(picture), lines = []
+runs.each { Batch.run(kind, it, slide, { null }) { lines << it } }
+[lines: lines, marks: slide.objects*.describe(), steps: slide.steps]
+"""
+
+
+class Jvm:
+    """One JVM for all tests. It has the core of Groovy and Gson, and nothing of QuPath."""
+
+    def __init__(self, groovy, home, trust_store):
+        self.home = home
+        (home / "hosts").write_text("127.0.0.1 localhost\n")
+        libraries = [JVM / f"lib/groovy-{groovy}.jar", JVM / "lib/gson.jar", scripts_folder()]
+        command = [
+            *(JVM / "jdk/bin/java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"),
+            *(f"-Duser.home={home}", f"-Djdk.net.hosts.file={home / 'hosts'}"),
+            *(f"-Djavax.net.ssl.trustStore={trust_store}", "-Djava.awt.headless=true"),
+            *("-Djavax.net.ssl.trustStorePassword=changeit", "-Duser.language=de"),
+            *("-cp", os.pathsep.join(map(str, libraries)), "groovy.ui.GroovyMain"),
+            HERE / "driver.groovy",
+        ]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def __call__(self, code, **variables):
+        order = json.dumps({"code": code, "variables": variables}, default=str)
+        self.process.stdin.write(order.encode() + b"\n")
+        self.process.stdin.flush()
+        reply = json.loads(self.process.stdout.readline())
+        assert "crash" not in reply, reply["crash"][:3000]
+        if "failure" in reply:
+            raise GroovyError(reply["failure"])
+        return reply.get("value")
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    """`trusted.pem` is in the JVM's `store`; `unknown.pem` is not."""
+    if not (JVM / "complete").exists():
+        pytest.skip("needs a JDK and Groovy: run .ci/install-jvm")
+    folder = tmp_path_factory.mktemp("tls")
+    commands = [
+        f"openssl req -x509 -newkey rsa:2048 -nodes -keyout {name}.key -out {name}.pem "
+        f"-subj /CN={name} -addext subjectAltName=IP:127.0.0.1".split()
+        for name in ("trusted", "unknown")
+    ]
+    store = "-importcert -noprompt -file trusted.pem -keystore store -storepass changeit"
+    for command in [*commands, [JVM / "jdk/bin/keytool", *store.split()]]:
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture(scope="session", params=["4", "5"], ids="groovy{}".format)
+def groovy(request, tmp_path_factory, certificates):
+    jvm = Jvm(request.param, tmp_path_factory.mktemp("home"), certificates / "store")
+    with jvm.process:
+        assert jvm("GroovySystem.version").startswith(request.param)
+        yield jvm
+
+
+@pytest.fixture(scope="session")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("slides")
+
+
+@pytest.fixture(scope="session")
+def engine(root, pytestconfig):
+    roots = [root, pytestconfig.rootpath.parent / "shared/data/slides"]
+    engine = Engine(load_settings(vlm="none"), roots)
+    yield engine
+    engine.close()
+
+
+@pytest.fixture(scope="session")
+def client(engine):
+    return plugin_server.Client(engine)
+
+
+@pytest.fixture(scope="session")
+def server(engine):
+    server = ConnectServer(engine, "127.0.0.1", 0)
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def tissue():
+    """Real H&E at 0.5 µm/px: epidermis and dermis."""
+    with openslide.OpenSlide(DEMO_SLIDE) as slide:
+        return slide.read_region((850, 600), 0, (700, 560)).convert("RGB")
+
+
+@pytest.fixture(scope="session")
+def save(root):
+    """Store a picture as a slide for the server, and as the fields of a PlainSlide."""
+
+    def write(image, name, mpp=0.5):
+        scale = {"resolution": (1e4 / mpp,) * 2, "resolutionunit": "centimeter"}
+        path = root / f"{name}.tiff"
+        tifffile.imwrite(path, np.asarray(image), tile=(256, 256), metadata=None, **scale)
+        image.save(root / f"{name}.png", compress_level=1)
+        return {"picture": root / f"{name}.png", "path": path, "mpp": [mpp, mpp]}
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def picture(save, tissue):
+    return save(tissue, "skin")
+
+
+@pytest.fixture
+def batch(groovy, server, picture):
+    """What a headless script does, once for each list of arguments, on one PlainSlide."""
+
+    def run(kind, *runs, **fields):
+        runs = [[f"server={server.url}", *arguments] for arguments in runs]
+        return groovy(BATCH, kind=kind, runs=runs, picture=picture | fields)
+
+    return run

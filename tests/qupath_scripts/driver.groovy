@@ -1,0 +1,89 @@
+// Runs the snippets that conftest.Jvm sends, one JSON line each, with a picture file for a slide.
+import java.awt.Rectangle
+import java.awt.geom.Rectangle2D
+import java.awt.image.BufferedImage
+import javax.imageio.ImageIO
+import org.codehaus.groovy.control.CompilerConfiguration
+import org.codehaus.groovy.control.customizers.ImportCustomizer
+import slidequery.*
+
+class PlainMark implements Mark {
+    String id, name, classification
+    Rectangle2D bounds
+    double score
+    boolean locked
+    Map<String, String> metadata
+    int colour
+
+    static PlainMark of(Map feature) {
+        Map about = feature.get('properties')
+        def (xs, ys) = feature.geometry.coordinates.flatten().collate(2).transpose()
+        new PlainMark(
+            id: feature.id, name: about.name ?: '', classification: about.classification?.name,
+            score: about.measurements?.Score ?: Double.NaN, metadata: new LinkedHashMap(about.metadata ?: [:]),
+            bounds: new Rectangle2D.Double(xs.min(), ys.min(), xs.max() - xs.min(), ys.max() - ys.min()),
+        )
+    }
+
+    void paint(int rgb) { colour = rgb }
+
+    Map geometry() {
+        bounds.with { [type: 'Polygon', coordinates: [[[minX, minY], [maxX, minY], [maxX, maxY], [minX, maxY], [minX, minY]]]] }
+    }
+
+    Map describe() {
+        [id: id, box: [bounds.minX, bounds.minY, bounds.maxX, bounds.maxY], classification: classification, metadata: metadata]
+    }
+}
+
+class PlainSlide implements Slide {
+    String name = 'picture', picture, path
+    List<Double> mpp = [0.5d, 0.5d]
+    Map serverBuilder
+    List<Mark> objects = []
+    int steps, reads
+    @Lazy volatile BufferedImage pixels = ImageIO.read(new File(picture))
+
+    Rectangle getBounds() { new Rectangle(pixels.width, pixels.height) }
+
+    Map builder() { serverBuilder }
+
+    synchronized BufferedImage read(Rectangle region, double downsample) {
+        reads++
+        int width = Math.max(Math.round(region.width / downsample), 1), height = Math.max(Math.round(region.height / downsample), 1)
+        def part = pixels.getSubimage(region.@x, region.@y, region.@width, region.@height)
+        def image = new BufferedImage(width, height, BufferedImage.TYPE_INT_RGB)
+        image.graphics.drawImage(downsample == 1 ? part : part.getScaledInstance(width, height, BufferedImage.SCALE_AREA_AVERAGING), 0, 0, null)
+        image
+    }
+
+    List<Mark> parse(List<String> features) { features.collect { PlainMark.of(Json.read(it)) } }
+
+    List<Mark> marks() { objects.findAll { it.metadata.containsKey('slidequery.kind') } }
+
+    void change(Collection<Mark> add, Collection<Mark> remove) {
+        objects = objects.findAll { kept -> !remove.any { it.is(kept) } } + add
+        steps++
+    }
+
+    void edited(Collection<Mark> marks) { steps++ }
+}
+
+def imports = new ImportCustomizer().addStarImports('slidequery')
+def configuration = new CompilerConfiguration().addCompilationCustomizers(imports)
+def shell = new GroovyShell(getClass().classLoader, configuration)
+def compile = { String code -> shell.parse(code) }.memoize()
+def out = new PrintStream(new FileOutputStream(FileDescriptor.out), true, 'UTF-8')
+System.in.newReader('UTF-8').eachLine { line ->
+    Map order = Json.read(line), reply
+    try {
+        Script script = compile(order.code)
+        script.binding = new Binding(order.variables)
+        reply = [value: script.run()]
+    } catch (Failure failure) {
+        reply = [failure: failure.message]
+    } catch (Throwable error) {
+        reply = [crash: new StringWriter().tap { error.printStackTrace(new PrintWriter(it)) }.toString()]
+    }
+    out.println(Json.write(reply))
+}

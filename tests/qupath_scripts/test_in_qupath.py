@@ -1,0 +1,181 @@
+"""The scripts in real QuPath. These run when PAQUO_QUPATH_DIR is set."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import openslide
+import pytest
+import shapely
+from PIL import Image
+
+from plugin_server import engine as engine_module
+from plugin_server import operations
+from plugin_server.grounding.marks import Verdict, read_marks
+from plugin_server.qupath import project_images, read_objects
+from plugin_server.qupath.install import scripts_folder
+from plugin_server.search.find import find
+from tests.qupath_scripts.support import boxes_of
+
+EXPRESSION = "epithelial cells"
+HOSTILE = "How many lymphocytes are there? <script>document.title=1</script> ![a](a.png) 2*3*4 <b>"
+
+
+def arguments(**values):
+    return [f"--args={key}={value}" for key, value in values.items()]
+
+
+def ordered(boxes):
+    return np.array(sorted(np.round(boxes, 1).tolist()))
+
+
+@pytest.mark.parametrize("kind", ["find", "ask", "nuclei"])
+def test_a_script_ends_with_its_count(qupath, server, client, picture, kind):
+    texts = {"find": [EXPRESSION], "ask": ["Wie groß? How many lymphocytes?"], "nuclei": []}[kind]
+    count = len(getattr(client, kind)(picture["path"], *texts).features)
+    given = arguments(server=f" {server.address}/", **dict.fromkeys(["text"][: len(texts)], *texts))
+    run = qupath.script("-i", picture["path"], scripts_folder() / f"{kind}.groovy", *given)
+    unit = "detections" if kind == "nuclei" else "annotations"
+    assert run.stdout.splitlines()[-1] == f"Added {count} {unit}", run.stdout + run.stderr
+    assert run.returncode == 0 and count > 0
+
+
+def test_an_unreachable_server_gives_advice_and_no_trace(qupath, picture):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        given = arguments(server=f"127.0.0.1:{unused.getsockname()[1]}", text=EXPRESSION)
+        run = qupath.script("-i", picture["path"], scripts_folder() / "find.groovy", *given)
+    assert run.returncode == 1 and "Error: Cannot reach a server" in run.stderr
+    assert "\tat " not in run.stdout + run.stderr
+
+
+def test_every_kind_of_geojson_imports(qupath, client, picture, tmp_path):
+    slide = picture["path"]
+    results = [client.find(slide, EXPRESSION), client.nuclei(slide), client.ask(slide, HOSTILE)]
+    results.append(client.find(slide, EXPRESSION, region=(0, 0, 5, 5)))
+    files = [str(tmp_path / f"{number}.geojson") for number in range(len(results))]
+    for result, file in zip(results, files, strict=True):
+        result.save(file)
+    imported = qupath.evaluate(f"{files}.collect {{ PathIO.readObjects(new File(it)) }}")
+    for result, features in zip(results, imported, strict=True):
+        assert [f["id"] for f in features] == [f["id"] for f in result.features]
+        np.testing.assert_allclose(boxes_of(features), boxes_of(result.features), atol=0.01)
+        for got, sent in zip(features, result.features, strict=True):
+            assert got["properties"]["metadata"] == sent["properties"]["metadata"]
+            assert got["properties"]["objectType"] == sent["properties"]["objectType"]
+
+
+@pytest.mark.parametrize("transfer", ["auto", "pixels"])
+@pytest.mark.parametrize("views", [("plain", "rotated"), ("no-crop",)], ids="+".join)
+def test_boxes_land_on_the_same_tissue_in_every_frame(
+    qupath, server, client, save, shared, tmp_path, views, transfer
+):
+    """One process for each crop, since QuPath 0.6 mixes up their cached tiles."""
+    slide = shared / "data/slides/bounds.scn"
+    project = qupath.make_project(tmp_path / "project", slide, *views)
+    given = arguments(server=server.url, text=EXPRESSION, transfer=transfer)
+    run = qupath.script("-p", project, "--save", scripts_folder() / "find.groovy", *given)
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.count("from its file") == (transfer == "auto")
+
+    with openslide.OpenSlide(slide) as file:
+        scanned = file.read_region((1000, 500), 0, (1024, 768)).convert("RGB")
+    turned = save(scanned.transpose(Image.Transpose.ROTATE_270), "turned")["path"]
+    sources = {"plain": slide, "no-crop": slide, "rotated": turned}
+    to_plain = {
+        "plain": lambda xy: xy,
+        "no-crop": lambda xy: xy - (1000, 500),
+        "rotated": lambda xy: np.c_[xy[:, 1], 768 - xy[:, 0]],
+    }
+    plain = shapely.union_all(shapely.box(*boxes_of(client.find(slide, EXPRESSION).features).T))
+    saved = read_objects(project)
+    for image in project_images(project):
+        boxes = boxes_of(saved[image.id])
+        expected = client.find(sources[image.name], EXPRESSION, no_crop=image.no_crop)
+        np.testing.assert_allclose(ordered(boxes), ordered(boxes_of(expected.features)), atol=0.11)
+        covered = shapely.transform(shapely.union_all(shapely.box(*boxes.T)), to_plain[image.name])
+        assert covered.intersection(plain).area / covered.union(plain).area > 0.6
+
+
+def test_a_project_run_keeps_to_annotations_and_reports_a_failure(
+    qupath, server, picture, tmp_path
+):
+    project = qupath.make_project(tmp_path / "project", picture["path"], "plain", "cropped")
+    draw = """
+        def roi = ROIs.createEllipseROI(200, 50, 300, 240, ImagePlane.defaultPlane)
+        addObject(PathObjects.createAnnotationObject(roi, getPathClass('Tumor')))
+    """
+    qupath.evaluate(draw, "-p", project, "--save")
+    given = arguments(server=server.url, text=EXPRESSION, scope="class:tumor", transfer="path")
+    run = qupath.script("-p", project, "--save", scripts_folder() / "find.groovy", *given)
+    assert run.returncode == 1 and "cannot be sent by its path" in run.stderr
+    plain, cropped = read_objects(project).values()
+    assert len(plain) > 1 and len(cropped) == 1
+    assert (boxes_of(plain)[:, :2] >= (200, 50)).all()
+    assert (boxes_of(plain)[:, 2:] <= (500, 290)).all()
+
+
+def test_the_menu(qupath, server, client, picture, tmp_path, monkeypatch):
+    """menu_tour.groovy is the user's own startup script, which installing must keep running."""
+    if not shutil.which("xvfb-run"):
+        pytest.skip("needs xvfb-run")
+
+    def hesitant(subject, request):
+        for _ in range(40 * ("stroma" in request.expression)):
+            subject.job.check()
+            time.sleep(0.1)
+        return find(subject, request)
+
+    monkeypatch.setitem(engine_module._ON_A_SLIDE, operations.FIND, hesitant)
+    project = qupath.make_project(tmp_path / "project", picture["path"], "plain", "rotated")
+    tour = Path(__file__).with_name("menu_tour.groovy")
+    preference = "qupath.lib.gui.prefs.PathPrefs"
+    qupath.evaluate(
+        f"{preference}.startupScriptProperty().set('{tour}'); {preference}.savePreferences()"
+    )
+    variables = os.environ | qupath.variables
+    install = [sys.executable, "-m", "plugin_server"]
+    for _ in range(2):
+        subprocess.run([*install, "qupath", "install"], env=variables, check=True)
+    order = {"server": server.url, "question": HOSTILE, "folder": str(tmp_path)}
+    run = subprocess.run(
+        ["xvfb-run", "-a", qupath.program, "-q", "-p", project],
+        env=variables | {"TOUR": json.dumps(order)},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    seen = json.loads((tmp_path / "seen.json").read_text())
+    assert "error" not in seen, (seen, run.stdout[-3000:])
+
+    hits = client.find(picture["path"], EXPRESSION).features
+    assert "reads plain itself" in seen["connection"]
+    assert seen["find"]["headline"].startswith(f"{len(hits)} regions")
+    assert "with mitoses" in seen["find"]["warning"]
+    assert seen["counts"] == {"found": len(hits), "undone": 0, "redone": len(hits), "cleared": 2}
+    left, top, right, bottom = boxes_of(hits)[0]
+    assert seen["centre"] == pytest.approx([(left + right) / 2, (top + bottom) / 2], abs=1)
+    assert "(accepted)" in seen["rows"][0] and "(rejected)" in seen["rows"][1]
+    assert seen["cancel"]["warning"] == "Cancelled. Nothing was added."
+    assert seen["nothing"]["headline"].startswith("Nothing found")
+    assert seen["ask"]["headline"] == "Answered from measurements"
+    assert seen["follow-up"]["headline"] == "Answered from measurements"
+    assert HOSTILE in seen["description"] and seen["active elements"] == 0
+    assert "nuclei in" in seen["nuclei"]["headline"]
+    assert "saved with plain" in seen["switch"]["warning"] and seen["on the other image"] == 0
+    assert "Pixels were sent" in seen["rotated"]["details"]
+    assert seen["locked"] is True
+
+    saved = [f["properties"]["metadata"] for f in read_objects(project)["1"]]
+    assert any(metadata.get("slidequery.expression") == "stroma" for metadata in saved)
+    [accepted], _ = read_marks(tmp_path / "rotated.geojson")
+    left, top, right, bottom = seen["rotated box"]
+    assert accepted.verdict is Verdict.ACCEPTED
+    in_file = (top, 560 - right, bottom, 560 - left)
+    assert accepted.outline_px.bounds == pytest.approx(in_file, abs=0.02)
