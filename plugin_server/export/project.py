@@ -12,6 +12,6 @@ def write_qupath(selection: Selection, path: Path) -> list[str]:
         for slide in selection.slides():
             slide.open().close()  # boxes must not land on a slide that has been replaced
             features = [mark.feature for mark in slide.marks]
-            yield Addition(slide.entry.path, features, slide.entry.no_crop)
+            yield Addition(slide.entry.path, features, slide.entry.no_crop, slide.mpp)
 
     return str(write_project(path, additions())).splitlines()

@@ -55,11 +55,14 @@ class Scanned:
         x, y = self.info.mpp_x, self.info.mpp_y
         return PixelSize(x, y) if x and y else None
 
+    @property
+    def mpp(self) -> float | None:
+        """None if the pixels are not square, which only a file can state."""
+        return self.info.mpp_x if self.info.mpp_x == self.info.mpp_y else None
+
     def open(self) -> Slide:
         """The slide, in the frame and at the scale of its boxes, if it is still the same."""
-        size = self.pixel_size
-        mpp = size.x_um if size and size.x_um == size.y_um else None
-        slide = open_slide(Path(self.entry.path), mpp=mpp, crop=not self.entry.no_crop)
+        slide = open_slide(Path(self.entry.path), mpp=self.mpp, crop=not self.entry.no_crop)
         if slide.fingerprint != self.outcome.fingerprint:
             slide.close()
             raise RequestError(

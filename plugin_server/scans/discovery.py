@@ -77,8 +77,6 @@ class Finder:
         """The slide that a path in a list stands for."""
         if not self.allowed(path) or not os.path.isdir(path) or path.suffix.lower() == ".zarr":
             return Found(path, path)
-        if os.path.isfile(head := path.with_name(f"{path.name}.mrxs")):
-            return Found(head, head)
         found = self.in_folder(path)
         if len(found) != 1:
             raise RequestError(f"{path} is a folder of {len(found)} slides. Name one slide.")
@@ -136,6 +134,10 @@ class Finder:
         )
 
     def _among(self, files: Sequence[Path], folder: Path) -> Iterator[Found]:
+        if any(file.name == "Slidedat.ini" for file in files):  # named in place of its .mrxs file
+            head = folder.with_name(f"{folder.name}.mrxs")
+            yield Found(head, head)
+            return
         dicom = {file for file in files if self.allowed(file) and _is_dicom(file)}
         slides = [f for f in files if f.name.lower().endswith(SLIDE_ENDINGS) and f not in dicom]
         yield from (Found(file, file) for file in slides)
@@ -145,11 +147,6 @@ class Finder:
                 self.companions += 1
             else:
                 yield Found(file, file)
-        if any(
-            file.name == "Slidedat.ini" for file in files
-        ):  # its .mrxs file is elsewhere or lost
-            head = folder.with_name(f"{folder.name}.mrxs")
-            yield Found(head, head)
         series: dict[str, Path] = {}
         uids = {file: _series_of(file) for file in sorted(dicom)}
         for file, uid in uids.items():

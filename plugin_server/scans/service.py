@@ -96,6 +96,8 @@ class _Running(threading.Thread):
         super().__init__(daemon=True)
         self.engine, self.request, self.job = engine, request, job
         self.error: Exception | None = None
+        self.ended = threading.Event()
+        """Used in place of `join`, which if Ctrl-C interrupts it marks the thread as ended."""
 
     def prepare(self, path: Path, job: Job) -> None:
         from plugin_server.scans.folder import RunFolder
@@ -118,9 +120,11 @@ class _Running(threading.Thread):
                 self.scan.run(backend)
         except Exception as error:
             self.error = error
+        finally:
+            self.ended.set()
 
     def summary(self, run: str) -> ScanSummary:
-        if self.is_alive():
+        if not self.ended.is_set():
             return self.scan.tally.summary(run, "running")
         return self.scan.tally.summary(run, "stopped" if self.error else "finished")
 
@@ -145,7 +149,7 @@ class Scans:
         with self._starting:
             if self._closed:
                 raise UnavailableError("slidequery is shutting down. Start it again to scan.")
-            alive = {its: scan for its, scan in self._scans.items() if scan.is_alive()}
+            alive = {at: scan for at, scan in self._scans.items() if not scan.ended.is_set()}
             if path in alive and (alive[path].request != request or alive[path].job.stopped):
                 raise RequestError(
                     f"Another scan is running in {request.run}. Wait for it, or cancel it."
@@ -168,11 +172,10 @@ class Scans:
         scan, shown = self._scans.get(path), None
         if scan is None:
             return Result(_from_disk(path, request.run))
-        while scan.is_alive():
+        while not scan.ended.wait(_POLL_S):
             job.check()
             if scan.job.progress != shown:
                 job.emit(shown := scan.job.progress)
-            scan.join(_POLL_S)
         if scan.error and not isinstance(scan.error, CancelledError):
             raise scan.error
         return Result(scan.summary(request.run))
@@ -183,9 +186,8 @@ class Scans:
         if (scan := self._scans.get(path)) is None:
             return Result(_from_disk(path, request.run))
         scan.job.cancel()
-        while scan.is_alive():
+        while not scan.ended.wait(_POLL_S):
             job.check()
-            scan.join(_POLL_S)
         return Result(scan.summary(request.run))
 
     def close(self) -> None:
@@ -194,7 +196,7 @@ class Scans:
         for scan in self._scans.values():
             scan.job.cancel()
         for scan in self._scans.values():
-            scan.join()
+            scan.ended.wait()
 
     def _path(self, request: RunRequest, job: Job) -> Path:
         if job.trusted:

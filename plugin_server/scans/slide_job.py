@@ -66,7 +66,8 @@ class SlideJob:
     def _open(self, engine: "Engine", job: Job, stack: ExitStack) -> Subject:
         def open_with(mpp: float | None) -> Subject:
             scope = Scope(mpp=mpp, no_crop=self.entry.no_crop, assume_he=self.options.assume_he)
-            request = SlideRequest(slide=self.entry.path, scope=scope)
+            # Not validated, since a name from a folder need not be valid Unicode.
+            request = SlideRequest.model_construct(slide=self.entry.path, scope=scope)
             return stack.enter_context(engine.subject(request, job))
 
         subject, fallback = open_with(self.entry.mpp), self.options.mpp
@@ -76,7 +77,7 @@ class SlideJob:
         return subject
 
     def _study(self, engine: "Engine", subject: Subject) -> SlideResult:
-        target = SlideRequest(slide=self.entry.path, scope=subject.scope)
+        target = SlideRequest(slide=subject.slide.name, scope=subject.scope)
         info, files = describe(subject, target).summary, fingerprint(Path(self.entry.path))
         result = SlideResult(Outcome(mpp=self.entry.mpp, fingerprint=files, info=info))
         # A question can be asked of a slide that has no nuclei to count; a search will say why not.

@@ -33,7 +33,7 @@ def read_slide_list(path: Path, finder: Finder, notes: list[str]) -> list[SlideE
 
 def name_under(path: Path, folder: Path) -> str:
     """`path` from `folder` on, or whole if it lies elsewhere."""
-    if path == folder:
+    if path in (folder, folder.parent / f"{folder.name}.mrxs"):
         return path.name
     return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
 

@@ -1,0 +1,111 @@
+"""Time and memory of `slidequery scan` on 20 to 200 new slides, and of a query during a scan."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+from scan_cohort import crops, write_cohort, write_slide
+
+import plugin_server
+
+COUNTS = (20, 100, 200)
+QUERIES = ["stromal cells", "epithelial nests", "dense lymphocytes"]
+COMMAND = [sys.executable, "-m", "plugin_server"]
+ASKED = 15
+
+
+def megabytes(processes: list[psutil.Process]) -> float:
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total / 1e6
+
+
+def scan_cost(folder: Path, count: int) -> tuple[float, float, float]:
+    """Seconds, and the peak MB of the command alone and with its workers."""
+    write_cohort(folder / "slides", count, side=256)
+    flags = [word for query in QUERIES for word in ("--find", query)]
+    command = [*COMMAND, "scan", folder / "slides", "-o", folder / "run", *flags]
+    environment = os.environ | {"SLIDEQUERY_CACHE": str(folder / "cache")}
+    began, own, whole = time.perf_counter(), 0.0, 0.0
+    scan = psutil.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+    while scan.poll() is None:
+        with suppress(psutil.Error):
+            own = max(own, megabytes([scan]))
+            whole = max(whole, megabytes([scan, *scan.children(recursive=True)]))
+        time.sleep(0.2)
+    assert scan.returncode == 0
+    return time.perf_counter() - began, own, whole
+
+
+def growth(folder: Path) -> None:
+    print("slides  seconds  s for each added slide  scan MB  with workers MB")
+    before = None
+    for count in COUNTS:
+        seconds, own, whole = scan_cost(folder / str(count), count)
+        each = f"{(seconds - before[1]) / (count - before[0]):.3f}" if before else "-"
+        print(f"{count:6} {seconds:8.1f} {each:>23} {own:8.0f} {whole:16.0f}", flush=True)
+        before = count, seconds
+
+
+@contextmanager
+def served(folder: Path):
+    places = {"SLIDEQUERY_CACHE": str(folder / "cache"), "SLIDEQUERY_RUNS": str(folder / "runs")}
+    command = [*COMMAND, "serve", "--port", "0", "--http-port", "0", "--root", folder]
+    options = {"env": os.environ | places, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **options) as server:
+        try:
+            line = next(line for line in server.stderr if line.startswith("gRPC on"))
+            threading.Thread(target=server.stderr.read, daemon=True).start()
+            with plugin_server.connect(line.split()[2]) as client:
+                yield client
+        finally:
+            server.terminate()
+            server.wait()
+
+
+def timed(call, *arguments) -> float:
+    began = time.perf_counter()
+    call(*arguments)
+    return time.perf_counter() - began
+
+
+def overtaking(folder: Path) -> None:
+    indexed = write_slide(folder / "indexed.tiff", next(crops(1024, seed=1)))
+    tiles = write_cohort(folder / "tiles", 3, side=1024, seed=2)
+    write_cohort(folder / "cohort", 100, side=1024, seed=3)
+
+    def queries() -> list[float]:
+        return [time.sleep(0.37) or timed(client.find, indexed, QUERIES[0]) for _ in range(ASKED)]
+
+    def scan() -> None:
+        with suppress(plugin_server.SlideQueryError):  # the server is stopped under it
+            client.scan("cohort", "run", find=QUERIES, on_event=lambda event: events.append(event))
+
+    with served(folder) as client:
+        client.find(indexed, QUERIES[0])
+        batch = statistics.median(timed(client.index, tile) for tile in tiles)
+        idle, events = statistics.median(queries()), []
+        scanning = threading.Thread(target=scan, daemon=True)
+        scanning.start()
+        while not any(event.done for event in events):
+            time.sleep(0.1)
+        busy = queries()
+        assert scanning.is_alive()
+    print(f"\nOne batch (a tile of 1024 px): {batch:.3f} s. An indexed query, idle: {idle:.3f} s.")
+    print(f"During a scan: median {statistics.median(busy):.3f} s, worst {max(busy):.3f} s.")
+    print(f"Worst / (2 × idle + batch): {max(busy) / (2 * idle + batch):.2f}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        growth(Path(name))
+        overtaking(Path(name))
