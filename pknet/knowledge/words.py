@@ -23,6 +23,7 @@ _UNKNOWN = Entry("", Role.UNKNOWN)
 _AS_SUFFIX = {"near": "near", "with": "near", "among": "among", "without": "free"}
 _NEED_PREPOSITION = (("adjacent",), ("associated",))
 _UNIVERSAL = ("all", "anything", "everything", "anywhere", "everywhere", "cell", "nucleus")
+_TOWARD = (("to",), ("toward",), ("towards",))
 _BOUNDS = {
     **dict.fromkeys(("more than", "at least", ">", "≥"), "far"),
     **dict.fromkeys(("less than", "no more than", "at most", "up to", "<", "≤"), "near"),
@@ -205,6 +206,8 @@ def _settle_positions(words: list[Word]) -> None:
         relative = _role(words, of) is Role.OF and any(
             w.role in NOUNS and w.role is not Role.PLACE for w in _up_to_joint(words[of + 1 :])
         )
+        if before and before.keys in _TOWARD and not relative:
+            before.become(Role.LINK, "among")
         denied = word.negation or (
             before
             and before.role is Role.LINK

@@ -95,6 +95,3 @@ def cut(points: Points, fewest: int) -> tuple[Rows, Rows]:
 def _growing_area(points: Points) -> Points:
     spans = np.maximum.accumulate(points) - np.minimum.accumulate(points) + 2 * MARGIN_UM
     return np.asarray(spans[:, 0] * spans[:, 1])
-
-
-_cut = cut

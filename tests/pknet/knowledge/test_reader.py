@@ -88,6 +88,9 @@ low tumour cellularity | sparse E
 lymphocytes left of the tumour | L | left of the tumour
 lymphocytes in the tumour centre | L among E | centre
 tumour in the right lung | E | in the right lung
+tumour towards the upper left | E, upper left
+lymphocytes to the left of the tumour | L | to the left of the tumour
+tumour cells in single file | single-file E
 tumour not in the upper left | E | not in the upper left
 tumour anywhere but the upper left | E | but the upper left
 top 5 lymphocyte clusters | clustered L | top 5
