@@ -33,11 +33,11 @@ class Nodes:
 
 
 @contextmanager
-def two_nodes(caches: list[str]) -> Iterator[Nodes]:
-    """Each node keeps its indexes in its own one of `caches`."""
+def two_nodes(caches: list[str], gpus: int = 0) -> Iterator[Nodes]:
+    """Each node keeps its indexes in its own one of `caches`, and claims to have `gpus`."""
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
         environment = {**QUIET, "RAY_TMPDIR": folder}
-        command = [sys.executable, __file__, *caches]
+        command = [sys.executable, __file__, str(gpus), *caches]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(command, env=os.environ | environment, **pipes) as keeper:
             try:
@@ -53,7 +53,7 @@ def _kill(processes: list[psutil.Process]) -> None:
             process.kill()
 
 
-def _keep(caches: list[str]) -> None:
+def _keep(gpus: int, caches: list[str]) -> None:
     from ray._private.node import Node
     from ray.cluster_utils import Cluster
 
@@ -67,10 +67,10 @@ def _keep(caches: list[str]) -> None:
     head = {"include_dashboard": False, "no_monitor": True, "_system_config": quick}
     for cache, own in zip(caches, (head, {}), strict=True):
         os.environ["SLIDEQUERY_CACHE"] = cache
-        node = cluster.add_node(**common, **own)
+        node = cluster.add_node(num_gpus=gpus, **common, **own)
     print(json.dumps([cluster.address, node.all_processes["raylet"][0].process.pid]), flush=True)
     sys.stdin.read()
 
 
 if __name__ == "__main__":
-    _keep(sys.argv[1:])
+    _keep(int(sys.argv[1]), sys.argv[2:])

@@ -1,5 +1,6 @@
 """`slidequery scan`."""
 
+import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -68,6 +69,8 @@ def scan(
     """Run queries over many slides. The same command resumes, and does only what is new."""
     from plugin_server.client import connect
 
+    if server is None:  # how a job scheduler asks a task to stop
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     choice: Any = grounder and grounder.value
     with connect(server) as client:
         try:

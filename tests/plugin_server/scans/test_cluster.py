@@ -17,7 +17,8 @@ def test_ray_gives_the_local_results_though_a_node_is_killed(
     slides, caches = cohort(count), [tmp_path / "first", tmp_path / "second"]
     (slides / "broken.svs").write_bytes(b"not a slide")
     client.scan(slides, tmp_path / "local", find=FIND, ask=ASK, vlm="none")
-    with two_nodes(list(map(str, caches))) as nodes:
+    # Between them, the two sizes place actors both ways: by GPU, and by node.
+    with two_nodes(list(map(str, caches)), gpus=0 if full_size else 1) as nodes:
         flags = [*FLAGS, "--ray", nodes.address]
         if full_size:
             start_scan(slides, "-o", tmp_path / "calm", *flags, **nodes.environment).communicate()

@@ -5,6 +5,8 @@ import re
 import signal
 import time
 
+import pytest
+
 QUERIES = ["stromal cells", "epithelial cells"]
 FLAGS = [word for query in QUERIES for word in ("--find", query)]
 
@@ -41,12 +43,15 @@ def test_two_scans_share_one_folder(client, cohort, run, tmp_path, start_scan, c
     assert contents(run) == contents(tmp_path / "alone")
 
 
-def test_ctrl_c_leaves_a_summary(client, cohort, run, start_scan, wait_until, stamps, rows):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_scan_leaves_a_summary(
+    client, cohort, run, start_scan, wait_until, stamps, rows, stop
+):
     slides = cohort(20)
     client.index(slides / "s0.tiff")
     scan = start_scan(slides, "-o", run, *FLAGS)
     wait_until(lambda: stamps(run))
-    scan.send_signal(signal.SIGINT)
+    scan.send_signal(stop)
     assert scan.communicate()[1].endswith("Stopped. The same command resumes the scan.\n")
     assert scan.returncode == 130
     assert len(rows(run)) == 2 * len(stamps(run)) < 40
