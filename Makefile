@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint protos
+.PHONY: demo test lint protos bench
 
 demo: $(INSTALLED)
 	$(BIN)/slidequery demo -o demo-output
@@ -15,6 +15,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python protos/generate.py --check
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.speed ../shared
 
 protos: $(INSTALLED)
 	$(BIN)/python protos/generate.py

@@ -4,9 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pathrag.errors import PathRagError
-from pknet.errors import PKNetError
-
 
 class SlideQueryError(Exception):
     """Base of every error that slidequery raises on purpose."""
@@ -80,8 +77,13 @@ def library_errors() -> Iterator[None]:
     """Turn the errors of `pknet` and `pathrag` into ours, so callers need catch one base."""
     try:
         yield
-    except (PKNetError, PathRagError) as error:
-        raise RequestError(str(error)) from error
+    except Exception as error:
+        from pathrag.errors import PathRagError  # only now: these packages import numpy
+        from pknet.errors import PKNetError
+
+        if isinstance(error, PKNetError | PathRagError):
+            raise RequestError(str(error)) from error
+        raise
 
 
 @contextmanager

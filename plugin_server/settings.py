@@ -18,7 +18,7 @@ from plugin_server.scans.settings import ScanSettings
 from plugin_server.text_files import read_text
 
 _DEVICE = r"(cpu|mps|cuda(:\d+)?)"
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111
 
 
 class Settings(BaseSettings, ModelSettings, PKNetSettings, ScanSettings):
@@ -65,7 +65,7 @@ def _read(path: Path) -> dict[str, Any]:
         return {}
     try:
         values = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise RequestError(
             f"{path} is not valid TOML: {error}. Put text in quotes, and Windows paths in "
             "single quotes."

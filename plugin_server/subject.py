@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import shapely
@@ -26,6 +27,7 @@ from plugin_server.slides.tiles import Tile
 from plugin_server.slides.tissue import Ground
 from plugin_server.workers.pool import WorkerPool
 
+T = TypeVar("T")
 COARSEST_MPP = 1.2
 _COARSE_MPP = 0.7
 _DAMAGED = "The file is damaged"
@@ -43,7 +45,9 @@ class Subject:
     job: Job
     new_tiles: int = 0
     _notes: list[str] = field(default_factory=list)
-    _new_ground: dict[Tile, NDArray[np.uint8]] = field(default_factory=dict)
+    _complete: bool = False
+    _tried: set[Tile] = field(default_factory=set)
+    _unstored: dict[Tile, tuple[NDArray[np.uint8], Nuclei]] = field(default_factory=dict)
     _nuclei: Nuclei | None = None
 
     @cached_property
@@ -104,24 +108,35 @@ class Subject:
                 )
             self.note(f"{warning} It was read as H&E, as asked.")
 
-    def nuclei_of_tiles(self, on_new_tile: Callable[[Nuclei], None] | None = None) -> Nuclei:
-        """The nuclei of `tiles`, some of them outside the area. Indexes what is missing."""
-        if self._nuclei is None:
+    def complete(
+        self,
+        on_new_tile: Callable[[Nuclei], None] | None = None,
+        order: Callable[[list[Tile]], list[Tile]] = list,
+    ) -> None:
+        """Index those of `tiles` that are not yet, in the `order` given."""
+        if not self._complete:
             self.require_he()
-            found = self.index.nuclei(self.tiles)
-
-            def keep(tile: Tile, nuclei: Nuclei) -> None:
-                found[tile] = nuclei
-                if on_new_tile:
-                    on_new_tile(nuclei)
-
-            self._build([tile for tile in self.tiles if tile not in found], keep)
-            if not found:
+            done = self.index.sizes()
+            if missing := [tile for tile in self.tiles if tile not in done]:
+                self._build(order(missing), on_new_tile)
+            if len(missing) == len(self.tiles) and not self.new_tiles:
                 raise UnreadableSlideError(
                     f"No tile of {self.slide.name} could be decoded here: the file is damaged or "
                     "incomplete. Copy or scan it again."
                 )
-            self._nuclei = Nuclei.concatenate([found[tile] for tile in sorted(found)])
+            self._complete = True
+
+    def nuclei_in(self, tiles: list[Tile]) -> Nuclei:
+        """The nuclei of some of `tiles`."""
+        self.complete()
+        found = self._stored(self.index.nuclei, tiles)
+        found |= {tile: self._unstored[tile][1] for tile in self._unstored.keys() & tiles}
+        return Nuclei.concatenate([found[tile] for tile in sorted(found)])
+
+    def nuclei_of_tiles(self) -> Nuclei:
+        """The nuclei of all `tiles`, some of them outside the area."""
+        if self._nuclei is None:
+            self._nuclei = self.nuclei_in(self.tiles)
         return self._nuclei
 
     @cached_property
@@ -133,13 +148,9 @@ class Subject:
     @cached_property
     def ground(self) -> dict[Tile, NDArray[np.uint8]]:
         """The `Ground` map of each of `tiles` that could be decoded."""
-        self.nuclei_of_tiles()
-        grounds = self.index.ground([tile for tile in self.tiles if tile not in self._new_ground])
-        grounds |= self._new_ground
-        if missing := [tile for tile in self.tiles if tile not in grounds]:
-            self._build(missing, lambda *_: None)
-            grounds |= self._new_ground
-        return grounds
+        self.complete()
+        unstored = {tile: ground for tile, (ground, _) in self._unstored.items()}
+        return self._stored(self.index.ground, self.tiles) | unstored
 
     @cached_property
     def tissue_mm2(self) -> float:
@@ -172,12 +183,27 @@ class Subject:
         parts = shapely.area(shapely.intersection(cut, outline))
         return float(whole.sum() * width * height + parts.sum())
 
-    def _build(self, tiles: list[Tile], on_tile: Callable[[Tile, Nuclei], None]) -> None:
-        def built(tile: Tile, ground: NDArray[np.uint8], nuclei: Nuclei) -> None:
-            self._new_ground[tile] = ground
-            self.new_tiles += 1
-            on_tile(tile, nuclei)
+    def _stored(
+        self, read: Callable[[list[Tile]], dict[Tile, T]], tiles: list[Tile]
+    ) -> dict[Tile, T]:
+        """Read tiles from the index, computing again any whose chunk turns out to be damaged."""
+        found = read(tiles)
+        if broken := [tile for tile in tiles if tile not in found and tile not in self._tried]:
+            self._build(broken, None)
+            found |= read(broken)
+        return found
 
-        if tiles:
-            make_room(self.index.folder, self.settings.max_cache_gb)
-            build(self.slide, self.index, tiles, self.pool, self.job, built)
+    def _build(self, tiles: list[Tile], on_tile: Callable[[Nuclei], None] | None) -> None:
+        def built(tile: Tile, ground: NDArray[np.uint8], nuclei: Nuclei) -> None:
+            """A tile with damage in it is not stored: the fault may be the network's, and pass."""
+            if any(map(self.index.grid.core(tile).intersection, self.slide.damaged.copy())):
+                self._unstored[tile] = ground, nuclei
+            else:
+                self.index.store(tile, ground, nuclei)
+            self.new_tiles += 1
+            if on_tile:
+                on_tile(nuclei)
+
+        make_room(self.index.folder, self.settings.max_cache_gb)
+        self._tried.update(tiles)
+        build(self.slide, self.index.grid, tiles, self.pool, self.job, built)

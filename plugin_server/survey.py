@@ -11,6 +11,7 @@ from plugin_server.index.store import nuclei_model
 from plugin_server.jobs import EncodedTile
 from plugin_server.requests import SlideRequest, TilesRequest
 from plugin_server.results import IndexSummary, NucleiSummary, Result, SlideInfo
+from plugin_server.search.bands import count_nuclei
 from plugin_server.slides.streaming import read_ahead
 from plugin_server.slides.tiles import Tile, TileGrid
 from plugin_server.subject import Subject
@@ -62,6 +63,13 @@ def detect_nuclei(subject: Subject, _request: SlideRequest) -> Result[NucleiSumm
     return Result(summary, NucleusFeatures(subject.nuclei, slide.pixel_size, slide.fingerprint))
 
 
-def index(subject: Subject, request: SlideRequest) -> Result[IndexSummary]:
-    found = dict(detect_nuclei(subject, request).summary)
-    return Result(IndexSummary(**found, tiles=len(subject.tiles), new_tiles=subject.new_tiles))
+def index(subject: Subject, _request: SlideRequest) -> Result[IndexSummary]:
+    summary = IndexSummary(
+        model=nuclei_model(),
+        counts=count_nuclei(subject),
+        area_mm2=subject.tissue_mm2,
+        notes=subject.notes,
+        tiles=len(subject.tiles),
+        new_tiles=subject.new_tiles,
+    )
+    return Result(summary)

@@ -22,10 +22,16 @@ _GLASS = 243
 class NucleiDetector:
     """The nuclei network on one device. Images are (H, W, 3) arrays of 8-bit RGB."""
 
-    def __init__(self, weights: Path = SHIPPED_WEIGHTS, device: str = "cpu") -> None:
+    def __init__(
+        self, weights: Path = SHIPPED_WEIGHTS, device: str = "cpu", *, exact: bool = False
+    ) -> None:
+        """Unless `exact`, all but the last layer run in 16 bits where the device is faster so."""
         network, self._threshold = load_network(weights)
-        self._network = network.to(device)
-        self._device = device
+        self._device = torch.device(device)
+        self._dtype = torch.float32 if exact else _fast_dtype(self._device)
+        self._network = network.to(self._device)
+        for part in self._network.children():
+            part.to(torch.float32 if part is network.head else self._dtype)
 
     def detect(self, rgb: Rgb, mpp: float = DETECTOR_MPP) -> Nuclei:
         """Return the nuclei of one image whose pixels are `mpp` µm wide."""
@@ -38,7 +44,7 @@ class NucleiDetector:
     def detect_batch(self, images: Sequence[Rgb]) -> list[Nuclei]:
         """Return the nuclei of each image. All are of one size, at `DETECTOR_MPP`."""
         found = []
-        for rgb, maps in zip(images, self._network(self._batch(images)), strict=True):
+        for rgb, maps in zip(images, self.feature_maps(images)[1], strict=True):
             peaks = find_peaks(maps, self._threshold)
             inside = ((peaks.xy_px >= 0) & (peaks.xy_px < rgb.shape[1::-1])).all(axis=1)
             xy_px, confidence, probabilities = (column[inside] for column in peaks)
@@ -52,10 +58,23 @@ class NucleiDetector:
 
         The images are of one size, at `DETECTOR_MPP`; H and W are rounded up to multiples of 16.
         """
-        features = self._network.features(self._batch(images))
+        features = self._network.features(self._batch(images)).float()
         return features, self._network.head(features)
 
     def _batch(self, images: Sequence[Rgb]) -> Tensor:
-        padding = [(0, -side % SIDE_MULTIPLE) for side in images[0].shape[:2]]
-        batch = np.pad(np.stack(images), [(0, 0), *padding, (0, 0)], constant_values=_GLASS)
-        return torch.from_numpy(batch).to(self._device).permute(0, 3, 1, 2).float()
+        height, width, _ = images[0].shape
+        shape = len(images), height + -height % SIDE_MULTIPLE, width + -width % SIDE_MULTIPLE, 3
+        batch = torch.empty(shape, dtype=torch.uint8, pin_memory=self._device.type == "cuda")
+        if shape[1:3] != (height, width):
+            batch.fill_(_GLASS)
+        for place, image in zip(batch.numpy(), images, strict=True):
+            place[:height, :width] = image
+        return batch.to(self._device, non_blocking=True).to(self._dtype).permute(0, 3, 1, 2)
+
+
+def _fast_dtype(device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
+        return torch.float16
+    # Without these instructions bfloat16 is emulated, and slower than float32.
+    native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    return torch.bfloat16 if device.type == "cpu" and native else torch.float32

@@ -42,16 +42,21 @@ def measure(rgb: NDArray[np.uint8], xy_px: Floats) -> Shapes:
         return Shapes(*np.empty((4, 0), np.float32))
     profiles = _profiles(rgb, xy_px)
     steps = _STEPS[1:-1]
-    fall = np.maximum(profiles[..., :-2] - profiles[..., 2:], 0)
     # A fall counts for less once the ray has left the nucleus, and when the ground beyond it is
     # still dark all round, as it is at the edge of a nucleolus.
     inner = profiles[..., 1:6].mean(axis=(1, 2), keepdims=True)
+    capped = np.minimum(profiles, 1.25 * profiles[..., 3:6].mean(axis=(1, 2), keepdims=True))
+    fall = np.maximum(capped[..., :-2] - capped[..., 2:], 0)
     floor = np.quantile(profiles[..., ::2], 0.15, axis=(1, 2), keepdims=True)
     level = np.clip((profiles - floor) / np.maximum(inner - floor, 0.03), 0, 1)
     inside = np.minimum.accumulate(np.minimum(1.5 * level, 1), axis=2)[..., :-2] + 0.05
-    beyond = level.mean(axis=1, keepdims=True)[..., np.minimum(np.arange(len(steps)) + 4, _REACH_PX)]
+    beyond = level.mean(axis=1, keepdims=True)[
+        ..., np.minimum(np.arange(len(steps)) + 4, _REACH_PX)
+    ]
     room = _room(xy_px)
-    weights = (fall * inside * (1.05 - beyond)) ** _SHARPNESS * ((steps >= 2) & (steps <= room[..., None]))
+    weights = (fall * inside * (1.05 - beyond)) ** _SHARPNESS * (
+        (steps >= 2) & (steps <= room[..., None])
+    )
     radii = ((weights * steps).sum(axis=2) + 1e-9 * np.minimum(room, 6)) / (weights.sum(2) + 1e-9)
     radii = np.median([np.roll(radii, turn, axis=1) for turn in (-1, 0, 1)], axis=0)
 

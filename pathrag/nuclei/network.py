@@ -45,7 +45,7 @@ class NucleiNet(nn.Module):
 
     def features(self, rgb: Tensor) -> Tensor:
         """The last feature map, for a batch (N, 3, H, W) with values from 0 to 255."""
-        fine = self.down4((rgb - 180.0) / 60.0)
+        fine = self.down4((rgb - 180.0).div_(60.0))
         middle = self.down8(fine)
         coarse = self.down16(middle)
         coarse = coarse + self.context(coarse)

@@ -12,6 +12,7 @@ from typing import Any, overload
 import shapely
 from shapely.geometry import mapping
 
+from plugin_server.geometry import BoxPx
 from plugin_server.slides.area import polygons_of
 
 Feature = dict[str, Any]
@@ -33,7 +34,7 @@ _IDS = uuid.UUID("5f1d7c0e-6b0b-4a53-9a55-0c6f3c1de7a4")
 class Annotation:
     """An outline in QuPath's pixels, and what to say of it."""
 
-    outline_px: shapely.Geometry
+    outline_px: shapely.Geometry | BoxPx
     name: str
     classification: str
     """A key of `COLOURS`."""
@@ -45,18 +46,17 @@ class Annotation:
 
     def feature(self, *identity: str) -> Feature:
         """As GeoJSON. The id follows from `identity` (slide and query) and the place."""
-        geometry = _rounded(self.outline_px)
+        geometry, (left, top, right, bottom) = _geometry(self.outline_px)
         metadata = {f"slidequery.{key}": _encodable(text) for key, text in self.metadata.items()}
         # QuPath keeps no history, so this is how a box that the user corrected is recognised.
-        left, top, right, bottom = geometry.bounds
         metadata["slidequery.place"] = f"{left:.2f},{top:.2f},{right - left:.2f},{bottom - top:.2f}"
         if self.description:
             metadata["ANNOTATION_DESCRIPTION"] = literal_html(_encodable(self.description))
         name = " ".join(_encodable(self.name).split())
         return {
             "type": "Feature",
-            "id": stable_id(*identity, geometry.wkt),
-            "geometry": json.loads(json.dumps(mapping(geometry))),
+            "id": stable_id(*identity, repr(geometry["coordinates"])),
+            "geometry": geometry,
             "properties": {
                 "objectType": "annotation",
                 "name": name if len(name) <= _NAME_CHARS else name[: _NAME_CHARS - 1] + "…",
@@ -93,13 +93,18 @@ def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _rounded(outline: shapely.Geometry) -> shapely.Geometry:
-    """Valid at the two decimals that QuPath keeps, and never without area."""
-    rounded = shapely.set_precision(polygons_of(shapely.make_valid(outline)), 0.01)
-    if rounded.is_empty:
-        left, top = (round(at) for at in outline.bounds[:2])
-        rounded = shapely.box(left, top, left + 1, top + 1)
-    return shapely.orient_polygons(rounded.normalize())
+def _geometry(outline: shapely.Geometry | BoxPx) -> tuple[dict[str, Any], Sequence[float]]:
+    """GeoJSON, and its bounds: valid at the two decimals that QuPath keeps, and never empty."""
+    if not isinstance(outline, BoxPx):
+        rounded = shapely.set_precision(polygons_of(shapely.make_valid(outline)), 0.01)
+        if not rounded.is_empty and not rounded.equals(rounded.envelope):
+            turned = shapely.orient_polygons(rounded.normalize())
+            return json.loads(json.dumps(mapping(turned))), rounded.bounds
+        outline = BoxPx.from_corners(*(outline if rounded.is_empty else rounded).bounds)
+    left, top, right, bottom = (round(float(at), 2) for at in outline.corners)
+    right, bottom = max(right, round(left + 0.01, 2)), max(bottom, round(top + 0.01, 2))
+    ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
+    return {"type": "Polygon", "coordinates": [ring]}, (left, top, right, bottom)
 
 
 class LazyFeatures(Sequence[Feature]):

@@ -1,4 +1,4 @@
-"""Filling an index: tiles stream from the slide, through the workers, into Zarr."""
+"""Computing tiles for the index: they stream from the slide through the workers."""
 
 import os
 from collections import deque
@@ -14,7 +14,7 @@ from pathrag.nuclei import DETECTOR_MPP, Nuclei
 from plugin_server.errors import UnreadableSlideError
 from plugin_server.geometry import Rgb
 from plugin_server.index.detection import DetectNuclei
-from plugin_server.index.store import GROUND_PX, SlideIndex
+from plugin_server.index.store import GROUND_PX
 from plugin_server.jobs import Job, Progress
 from plugin_server.slides.slide import Slide
 from plugin_server.slides.streaming import read_ahead
@@ -48,33 +48,28 @@ def read_ground(slide: Slide, grid: TileGrid, tile: Tile) -> NDArray[np.uint8]:
 
 def build(
     slide: Slide,
-    index: SlideIndex,
+    grid: TileGrid,
     tiles: Sequence[Tile],
     pool: WorkerPool,
     job: Job,
     on_tile: OnTile,
 ) -> None:
-    """Index `tiles`. One that cannot be decoded at all is not passed to `on_tile`.
-
-    One with damage in it is not stored, since the fault may be the network's and pass.
-    """
+    """Pass each tile's ground and nuclei to `on_tile`, unless none of it can be decoded."""
     in_flight: deque[list[_Loaded]] = deque()
     finished = 0
 
     def load(tile: Tile) -> _Loaded | None:
         job.check()
         try:
-            ground = read_ground(slide, index.grid, tile)
+            ground = read_ground(slide, grid, tile)
             has_tissue = (ground == Ground.TISSUE).any()
-            return _Loaded(tile, ground, index.grid.read(slide, tile) if has_tissue else None)
+            return _Loaded(tile, ground, grid.read(slide, tile) if has_tissue else None)
         except UnreadableSlideError:
             return None
 
     def finish(loaded: _Loaded | None, nuclei: Nuclei) -> None:
         nonlocal finished
         if loaded:
-            if not any(map(index.grid.core(loaded.tile).intersection, slide.damaged.copy())):
-                nuclei = index.store(loaded.tile, loaded.ground, nuclei)
             on_tile(loaded.tile, loaded.ground, nuclei)
         finished += 1
         job.emit(Progress("Indexing tiles", finished, len(tiles)))
@@ -98,7 +93,7 @@ def build(
     ):
         for found in results:
             for loaded, nuclei in zip(in_flight.popleft(), found, strict=True):
-                finish(loaded, _placed(nuclei, loaded, index.grid, slide))
+                finish(loaded, _placed(nuclei, loaded, grid, slide))
 
 
 def _placed(nuclei: Nuclei, loaded: _Loaded, grid: TileGrid, slide: Slide) -> Nuclei:

@@ -74,14 +74,16 @@ class SlideIndex:
         """The `Ground` maps of those tiles that are indexed."""
         return dict(self._ground.read(tiles))
 
-    def store(self, tile: Tile, ground: NDArray[np.uint8], nuclei: Nuclei) -> Nuclei:
-        """Keep a tile, and return its nuclei as they will be read back."""
+    def store(self, tile: Tile, ground: NDArray[np.uint8], nuclei: Nuclei) -> None:
         kept = nuclei[np.argsort(-nuclei.confidence, kind="stable")[:_CAPACITY]]
         rows = np.zeros((_CAPACITY, ROW_WIDTH), np.float32)
         rows[: len(kept)] = kept.to_rows()
         self._ground.write(tile, ground)
         self._nuclei.write(tile, rows)
-        return Nuclei.from_rows(rows[: len(kept)].copy())
+
+    def sizes(self) -> dict[Tile, int]:
+        """The indexed tiles, with the bytes that their nuclei take."""
+        return self._nuclei.sizes()
 
     @property
     def stain(self) -> str | None:

@@ -56,6 +56,14 @@ class TileArray:
         keys = (name.split(".") for name in os.listdir(self._folder))  # noqa: PTH208
         return {Tile(int(key[0]), int(key[1])) for key in keys if all(map(str.isdigit, key))}
 
+    def sizes(self) -> dict[Tile, int]:
+        """The bytes of each tile that is done."""
+        suffix = ".0" * (self._array.ndim - 2)
+        return {
+            tile: os.path.getsize(f"{self._folder}/{tile.row}.{tile.column}{suffix}")  # noqa: PTH202
+            for tile in self.done()
+        }
+
     def read(self, tiles: Sequence[Tile]) -> Iterator[tuple[Tile, NDArray[Any]]]:
         """Yield those of `tiles` that are done and undamaged. Each array is a short-lived view."""
         longest = max(_READ_BYTES * self._array.nchunks // self._array.nbytes, 1)

@@ -3,88 +3,105 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pathrag.nuclei import CLASSES, Nuclei
 from pknet.knowledge import short_name
 from pknet.knowledge.reading import Arrangement, Degree, Target
-from plugin_server.geometry import BoxUm, PixelSize
+from plugin_server.geometry import BoxUm, PixelSize, Points
 from plugin_server.search.graph import CellGraph
 from plugin_server.search.hits import Hit, class_of
-from plugin_server.search.matching import Match, match
-from plugin_server.search.regions import Region, Rows, groups, tight_regions
+from plugin_server.search.matching import match
+from plugin_server.search.regions import Mask, Runs, groups, tight_regions
 from plugin_server.slides.area import Area
 
 THRESHOLD = 0.3
+EVERYWHERE = (-np.inf, np.inf)
 _FEWEST = 4
 _SMALL_GROUP = 30
 _LARGE_GROUP = 80
 _HALF_SURE_AT = 3
 """Members at which a region's score is half of what its fit alone would give."""
+_WHOLE_UM = 350
+"""A group up to this tall lies wholly in view of both bands that it touches."""
 
 
 def ground(
-    nuclei: Nuclei,
+    graph: CellGraph,
     targets: Sequence[Target],
     area: Area,
     pixel_size: PixelSize,
+    band_um: tuple[float, float] = EVERYWHERE,
     check: Callable[[], None] = lambda: None,
 ) -> list[Hit]:
-    """Box the places in `area` that fit any target. Nuclei outside it serve as context."""
+    """Box the places in `area` that fit any target. Nuclei outside it serve as context.
+
+    `band_um` is the range of y that this call answers for, when others cover the rest.
+    """
+    nuclei = graph.nuclei
     if not len(nuclei):
         return []
-    graph, frame = CellGraph(nuclei), pixel_size.box_um(area.box)
+    frame = pixel_size.box_um(area.box)
     within = area.holds(pixel_size.points_px(nuclei.xy_um))
-    unclaimed = within.copy()
-    hits = []
+    unclaimed, hits = within.copy(), []
     for target in targets:
         scores = match(graph, target, frame)
-        name = short_name(target)
-        for region, score in _regions(graph, target, scores, unclaimed.copy(), within):
-            check()
-            unclaimed[region.members] = False
-            box = region.box.intersection(frame) or region.box
-            measured = measurements(nuclei[region.inside], box)
-            hits.append(Hit(pixel_size.box_px(box), score, name, class_of(target), measured))
+        members = (scores.fit >= 0.5) & unclaimed
+        foreign = ~within if scores.sparse else ~members
+        alone = scores.sparse and target.population.arrangement is not Arrangement.LINEAR
+        fewest, doubt = (1, 0.5) if alone else (_FEWEST, _HALF_SURE_AT)
+        sets = _of_band(_of_extent(groups(graph, members), target.extent), nuclei.xy_um, band_um)
+        name, kind = short_name(target), class_of(target)
+        for regions in tight_regions(nuclei.xy_um, sets, foreign, fewest, check):
+            judged = regions.members if scores.sparse else regions.inside
+            fit = judged.sum(scores.fit[judged.rows]) / judged.sizes
+            score = fit * regions.members.sizes / (regions.members.sizes + doubt)
+            good = score >= THRESHOLD
+            unclaimed[regions.members.chosen(good).rows] = False
+            limits = np.tile(np.reshape(frame.corners, (2, 2)), 2)
+            corners = regions.corners_um.T[good].clip(*limits)
+            boxes = [BoxUm.from_corners(*each) for each in corners.tolist()]
+            measured = _measurements(nuclei, regions.inside.chosen(good), boxes)
+            for box, value, figures in zip(boxes, score[good].tolist(), measured, strict=True):
+                hits.append(Hit(pixel_size.box_px(box), value, name, kind, figures))
     return hits
 
 
-def _regions(
-    graph: CellGraph,
-    target: Target,
-    scores: Match,
-    allowed: NDArray[np.bool_],
-    within: NDArray[np.bool_],
-) -> Iterator[tuple[Region, float]]:
-    members = (scores.fit >= 0.5) & allowed
-    foreign = ~within if scores.sparse else ~members
-    alone = scores.sparse and target.population.arrangement is not Arrangement.LINEAR
-    fewest = 1 if alone else _FEWEST
-    for group in groups(graph, members):
-        if len(group) < fewest or not _has_extent(group, target.extent):
-            continue
-        for region in tight_regions(graph, group, foreign, fewest):
-            count = len(region.members)
-            fit = scores.fit[region.members if scores.sparse else region.inside].mean()
-            score = float(fit * count / (count + (0.5 if alone else _HALF_SURE_AT)))
-            if score >= THRESHOLD:
-                yield region, score
-
-
-def _has_extent(group: Rows, extent: Degree | None) -> bool:
+def _of_extent(sets: Runs, extent: Degree | None) -> Runs:
     if extent is None:
-        return True
-    return len(group) >= _LARGE_GROUP if extent > 0 else len(group) <= _SMALL_GROUP
+        return sets
+    return sets.chosen(sets.sizes >= _LARGE_GROUP if extent > 0 else sets.sizes <= _SMALL_GROUP)
+
+
+def _of_band(sets: Runs, xy_um: Points, band_um: tuple[float, float]) -> Runs:
+    """A short group goes whole to the band of its top; a tall one is cut at the band's edges."""
+    if band_um == EVERYWHERE or not len(sets):
+        return sets
+    _, top, _, bottom = sets.bounds(xy_um[:, 0], xy_um[:, 1])
+    y = np.where(sets.each(bottom - top <= _WHOLE_UM), sets.each(top), xy_um[sets.rows, 1])
+    ours: Mask = (y >= band_um[0]) & (y < band_um[1])
+    sizes = sets.sum(ours).astype(np.intp)
+    return Runs(sets.rows[ours], sizes[sizes > 0])
 
 
 def measurements(nuclei: Nuclei, box: BoxUm) -> dict[str, float]:
     """What stands behind a box: the figures of the `nuclei` in it."""
-    measured: dict[str, float] = {"Nuclei": len(nuclei)}
-    counts = nuclei.counts()
-    measured |= {f"{name} nuclei": counts[name] for name in CLASSES}
-    measured["Nuclei per mm^2"] = round(len(nuclei) / (box.width * box.height) * 1e6)
-    if len(nuclei):
-        measured["Mean nucleus area µm^2"] = float(nuclei.area_um2.mean())
-        measured["Mean elongation"] = float(nuclei.elongation.mean())
-        measured["Mean haematoxylin OD"] = float(nuclei.darkness.mean())
-    return measured
+    if not len(nuclei):
+        return dict.fromkeys(["Nuclei", *(f"{c} nuclei" for c in CLASSES), "Nuclei per mm^2"], 0)
+    everything = Runs(np.arange(len(nuclei)), np.array([len(nuclei)]))
+    return next(_measurements(nuclei, everything, [box]))
+
+
+def _measurements(nuclei: Nuclei, sets: Runs, boxes: list[BoxUm]) -> Iterator[dict[str, float]]:
+    if not boxes:
+        return
+    classes = nuclei.probabilities[sets.rows].argmax(axis=1)
+    columns = {
+        "Nuclei": sets.sizes,
+        **{f"{name} nuclei": sets.sum(classes == label) for label, name in enumerate(CLASSES)},
+        "Nuclei per mm^2": np.rint(1e6 * sets.sizes / [box.width * box.height for box in boxes]),
+        "Mean nucleus area µm^2": sets.sum(nuclei.area_um2[sets.rows]) / sets.sizes,
+        "Mean elongation": sets.sum(nuclei.elongation[sets.rows]) / sets.sizes,
+        "Mean haematoxylin OD": sets.sum(nuclei.darkness[sets.rows]) / sets.sizes,
+    }
+    for values in np.column_stack(list(columns.values())).tolist():
+        yield dict(zip(columns, values, strict=True))

@@ -1,5 +1,7 @@
 """Answering a find request with the grounder that it calls for."""
 
+from functools import partial
+
 from pathrag.nuclei import Nuclei
 from pknet.knowledge import read_expression
 from plugin_server.grounding.choice import chosen_weights
@@ -8,8 +10,11 @@ from plugin_server.index.store import nuclei_model
 from plugin_server.jobs import Progress, Provisional
 from plugin_server.requests import FindRequest
 from plugin_server.results import FindSummary, Result
+from plugin_server.search.bands import bands
 from plugin_server.search.cells import ground
+from plugin_server.search.graph import CellGraph
 from plugin_server.search.hits import find_result, hit_features, summary_of
+from plugin_server.search.promise import promising_first
 from plugin_server.subject import Subject
 
 _DARKNESS_NOTE = (
@@ -29,12 +34,15 @@ def find_with_cells(subject: Subject, request: FindRequest) -> Result[FindSummar
     job, area, slide = subject.job, subject.area, subject.slide
 
     def show_early(nuclei: Nuclei) -> None:
-        if hits := ground(nuclei, reading.targets, area, slide.pixel_size):
+        if hits := ground(CellGraph(nuclei), reading.targets, area, slide.pixel_size):
             job.emit(Provisional(hit_features(hits, summary, slide.fingerprint)))
 
-    nuclei = subject.nuclei_of_tiles(show_early if request.provisional else None)
-    job.emit(Progress("Searching"))
-    hits = ground(nuclei, reading.targets, area, slide.pixel_size, job.check)
+    if request.provisional:
+        subject.complete(show_early, partial(promising_first, subject, reading.targets))
+    hits = []
+    for graph, band_um in bands(subject):
+        job.emit(Progress("Searching"))
+        hits += ground(graph, reading.targets, area, slide.pixel_size, band_um, job.check)
     notes = summary.notes + subject.notes
     if any(target.population.darkness for target in reading.targets):
         notes.append(_DARKNESS_NOTE)

@@ -15,39 +15,51 @@ _CHUNK = 1 << 17
 
 
 class CellGraph:
-    """Joins each nucleus to itself (first) and its nearest others within `REACH_UM`."""
+    """Joins each nucleus to its nearest others within `REACH_UM`."""
 
-    def __init__(self, nuclei: Nuclei) -> None:
+    def __init__(self, nuclei: Nuclei, neighbours: NDArray[np.int32] | None = None) -> None:
         self.nuclei = nuclei
-        self.tree = KDTree(nuclei.xy_um, balanced_tree=False, compact_nodes=False)
+        if neighbours is not None:
+            self.neighbours = neighbours
 
     @cached_property
-    def edges(self) -> tuple[NDArray[np.int32], Floats]:
-        """Neighbours and their distances in µm. A missing one is the nucleus itself, at inf."""
-        shape = len(self.nuclei), NEIGHBOURS + 1
-        neighbours, distances = np.empty(shape, np.int32), np.empty(shape, np.float32)
+    def tree(self) -> KDTree:
+        return _tree(self.nuclei.xy_um)
+
+    @cached_property
+    def neighbours(self) -> NDArray[np.int32]:
+        """(`NEIGHBOURS`, N) rows of nuclei, nearest first. N, one past the last, means none."""
+        found = np.empty((NEIGHBOURS, len(self.nuclei)), np.int32)
+        ranks = range(2, NEIGHBOURS + 2)
         for start in range(0, len(self.nuclei), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            distances[rows], found = self.tree.query(
-                self.nuclei.xy_um[rows], shape[1], distance_upper_bound=REACH_UM, workers=-1
-            )
-            neighbours[rows] = np.where(found < len(self.nuclei), found, found[:, :1])
-        return neighbours, distances
+            points = self.nuclei.xy_um[start : start + _CHUNK]
+            _, rows = self.tree.query(points, ranks, distance_upper_bound=REACH_UM, workers=-1)
+            found[:, start : start + _CHUNK] = rows.T
+        return found
 
     def smooth(self, values: Floats, among: Floats | None = None) -> Floats:
-        """The mean of `values` around each nucleus, with neighbours weighted by `among`."""
-        neighbours, distances = self.edges
-        weights = np.isfinite(distances).astype(np.float32)
-        if among is not None:
-            weights *= among[neighbours] + 1e-6
-        smoothed: Floats = np.einsum("ij,ij->i", weights, values[neighbours]) / weights.sum(axis=1)
-        return smoothed
+        """The mean of `values` over each nucleus and its neighbours, weighted by `among`."""
+        if among is None:
+            count = 1 + (self.neighbours < len(values)).sum(axis=0, dtype=np.uint8)
+            return self._sum(values) / count
+        weights = among + np.float32(1e-6)
+        return self._sum(values * weights) / self._sum(weights)
 
     def distance_to(self, chosen: NDArray[np.bool_], nth: int, limit_um: float) -> Floats:
         """From each nucleus to the `nth` nearest other that is `chosen`, at most `limit_um`."""
-        tree = KDTree(self.nuclei.xy_um[chosen], balanced_tree=False, compact_nodes=False)
-        both, _ = tree.query(
+        both, _ = _tree(self.nuclei.xy_um[chosen]).query(
             self.nuclei.xy_um, [nth, nth + 1], distance_upper_bound=limit_um, workers=-1
         )
         distances: Floats = np.where(chosen, both[:, 1], both[:, 0]).astype(np.float32)
         return np.minimum(distances, np.float32(limit_um))
+
+    def _sum(self, values: Floats) -> Floats:
+        total = values.astype(np.float32)
+        padded = np.append(total, np.float32(0))
+        for rows in self.neighbours:
+            total += padded.take(rows)
+        return total
+
+
+def _tree(points: Floats) -> KDTree:
+    return KDTree(points, balanced_tree=False, compact_nodes=False)

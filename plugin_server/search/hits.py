@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import shapely
-
 from pknet.knowledge.reading import CellType, Reading, Target
 from plugin_server.annotations.features import Annotation, Feature
 from plugin_server.geometry import BoxPx
@@ -62,7 +60,7 @@ def hit_features(hits: Sequence[Hit], summary: FindSummary, slide_id: str) -> li
     query = " ".join(summary.expression.casefold().split())
     return [
         Annotation(
-            shapely.box(*hit.box.corners),
+            hit.box,
             hit.name,
             hit.classification,
             description,

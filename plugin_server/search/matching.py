@@ -139,13 +139,14 @@ def _arrangement(graph: CellGraph, arrangement: Arrangement, kind: Floats) -> Fl
         x, y = (graph.smooth(say * part(2 * nuclei.angle_rad), kind) for part in (np.cos, np.sin))
         company = 1 - _above(graph.distance_to(kind >= 0.5, 3, 100), 36, 3)
         return np.minimum(_above(np.hypot(x, y), 0.6, 0.06), company)
-    neighbours, distances = graph.edges
-    counted = (kind[neighbours] >= 0.5) & (distances <= 25)
-    offsets = (nuclei.xy_um[neighbours] - nuclei.xy_um[:, None]).view(np.complex64)[..., 0]
-    count = counted.sum(axis=1, dtype=np.float32)
-    centre = (offsets * counted).sum(axis=1) / np.maximum(count, 1)
-    squares = ((offsets - centre[:, None]) * counted) ** 2
-    straightness = np.abs(squares.sum(axis=1)) / (np.abs(squares).sum(axis=1) + 1e-6)
+    rows = np.vstack([np.arange(len(kind), dtype=np.int32), graph.neighbours])
+    places = np.append(nuclei.xy_um @ np.array([1, 1j], np.complex64), np.complex64(0))
+    offsets = places[rows] - places[:-1]
+    counted = np.append(kind >= 0.5, False)[rows] & (np.abs(offsets) <= 25)
+    count = counted.sum(axis=0, dtype=np.float32)
+    centre = (offsets * counted).sum(axis=0) / np.maximum(count, 1)
+    squares = ((offsets - centre) * counted) ** 2
+    straightness = np.abs(squares.sum(axis=0)) / (np.abs(squares).sum(axis=0) + 1e-6)
     return _above(straightness * (count >= 4), 0.88, 0.025)
 
 

@@ -1,97 +1,188 @@
-"""From nuclei that fit to tight boxes."""
+"""From nuclei that fit to tight boxes.
 
-from collections.abc import Iterator
+A slide has thousands of regions, so each step works on all of them at once.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from plugin_server.geometry import BoxUm, Points
+from plugin_server.geometry import Points
 from plugin_server.search.graph import CellGraph
 
 Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 MARGIN_UM = 4.0
 """From a nucleus's centre to the edge of its box."""
 _MAX_FOREIGN = 0.14
 _MIN_FILL = 0.7
 _FILL_CELL_UM = 35.0
 _SMALL_UM = 60.0
+_STRIP_UM = 32.0
+_APART = 1e7
+"""More than any coordinate in µm, so that a multiple of it keeps runs apart when sorting."""
 
 
 @dataclass(frozen=True)
-class Region:
-    box: BoxUm
-    members: Rows
-    """The nuclei that it was drawn for."""
-    inside: Rows
-    """All nuclei in the box."""
+class Runs:
+    """Sets of nuclei, laid end to end. None is empty."""
+
+    rows: Rows
+    sizes: Rows
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def starts(self) -> Rows:
+        return np.cumsum(self.sizes) - self.sizes
+
+    def each(self, values: NDArray[np.generic]) -> NDArray:
+        """One value a set, repeated for each of its rows."""
+        return np.repeat(values, self.sizes, axis=0)
+
+    def sum(self, values: NDArray[np.generic]) -> NDArray[np.float64]:
+        """The total in each set of `values`, which has one entry for each of `rows`."""
+        return np.add.reduceat(values, self.starts, dtype=np.float64)
+
+    def chosen(self, sets: Mask) -> "Runs":
+        return Runs(self.rows[self.each(sets)], self.sizes[sets])
+
+    def bounds(self, x: Points, y: Points) -> Points:
+        """Left, top, right and bottom of each set, as four rows."""
+        taken = x[self.rows], y[self.rows]
+        ends = (np.minimum, np.maximum)
+        return np.array([end.reduceat(values, self.starts) for end in ends for values in taken])
 
 
-def groups(graph: CellGraph, members: NDArray[np.bool_]) -> Iterator[Rows]:
+@dataclass(frozen=True)
+class Regions:
+    corners_um: Points
+    """(4, regions): left, top, right and bottom."""
+    members: Runs
+    """The nuclei that each box was drawn for."""
+    inside: Runs
+    """All nuclei in each box."""
+
+
+def groups(graph: CellGraph, members: Mask) -> Runs:
     """The members, parted into those that the graph joins."""
     rows = np.flatnonzero(members)
-    if not len(rows):
-        return
-    neighbours, distances = graph.edges[0][rows], graph.edges[1][rows]
-    joined = members[neighbours] & np.isfinite(distances)
-    numbers = np.cumsum(members) - 1
-    ends = np.nonzero(joined)[0], numbers[neighbours[joined]]
-    links = coo_array((np.ones(len(ends[0]), bool), ends), (len(rows), len(rows)))
+    own = np.arange(len(rows), dtype=np.int32)
+    numbers = np.full(len(members) + 1, -1, np.int32)
+    numbers[rows] = own
+    ends = numbers.take(graph.neighbours.take(rows, axis=1))
+    ends = np.where(ends < 0, own, ends).T.ravel()
+    starts = np.arange(len(rows) + 1) * len(graph.neighbours)
+    links = csr_array((np.ones(len(ends)), ends, starts), (len(rows), len(rows)))
     _, labels = connected_components(links, directed=False)
-    order = np.argsort(labels, kind="stable")
-    yield from np.split(rows[order], np.flatnonzero(np.diff(labels[order])) + 1)
+    return Runs(rows[np.argsort(labels, kind="stable")], np.bincount(labels))
 
 
 def tight_regions(
-    graph: CellGraph, group: Rows, foreign: NDArray[np.bool_], fewest: int
-) -> Iterator[Region]:
-    """Box a group, cutting it until no box is mostly empty or holds many `foreign` nuclei."""
-    xy = graph.nuclei.xy_um
-    low, high = xy[group].min(axis=0) - MARGIN_UM, xy[group].max(axis=0) + MARGIN_UM
-    around = graph.tree.query_ball_point((low + high) / 2, (high - low).max() / 2 + 1, p=np.inf)
-    pending = [(group, np.array(around, np.intp))]
-    while pending:
-        members, candidates = pending.pop()
-        if len(members) < fewest:
-            continue
-        points = xy[members]
-        low, high = points.min(axis=0) - MARGIN_UM, points.max(axis=0) + MARGIN_UM
-        box = BoxUm.from_corners(*low, *high)
-        inside = candidates[box.holds(xy[candidates])]
-        small = max(box.width, box.height) <= _SMALL_UM
-        if small or (foreign[inside].mean() <= _MAX_FOREIGN and _fill(points) >= _MIN_FILL):
-            yield Region(box, members, inside)
-        else:
-            pending += [(members[part], inside) for part in cut(points, fewest)]
+    xy_um: Points, members: Runs, foreign: Mask, fewest: int, check: Callable[[], None]
+) -> Iterator[Regions]:
+    """Box each set, cutting it until no box is mostly empty or holds many `foreign` nuclei."""
+    x, y = np.ascontiguousarray(xy_um.T, np.float64)
+    finder = _BoxFinder(x, y)
+    while len(members := members.chosen(members.sizes >= fewest)):
+        check()
+        bounds = members.bounds(x, y)
+        corners = bounds + MARGIN_UM * np.array([[-1], [-1], [1], [1]])
+        inside = finder.inside(corners)
+        pure = inside.sum(foreign[inside.rows]) <= _MAX_FOREIGN * inside.sizes
+        small = (corners[2:] - corners[:2]).max(axis=0) <= _SMALL_UM
+        good = small | (pure & (_fill(x, y, members, bounds) >= _MIN_FILL))
+        if good.any():
+            yield Regions(corners[:, good], members.chosen(good), inside.chosen(good))
+        if good.all():
+            return
+        members = _halves(x, y, members.chosen(~good), fewest)
 
 
-def _fill(points: Points) -> float:
-    """The share of the bounding box that has a point nearby."""
-    span = np.maximum(np.ptp(points, axis=0), 1)
-    columns, rows = cells = np.maximum(span // _FILL_CELL_UM, 1).astype(int)
-    x, y = np.minimum((points - points.min(axis=0)) / span * cells, cells - 1).astype(int).T
-    return float(len(np.unique(y * columns + x)) / (columns * rows))
+def cut(points: Points, fewest: int) -> list[Rows]:
+    """Part one set of points in two, as `tight_regions` does."""
+    x, y = points.T.astype(np.float64)
+    halves = _halves(x, y, Runs(np.arange(len(points)), np.array([len(points)])), fewest)
+    return np.split(halves.rows, halves.sizes[:1])
 
 
-def cut(points: Points, fewest: int) -> tuple[Rows, Rows]:
-    """Part the points at the level or upright line that leaves the least area to box."""
-    count = len(points)
-    before = np.arange(1, count)
-    smaller = np.minimum(before, count - before)
+class _BoxFinder:
+    """Points in level strips, each in order of x, so that a box is a few ranges of them."""
+
+    def __init__(self, x: Points, y: Points) -> None:
+        keys = y // _STRIP_UM * _APART + x
+        self._order = np.argsort(keys)
+        self._keys, self._y = keys[self._order], y[self._order]
+
+    def inside(self, corners: Points) -> Runs:
+        left, top, right, bottom = corners
+        first = (top // _STRIP_UM).astype(np.intp)
+        strips = _ranges(first, (bottom // _STRIP_UM).astype(np.intp) + 1)
+        low, high = (
+            np.searchsorted(self._keys, strips.rows * _APART + strips.each(edge))
+            for edge in (left, right)
+        )
+        near = Runs(_ranges(low, high).rows, strips.sum(high - low).astype(np.intp))
+        y = self._y[near.rows]
+        held = (y >= near.each(top)) & (y < near.each(bottom))
+        return Runs(self._order[near.rows[held]], near.sum(held).astype(np.intp))
+
+
+def _ranges(low: Rows, high: Rows) -> Runs:
+    sizes = high - low
+    return Runs(np.arange(sizes.sum()) + np.repeat(high - np.cumsum(sizes), sizes), sizes)
+
+
+def _fill(x: Points, y: Points, members: Runs, bounds: Points) -> Points:
+    """The share of each bounding box that has a member nearby."""
+    span = np.maximum(bounds[2:] - bounds[:2], 1) + 1e-6
+    cells = np.maximum(span // _FILL_CELL_UM, 1).astype(np.intp)
+    column, row = (
+        ((values[members.rows] - members.each(low)) * members.each(scale)).astype(np.intp)
+        for values, low, scale in zip((x, y), bounds[:2], cells / span, strict=True)
+    )
+    grids = Runs(np.empty(0, np.intp), cells[0] * cells[1])
+    filled = np.zeros(grids.sizes.sum(), bool)
+    filled[members.each(grids.starts) + row * members.each(cells[0]) + column] = True
+    return grids.sum(filled) / grids.sizes
+
+
+def _halves(x: Points, y: Points, sets: Runs, fewest: int) -> Runs:
+    """Part each set at the level or upright line that leaves the least area to box."""
+    apart = sets.each(np.arange(len(sets)) * _APART)
+    sizes = sets.each(sets.sizes)
+    before = np.arange(1, len(sets.rows) + 1) - sets.each(sets.starts)
+    smaller = np.minimum(before, sizes - before)
     # Prefer even cuts a little, or a ring would be peeled one nucleus at a time.
-    reluctance = (1 + 0.2 * (1 - 2 * smaller / count) ** 2) * np.where(smaller < fewest, 1.1, 1)
+    reluctance = 1 + 0.2 * (1 - 2 * smaller / sizes) ** 2
+    reluctance[smaller < fewest] *= 1.1
+    reluctance[smaller == 0] = np.inf
     options = []
-    for axis in (0, 1):
-        order = np.argsort(points[:, axis], kind="stable")
-        ordered = points[order]
-        cost = (_growing_area(ordered)[:-1] + _growing_area(ordered[::-1])[-2::-1]) * reluctance
-        at = int(cost.argmin())
-        options.append((float(cost[at]), order[: at + 1], order[at + 1 :]))
-    return min(options, key=lambda option: option[0])[1:]
+    for along, across in ((x, y), (y, x)):
+        rows = sets.rows[np.argsort(along[sets.rows] + apart)]
+        up, down = along[rows], across[rows]
+        first, last = sets.each(up[sets.starts]), sets.each(up[sets.starts + sets.sizes - 1])
+        cost = (up - first + 2 * MARGIN_UM) * _growing_span(down, apart)
+        rest = (last - up + 2 * MARGIN_UM) * _growing_span(down[::-1], -apart[::-1])[::-1]
+        cost[:-1] += rest[1:]
+        cost *= reluctance
+        least = np.minimum.reduceat(cost, sets.starts)
+        at = np.maximum.reduceat(before * (cost == sets.each(least)), sets.starts)
+        options.append((least, rows, at))
+    (x_cost, x_rows, x_at), (y_cost, y_rows, y_at) = options
+    upright = x_cost <= y_cost
+    at = np.where(upright, x_at, y_at)
+    rows = np.where(sets.each(upright), x_rows, y_rows)
+    return Runs(rows, np.column_stack([at, sets.sizes - at]).ravel())
 
 
-def _growing_area(points: Points) -> Points:
-    spans = np.maximum.accumulate(points) - np.minimum.accumulate(points) + 2 * MARGIN_UM
-    return np.asarray(spans[:, 0] * spans[:, 1])
+def _growing_span(values: Points, apart: Points) -> Points:
+    """The side of the box of each set's values so far. `apart` rises from set to set."""
+    highest, lowest = np.maximum.accumulate(values + apart), np.minimum.accumulate(values - apart)
+    return np.asarray(highest - lowest - 2 * apart + 2 * MARGIN_UM)

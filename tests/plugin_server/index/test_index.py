@@ -10,8 +10,12 @@ from scipy.spatial import KDTree
 
 import plugin_server
 from pathrag.nuclei.detector import NucleiDetector
+from pknet.knowledge import read_expression
 from plugin_server import errors
 from plugin_server.engine import Engine
+from plugin_server.jobs import Job
+from plugin_server.requests import SlideRequest
+from plugin_server.search.promise import promising_first
 from plugin_server.settings import load_settings
 from plugin_server.slides.slide import Slide
 
@@ -151,3 +155,35 @@ def test_a_cache_that_cannot_be_written_is_named(fresh, tmp_path, demo_slide):
 
     with pytest.raises(errors.StorageError, match="Cannot write"):
         fresh(cache=tmp_path / "file" / "cache").index(demo_slide)
+
+
+def test_bands_and_snapshots_give_what_one_graph_gives(
+    fresh, cache, tissue, write_slide, monkeypatch
+):
+    column = np.full((3200, 256, 3), 243, np.uint8)
+    for top in (100, 900, 1950, 2900):  # two of them lie across a border of tiles
+        column[top : top + 256] = tissue[192:448, 256:]
+    client, slide = fresh(), write_slide(column)
+    plain = client.find(slide, "nuclei").geojson(), client.index(slide)
+    monkeypatch.setattr("plugin_server.search.bands.BAND_BYTES", 1)
+    monkeypatch.setattr("plugin_server.search.bands.WORTH_KEEPING", 1)
+
+    for state in ("written", "read", "damaged"):
+        assert (client.find(slide, "nuclei").geojson(), client.index(slide)) == plain, state
+        chunks = list(cache.glob("*.zarr/graph-*/nuclei/c/0/0"))
+        assert len(chunks) == 4
+        if state == "read":
+            chunks[0].write_bytes(b"damage")
+            chunks[1].unlink()
+
+
+def test_promising_tiles_go_first(engine, tissue, write_slide):
+    pixels = np.full((128, 14 * 1024, 3), 243, np.uint8)
+    pixels[:, -700:-188] = tissue[256:384]
+    targets = read_expression("lymphocytes").targets
+
+    with engine.subject(SlideRequest(slide=str(write_slide(pixels))), Job()) as subject:
+        ordered = promising_first(subject, targets, subject.tiles)
+
+    assert ordered[0] == (0, 13)
+    assert sorted(ordered) == subject.tiles

@@ -8,6 +8,7 @@ from pathrag.nuclei import CLASSES, Nuclei
 from pknet.knowledge import read_expression
 from plugin_server.geometry import BoxPx, PixelSize
 from plugin_server.search.cells import ground
+from plugin_server.search.graph import CellGraph
 from plugin_server.slides.area import Area
 
 WHOLE = Area.of(BoxPx(0, 0, 3000, 3000))
@@ -31,7 +32,7 @@ def patch(x, y, kind, side=150, spacing=12, **looks):
 
 def boxes(expression, *parts, area=WHOLE):
     targets = read_expression(expression).targets
-    hits = ground(Nuclei.concatenate(parts), targets, area, PixelSize(1, 1))
+    hits = ground(CellGraph(Nuclei.concatenate(parts)), targets, area, PixelSize(1, 1))
     return [shapely.box(*hit.box.corners) for hit in hits]
 
 
