@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from pathrag.nuclei.dataset import Field, read_fields, training_batch
+from pathrag.nuclei.augmentation import training_batch
+from pathrag.nuclei.dataset import Field, read_fields
 from pathrag.nuclei.network import SIDE_MULTIPLE, NucleiNet, for_inference, save_network
 from pathrag.nuclei.peaks import find_peaks
 from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Floats
@@ -21,7 +22,7 @@ from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Floats
 BATCH = 8
 CHECKPOINT_EVERY = 1000
 MATCH_PX = 6 / DETECTOR_MPP
-CLASS_WEIGHTS = (1.0, 1.4, 1.3)
+CLASS_WEIGHTS = (1.0, 1.0, 1.15)
 
 
 def loss_of(maps: Tensor, targets: Tensor) -> Tensor:
@@ -43,7 +44,10 @@ def _matches(truth: Floats, found: Floats) -> int:
 
 
 def tune_threshold(network: NucleiNet, fields: list[Field]) -> tuple[float, float, float]:
-    """Return the threshold with the best detection F1, that F1, and its mean class F1."""
+    """Return a threshold, its detection F1 and its mean class F1.
+
+    The labels miss some nuclei, so the threshold is the lowest that scores about as well as any.
+    """
     network = for_inference(copy.deepcopy(network).cpu())
     thresholds = np.arange(0.14, 0.46, 0.02)
     tallies = np.zeros((len(thresholds), 1 + len(CLASSES), 2))
@@ -60,7 +64,7 @@ def tune_threshold(network: NucleiNet, fields: list[Field]) -> tuple[float, floa
             ]
             tally += [(2 * _matches(*pair), len(pair[0]) + len(pair[1])) for pair in pairs]
     f1 = tallies[..., 0] / np.maximum(tallies[..., 1], 1)
-    best = f1[:, 0].argmax()
+    best = (f1[:, 0] >= f1[:, 0].max() - 0.004).argmax()
     return float(thresholds[best]), float(f1[best, 0]), float(f1[best, 1:].mean())
 
 
@@ -110,7 +114,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Train the nuclei network on labelled points.")
     parser.add_argument("data", type=Path, help="folder with index.csv, nuclei.csv and images/")
     parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=12000)
+    parser.add_argument("--steps", type=int, default=14000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--bfloat16", action="store_true", help="faster where the CPU has it")
     args = parser.parse_args()
