@@ -6,6 +6,7 @@ python benchmarks/pknet_compact.py ablate ../shared/data/brca_m2c
 """
 
 import argparse
+import re
 import tempfile
 import time
 from dataclasses import replace
@@ -24,6 +25,7 @@ from pknet.config import Config, Convolution, KnowledgeUse, compact
 from pknet.data.samples import Sample
 from pknet.derived.crops import draw_samples
 from pknet.derived.mosaics import MosaicExamples
+from pknet.derived.questions import WORDINGS
 from pknet.derived.regions import Scene
 from pknet.evaluation import Report, evaluate
 from pknet.knowledge import CellType
@@ -35,6 +37,7 @@ from pknet.positions import split_position
 from pknet.training.loop import Step, train
 from pknet.training.recipe import Recipe
 
+RELATION = re.compile("|".join(rf" {w} " for lists in WORDINGS["links"].values() for w in lists[2]))
 BATCH = 16
 RECIPE = Recipe(1, BATCH, 2e-3, 2e-3, weight_decay=0.02, cosine=True)
 SUMS = {"narrow16": ("down16", "context"), "up8": ("down8", "narrow16")}
@@ -110,6 +113,8 @@ def score(model: Model, samples: list[Sample]) -> None:
     show("All", evaluate(model, samples))
     placeless = [sample for sample in samples if not split_position(sample.expression)[1]]
     show("Without position words", evaluate(model, placeless))
+    related = [sample for sample in samples if RELATION.search(sample.expression)]
+    show("With a relation", evaluate(model, related))
     show("Given no knowledge", evaluate(model, [replace(s, knowledge=()) for s in samples]))
 
 

@@ -106,10 +106,12 @@ class Stages:
         return self._network.language.forward([prompt.expression], [prompt.knowledge])
 
     @torch.inference_mode()
-    def locate(self, visual: Tensor, text: Text, sizes: Sequence[tuple[int, int]]) -> list[Located]:
+    def locate(
+        self, visual: Tensor, text: Text, sizes: Sequence[tuple[int, int]], hedge: bool = True
+    ) -> list[Located]:
         """Pair one text with the tokens of N images, whose widths and heights are `sizes`."""
         visual = visual.to(self._device, torch.float32)
-        boxes, presence, maps = self._network.fuse(visual, text.repeated(len(visual)))
+        boxes, presence, maps = self._network.fuse(visual, text.repeated(len(visual)), hedge)
         views = torch.tensor([self._network.visual.backbone.view(size) for size in sizes])
         corners = to_corners(boxes.cpu()) * views[:, 2:].repeat(1, 2) + views[:, :2].repeat(1, 2)
         corners = corners.clamp(min=0).minimum(torch.tensor(sizes).repeat(1, 2))

@@ -6,7 +6,8 @@ from pknet.knowledge.reading import Position
 
 _ANY_AXIS = r"clock|clockwise|anticlockwise|diagonal\w*|[ul][lr]q?|[ns][ew]"
 _SIDEWAYS = re.compile(
-    rf"\b(?:(?:upper|lower|top|bottom|mid|cent(?:re|er))?(?:left|right)\w*|(?:north|south)?(?:east|west)\w*|{_ANY_AXIS})\b", re.I
+    rf"\b(?:(?:upper|lower|top|bottom|mid|cent(?:re|er))?(?:left|right)\w*|(?:north|south)?(?:east|west)\w*|{_ANY_AXIS})\b",
+    re.I,
 )
 _UPRIGHT = re.compile(
     r"\b(?:up|up(?:per|ward)\w*|top|top(?:most|left|right)|atop|lowe(?:r|st)\w*|bottom\w*|down"

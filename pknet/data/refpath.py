@@ -119,7 +119,7 @@ def _from_tuple(record: Any, find: Callable[[str], ImageFile], magnification: in
 def _text(value: Any, what: str) -> str:
     if not isinstance(value, str) or not value.strip():
         raise _Malformed(f"the {what} is {value!r:.60}. Give some text.")
-    return value.strip()
+    return " ".join(value.split())
 
 
 def _sentences(value: Any) -> tuple[str, ...] | None:

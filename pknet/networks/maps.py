@@ -4,12 +4,15 @@ Four numbers a sample teach a [REG] token very slowly. With this head every cell
 teaches too, and the box head need only correct the box that the map suggests.
 """
 
+from functools import cache
+
 import numpy as np
 import torch
-from scipy import ndimage
+from scipy import ndimage, special
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pknet.boxes import iou
 from pknet.config import Config
 from pknet.networks.layers import Perceptron, Text
 from pknet.networks.small import CELLS_PER_TOKEN, SmallBackbone
@@ -18,6 +21,7 @@ _CONDITIONS = 2
 _BANDS = 4
 _FILTERS = _CONDITIONS * (SmallBackbone.width + 1)
 _FINER = 3
+_DOUBTS = 24
 
 
 class MapHead(nn.Module):
@@ -63,14 +67,36 @@ class MapHead(nn.Module):
         return tokens.float().transpose(1, 2).unflatten(2, (self._grid, self._grid))
 
 
-def strongest_regions(logits: Tensor) -> Tensor:
-    """The corners, from 0 to 1, of the heaviest connected region of each map (N, cells, cells)."""
+def strongest_regions(logits: Tensor, hedge: bool = False) -> Tensor:
+    """The corners, from 0 to 1, of the heaviest connected region of each map (N, cells, cells).
+
+    Whether two regions join can hang on one cell. With `hedge`, the map is disturbed in several
+    fixed ways, and the box that agrees best with all the outcomes is chosen.
+    """
     chances = logits.detach().nan_to_num().sigmoid()[:, None]
     chances = functional.interpolate(chances, scale_factor=_FINER, mode="bilinear")[:, 0]
-    corners = []
+    side, boxes = chances.shape[1], []
     for chance in chances.cpu().numpy():
-        labels, _ = ndimage.label(chance >= min(0.45, 0.6 * chance.max()))
-        heaviest = np.bincount(labels.ravel(), chance.ravel())[1:].argmax()
-        rows, columns = ndimage.find_objects(labels)[heaviest]
-        corners.append((columns.start, rows.start, columns.stop, rows.stop))
-    return logits.new_tensor(corners) / chances.shape[1]
+        if hedge:
+            variants = special.expit(special.logit(chance.clip(1e-6, 1 - 1e-6)) + _doubts(side))
+            outcomes = torch.tensor([_heaviest(variant) for variant in variants]).float()
+            options = torch.cat([outcomes, outcomes.median(0, keepdim=True).values])
+            boxes.append(options[iou(options[:, None], outcomes).mean(1).argmax()].tolist())
+        else:
+            boxes.append(list(_heaviest(chance)))
+    return logits.new_tensor(boxes) / side
+
+
+def _heaviest(chance: np.ndarray) -> tuple[int, int, int, int]:
+    labels, _ = ndimage.label(chance >= min(0.45, 0.6 * chance.max()))
+    heaviest = np.bincount(labels.ravel(), chance.ravel())[1:].argmax()
+    rows, columns = ndimage.find_objects(labels)[heaviest]
+    return columns.start, rows.start, columns.stop, rows.stop
+
+
+@cache
+def _doubts(side: int) -> np.ndarray:
+    """Smooth fields of logits, each about its own level."""
+    noise = np.random.RandomState(0).normal(size=(_DOUBTS, side, side))
+    fields = ndimage.gaussian_filter(noise, (0, side / 10, side / 10), mode="wrap")
+    return np.asarray(fields / fields.std() + np.linspace(-1.7, 1.7, _DOUBTS)[:, None, None])

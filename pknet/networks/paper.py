@@ -43,8 +43,11 @@ class PKNet(nn.Module):
     ) -> Prediction:
         return self.fuse(self.visual(prepared), self.language(expressions, knowledge))
 
-    def fuse(self, visual: Tensor, text: Text) -> Prediction:
-        """The cross-modal module over [REG], visual and language tokens, then the heads."""
+    def fuse(self, visual: Tensor, text: Text, hedge: bool = False) -> Prediction:
+        """The cross-modal module over [REG], visual and language tokens, then the heads.
+
+        `hedge` spends a few milliseconds more on a steadier box; see `strongest_regions`.
+        """
         count, places = visual.shape[:2]
         visual, cells = visual.tensor_split([self.config.width], 2)
         visual = self.project_visual(visual) + self.places
@@ -59,7 +62,7 @@ class PKNet(nn.Module):
         if not self.map_head:
             return Prediction(box.sigmoid(), presence.float())
         match = self.map_head(tokens[:, 1:], cells, phrase)
-        anchor = strongest_regions(match)
+        anchor = strongest_regions(match, hedge)
         corners = anchor + _CORRECTION * box.tanh() * to_centred(anchor)[:, 2:].repeat(1, 2)
         strongest = match.detach().flatten(1).topk(4).values.mean(1)
         return Prediction(to_centred(corners.clamp(0, 1)), presence + strongest, match)

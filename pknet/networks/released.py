@@ -65,7 +65,8 @@ class ReleasedNet(nn.Module):
         self.norm = nn.LayerNorm(_WIDTH)
         self.box_head = Perceptron(_WIDTH, _WIDTH, _WIDTH, 4)
 
-    def fuse(self, visual: Tensor, text: Text) -> Prediction:
+    def fuse(self, visual: Tensor, text: Text, hedge: bool = False) -> Prediction:
+        """`hedge` is for networks with a map, and does nothing here."""
         fused = self.prototypes(self.relevance(visual, text)).tanh() * text.phrase.tanh()[:, None]
         tokens = torch.cat([self.reg_token.expand(len(fused), 1, -1), fused], 1)
         reg = self.norm(self.cross(tokens, self.places, keep=1)[:, 0])

@@ -14,7 +14,7 @@ from pknet.knowledge import explain
 from pknet.prompt import restatement
 from plugin_server.errors import NotFoundError, RequestError
 from plugin_server.grounding.cutting import cut_samples
-from plugin_server.grounding.marks import read_marks
+from plugin_server.grounding.marks import read_marks, read_origin
 from plugin_server.jobs import Job
 from plugin_server.models.catalogue import Models
 from plugin_server.settings import Settings
@@ -52,10 +52,11 @@ def open_samples(
             marks, notes = read_marks(path, source.prefer_description)
             for note in notes:
                 say(note)
+            origin = read_origin(path)
             slide = open_slide(
-                _slide_of(path, source.images),
-                mpp=source.mpp,
-                crop=not source.no_crop,
+                _slide_of(path, source.images, origin.slide),
+                mpp=source.mpp or origin.mpp,
+                crop=not (source.no_crop or origin.no_crop),
                 icc=settings.icc,
             )
             samples += cut_samples(slides.enter_context(slide), marks, config, seed)
@@ -85,7 +86,7 @@ def _is_geojson(path: Path) -> bool:
     return path.suffix.lower() == ".geojson" or bool(re.search(r'"Feature\w*"', read_text(path)))
 
 
-def _slide_of(path: Path, images: Path | None) -> Path:
+def _slide_of(path: Path, images: Path | None, recorded: str) -> Path:
     """`a.geojson` and `a.svs.geojson` both go with `a.svs`."""
     if images and not images.is_dir():
         return images
@@ -96,6 +97,8 @@ def _slide_of(path: Path, images: Path | None) -> Path:
         if path.stem in (other.name, other.stem, other.stem.removesuffix(".ome"))
         and other.suffix.lower() not in ("", *_NOT_SLIDES)
     ]
+    if len(slides) != 1 and not images and recorded and Path(recorded).exists():
+        return Path(recorded)
     if len(slides) != 1:
         found = " and ".join(slide.name for slide in slides) or "none"
         raise RequestError(

@@ -1,6 +1,7 @@
 """What the nuclei index says about a query: where PKNet should look, and what is in its boxes."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from pathrag.nuclei import Nuclei
@@ -18,6 +19,7 @@ _SHORTLIST_FIT = 0.35
 """Well under the 0.5 at which `cells` would draw a box: the network has the last word."""
 _FULL_SUPPORT = 0.5
 _HALF_SURE_AT = 2
+_GROUND_CELL_UM = 8.0
 
 
 class Evidence:
@@ -53,6 +55,13 @@ class Evidence:
             cell_px2 = core.width * core.height / GROUND_PX**2
             share = len(_within(self._tissue_tree(), box)) * cell_px2 / (box.width * box.height)
         return min(float(share) / _FULL_SUPPORT, 1.0)
+
+    def on_tissue(self, points_px: Points) -> NDArray[np.bool_]:
+        self._subject.job.check()
+        reach_px = _GROUND_CELL_UM / min(self._size.x_um, self._size.y_um)
+        return np.asarray(
+            self._tissue_tree().query(points_px, distance_upper_bound=reach_px)[0] < np.inf
+        )
 
     def measured(self, box: BoxPx) -> dict[str, float]:
         inside: Nuclei = self._nuclei[self._rows(box)]

@@ -45,31 +45,12 @@ _LEAST_INSIDE = 0.5
 
 def find_with_pknet(subject: Subject, request: FindRequest, card: Card) -> Result[FindSummary]:
     """Search with the weights that `choice.chosen_weights` gave."""
-    query, settings = read_query(card, request.expression), subject.settings
-    if settings.pknet_mpp and card.config.small_backbone:
-        subject.note("The setting pknet_mpp was ignored: compact weights know their pixel size.")
-        mpp = card.config.mpp
-    else:
-        mpp = settings.pknet_mpp or card.config.mpp
-    least = card.config.threshold if settings.pknet_threshold is None else settings.pknet_threshold
+    query = read_query(card, request.expression)
     subject.require_he()
     text, knowledge = _encoded(subject, card, query)
     evidence = Evidence(subject, query.reading)
     area = _part(subject.area, query.position)
-    sightings: list[Sighting] = []
-    if area:
-        places = evidence.places(area, request.all_tiles)
-        for field_px in card.config.fields_px:
-            windows = Windows.over(subject.slide, card.config, field_px, mpp)
-            found = sweep(subject, card, text, windows, windows.showing(places))
-            if card.config.small_backbone:
-                sightings += stitch(
-                    windows, found, area, subject.slide.pixel_size, subject.job.check
-                )
-            else:
-                sightings += _boxes(windows, found, evidence)
-        sightings = [sighting for sighting in sightings if sighting.score >= least]
-        sightings = without_covered(sightings) if card.config.small_backbone else merge(sightings)
+    sightings = _search(subject, card, text, evidence, area, request.all_tiles) if area else []
     name, classification = query.text, "Match"
     if query.trained:
         name, classification = short_name(query.trained), class_of(query.trained)
@@ -88,6 +69,25 @@ def find_with_pknet(subject: Subject, request: FindRequest, card: Card) -> Resul
         knowledge=knowledge,
     )
     return find_result(hits, summary, subject.slide.fingerprint, request.top)
+
+
+def _search(
+    subject: Subject, card: Card, text: EncodedText, evidence: Evidence, area: Area, all_tiles: bool
+) -> list[Sighting]:
+    """Sweep the area at each of the weights' magnifications, and merge what passes."""
+    config, settings, slide = card.config, subject.settings, subject.slide
+    places = evidence.places(area, all_tiles)
+    sightings: list[Sighting] = []
+    for field_px in config.fields_px:
+        windows = Windows.over(slide, config, field_px, settings.tile_mpp(config))
+        found = sweep(subject, card, text, windows, windows.showing(places))
+        if config.small_backbone:
+            sightings += stitch(windows, found, area, slide.pixel_size, evidence.on_tissue)
+        else:
+            sightings += _boxes(windows, found, evidence)
+    least = config.threshold if settings.pknet_threshold is None else settings.pknet_threshold
+    sightings = [sighting for sighting in sightings if sighting.score >= least]
+    return without_covered(sightings) if config.small_backbone else merge(sightings)
 
 
 def _encoded(subject: Subject, card: Card, query: Query) -> tuple[EncodedText, list[Term]]:

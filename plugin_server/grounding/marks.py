@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import shapely
+from pydantic import BaseModel, Field, ValidationError
 
 from pknet.positions import split_position
 from plugin_server.errors import RequestError
+from plugin_server.requests import explain_invalid
 from plugin_server.slides.area import read_roi
 from plugin_server.text_files import read_text
 
@@ -80,6 +82,26 @@ def read_marks(path: Path, prefer_description: bool = False) -> tuple[list[Mark]
             " ".join([f"{path} has no area annotation with a name or a description.", *notes])
         )
     return marks, notes
+
+
+class Origin(BaseModel):
+    """What our own exports from QuPath say of the slide that they were drawn on."""
+
+    slide: str = ""
+    no_crop: bool = False
+    mpp: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+
+
+def read_origin(path: Path) -> Origin:
+    """For a file that `read_marks` accepts."""
+    content = json.loads(read_text(path))
+    recorded = content.get("slidequery") if isinstance(content, dict) else None
+    try:
+        return Origin.model_validate(recorded or {})
+    except ValidationError as error:
+        raise RequestError(
+            f"{path} has an invalid {explain_invalid(error)}. Export it again."
+        ) from None
 
 
 def _features(node: Any) -> Iterator[dict[str, Any]]:

@@ -86,8 +86,7 @@ def run_training(source: Source, plan: Plan, settings: Settings, say: Say, show:
 def run_scoring(
     source: Source, card: Card, knowledge: bool, settings: Settings, say: Say, show: OnEvent
 ) -> "Report":
-    mpp = settings.pknet_mpp if settings.pknet_mpp and not card.config.small_backbone else None
-    config = replace(card.config, mpp=mpp or card.config.mpp)
+    config = replace(card.config, mpp=settings.tile_mpp(card.config))
     with open_samples(source, config, settings, 0, say) as samples:
         from pknet.evaluation import evaluate
         from pknet.model import load_model

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field
 
+from pknet.config import Config
+
 
 class PKNetSettings(BaseModel):
     weights: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
@@ -13,3 +15,7 @@ class PKNetSettings(BaseModel):
     """The µm per pixel of the training images, where the weights' own figure is only a guess."""
     pknet_threshold: float | None = Field(default=None, ge=0, le=1)
     """The least score of a hit, in place of the weights' own."""
+
+    def tile_mpp(self, config: Config) -> float:
+        """The pixel size at which to cut tiles. Compact weights know theirs."""
+        return config.mpp if config.small_backbone else self.pknet_mpp or config.mpp

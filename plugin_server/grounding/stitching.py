@@ -7,17 +7,18 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from pknet.result import Located
-from plugin_server.geometry import BoxPx, PixelSize
+from plugin_server.geometry import BoxPx, PixelSize, Points
 from plugin_server.grounding.merging import Sighting
 from plugin_server.grounding.windows import Windows
 from plugin_server.search.regions import cut
 from plugin_server.slides.area import Area
 from plugin_server.slides.tiles import Tile
 
-MATCH = 0.5
-_LEAST_FILL = 0.8
+_MATCH = 0.6
+_LEAST_FILL = 0.72
 _SMALL_UM = 48.0
 _LEAST_UM2 = 500.0
+_HALF_SURE_UM2 = 200.0
 
 
 def stitch(
@@ -25,9 +26,12 @@ def stitch(
     found: Mapping[Tile, Located],
     area: Area,
     size: PixelSize,
-    check: Callable[[], None],
+    on_tissue: Callable[[Points], NDArray[np.bool_]],
 ) -> list[Sighting]:
-    """Blend the maps into one, and box its regions. A score is presence times mean match."""
+    """Blend the maps into one, and box its regions, leaving out margins of glass.
+
+    A score is presence times mean match, lowered for the smallest regions.
+    """
     maps = {
         tile: np.stack(np.broadcast_arrays(each.match, each.presence or 0.0, 1.0), dtype=np.float32)
         for tile, each in sorted(found.items())
@@ -41,22 +45,26 @@ def stitch(
     origin = np.array([corner.x, corner.y])
     cell_px = np.array([corner.width, corner.height]) / cells
     cell_um = cell_px * [size.x_um, size.y_um]
-    mask = match >= MATCH
+    mask = match >= _MATCH
     mask[mask] = area.holds((np.argwhere(mask)[:, ::-1] + 0.5) * cell_px + origin)
     labels, _ = ndimage.label(mask)
     sightings = []
     for number, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
-        check()
         region = np.argwhere(labels[rows, columns] == number)[:, ::-1] + (columns.start, rows.start)
         for part in _tight_parts(region, cell_um):
-            low, high = part.min(0), part.max(0) + 1
+            solid = part[on_tissue((part + 0.5) * cell_px + origin)]
+            if not len(solid):
+                continue
+            low, high = solid.min(0), solid.max(0) + 1
             box = BoxPx.from_corners(*(low * cell_px + origin), *(high * cell_px + origin))
             inside = slice(low[1], high[1]), slice(low[0], high[0])
             figures = {
                 "Presence": float(presence[inside].mean()),
                 "Match": float(match[inside].mean()),
             }
-            sightings.append(Sighting(box, box, figures["Presence"] * figures["Match"], figures))
+            um2 = len(solid) * cell_um.prod()
+            score = figures["Presence"] * figures["Match"] * float(um2 / (um2 + _HALF_SURE_UM2))
+            sightings.append(Sighting(box, box, score, figures))
     return sightings
 
 

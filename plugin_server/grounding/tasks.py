@@ -67,7 +67,7 @@ class Locate:
 
         def locate(features: Sequence[Array]) -> list[Located]:
             visual = torch.from_numpy(np.stack(features))
-            return stages.locate(visual, text, [(1, 1)] * len(features))
+            return stages.locate(visual, text, [(1, 1)] * len(features), hedge=False)
 
         new = worker.in_batches("pknet images", encode, self.images)
         return worker.in_batches("pknet fusion", locate, new or self.features), new

@@ -3,7 +3,10 @@ import pytest
 import shapely
 from shapely.geometry import shape
 
-from pknet.config import SHIPPED_WEIGHTS
+from pknet.card import read_card
+from pknet.checkpoint import write_network
+from pknet.config import SHIPPED_WEIGHTS, Config
+from pknet.training.start import new_network
 from plugin_server.errors import AccessError, RequestError
 from plugin_server.grounding.choice import identify
 from plugin_server.grounding.settings import PKNetSettings
@@ -24,7 +27,9 @@ def slide(tissue, write_slide):
 
 def patches_hit(result):
     boxes = [shape(feature["geometry"]) for feature in result.features]
-    assert all(any(patch.buffer(40).covers(box) for patch in PATCHES) for box in boxes)
+    assert all(
+        any(patch.buffer(32, join_style="mitre").covers(box) for patch in PATCHES) for box in boxes
+    )
     return [any(patch.intersects(box) for box in boxes) for patch in PATCHES]
 
 
@@ -67,6 +72,28 @@ def test_a_blank_slide_has_nothing(client, blank_slide, all_tiles):
     )
 
     assert not result.features
+
+
+def test_a_network_with_one_box_a_tile_is_kept_to_tissue(client, slide, tmp_path):
+    """Its heads are set to claim the middle of every tile, glass or not."""
+    shipped = read_card().config
+    sizes = {"grid": 2, "cross_layers": 1, "mpp": 0.5, "fields_px": (256, 512), "frozen_text": True}
+    network = new_network(
+        Config(text_encoder=shipped.text_encoder, text_revision=shipped.text_revision, **sizes)
+    )
+    for head, value in (network.box_head, 0), (network.presence_head, 2):
+        head.layers[-1].weight.data.zero_()
+        head.layers[-1].bias.data.fill_(value)
+    write_network(network, tmp_path / "a.safetensors", {})
+
+    result = client.find(slide, "necrosis at the top", weights=tmp_path / "a.safetensors")
+
+    boxes = [shape(feature["geometry"]) for feature in result.features]
+    assert boxes
+    assert all(box.intersects(PATCHES[0]) for box in boxes)
+    assert result.features[0]["properties"]["measurements"]["Score"] == pytest.approx(0.8808)
+    assert result.summary.understood == ['"necrosis", upper part of the searched region']
+    assert [term.term for term in result.summary.knowledge] == ["necrosis"]
 
 
 def test_refusals_reach_the_caller(client, slide, tmp_path):

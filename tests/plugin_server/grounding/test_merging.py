@@ -73,7 +73,7 @@ def test_an_l_shaped_region_over_many_windows_gives_two_tight_boxes():
         inside = arms[0].holds(cells) | arms[1].holds(cells)
         found[tile] = Located((0, 0, 1, 1), 0.8, inside.reshape(24, 24).astype(np.float32))
 
-    boxes = stitch(windows, found, Area.of(EXTENT), PixelSize(0.5, 0.5), lambda: None)
+    boxes = stitch(windows, found, Area.of(EXTENT), PixelSize(0.5, 0.5), EXTENT.holds)
 
     assert len(boxes) == 2
     area = sum(each.box.width * each.box.height for each in boxes)

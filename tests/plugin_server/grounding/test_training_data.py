@@ -90,6 +90,18 @@ def test_each_tiles_box_is_where_the_annotated_pixels_are(write_slide, thing):
             assert dark == (sample.box and pytest.approx(sample.box, abs=1))
 
 
+def test_an_export_says_how_its_slide_was_opened(shared, tmp_path):
+    """Cropped to its bounds, this slide is too small to hold the annotation."""
+    origin = {"slide": str(shared / "data/slides/bounds.scn"), "no_crop": True, "mpp": 1.0}
+    features = [feature((1500, 900, 1600, 1000), name="skin")]
+    content = {"type": "FeatureCollection", "slidequery": origin, "features": features}
+    (tmp_path / "a.geojson").write_text(json.dumps(content))
+
+    with open_samples(Source([tmp_path]), Config(), load_settings(), 0, print) as samples:
+        left, _, right, _ = samples[0].box
+        assert right - left == 400
+
+
 def test_a_lab_trains_on_its_own_annotations_and_searches_with_the_result(
     client, tissue, write_slide, tmp_path
 ):
