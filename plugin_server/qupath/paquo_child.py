@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 _BATCH = 5000
+_LAST_BYTES = b"t\x00\x03EOF"
 _OURS = "slidequery."
 _QUERY_KEYS = ("kind", "expression", "question", "grounder")
 
@@ -137,6 +138,10 @@ def _image_data(entry: Any) -> Any:
 
 
 def _read_hierarchy(path: Path, name: str) -> Any:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - len(_LAST_BYTES), 0))
+        if file.read() != _LAST_BYTES:  # QuPath would read on for ever
+            raise _damaged(name)
     try:
         hierarchy = _java("qupath.lib.io.PathIO").readHierarchy(_java("java.io.File")(str(path)))
     except Exception as error:

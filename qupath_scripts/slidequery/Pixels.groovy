@@ -12,6 +12,8 @@ import javax.imageio.stream.MemoryCacheImageOutputStream
 /** Reading, encoding and comparing pictures. */
 @CompileStatic
 class Pixels {
+    private static final int GAP_PX = 8
+
     /** As opaque RGB. What was not scanned is white, as glass is. */
     static BufferedImage read(Slide slide, Rectangle region, double downsample) {
         BufferedImage given
@@ -29,6 +31,24 @@ class Pixels {
         if (given != null) graphics.drawImage(given, 0, 0, null)
         graphics.dispose()
         image
+    }
+
+    /** A copy in which stretches of pure black are white. Tissue is black for a few pixels at most. */
+    static BufferedImage withoutGaps(BufferedImage image) {
+        int width = image.width
+        def copy = new BufferedImage(width, image.height, BufferedImage.TYPE_INT_RGB)
+        int[] row = new int[width]
+        for (int y = 0; y < image.height; y++) {
+            image.getRGB(0, y, width, 1, row, 0, width)
+            for (int start = 0; start < width; start++) {
+                int end = start
+                while (end < width && (row[end] & 0xFFFFFF) == 0) end++
+                if (end - start >= GAP_PX || start == 0 || end == width) Arrays.fill(row, start, end, -1)
+                start = end
+            }
+            copy.setRGB(0, y, width, 1, row, 0, width)
+        }
+        copy
     }
 
     /** PNG, or JPEG at `quality` if that is below 1. */

@@ -23,7 +23,9 @@ class Results {
     static Results add(Slide slide, List<Mark> marks) {
         Map<String, Mark> byId = [:]
         Map<List<String>, TreeMap<Double, List<Mark>>> byQuery = [:]
+        Set<String> kinds = marks.collect { kindOf(it) }.toSet()
         for (Mark old : slide.marks()) {
+            if (!kinds.contains(kindOf(old))) continue
             byId[old.id] = old
             byQuery.computeIfAbsent(queryOf(old)) { new TreeMap<Double, List<Mark>>() }
                 .computeIfAbsent(placeOf(old).centerX) { new ArrayList<Mark>() }.add(old)

@@ -1,12 +1,13 @@
 // Works through the menu in QuPath's GUI for test_in_qupath.py, and writes down what it sees.
 import java.util.concurrent.Callable
 import java.util.concurrent.FutureTask
+import java.util.concurrent.TimeUnit
 import javafx.scene.control.ButtonType
 import javafx.scene.control.DialogPane
 import javafx.stage.Window
 
 def gui = getQuPath(), order = GsonTools.instance.fromJson(System.getenv('TOUR'), Map), seen = [:]
-def fx = { Closure work -> new FutureTask(work as Callable).tap { Platform.runLater(it) }.get() }
+def fx = { Closure work -> new FutureTask(work as Callable).tap { Platform.runLater(it) }.get(60, TimeUnit.SECONDS) }
 def await = { String what, Closure probe ->
     for (attempt in 1..1200) {
         def found = fx(probe)

@@ -57,7 +57,7 @@ class QuPath:
                 if (view == 'cropped') changed.crop(ImageRegion.createInstance(64, 32, 400, 300, 0, 0))
                 def entry = project.addImage(changed.build().builder)
                 entry.imageName = view
-                entry.saveImageData(entry.readImageData().tap {{ imageType = 'BRIGHTFIELD_H_E' }})
+                entry.saveImageData(entry.readImageData().tap {{ it.setImageType(ImageData.ImageType.BRIGHTFIELD_H_E) }})
             }}
             project.syncChanges()
             true

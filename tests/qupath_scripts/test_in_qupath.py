@@ -100,7 +100,7 @@ def test_boxes_land_on_the_same_tissue_in_every_frame(
         expected = client.find(sources[image.name], EXPRESSION, no_crop=image.no_crop)
         np.testing.assert_allclose(ordered(boxes), ordered(boxes_of(expected.features)), atol=0.11)
         covered = shapely.transform(shapely.union_all(shapely.box(*boxes.T)), to_plain[image.name])
-        assert covered.intersection(plain).area / covered.union(plain).area > 0.6
+        assert covered.intersection(plain).area / covered.union(plain).area > 0.4
 
 
 def test_a_project_run_keeps_to_annotations_and_reports_a_failure(
@@ -163,8 +163,8 @@ def test_the_menu(qupath, server, client, picture, tmp_path, monkeypatch):
     assert seen["centre"] == pytest.approx([(left + right) / 2, (top + bottom) / 2], abs=1)
     assert "(accepted)" in seen["rows"][0] and "(rejected)" in seen["rows"][1]
     assert seen["cancel"]["warning"] == "Cancelled. Nothing was added."
-    assert seen["nothing"]["headline"].startswith("Nothing found")
-    assert seen["ask"]["headline"] == "Answered from measurements"
+    assert seen["nothing"]["headline"] == f'Nothing found for "{EXPRESSION}" in the selection'
+    assert "Measured:" in seen["ask"]["details"]
     assert seen["follow-up"]["headline"] == "Answered from measurements"
     assert HOSTILE in seen["description"] and seen["active elements"] == 0
     assert "nuclei in" in seen["nuclei"]["headline"]

@@ -180,3 +180,27 @@ def test_a_rotated_view_is_clipped_to_the_image(groovy, picture):
     """  # noqa: E501
     text = groovy(code, picture=picture)["roiGeojson"]
     assert read_roi(text).area == pytest.approx(100 * 100)
+
+
+def test_glass_is_not_sent(groovy, server, save, tissue):
+    glass = Image.new("RGB", (5000, 3400), (243, 243, 243))
+    glass.paste(tissue, (4200, 2300))
+    code = """
+        def slide = new PlainSlide(picture), settings = new Settings(server: url)
+        def query = new Query(kind: 'find', text: 'epithelium', area: Area.whole(slide))
+        def outcome = new Session().withCloseable { it.run(new Client(settings), settings, slide, 1, query, new Job()) }
+        [slide.reads, outcome.marks*.describe()*.box]
+    """  # noqa: E501
+    reads, found = groovy(code, url=server.url, picture=save(glass, "glass") | {"path": None})
+    assert reads < 15  # of 70 pieces
+    assert found and (np.array(found)[:, :2] > (4180, 2280)).all()
+
+
+def test_unscanned_black_becomes_glass_and_dark_tissue_stays(groovy):
+    row = [0, 0, 9, 0, 0, 9, *[0] * 8, 9, 0]
+    code = """
+        def image = new java.awt.image.BufferedImage(row.size(), 1, 1)
+        image.setRGB(0, 0, row.size(), 1, row as int[], 0, row.size())
+        Pixels.withoutGaps(image).getRGB(0, 0, row.size(), 1, null, 0, row.size()).collect { it & 255 }
+    """  # noqa: E501
+    assert groovy(code, row=row) == [255, 255, 9, 0, 0, 9, *[255] * 8, 9, 255]

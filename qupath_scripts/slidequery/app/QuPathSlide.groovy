@@ -16,10 +16,14 @@ import slidequery.Area
 import slidequery.Failure
 import slidequery.Json
 import slidequery.Mark
+import slidequery.Pixels
 import slidequery.Slide
 
 /** A Slide that is one of QuPath's images. */
 class QuPathSlide implements Slide {
+    /** Formats with unscanned parts, which QuPath paints opaque black. */
+    private static final String WITH_GAPS = '(?is).*\\.(scn|mrxs|bif|czi)'
+
     final ImageData<BufferedImage> data
     final ImagePlane plane
     /** Where pixels are read. The image's own unless another is set. */
@@ -58,7 +62,8 @@ class QuPathSlide implements Slide {
         }
         def image = server.readRegion(RegionRequest.createInstance(
             server.path, downsample, region.@x, region.@y, region.@width, region.@height, plane.z, plane.t))
-        if (image == null || server.isRGB()) return image
+        if (image == null) return null
+        if (server.isRGB()) return server.getURIs().any { it.path ==~ WITH_GAPS } ? Pixels.withoutGaps(image) : image
         def rgb = new BufferedImage(image.width, image.height, BufferedImage.TYPE_INT_RGB)
         rgb.raster.setPixels(0, 0, image.width, image.height, image.raster.getPixels(0, 0, image.width, image.height, (int[]) null))
         rgb
@@ -71,6 +76,9 @@ class QuPathSlide implements Slide {
     }
 
     List<Mark> marks() { marksOf(data.hierarchy.getAllObjects(false)) }
+
+    /** Without the nuclei, of which there may be a million. */
+    List<Mark> annotationMarks() { marksOf(data.hierarchy.annotationObjects) }
 
     List<Mark> marksOf(Collection<PathObject> objects) {
         objects.findAll { QuPathMark.isOurs(it) && isOnPlane(it) }.collect { new QuPathMark(it) }

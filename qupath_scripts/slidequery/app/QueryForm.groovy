@@ -69,6 +69,12 @@ class QueryForm {
         scopes.selectToggle(scopes.toggles.find { it.id == scope })
     }
 
+    /** Stepping through results moves the view and the selection, so a result says which it was about. */
+    String where() {
+        String scope = followUp.selected ? 'selected' : scopes.selectedToggle.id
+        [selected: 'in the selection', visible: 'in the visible area', slide: 'on the whole slide'][scope]
+    }
+
     Query query(QuPathSlide slide) {
         def query = new Query(kind: kinds.selectedToggle.id, text: text.text, assumeHe: assumeHe.selected)
         if (query.kind != 'nuclei' && query.text.isBlank()) {

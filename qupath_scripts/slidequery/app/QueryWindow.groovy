@@ -88,7 +88,8 @@ class QueryWindow {
 
     void finish(Run run, Outcome outcome, List marks, String note) {
         setRunning(null)
-        present(outcome.headline(), [outcome.warning(), note].findAll().join('\n'), outcome.details())
+        String head = outcome.kind == 'ask' ? outcome.headline() : "${outcome.headline()} ${form.where()}"
+        present(head, [outcome.warning(), note].findAll().join('\n'), outcome.details())
         results.show(outcome.kind == 'nuclei' ? [] : marks, run.identity, run.slide.plane)
     }
 

@@ -46,7 +46,7 @@ class ResultList {
     }
 
     void refresh() {
-        Map<String, Mark> present = listed ? slide()?.marks()?.collectEntries { [it.id, it] } : null
+        Map<String, Mark> present = listed ? slide()?.annotationMarks()?.collectEntries { [it.id, it] } : null
         int index = rows.selectionModel.selectedIndex
         refreshing = true
         rows.items.setAll(listed.withIndex().collect { Mark mark, int rank ->
@@ -67,7 +67,7 @@ class ResultList {
         int index = rows.selectionModel.selectedIndex
         if (index < 0) return null
         QuPathSlide slide = slide()
-        QuPathMark mark = slide?.marks()?.find { it.id == listed[index].id }
+        QuPathMark mark = slide?.annotationMarks()?.find { it.id == listed[index].id }
         complain.call(mark != null ? '' : slide == null ? 'These results belong to an image that is not open.' : 'That result has been removed.')
         mark
     }

@@ -66,7 +66,7 @@ class Run {
             def results = viewer == null ? new Results() : addTo(viewer.imageData, outcome)
             int kept = outcome.marks.size() - results.added
             onDone.call(outcome, results.shown, kept ? "${kept} of these were on the image already." : '')
-        } else if (entry != null && viewers.gui.project?.imageList?.contains(entry)) {
+        } else if (entry != null && !viewers.gui.readOnly && viewers.gui.project?.imageList?.contains(entry)) {
             onDone.call(outcome, saved(outcome).shown, "The result was saved with ${slide.name}, where the query began.")
         } else {
             whenReopened(outcome)
