@@ -1,4 +1,4 @@
-"""One slide's index. docs/index.md describes the format."""
+"""One slide's index. docs/formats.md describes the format."""
 
 import hashlib
 import json
