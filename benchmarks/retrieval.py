@@ -1,6 +1,6 @@
 """How much of the asked cell type the retrieved patches hold, by the labels of a test slide.
 
-    python benchmarks/retrieval.py test.tiff test.csv
+    python -m benchmarks.retrieval test.tiff test.csv
 
 The CSV has a row for each labelled nucleus, with `x` and `y` in slide pixels and its `class`.
 The questions are model-written.

@@ -111,9 +111,7 @@ def answer(
     focus = (asked and _focus_on_classes(asked, scene)) or focus
     boxes, why, notes = _choose_patches(scene, method, focus, earlier)
     if not earlier and 0 < len(boxes) < method.patches:
-        notes.append(
-            f"Separate places were found for only {len(boxes)} of {method.patches} patches."
-        )
+        notes.append(f"Only {len(boxes)} of {method.patches} patches found a place of their own.")
     views = {OVERVIEW: scene.box} | {f"[{n}]": box for n, box in enumerate(boxes, 1)}
     talk = Consultation(
         question,

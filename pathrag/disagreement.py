@@ -32,11 +32,12 @@ _SHORT_WORDS = 5
 
 
 def measured_disagreement(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
-    """Say so if the patches, keyed by their names, have different commonest classes."""
+    """Say so if different classes are the majority in the patches, keyed by their names."""
     leaders = {
-        view: f"mostly {class_word(max(table, key=table.__getitem__))}"
+        view: f"mostly {class_word(name)}"
         for view, table in counts.items()
-        if any(table.values())
+        for name, count in table.items()
+        if 2 * count > sum(table.values())
     }
     return _split("The patches differ in their nuclei", leaders)
 

@@ -62,14 +62,16 @@ def retrieve(scene: Scene, method: Method, focus: Focus | None = None) -> list[B
     if method.uses_grid:
         return _from_grid(scene, method)
     places = _Places(scene, method)
-    everything = places.totals(np.ones(len(scene.nuclei)))
+    ones = np.ones(len(scene.nuclei))
     if method.retrieval is Retrieval.RANDOM:
         # Drawn among places with tissue: a control that lands on glass is too easy to beat.
-        draws = 1 + np.random.default_rng(method.seed).random(everything.shape)
-        return places.best(draws * (everything >= FEWEST_NUCLEI), method.patches)
-    wanted = np.array([places.totals(w) for w in focus.weights] if focus else [everything])
+        occupied = places.totals(ones) >= FEWEST_NUCLEI
+        draws = 1 + np.random.default_rng(method.seed).random(occupied.shape)
+        return places.best(draws * occupied, method.patches)
+    crowd = places.centred(ones)
+    wanted = np.array([places.centred(w) for w in focus.weights] if focus else [crowd])
     # Density alone would show a sparse kind of cell amid a crowd of another kind.
-    scores = wanted * (wanted / np.maximum(everything, 1)) * (wanted >= 1)
+    scores = wanted * (wanted / np.maximum(crowd, 1)) * (wanted >= 1)
     # Places with all the things named come first, then those with any.
     together = scores.prod(axis=0) ** (1 / len(scores))
     return places.best(together + 1e-9 * scores.sum(axis=0), method.patches)
@@ -109,11 +111,15 @@ class _Places:
             self._sides.append(side)
             self._starts.append(start + np.rint(np.linspace(0, length - side, count)).astype(int))
 
-    def totals(self, weights: NDArray[np.floating]) -> NDArray[np.float64]:
-        """The sum of `weights` over the nuclei in each place, as (columns, rows)."""
+    def centred(self, weights: NDArray[np.floating]) -> NDArray[np.float64]:
+        """As `totals`, but the middle of a place counts most, so that a cluster lands there."""
+        return self.totals(weights) + 2 * self.totals(weights, margin=0.2)
+
+    def totals(self, weights: NDArray[np.floating], margin: float = 0) -> NDArray[np.float64]:
+        """The sum of `weights` in each place, as (columns, rows), less a `margin` of its side."""
         # A nucleus lies in a run of places along each axis: mark the run's ends, then add up.
         (x0, x1), (y0, y1) = (
-            (np.searchsorted(starts + side, at, "right"), np.searchsorted(starts, at, "right"))
+            [np.searchsorted(starts + edge * side, at, "right") for edge in (1 - margin, margin)]
             for starts, side, at in zip(self._starts, self._sides, self._xy_px.T, strict=True)
         )
         marks = np.zeros([len(starts) + 1 for starts in self._starts])

@@ -51,15 +51,21 @@ def check_stain(rgb: NDArray[np.uint8]) -> Stain:
         return Stain.BLANK
     if _glows(pixels):
         return Stain.FLUORESCENCE
+    if pixels.max() <= 40:
+        return Stain.BLANK
 
     red, green, blue = np.log10(_glass(pixels) / (pixels + 1)).T
-    stained = red + green + blue > 0.15
+    density = (red + green + blue) / 3
+    # A faded section has little of either density or colour, so the limits follow its strength.
+    strength = np.clip(np.quantile(density[pixels.max(axis=1) > 40], 0.99) / 0.3, 0.4, 1)
+    stained = density > 0.05 * strength
     across, up = green - (red + blue) / 2, (red - blue) * 0.866
-    coloured = stained & (np.hypot(across, up) > 0.03) & (pixels.max(axis=1) > 40)
-    if coloured.sum() < max(_FEWEST, 0.01 * (stained & (pixels.max(axis=1) > 40)).sum()):
-        # Dust and the edge of a cover slip are grey too, but they are scarce.
-        return Stain.GREYSCALE if stained.mean() > 0.02 else Stain.BLANK
-    stain = _by_hue(np.degrees(np.arctan2(up[coloured], across[coloured])))
+    coloured = stained & (np.hypot(across, up) > 0.03 * strength) & (pixels.max(axis=1) > 40)
+    stain = Stain.GREYSCALE
+    if coloured.sum() >= max(_FEWEST, 0.01 * (stained & (pixels.max(axis=1) > 40)).sum()):
+        stain = _by_hue(np.degrees(np.arctan2(up[coloured], across[coloured])))
+    if stain in (Stain.GREYSCALE, Stain.OTHER) and (density > 0.05).mean() < 0.02:
+        return Stain.BLANK  # dust, the edge of a cover slip, or uneven light
     lit = pixels.max(axis=1) > 10
     if stain is Stain.IMMUNOSTAIN and (pixels[lit].max(axis=1) < 70).mean() > 0.12:
         return Stain.OTHER  # brown and blue with deep shadows: a photograph
@@ -67,12 +73,18 @@ def check_stain(rgb: NDArray[np.uint8]) -> Stain:
 
 
 def _glows(pixels: NDArray[np.float32]) -> bool:
-    """Whether the image is strong colour on a dark ground, with next to nothing pale."""
+    """Whether the image is colour on a dark ground."""
     high, low = pixels.max(axis=1), pixels.min(axis=1)
     lit = high >= 50
     if lit.sum() < _FEWEST:
         lit = high >= 15
-    if lit.sum() < _FEWEST or (low[lit] > 110).mean() > 0.1:
+    if lit.sum() < _FEWEST:
+        return False
+    # A glow fades into the dark. Tissue on a scanner's black padding ends at an edge.
+    fading = ((high >= 8) & (high < 70)).sum() > 0.25 * (high >= 70).sum()
+    if fading and (high < 50).mean() > 0.4 and np.mean(high[lit] - low[lit]) > 20:
+        return True
+    if (low[lit] > 110).mean() > 0.1:
         return False
     saturation = np.median(1 - low[lit] / high[lit])
     return bool(saturation > (0.5 if (high < 50).mean() > 0.3 else 0.85) and (high < 50).any())
@@ -95,6 +107,7 @@ def _by_hue(hues: NDArray[np.float32]) -> Stain:
     counterstain = violet + blue
     if brown + counterstain > 0.7 and brown > max(0.04, 1.5 * pink) and counterstain > 0.03:
         return Stain.IMMUNOSTAIN
-    # Pen marks and blood may outweigh the section, so a modest share is enough.
     green = 1 - share(-125, 125)
-    return Stain.HE if pink + violet > max(0.2, green) else Stain.OTHER
+    # Pen marks and blood may outweigh the section, so a modest share is enough.
+    # Flesh is red to pink, but only haematoxylin brings in much purple.
+    return Stain.HE if share(-38, 55) > max(0.15, green) else Stain.OTHER

@@ -122,9 +122,9 @@ def _arch_open(path: Path, images: Path | None) -> Iterator[Example]:
     pictures = _Pictures(next((place for place in places if place.is_dir()), images or places[0]))
     for record in records:
         name = record["uuid"]
-        for key in filter(re.compile(r"Question_\d+").fullmatch, record):
-            reference = record[key.replace("Question", "Answer")]
-            yield Example(name, _text(record[key]), _text(reference), pictures[name])
+        for number in dict.fromkeys(re.findall(r"\b(?:Question|Answer)_(\d+)", " ".join(record))):
+            question, reference = (record[f"{kind}_{number}"] for kind in ("Question", "Answer"))
+            yield Example(name, _text(question), _text(reference), pictures[name])
 
 
 def _text(value: Any) -> str:

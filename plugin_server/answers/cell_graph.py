@@ -85,6 +85,9 @@ def _features(
     features = np.empty((count, 0), np.float32)
     if source == "none":
         return features
+    if not count:  # an empty graph still has features of the width that the others have
+        task = DescribeNuclei(source, np.zeros((16, 16, 3), np.uint8), scene.xy_px)
+        return subject.pool.run(task, subject.job)
     by_tile = rows_by_tile(grid, scene.xy_px)
     in_tile = [
         (scene.xy_px[rows] - grid.core(tile).corners[:2]) / (grid.step_x, grid.step_y) + grid.halo

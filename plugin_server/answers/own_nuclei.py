@@ -12,6 +12,7 @@ from shapely.geometry import shape
 from pathrag.nuclei import CLASSES, Nuclei
 from pathrag.nuclei.table import ROW_WIDTH
 from pathrag.scene import Labels
+from pathrag.transcript import printable
 from plugin_server.answers.messages import MAX_CLASSES, OwnNuclei
 from plugin_server.errors import RequestError
 from plugin_server.geometry import PixelSize
@@ -68,8 +69,10 @@ def _features(node: Any) -> Iterator[dict[str, Any]]:
         raise ValueError("an object has no type")
     elif node["type"] == "FeatureCollection":
         yield from _features(node["features"])
-    elif node["type"] != "Feature":
+    elif "coordinates" in node:
         yield {"geometry": node}
+    elif node["type"] != "Feature":
+        raise ValueError(f"an object has the type {node['type']!r}")
     else:
         yield node
         yield from _features((node.get("properties") or {}).get("childObjects") or [])
@@ -90,7 +93,7 @@ def _rows(feature: dict[str, Any]) -> Iterator[tuple[float, float, float, str]]:
     name = (
         named if isinstance(named, str) else named.get("name") or ": ".join(named.get("names", []))
     )
-    name = " ".join(name.encode(errors="replace").decode().split()) or UNCLASSIFIED
+    name = printable(" ".join(name.split())) or UNCLASSIFIED
     with np.errstate(invalid="ignore"):
         outline = shape(geometry)
     if not (np.abs(shapely.get_coordinates(outline)) < 1e9).all():

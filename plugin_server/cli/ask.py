@@ -16,7 +16,7 @@ from plugin_server.cli.one_slide import (
 )
 from plugin_server.errors import RequestError
 
-_CAPTION_CHARS = 600
+_CAPTION_CHARS = 1000
 
 
 def _method(text: str, metavar: str) -> Any:
@@ -93,9 +93,15 @@ def ask(
             write("\n")
         if as_json or not sys.stdout.isatty():  # or else the user has just read them
             say(*(f"Warning: {failure}" for failure in summary.failures))
-        text = summary.answer.replace("\n\n", "\n")
-        caption = text if len(text) <= _CAPTION_CHARS else text[:_CAPTION_CHARS] + "…"
-        outputs.deliver(result, client, slide, where, f"{summary.question}\n{caption}")
+        outputs.deliver(result, client, slide, where, _caption(summary.question, summary.answer))
+
+
+def _caption(question: str, answer: str) -> str:
+    """The first paragraphs, which hold the measurements and the conclusion with its source."""
+    text = "\n".join([question, *answer.split("\n\n")])
+    if len(text) > _CAPTION_CHARS:
+        text = text[:_CAPTION_CHARS].rpartition(" ")[0] + " …"
+    return text.replace("²", "2").replace("µ", "u")  # Pillow's font has neither
 
 
 def check_not_written(path: Path | None, outputs: Outputs) -> None:

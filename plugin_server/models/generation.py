@@ -118,7 +118,7 @@ def _qwen_processor(source: str, options: dict[str, Any]) -> Any:
             return ["image_processor", "tokenizer"]
 
         def __init__(self, image_processor: Any, tokenizer: Any, chat_template: Any = None) -> None:
-            super().__init__(image_processor, tokenizer, None, chat_template)
+            super().__init__(image_processor, tokenizer, None, chat_template)  # type: ignore[no-untyped-call]
 
     return StillsProcessor.from_pretrained(source, **options)
 

@@ -33,6 +33,8 @@ def dyed(stains, strength=1.0):
         ([(0, 0, 0), (0, 0, 0), (230, 150, 200), (90, 50, 140)], Stain.HE),
         ([(240, 240, 240), (150, 180, 215), (130, 85, 50)], Stain.IMMUNOSTAIN),
         ([(2, 2, 2), (2, 2, 2), (10, 20, 200), (200, 10, 200)], Stain.FLUORESCENCE),
+        ([(2, 2, 2), (30, 15, 35), (40, 20, 45), (230, 150, 240)], Stain.FLUORESCENCE),
+        ([(200, 120, 140), (220, 150, 160), (170, 70, 80), (60, 110, 190)], Stain.OTHER),
         ([(240, 240, 240), (90, 90, 90)], Stain.GREYSCALE),
         ([(150, 40, 35), (210, 170, 120), (190, 90, 80), (240, 240, 240)], Stain.OTHER),
         ([(235, 230, 215)], Stain.BLANK),
@@ -46,7 +48,10 @@ def test_no_real_he_field_raises_an_alarm(shared):
     paths = sorted((shared / "data").glob("*/images/*"))[::5]
     assert len(paths) > 70
     for path in paths:
-        assert check_stain(np.asarray(Image.open(path).convert("RGB"))) is Stain.HE, path
+        rgb = np.asarray(Image.open(path).convert("RGB"))
+        assert check_stain(rgb) is Stain.HE, path
+        if "brca_m2c" in path.parts:
+            assert check_stain((243 - (243.0 - rgb) / 5).astype(np.uint8)) is Stain.HE, path
 
 
 @pytest.mark.parametrize("name", ["os2_ki67_a.ome.tif", "os2_ki67_b.ome.tif"])

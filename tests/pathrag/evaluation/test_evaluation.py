@@ -74,6 +74,7 @@ def test_a_pickle_may_hold_only_plain_data(tmp_path):
         ("[", "Cannot read"),
         ("[]", "no open-ended question"),
         ('{"0": {}}', "not a list"),
+        ('[{"uuid": "x", "Answer_1": "b"}]', "no field 'Question_1'"),
         ('[{"caption": ""}]', "no field 'uuid'"),
         ('[{"uuid": "x", "Question_1": "a", "Answer_1": "b"}]', "no image x .* --images"),
     ],

@@ -73,6 +73,7 @@ def test_they_replace_the_detector_here_and_on_a_server(client, remote, slide, s
     [
         ([], "holds no nuclei"),
         ({"x": 1}, "not valid GeoJSON"),
+        ([detection(9, 9), detection(30, 9, type="feature")], "has the type 'feature'"),
         ([detection(9000, 9000)], "off the slide"),
         ([detection(250, 250, side=400, kind="annotation")], "are regions"),
     ],
@@ -108,6 +109,7 @@ def test_the_graph_of_a_region_across_tiles(engine, client, demo_slide, tmp_path
             write_graph(subject, request, tmp_path / "graph.npz")
         return dict(np.load(tmp_path / "graph.npz"))
 
+    assert graph((0, 2000, 100, 100))["features"].shape == (0, 34)
     made = graph((900, 900, 300, 300))
     counts = client.nuclei(demo_slide, region=(900, 900, 300, 300)).summary.counts
     assert np.bincount(made["labels"], minlength=3).tolist() == list(counts.values())
