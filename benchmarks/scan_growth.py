@@ -18,7 +18,7 @@ import plugin_server
 COUNTS = (20, 100, 200)
 QUERIES = ["stromal cells", "epithelial nests", "dense lymphocytes"]
 COMMAND = [sys.executable, "-m", "plugin_server"]
-ASKED = 15
+ASKED = 25
 
 
 def megabytes(processes: list[psutil.Process]) -> float:
@@ -86,20 +86,28 @@ def overtaking(folder: Path) -> None:
     def queries() -> list[float]:
         return [time.sleep(0.37) or timed(client.find, indexed, QUERIES[0]) for _ in range(ASKED)]
 
-    def scan() -> None:
-        with suppress(plugin_server.SlideQueryError):  # the server is stopped under it
-            client.scan("cohort", "run", find=QUERIES, on_event=lambda event: events.append(event))
+    def watch(event: plugin_server.Progress) -> None:
+        if event.done:
+            under_way.set()
+        if enough.is_set():
+            raise InterruptedError
 
+    def scan() -> None:
+        with suppress(InterruptedError):
+            client.scan("cohort", "run", find=QUERIES, on_event=watch)
+
+    under_way, enough = threading.Event(), threading.Event()
     with served(folder) as client:
         client.find(indexed, QUERIES[0])
         batch = statistics.median(timed(client.index, tile) for tile in tiles)
-        idle, events = statistics.median(queries()), []
+        idle = statistics.median(queries())
         scanning = threading.Thread(target=scan, daemon=True)
         scanning.start()
-        while not any(event.done for event in events):
-            time.sleep(0.1)
+        under_way.wait()
         busy = queries()
         assert scanning.is_alive()
+        enough.set()
+        scanning.join()
     print(f"\nOne batch (a tile of 1024 px): {batch:.3f} s. An indexed query, idle: {idle:.3f} s.")
     print(f"During a scan: median {statistics.median(busy):.3f} s, worst {max(busy):.3f} s.")
     print(f"Worst / (2 × idle + batch): {max(busy) / (2 * idle + batch):.2f}")
@@ -107,5 +115,6 @@ def overtaking(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        growth(Path(name))
-        overtaking(Path(name))
+        for part in (growth, overtaking):
+            if part.__name__ in sys.argv or len(sys.argv) == 1:
+                part(Path(name))

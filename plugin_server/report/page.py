@@ -21,8 +21,8 @@ from plugin_server.files import replacing
 from plugin_server.scans.folder import THUMBNAIL, RunFolder, view_name
 from plugin_server.scans.records import Manifest, Outcome, Query, SlideEntry, readable
 
-OVERVIEW_BYTES = 40 << 20
-"""For thumbnails, boxes, heat maps and answers; enough for well over 1,000 slides."""
+OVERVIEW_BYTES = 48 << 20
+"""For thumbnails, boxes, heat maps and answers; enough for about 1,000 slides."""
 CROP_BYTES = 16 << 20
 _Ranked = list[tuple[float, int]]
 

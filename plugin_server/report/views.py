@@ -16,7 +16,7 @@ from plugin_server.errors import UnreadableSlideError
 from plugin_server.geometry import BoxPx, Rgb
 from plugin_server.slides.slide import Slide
 
-_THUMBNAIL_PX = 400
+_THUMBNAIL_PX = 320
 _CROP_PX = 192
 _CROPS = 4
 _CROP_CONTEXT = 1.25

@@ -87,7 +87,7 @@ def test_slides_are_ranked_with_their_boxes_heat_and_crops(visit, run):
             const image = Object.assign(new Image(), { src: element.getAttribute("href") });
             return image.decode().then(() => image.width);
         }))"""
-        assert first.locator("image").evaluate_all(decode)[:3] == [400, 48, 192]
+        assert first.locator("image").evaluate_all(decode)[:3] == [320, 48, 192]
         assert first.locator(".heat").is_visible()
         page.uncheck("#heat")
         assert not first.locator(".heat").is_visible()

@@ -4,8 +4,9 @@ from contextlib import closing
 import pytest
 
 import plugin_server
+from benchmarks.scan_cohort import crops, write_slide
 from plugin_server.engine import Engine
-from plugin_server.errors import AccessError, LimitError, NotFoundError, RequestError
+from plugin_server.errors import AccessError, LimitError, NotFoundError, RequestError, WorkerError
 from plugin_server.jobs import Job
 from plugin_server.operations import CANCEL_SCAN, START_SCAN, WATCH_SCAN
 from plugin_server.rpc.grpc_client import RemoteEngine
@@ -83,6 +84,24 @@ def test_a_scan_stands_still_while_a_query_runs(lab, tmp_path, stamps):
     go_on.set()
     assert lab.call(WATCH_SCAN, RunRequest(run="a")).done == 4
     query.join()
+
+
+def test_a_query_does_not_wait_for_a_slide_that_a_scan_is_indexing(lab, tmp_path, monkeypatch):
+    indexing, go_on, waited_out = threading.Event(), threading.Event(), []
+
+    def busy_worker(*_):
+        indexing.set()
+        waited_out.append(not go_on.wait(20))
+        raise WorkerError("Not now.")
+
+    monkeypatch.setattr(lab.engine.pool, "map", busy_worker)
+    write_slide(tmp_path / "slides" / "new.tiff", next(crops(256, seed=78)))
+    lab.call(START_SCAN, ScanRequest(input="new.tiff", run="a", find=[STROMA]))
+    assert indexing.wait(60)
+    assert lab.client.ask("s0.tiff", "How many nuclei are there?", vlm="none").summary.conclusion
+    go_on.set()
+    assert lab.call(WATCH_SCAN, RunRequest(run="a")).failed == 1
+    assert waited_out == [False]
 
 
 @pytest.mark.parametrize(
