@@ -83,7 +83,7 @@ def _fast_bfloat16(device: str) -> bool:
 def _announcing_download(preset: Preset, emit: Callable[[Progress], None]) -> Iterator[None]:
     """Report the megabytes on disk each second, which also shows that the worker is alive."""
     blobs = Path(HF_HUB_CACHE) / f"models--{preset.source.replace('/', '--')}" / "blobs"
-    size = f"{preset.download_gb:g} GB, once" if preset.download_gb else "once"
+    size = f"{preset.download_gb:g} GB, once; {preset.licence}" if preset.download_gb else "once"
     stage, total = f"Downloading {preset.source} ({size})", round(preset.download_gb * 1000)
     finished = threading.Event()
 
