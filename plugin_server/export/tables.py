@@ -180,7 +180,8 @@ def _slide_row(selection: Selection, entry: SlideEntry, outcome: Outcome, query:
         row["box_area_mm2"] = _mm2(result.box_area_px, outcome)
         row["box_share"] = share_boxed(result, outcome)
         row["hits_per_mm2"] = result.hits / tissue if tissue else None
-    row |= {name: result.summary.get(name) for name in ("grounder", "model", "answer")}
+    row |= {name: result.summary.get(name) for name in ("grounder", "model")}
+    row["answer"] = " ".join(result.summary.get("answer", "").split()) or None
     return row | {"hits": result.hits, "notes": " ".join(caveats_of(result)) or None}
 
 

@@ -114,7 +114,7 @@ class RunFolder:
     def outcome(self, entry: SlideEntry, manifest: Manifest) -> Outcome:
         """The results that count: whole, and made with the manifest's settings."""
         stored = self.stored(entry)
-        if stored.mpp != entry.mpp:
+        if not stored.fits(entry, manifest):
             return Outcome(mpp=entry.mpp)
         stored.queries = {
             query.id: result

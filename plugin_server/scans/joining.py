@@ -47,7 +47,7 @@ def joined(folder: RunFolder, wanted: Manifest, notes: list[str]) -> Manifest:
 def _changes(group: str, old: dict[str, Setting], new: dict[str, Setting]) -> Iterator[str]:
     for name in sorted(old.keys() | new.keys()):
         was, now = old.get(name), new.get(name)
-        # Turning on one of these only helps slides that failed without it.
+        # Turning one of these on affects only unindexed slides, which are then scanned again.
         harmless = group == "slides" and name in ("mpp", "assume_he") and not was
         if was != now and not harmless:
             yield f"{name} was {_shown(was)} and is now {_shown(now)}"

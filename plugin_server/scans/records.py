@@ -83,6 +83,11 @@ class Manifest(Record):
     queries: list[Query] = []
     slides: list[SlideEntry] = []
 
+    @property
+    def opening(self) -> str:
+        """Stands for the settings with which slides are opened."""
+        return digest(self.settings.get("slides"))
+
     def basis(self, query: Query) -> str:
         """Each result carries this, and counts only in a run that has the same."""
         return digest(self.settings.get(query.kind))
@@ -114,6 +119,12 @@ class Outcome(Record):
     tissue_mm2: float | None = None
     counts: dict[str, int] = {}
     queries: dict[str, QueryOutcome] = {}
+    unindexed_with: str = ""
+    """The run's `opening`, if the slide could not be indexed with it. Another may do better."""
+
+    def fits(self, entry: SlideEntry, manifest: Manifest) -> bool:
+        """Whether the slide would be opened now as it was then."""
+        return self.mpp == entry.mpp and self.unindexed_with in ("", manifest.opening)
 
     def is_done(self, query: Query) -> bool:
         return query.id in self.queries and self.queries[query.id].status == "done"

@@ -144,8 +144,8 @@ class Scan:
 
     def _forget_if_changed(self, entry: SlideEntry) -> None:
         stored, change = self._folder.stored(entry), ""
-        if stored.mpp != entry.mpp:
-            change = "has another pixel size now"
+        if not stored.fits(entry, self._manifest):
+            change = "is now read with another pixel size or stain"
         elif stored.info:
             try:
                 if fingerprint(self._plan.reach.locate(entry.path)) != stored.fingerprint:
@@ -168,6 +168,8 @@ class Scan:
             self._folder.forget(entry)
             result = SlideJob(entry, self._manifest.queries, self._plan.request).failed(cause)
             return self._record(entry, self._manifest.queries, result)
+        if new.info and new.tissue_mm2 is None:
+            new.unindexed_with = self._manifest.opening
         outcome = new if new.info else stored
         outcome.queries = stored.queries | new.queries
         return self._folder.record(entry, outcome, result.files)

@@ -97,6 +97,24 @@ def test_a_bad_slide_fails_alone(run_cli, client, cohort, run, rows):
     assert "0.25 µm/px was taken" in rows(run)[1]["notes"]
 
 
+def test_assuming_he_later_renews_the_answers_given_without_it(client, tmp_path, run, rows):
+    grey = next(crops(256)).mean(axis=2, keepdims=True).repeat(3, axis=2).astype(np.uint8)
+    slide = write_slide(tmp_path / "grey.tiff", grey)
+    assert client.scan(slide, run, ask=COUNT, vlm="none").done == 1
+    assert rows(run)[0]["stromal_nuclei"] == ""
+    assert client.scan(slide, run, ask=COUNT, vlm="none", assume_he=True).reused == 0
+    assert rows(run)[0]["stromal_nuclei"].isdigit()
+
+
+def test_pknet_scans_as_it_finds(client, cohort, run, rows):
+    slide = cohort(1) / "s0.tiff"
+    client.scan(slide, run, find=STROMA, grounder="pknet")
+    alone = client.find(slide, STROMA, grounder="pknet")
+    assert json.loads((run / rows(run)[0]["geojson"]).read_bytes()) == alone.geojson()
+    with pytest.raises(RequestError, match="grounder was pknet and is now cells"):
+        client.scan(slide, run, find=STROMA)
+
+
 def test_a_blank_slide_is_a_result(client, blank_slide, run, rows):
     assert client.scan(blank_slide, run, find=STROMA, ask=COUNT, vlm="none").done == 1
     assert [row["hits"] for row in rows(run)] == ["0", "0"]
