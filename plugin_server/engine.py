@@ -85,6 +85,11 @@ class Engine:
         with library_errors():
             return _ON_A_SLIDE[operation](subject, request)
 
+    def warm_up(self) -> None:
+        """Start the processes now that the first request would otherwise wait for."""
+        self.pool.start()
+        self._readers.keep_spare()
+
     def close(self) -> None:
         self.scans.close()
         self.pool.close()

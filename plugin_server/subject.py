@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -19,6 +18,7 @@ from plugin_server.index.quota import make_room, record_use
 from plugin_server.index.stain import sample_stain
 from plugin_server.index.store import GROUND_PX, SlideIndex
 from plugin_server.jobs import Job
+from plugin_server.lazy import cached_property
 from plugin_server.requests import Scope
 from plugin_server.settings import Settings
 from plugin_server.slides.area import Area

@@ -49,6 +49,7 @@ def draw_preview(
 
 def _captioned(image: Image.Image, caption: str) -> Image.Image:
     width = max(image.width, 400)
+    caption = caption.replace("²", "2").replace("µ", "u")  # Pillow's font has neither
     lines = [part for line in caption.splitlines() for part in textwrap.wrap(line, width // 8)]
     page = Image.new("RGB", (width, image.height + _LINE_PX * len(lines) + 12), "white")
     page.paste(image)

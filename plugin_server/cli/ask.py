@@ -101,7 +101,7 @@ def _caption(question: str, answer: str) -> str:
     text = "\n".join([question, *answer.split("\n\n")])
     if len(text) > _CAPTION_CHARS:
         text = text[:_CAPTION_CHARS].rpartition(" ")[0] + " …"
-    return text.replace("²", "2").replace("µ", "u")  # Pillow's font has neither
+    return text
 
 
 def check_not_written(path: Path | None, outputs: Outputs) -> None:

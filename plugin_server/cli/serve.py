@@ -52,7 +52,7 @@ def serve(
         draining.callback(threads.submit, grpc.stop, _DRAIN_S)
         http = ConnectServer(engine, host, port and port + 1 if http_port is None else http_port)
         draining.callback(threads.submit, http.stop, _DRAIN_S)
-        engine.pool.start()
+        engine.warm_up()
         say(f"Serving slides under {', '.join(map(str, engine.roots))}")
         say(f"gRPC on {grpc.address}", f"QuPath connects to {http.url}")
         while not stopping.wait(0.2):

@@ -1,13 +1,12 @@
 """The cell graph of all that is searched, whichever tiles its nuclei came from."""
 
-from functools import cached_property
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from pathrag.nuclei import Nuclei
 from pathrag.nuclei.table import Floats
+from plugin_server.lazy import cached_property
 
 NEIGHBOURS = 10
 REACH_UM = 40.0

@@ -5,7 +5,6 @@ A slide has thousands of regions, so each step works on all of them at once.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from plugin_server.geometry import Points
+from plugin_server.lazy import cached_property
 from plugin_server.search.graph import CellGraph
 
 Rows = NDArray[np.intp]

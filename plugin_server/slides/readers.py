@@ -69,7 +69,12 @@ class Readers:
         self._room = threading.Semaphore(_MAX_PROCESSES)
         self._lock = threading.Lock()
         self._open_sources = 0
-        self._closed = False
+        self._closed = self._spare = False
+
+    def keep_spare(self) -> None:
+        """From now on have a process ready, so that a query need not wait for one to start."""
+        self._spare = True
+        self._replenish()
 
     def open(self, path: Path, fingerprint: str) -> Source:
         source = _IsolatedSource(self, _File(path.absolute(), fingerprint))
@@ -79,7 +84,9 @@ class Readers:
 
     def run(self, file: _File, task: Task[T]) -> T:
         with self._room:
-            return self._run_on(self._take(file) or WorkerProcess(NO_DEVICE), file, task)
+            process = self._take(file) or WorkerProcess(NO_DEVICE)
+            self._replenish()
+            return self._run_on(process, file, task)
 
     def release(self, file: _File) -> None:
         """Close `file` wherever it is open, and when no slide is, end the spare processes."""
@@ -98,6 +105,11 @@ class Readers:
             self._closed = True
             while self._idle:
                 self._idle.pop()[0].kill()
+
+    def _replenish(self) -> None:
+        with self._lock:
+            if self._spare and not self._idle and not self._closed:
+                self._idle.append((WorkerProcess(NO_DEVICE), None))
 
     def _take(self, file: _File) -> WorkerProcess | None:
         with self._lock:

@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import traceback
+from importlib import import_module
 from typing import Any, BinaryIO
 
 from plugin_server.errors import SlideQueryError, WorkerError, library_errors
@@ -66,6 +67,8 @@ def main() -> None:
         import torch
 
         torch.nn.modules.module.register_module_forward_pre_hook(lambda *_: worker.check())
+    else:
+        import_module("plugin_server.slides.formats")  # a spare reader should be ready to read
     tasks: queue.SimpleQueue[Task[Any]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(sys.stdin.buffer, tasks, worker), daemon=True).start()
     send("ready", (device, others))
