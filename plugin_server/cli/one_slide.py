@@ -102,10 +102,12 @@ class Outputs:
 
     def check(self, slide: str, where: Where) -> None:
         """Refuse, before any work, to write over an input or into a folder's name."""
-        inputs = {os.path.realpath(path) for path in (slide, where.roi, self.project) if path}
+        inputs = {os.path.realpath(path) for path in (slide, where.roi) if path}
         for path in filter(None, (self.output, self.preview)):
             if path.is_dir():
                 raise RequestError(f"{path} is a folder. Give the name of a file in it.")
+            if path.suffix.lower() == ".qpproj":
+                raise RequestError(f"{path} is the name of a QuPath project. Give it to --project.")
             if os.path.realpath(path) in inputs:
                 raise RequestError(f"{path} is already used by this command. Choose another name.")
             inputs.add(os.path.realpath(path))

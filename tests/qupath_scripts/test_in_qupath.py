@@ -172,7 +172,7 @@ def test_the_menu(qupath, server, client, picture, tmp_path, monkeypatch):
     assert "Pixels were sent" in seen["rotated"]["details"]
     assert seen["locked"] is True
 
-    saved = [f["properties"]["metadata"] for f in read_objects(project)["1"]]
+    saved = [f["properties"].get("metadata", {}) for f in read_objects(project)["1"]]
     assert any(metadata.get("slidequery.expression") == "stroma" for metadata in saved)
     [accepted], _ = read_marks(tmp_path / "rotated.geojson")
     left, top, right, bottom = seen["rotated box"]

@@ -29,3 +29,10 @@ def test_without_qupath_the_geojson_is_still_written(run_cli, blank_slide, tmp_p
     assert "blank-2.geojson" in run.stderr and "Traceback" not in run.stderr
     assert json.loads((tmp_path / "blank-2.geojson").read_text())["type"] == "FeatureCollection"
     assert (tmp_path / "blank.geojson").read_text() == "mine" and not (tmp_path / "new").exists()
+
+
+def test_a_project_is_never_overwritten_with_geojson(run_cli, blank_slide, write_qpproj):
+    project = write_qpproj()
+    before = project.read_bytes()
+    run = run_cli("nuclei", blank_slide, "-o", project)
+    assert run.returncode == 1 and "--project" in run.stderr and project.read_bytes() == before
