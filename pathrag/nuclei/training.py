@@ -2,10 +2,12 @@
 
 import argparse
 import copy
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial.distance import cdist
@@ -22,7 +24,7 @@ from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Floats
 BATCH = 8
 CHECKPOINT_EVERY = 1000
 MATCH_PX = 6 / DETECTOR_MPP
-CLASS_WEIGHTS = (1.0, 1.0, 1.15)
+CLASS_WEIGHTS = (1.0, 1.4, 1.3)
 
 
 def loss_of(maps: Tensor, targets: Tensor) -> Tensor:
@@ -43,18 +45,37 @@ def _matches(truth: Floats, found: Floats) -> int:
     return int((maximum_bipartite_matching(near) >= 0).sum()) if near.nnz else 0
 
 
-def tune_threshold(network: NucleiNet, fields: list[Field]) -> tuple[float, float, float]:
-    """Return a threshold, its detection F1 and its mean class F1.
-
-    The labels miss some nuclei, so the threshold is the lowest that scores about as well as any.
-    """
+def _maps(network: NucleiNet, fields: list[Field]) -> Iterator[Tensor]:
     network = for_inference(copy.deepcopy(network).cpu())
-    thresholds = np.arange(0.14, 0.46, 0.02)
-    tallies = np.zeros((len(thresholds), 1 + len(CLASSES), 2))
     for field in fields:
         padding = [(0, -side % SIDE_MULTIPLE) for side in field.image.size[::-1]]
         rgb = np.pad(np.asarray(field.image, np.float32), [*padding, (0, 0)], constant_values=243)
-        maps = network(torch.from_numpy(rgb).permute(2, 0, 1)[None])[0]
+        yield network(torch.from_numpy(rgb).permute(2, 0, 1)[None])[0]
+
+
+def calibrate(network: NucleiNet, fields: list[Field], threshold: float) -> None:
+    """Shift the class logits until each class is called as often, in share, as it is labelled.
+
+    The loss favours the rarer classes, which would otherwise be counted too high.
+    """
+    found = [find_peaks(maps, threshold).probabilities for maps in _maps(network, fields)]
+    logits = np.log(np.concatenate(found) + 1e-9)
+
+    def shares(classes: NDArray[np.intp]) -> NDArray[np.float64]:
+        return (np.bincount(classes, minlength=len(CLASSES)) + 1) / (len(classes) + len(CLASSES))
+
+    wanted, shift = shares(np.concatenate([field.classes for field in fields])), np.zeros(3)
+    for _ in range(50):
+        shift += np.log(wanted / shares((logits + shift).argmax(axis=1)))
+    bias = network.head.get_parameter("bias").data
+    bias[3:] += torch.from_numpy(shift).to(bias)
+
+
+def tune_threshold(network: NucleiNet, fields: list[Field]) -> tuple[float, float, float]:
+    """Return the threshold with the best detection F1, that F1, and its mean class F1."""
+    thresholds = np.arange(0.14, 0.46, 0.02)
+    tallies = np.zeros((len(thresholds), 1 + len(CLASSES), 2))
+    for field, maps in zip(fields, _maps(network, fields), strict=True):
         for tally, threshold in zip(tallies, thresholds, strict=True):
             peaks = find_peaks(maps, threshold)
             called = peaks.probabilities.argmax(axis=1)
@@ -64,7 +85,7 @@ def tune_threshold(network: NucleiNet, fields: list[Field]) -> tuple[float, floa
             ]
             tally += [(2 * _matches(*pair), len(pair[0]) + len(pair[1])) for pair in pairs]
     f1 = tallies[..., 0] / np.maximum(tallies[..., 1], 1)
-    best = (f1[:, 0] >= f1[:, 0].max() - 0.004).argmax()
+    best = f1[:, 0].argmax()
     return float(thresholds[best]), float(f1[best, 0]), float(f1[best, 1:].mean())
 
 
@@ -97,6 +118,10 @@ def train(folder: Path, output: Path, steps: int, seed: int = 0, bfloat16: bool 
         average.update_parameters(network)
         if step % CHECKPOINT_EVERY == 0 or step == steps:
             assert isinstance(average.module, NucleiNet)
+            if step == steps:
+                calibrate(
+                    average.module, fitting + tuning, tune_threshold(average.module, tuning)[0]
+                )
             threshold, detection, by_class = tune_threshold(average.module, tuning)
             save_network(average.module, output, threshold)
             states = {name: part.state_dict() for name, part in parts.items()}  # type: ignore[attr-defined]
@@ -114,7 +139,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Train the nuclei network on labelled points.")
     parser.add_argument("data", type=Path, help="folder with index.csv, nuclei.csv and images/")
     parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=14000)
+    parser.add_argument("--steps", type=int, default=12000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--bfloat16", action="store_true", help="faster where the CPU has it")
     args = parser.parse_args()
