@@ -60,6 +60,8 @@ def _are_rivals(before: Word, joint: Word, after: Word) -> bool:
     pair = (before, after)
     if all(word.role is Role.GROUP for word in pair):
         return True
+    if all(word.role is Role.AMOUNT for word in pair):
+        return before.value != after.value
     places = [word for word in pair if word.role is Role.CONTEXT and word.value != "dominant"]
     if len(places) + sum(word.keys == ("stromal",) for word in pair) == 2:
         return bool(places)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pknet.knowledge.reading import CellType
-from pknet.knowledge.spelling import fold, is_slip
+from pknet.knowledge.spelling import fold, is_mistyping, stems
 
 DATA = Path(__file__).with_name("data")
 
@@ -98,12 +98,10 @@ class Glossary:
         """The known word of which an unknown word is probably a mistyping."""
         if not (4 <= len(key) <= 30 and key.isalpha()):
             return None
-        if key in self._words:
+        if key in self._words or any(stem in self._words for stem in stems(key)):
             return None
         for known, (word, role) in self._words.items():
-            # Long everyday words are often two letters apart from each other; terms seldom are.
-            slips = 2 if len(known) >= 9 and role in _TERMS and key[0] == known[0] else 1
-            if role not in _MINOR and is_slip(key, known, slips):
+            if role not in _MINOR and is_mistyping(key, known, technical=role in _TERMS):
                 return word
         return None
 

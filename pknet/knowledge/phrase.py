@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from pknet.knowledge import refusals
+from pknet.knowledge.amounts import scarcity
 from pknet.knowledge.glossary import Role
 from pknet.knowledge.reading import Arrangement, CellType, Degree, Link, Population
 from pknet.knowledge.words import NOUNS, Word
@@ -85,6 +86,16 @@ class Phrase:
         self.used += other.used
         self.notes += other.notes
 
+    def ask_for_many(self, sources: list[Word], *, absent: bool) -> None:
+        """Become what "rich in" asks for, or what "poor in" keeps away."""
+        self.claims = [claim for claim in self.claims if not (absent and claim[0] == "sparse")]
+        if not self.is_stroma:
+            self.claims.append(("dense", sources))
+        placed = self.relations and all(link is Link.AMONG for link, _, _ in self.relations)
+        if absent and placed and self.types == {CellType.LYMPHOCYTE}:
+            self.relations = []
+            self.notes.append("compartment")
+
     def features(self) -> tuple[dict[str, Any], list[Word]]:
         """Values by field, and the words that set them. Claims that disagree cancel out."""
         claims = self.claims
@@ -143,8 +154,8 @@ def _take_suffixes(phrase: Phrase, words: list[Word]) -> list[Word]:
         other = read_phrase(base)
         if word.value == "like" or other.blockers or other.is_vague or word.negation:
             continue
-        if word.value in ("rich", "poor") and not other.is_stroma:
-            other.claims.append(("dense", [word]))
+        if word.value in ("rich", "poor"):
+            other.ask_for_many([word], absent=word.value == "poor")
         link = {"free": Link.WITHOUT, "poor": Link.WITHOUT, "among": Link.AMONG}
         phrase.relations.append((link.get(word.value, Link.NEAR), other, [word]))
     return rest
@@ -237,6 +248,12 @@ def _take_modifiers(phrase: Phrase, words: list[Word]) -> None:
         own = word.role in (Role.FEATURE, Role.CONTEXT, Role.GROUP) or (
             word.role is Role.TYPE and word in phrase.used and not word.negation
         )
+        if earlier and earlier.value == "low" and word.entry.term == "inflamed":
+            if not (word.negation or earlier.negation):
+                infiltrate = _bare(frozenset({CellType.LYMPHOCYTE}))
+                infiltrate.claims.append(("dense", [earlier]))
+                phrase.relations.append((Link.WITHOUT, infiltrate, sources))
+            continue
         if not own or (earlier and _weakens(earlier, word)):
             continue
         if word.entry.relation:
@@ -283,8 +300,16 @@ def _take_amount(phrase: Phrase, word: Word, after: list[Word], before: list[Wor
     elif near[0].role is Role.FEATURE:
         if word.value == "high" and near[0].value != "everyday":
             phrase.claims += [(feature, [word]) for feature in near[0].entry.features]
-    elif phrase.types == {CellType.LYMPHOCYTE} and near[0].role is Role.TYPE:
+    elif _counts_cells(phrase, word, near):
         phrase.claims.append((name, [word]))
+
+
+def _counts_cells(phrase: Phrase, amount: Word, near: list[Word]) -> bool:
+    """Whether an amount is a density, as in "high intratumoral TILs" and "minimal tumour"."""
+    first = next((word for word in near if word.role is not Role.CONTEXT), near[0])
+    if phrase.types == {CellType.LYMPHOCYTE} and first.role is Role.TYPE:
+        return True
+    return not phrase.is_stroma and amount in scarcity(phrase.own_words, phrase.types)
 
 
 def _scope(phrase: Phrase, word: Word, name: str, words: list[Word], at: int) -> str | None:

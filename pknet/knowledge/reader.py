@@ -6,6 +6,7 @@ from dataclasses import replace
 from pknet.errors import ExpressionError
 from pknet.knowledge import refusals
 from pknet.knowledge.alternatives import alternatives
+from pknet.knowledge.amounts import check_not_reversed, settle_amounts
 from pknet.knowledge.glossary import Role, glossary
 from pknet.knowledge.phrase import Phrase
 from pknet.knowledge.reading import (
@@ -43,11 +44,13 @@ def read_expression(text: str) -> Reading:
             raise refusals.mistyped(word, meant)
     account = _Account()
     targets = []
-    for alternative in alternatives(settle(words)):
+    settled = settle_amounts(settle(words))
+    for alternative in alternatives(settled):
         sentence = Sentence(alternative)
         targets += [account.target(subject, text) for subject in sentence.subjects]
         account.used.update(sentence.used)
         account.notes += sentence.notes
+    check_not_reversed(settled, account.used)
     return account.reading(text, words, targets)
 
 
@@ -103,14 +106,16 @@ class _Account:
         if subject.blockers:
             raise refusals.unmeasurable(subject.blockers)
         relations = list(subject.relations)
-        if subject.is_vague and subject.role in (None, Role.PLACE):
-            # A "lymphocyte-rich area" is the lymphocytes themselves.
-            for relation in relations:
-                if relation[2] and relation[2][0].value in ("rich", "dominant"):
-                    relations.remove(relation)
-                    subject.absorb(relation[1])
-                    self.used.update(relation[2])
-                    break
+        nameless = subject.is_vague and subject.role in (None, Role.PLACE)
+        for relation in relations:
+            # A "lymphocyte-rich area" is the lymphocytes, and "fibroblast-rich stroma" the stroma.
+            itself = nameless or (subject.types and relation[1].types == subject.types)
+            if itself and relation[2] and relation[2][0].value in ("rich", "dominant"):
+                relations.remove(relation)
+                relations += relation[1].relations
+                subject.absorb(relation[1])
+                self.used.update(relation[2])
+                break
         population = self._population(subject)
         found = dict.fromkeys(self._relations(relations, population))
         for among in [r for r in found if r.link is Link.AMONG and not population.arrangement]:
@@ -161,7 +166,10 @@ class _Account:
             other.claims = [c for c in other.claims if c[0] not in ("extensive", "focal")]
             self.used.update(sources)
             found.append(Relation(link, self._population(other)))
-            found += self._relations(other.relations, own)
+            for further in self._relations(other.relations, own):
+                # Tumour "with stromal TILs" is near that stroma, but need not lie within it.
+                beside = link is Link.NEAR and further.link is Link.AMONG
+                found.append(replace(further, link=Link.NEAR) if beside else further)
         return found
 
     def _position(self, words: list[Word]) -> Position | None:
@@ -187,11 +195,12 @@ class _Account:
     def reading(self, text: str, words: list[Word], targets: list[Target]) -> Reading:
         table = glossary().notes
         notes = []
+        placed = all(map(_involves_epithelium, targets))
         for word in words:
             for name in word.entry.notes:
                 if name in ("tumour", "benign"):
                     notes.append(table["tumour"])
-                elif word in self.used:
+                elif word in self.used and not (name == "anywhere" and placed):
                     notes.append(table[name].format(term=word.typed))
         notes += [table[name] for name in self.notes]
         return Reading(
@@ -214,6 +223,11 @@ class _Account:
             elif word.role is Role.COMMA or (word.is_meaningful and word.keys != ("nuclear",)):
                 running = False
         return tuple(dict.fromkeys(" ".join(text[start:end].split()) for start, end in spans))
+
+
+def _involves_epithelium(target: Target) -> bool:
+    populations = (target.population, *(relation.other for relation in target.relations))
+    return any(CellType.EPITHELIAL in population.types for population in populations)
 
 
 def _narrows(word: Word) -> bool:

@@ -22,6 +22,13 @@ def unclear(reason: str) -> ExpressionError:
     return ExpressionError(f"{reason}. Reword it simply, {EXAMPLES}.")
 
 
+def reversed_by(word: Word, cells: Word) -> ExpressionError:
+    return ExpressionError(
+        f"Cannot apply {quote(word.typed)} to {quote(cells.typed)}, and leaving it out would find "
+        'the opposite. Write it like "tumour with few lymphocytes" or "stroma without tumour".'
+    )
+
+
 def mistyped(word: Word, meant: str) -> UnmeasurableError:
     message = f"{quote(word.typed)} is not a known word. Did you mean {quote(meant)}?"
     return UnmeasurableError(message, (word.typed,))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pknet.knowledge import refusals
+from pknet.knowledge.amounts import scarcity
 from pknet.knowledge.glossary import Role
 from pknet.knowledge.phrase import Phrase, read_phrase
 from pknet.knowledge.reading import CellType, Link, Population
@@ -164,7 +165,7 @@ class Sentence:
             self._with_no = link == "without" and joints[-1].entry.value == "determiner"
         elif Role.AND in roles and self._link in EXCLUDING and self._open and not goes_on:
             # "No" covers one noun: "with no stroma and many lymphocytes" has the lymphocytes.
-            contrast = joints[-1].keys in (("but",), ("yet",))
+            contrast = joints[-1].keys in (("but",), ("yet",), ("though",), ("although",))
             link = "with" if self._with_no or contrast else None
         if link is None and self._link and self._open and roles & {Role.AND, Role.OR}:
             if goes_on and phrase.types and self._link not in _DESCRIBING:
@@ -180,6 +181,8 @@ class Sentence:
                 return
             if same and (not phrase.blockers or phrase.is_site):
                 link, self._object = "is", None
+            elif not phrase.blockers and scarcity(phrase.own_words, phrase.types):
+                link = "with"  # "tumour, low TILs"
         if link is None or (not self._open and link in ("shows", "is", "with")):
             self._add_subject(phrase)
             self.used += sources
@@ -270,8 +273,17 @@ class Sentence:
                     subject.blockers += phrase.blockers
             self._object = phrase
             return
-        if link in ("rich", "poor") and not phrase.is_stroma:
-            phrase.claims.append(("dense", sources))
+        others = phrase.types and all(phrase.types != subject.types for subject in self._open)
+        scarce = scarcity(phrase.own_words, phrase.types) if others else []
+        if scarce and link in ("with", "shows") and not (last and phrase.types == last.types):
+            # "With minimal TILs" holds where there are none at all, too.
+            scales = [word for word in phrase.own_words if word.value == "scale"]
+            link, sources = "poor", sources + scarce + scales
+            phrase.notes = [note for note in phrase.notes if note not in ("collagen", "opposite")]
+            if last and (last.blockers or after_exclusion) and not last.is_site:
+                return  # It speaks of something that is itself not measured.
+        if link in ("rich", "poor"):
+            phrase.ask_for_many(sources, absent=link == "poor")
         if last and link == "with" and not last.is_site:
             if last.blockers or (after_exclusion and phrase.types):
                 return

@@ -25,6 +25,9 @@ _IRREGULAR = {
 _BRITISH = re.compile(
     r"(?<=tumo)u|(?<=colo)u(?=r)|(?<=neighbo)u|(?<=vio)u(?=r)|(?<=harbo)u|[ao](?=e.)"
 )
+_ENDINGS = ("ed", "ing", "er", "est", "ly", "ness", "ion", "ive", "al")
+_DOUBLE = re.compile(r"(.)(?=\1)")
+_OFTEN_TYPED = ("tumor", "stroma", "cancer", "sparse")
 
 
 class Token(NamedTuple):
@@ -82,6 +85,33 @@ def tokenize(text: str) -> list[Token]:
         if key and word not in _SILENT:
             tokens.append(Token(key, start, end, text[start - 1 : start] in _HYPHENS))
     return tokens
+
+
+def stems(word: str) -> list[str]:
+    """The words from which this one may be regularly formed, as "sided" is from "side"."""
+    cut = [word.removesuffix(ending) for ending in _ENDINGS if word.endswith(ending)]
+    return [stem + last for stem in cut for last in ("", "e")]
+
+
+def is_mistyping(word: str, known: str, *, technical: bool) -> bool:
+    """Whether `word` is more likely a slip for `known` than another English word.
+
+    Short and everyday words are often one letter apart, as "loss" and "less" are, so there only
+    the slips count that seldom make a word: swapped letters, and a letter dropped or doubled.
+    """
+    if word[0] != known[0] or word in stems(known) or not is_slip(word, known, 2):
+        return False
+    everyday = word.endswith(("ion", "ive"))
+    if len(known) >= 10 and technical and word[-2:] == known[-2:] and not everyday:
+        return True
+    if not is_slip(word, known, 1):
+        return False
+    if len(known) >= (7 if technical else 9) or known in _OFTEN_TYPED:
+        return True
+    swapped = sorted(word) == sorted(known)
+    doubled = len(word) > len(known) and _DOUBLE.sub("", word) == _DOUBLE.sub("", known)
+    dropped = len(word) < len(known) and word[-1] == known[-1] and len(known) >= 6
+    return len(known) >= 5 and (swapped or doubled or dropped)
 
 
 def is_slip(a: str, b: str, slips: int) -> bool:

@@ -24,6 +24,7 @@ _AS_SUFFIX = {"near": "near", "with": "near", "among": "among", "without": "free
 _NEED_PREPOSITION = (("adjacent",), ("associated",))
 _UNIVERSAL = ("all", "anything", "everything", "anywhere", "everywhere", "cell", "nucleus")
 _TOWARD = (("to",), ("toward",), ("towards",))
+_BODY_AXES = ("inner", "outer", "medial", "lateral", "anterior", "posterior")
 _BOUNDS = {
     **dict.fromkeys(("more than", "at least", ">", "≥"), "far"),
     **dict.fromkeys(("less than", "no more than", "at most", "up to", "<", "≤"), "near"),
@@ -42,6 +43,11 @@ class Word:
         self.role = entry.role
         self.value = entry.value
         self.negation: Word | None = None
+
+    @classmethod
+    def nothing(cls) -> "Word":
+        """What stands before the first word and after the last."""
+        return cls("", [Token("", 0, 0, False)], Entry("", Role.FILLER))
 
     def become(self, role: Role, value: str = "") -> None:
         self.role, self.value = role, value
@@ -63,14 +69,24 @@ def find_words(text: str) -> list[Word]:
     known = glossary()
     tokens = [part for token in tokenize(text) for part in _split_prefix(token)]
     keys = tuple(token.key for token in tokens)
-    words, at = [], 0
+    words: list[Word] = []
+    at = 0
     while at < len(tokens):
         for stop in range(min(len(tokens), at + known.longest), at, -1):
             if entry := known.phrases.get(keys[at:stop]):
                 break
+        if entry and stop - at > 1 and words and _breaks_term(words[-1], keys[at], entry):
+            stop, entry = at + 1, known.phrases[keys[at : at + 1]]
         words.append(Word(text, tokens[at:stop], entry or _guess(keys[at])))
         at = stop
     return words
+
+
+def _breaks_term(before: Word, first: str, entry: Entry) -> bool:
+    """Whether a term's first word belongs to the one before, as in "non-tumour stroma"."""
+    if first == "infiltrating" and CellType.EPITHELIAL in entry.types:
+        return before.role is Role.CELL or CellType.LYMPHOCYTE in before.entry.types
+    return before.keys == ("non",) and entry.term == "tumour stroma" and first != "stroma"
 
 
 def _split_prefix(token: Token) -> list[Token]:
@@ -174,6 +190,8 @@ def _settle_negations(words: list[Word]) -> list[Word]:
             kept.append(word)
             continue
         modifier = following in (Role.FEATURE, Role.CONTEXT, Role.QUALITY, Role.AMOUNT)
+        if word.keys == ("no",) and following is Role.TYPE and words[at + 1].joined:
+            word.value = "prefix"
         if word.value == "lessen" and following is not Role.FEATURE:
             word.become(Role.AMOUNT, "low")
         elif following in (None, Role.COMMA):
@@ -213,7 +231,7 @@ def _settle_positions(words: list[Word]) -> None:
             and before.role is Role.LINK
             and (before.value in (*EXCLUDING, "other") or before.negation)
         )
-        if relative or denied or (stop - start == 1 and _is_anatomical(word, before, rest)):
+        if relative or denied or _is_anatomical(words[start:stop], before, rest):
             for position in words[start:stop]:
                 position.become(Role.QUALITY)
         if relative and before and before.role in NOUNS:
@@ -223,12 +241,23 @@ def _settle_positions(words: list[Word]) -> None:
 def _means_less(word: Word, rest: list[Word]) -> bool:
     """Whether this is the "lower" of "lower lymphocyte density"."""
     what = next((w for w in rest if w.role not in (Role.TYPE, Role.CELL)), word)
-    return word.keys == ("lower",) and (what.value == "scale" or what.keys == ("grade",))
+    counted = bool(rest) and rest[0].keys in (("til",), ("stil",), ("itil",))
+    scaled = what.value == "scale" or what.keys == ("grade",)
+    return word.keys == ("lower",) and (scaled or counted)
 
 
-def _is_anatomical(word: Word, before: Word | None, rest: list[Word]) -> bool:
-    """Whether this is the position of "left breast", "upper dermis" or "tumour centre"."""
+def _is_anatomical(run: list[Word], before: Word | None, rest: list[Word]) -> bool:
+    """Whether this is the position of "left upper lobe", "lower lip" or "tumour centre"."""
+    if any(w.keys[0] in _BODY_AXES for w in (*rest[:1], before) if w):
+        return True
+    if rest and (rest[0].keys in (("lobe",), ("pole",)) or rest[0].value == "organ"):
+        return run[0].value in ("left", "right") or len(run) == 1
+    if len(run) > 1:
+        return False
+    word = run[0]
     if rest and rest[0].role is Role.SITE and rest[0].entry.term not in ("edge", "alveolar space"):
+        return True
+    if rest and rest[0].role is Role.UNKNOWN:
         return True
     owned = before is not None and before.role in (Role.TYPE, Role.SITE, Role.FOREIGN)
     return owned and word.keys == ("center",)

@@ -14,6 +14,7 @@ from pknet.knowledge import (
     read_topic,
     short_name,
 )
+from pknet.knowledge.glossary import glossary
 
 SYNONYMS = {
     CellType.LYMPHOCYTE: """lymphocytic infiltrate, lymphocytes, TILs, immune cells,
@@ -110,6 +111,54 @@ lymphocytes near vessels | L | near vessels
 sparkly lymphocytes | L | sparkly
 crowded nuclei suggest lymphoma, upper left | dense nuclei, upper left | suggest lymphoma
 the lumen holds tumour cells | E | lumen
+tumour with few TILs | E without dense L
+tumour with minimal TILs | E without dense L
+tumour with low TILs | E without dense L
+tumour with scant lymphocytes | E without dense L
+stroma with fewer lymphocytes | S without dense L
+tumour with low lymphocyte density | E without dense L
+tumour with negligible inflammation | E without dense L
+tumour with little to no inflammation | E without dense L
+tumour with no or minimal inflammation | E without dense L
+tumour with low sTILs | E without dense L
+tumour where lymphocytes are rare | E without dense L
+tumour poorly infiltrated by lymphocytes | E without dense L
+tumour, low TILs | E without dense L
+tumour with a small amount of stroma | E without S
+tumour with absent TILs | E without L
+tumour with scattered lymphocytes | E near sparse L
+tumour with mild to moderate inflammation | E near L | mild to moderate
+tumour with low cellularity | sparse E
+tumour with low or high TILs | E without dense L ; E near dense L
+tumour with high sTILs | E near dense L and near S
+stroma with rare tumour cells | S near sparse E
+stroma with minimally invasive carcinoma | S near E | minimally
+stroma with low nuclear grade tumour | S near E | low nuclear grade
+TIL-low areas | nuclei without dense L
+TIL-high areas | dense L
+TIL-high tumor | E near dense L
+low TIL stroma | S without dense L
+low TIL density stroma | S without dense L
+high TIL stroma | S near dense L
+stroma-low tumour | E without S
+low stromal TILs | sparse L among S
+lymphocyte-sparse stroma | S without dense L
+tumour-negative stroma | S without E
+non-tumour stroma | S without E
+fewest lymphocytes | sparse L
+least inflamed stroma | S without dense L
+loss of lymphocytes | nuclei without dense L
+hot tumour | E near L
+cold tumour | E without L
+fibroblast-rich stroma | dense S
+lymphs in stroma | L among S
+invasive ductal ca. | E
+lymphocytes infiltrating tumour nests | L among clustered E
+upper outer quadrant tumour | E | upper outer quadrant
+upper inner tumour | E | upper inner
+left upper lobe tumour | E | left upper lobe
+lower lip carcinoma | E | lower lip
+tumour in the upper left quadrant | E, upper left
 """
 
 
@@ -179,6 +228,13 @@ def test_what_cannot_be_measured_is_refused_by_name(text, term):
         ("tumour eating lymphocytes", 'how "eating" relates'),
         ("tumour -stroma", "Cannot tell"),
         ("tumour- and lymphocyte-free stroma", "also belongs"),
+        ("tumour with <5% TILs", 'Cannot apply "<" to "TILs".*opposite'),
+        ("tumour with 0% TILs", "opposite"),
+        ("tumour with not high TILs", "opposite"),
+        ("tumour hardly touching stroma", "opposite"),
+        ("scant stroma", "opposite"),
+        ("tumour with minmal TILs", 'Did you mean "minimal"'),
+        ("tumer", 'Did you mean "tumour"'),
         ("tumour without", "Nothing follows"),
         ("tumour " * 200, "characters long"),
     ],
@@ -186,6 +242,26 @@ def test_what_cannot_be_measured_is_refused_by_name(text, term):
 def test_unclear_text_is_refused(text, message):
     with pytest.raises(ExpressionError, match=message):
         read_expression(text)
+
+
+@pytest.mark.parametrize("word", ["sided", "lost", "moss", "forum", "neat", "connection"])
+def test_an_ordinary_word_is_not_taken_for_a_slip(word):
+    assert glossary().suggest(word) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "noted"),
+    [
+        ("TILs", True),
+        ("stromal TILs", True),
+        ("intratumoural TILs", False),
+        ("TIL-low tumour", False),
+    ],
+)
+def test_the_note_on_tils_agrees_with_the_target(text, noted):
+    notes = " ".join(read_expression(text).notes)
+    assert ("not limited to the area of a tumour" in notes) == noted
+    assert "wherever" not in notes
 
 
 def test_a_refusal_keeps_its_terms_between_processes():
