@@ -3,7 +3,8 @@
     python benchmarks/pknet_paper.py
 
 The images are crops of the demo slide. The boxes are arbitrary: the run shows only that the
-network can learn, so that a fault in its wiring or its loss would show.
+network can learn, so that a fault in its wiring or its loss would show. It has every layer of
+the paper size, with no dropout and a canvas of 256 pixels, so that a CPU takes minutes.
 """
 
 import argparse
@@ -37,7 +38,8 @@ def log(step: Step) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--steps", type=int, default=50)
+    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--grid", type=int, default=8, help="20 is the full canvas of 640 pixels")
     parser.add_argument("--precision", default="bf16")
     args = parser.parse_args()
 
@@ -47,7 +49,8 @@ def main() -> None:
             path = Path(folder, f"{number}.png")
             slide.read_region(corner, 0, (512, 512)).save(path)
             samples.append(Sample(ImageFile(path, (512, 512)), expression, box))
-        network, output = new_network(Config()), Path(folder, "paper.safetensors")
+        network = new_network(Config(grid=args.grid, dropout=0))
+        output = Path(folder, "paper.safetensors")
         print(f"{sum(p.numel() for p in network.parameters()) / 1e6:.0f} million parameters")
         recipe = Recipe(args.steps, 3, 2e-5, 1.5e-4, cosine=True, precision=args.precision)
         train(network, SampleExamples(samples, network), recipe, output, on_step=log)

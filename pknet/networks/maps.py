@@ -60,8 +60,9 @@ class MapHead(nn.Module):
         conditions = (filters.unflatten(1, (_CONDITIONS, -1)) * features[:, None]).sum(2)
         bands = 2 + 3 * self.bands(phrase).float().repeat_interleave(side // _BANDS, 1)
         rows, columns = bands[:, None, :side, None], bands[:, None, None, side:]
-        everything: list[Tensor] = torch.broadcast_tensors(*conditions.split(1, 1), rows, columns)
-        return torch.cat(everything, 1).neg().logsumexp(1).neg()  # a smooth minimum
+        everything = torch.broadcast_tensors(*conditions.split(1, 1), rows, columns)
+        least: Tensor = -torch.logsumexp(-torch.cat(everything, 1), 1)  # a smooth minimum
+        return least
 
     def _square(self, tokens: Tensor) -> Tensor:
         return tokens.float().transpose(1, 2).unflatten(2, (self._grid, self._grid))

@@ -1,4 +1,5 @@
 import json
+import signal
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ from typer.testing import CliRunner
 from pknet.card import read_card
 from pknet.config import Config
 from plugin_server.cli.app import app
-from plugin_server.errors import RequestError
+from plugin_server.errors import CancelledError, RequestError
+from plugin_server.grounding import runs
 from plugin_server.grounding.datasets import Source, open_samples
 from plugin_server.grounding.marks import Verdict, read_marks
 from plugin_server.settings import load_settings
@@ -103,7 +105,7 @@ def test_an_export_says_how_its_slide_was_opened(shared, tmp_path):
 
 
 def test_a_lab_trains_on_its_own_annotations_and_searches_with_the_result(
-    client, tissue, write_slide, tmp_path
+    client, tissue, write_slide, tmp_path, monkeypatch
 ):
     pixels, thing = np.full((900, 900, 3), 243, np.uint8), (300, 300, 500, 500)
     pixels[300:500, 300:500] = tissue[60:260, 130:330]
@@ -115,7 +117,14 @@ def test_a_lab_trains_on_its_own_annotations_and_searches_with_the_result(
     def run(*arguments):
         return CliRunner().invoke(app, arguments, catch_exceptions=False)
 
-    assert "Epoch 15 of 15" in run(*training).stderr
+    with monkeypatch.context() as patch, pytest.raises(CancelledError, match="--resume"):
+        patch.setattr(runs, "fmean", lambda _: signal.raise_signal(signal.SIGTERM) or 0.0)
+        run(*training)  # the signal comes as the first epoch is reported
+    with pytest.raises(RequestError, match="stopped run"):
+        run(*training)
+    resumed = run(*training, "--resume").stderr
+    assert "Epoch 1 of" not in resumed
+    assert "Epoch 15 of 15" in resumed
     with pytest.raises(RequestError, match="--overwrite"):
         run(*training)
     scoring = ["eval", "grounding", *common, "--weights", str(weights)]
