@@ -65,7 +65,7 @@ class MapHead(nn.Module):
         return least
 
     def _square(self, tokens: Tensor) -> Tensor:
-        return tokens.float().transpose(1, 2).unflatten(2, (self._grid, self._grid))
+        return tokens.float().transpose(1, 2).reshape(len(tokens), -1, self._grid, self._grid)
 
 
 def strongest_regions(logits: Tensor, hedge: bool = False) -> Tensor:
