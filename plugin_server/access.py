@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from plugin_server.errors import AccessError
+from plugin_server.errors import AccessError, RequestError
 from plugin_server.slides.fingerprint import files_of
 from plugin_server.slides.opening import local_path
 
@@ -22,7 +22,10 @@ def path_under(roots: Sequence[Path], name: str) -> Path:
             f"{name} is outside the folders that this server shares. "
             "Move the slide into one, or start the server with --root for its folder."
         )
-    return next(filter(os.path.exists, allowed), allowed[0])
+    existing = set(filter(os.path.exists, allowed))
+    if len(existing) > 1:
+        raise RequestError(f"Several of the server's folders hold {name}. Give its whole path.")
+    return existing.pop() if existing else allowed[0]
 
 
 def require_parts_under(roots: Sequence[Path], slide: Path) -> None:

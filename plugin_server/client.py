@@ -273,4 +273,9 @@ def _roi_text(roi: object) -> str:
         return ""
     if isinstance(roi, str | os.PathLike):
         return read_text(Path(roi)) or " "  # an empty file must not stand for the whole slide
-    return json.dumps(getattr(roi, "__geo_interface__", roi))
+    try:
+        return json.dumps(
+            roi, default=lambda part: getattr(part, "__geo_interface__", None) or list(part)
+        )
+    except (TypeError, ValueError) as error:
+        raise RequestError(f"The ROI is not GeoJSON ({error}). Give a file or features.") from error

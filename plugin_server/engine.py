@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
@@ -101,8 +102,9 @@ class Engine:
         path = local_path(name) if job.trusted else path_under(self.roots, name)
         if not job.trusted:
             require_parts_under(self.roots, path)
+        opener = partial(self._readers.open, check=job.check)
         crop, icc = not scope.no_crop, self.settings.icc
-        return open_slide(path, mpp=scope.mpp, crop=crop, icc=icc, readers=self._readers)
+        return open_slide(path, mpp=scope.mpp, crop=crop, icc=icc, opener=opener)
 
     def _capabilities(self, _request: Request, _job: Job) -> Result[Capabilities]:
         return Result(

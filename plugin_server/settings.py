@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -21,12 +22,19 @@ _DEVICE = r"(cpu|mps|cuda(:\d+)?)"
 UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111
 
 
+def _devices(text: str) -> str:
+    text = "".join(text.lower().split())
+    if not re.fullmatch(f"auto|{_DEVICE}(,{_DEVICE})*", text):
+        raise ValueError("it must be auto, cpu, mps, cuda, or a list such as cuda:0,cuda:1")
+    return text
+
+
 class Settings(BaseSettings, ModelSettings, PKNetSettings, ScanSettings):
     model_config = SettingsConfigDict(env_prefix="SLIDEQUERY_", env_ignore_empty=True, frozen=True)
 
     format_version: Literal[1] = 1
     cache: UserPath = platformdirs.user_cache_path("slidequery")
-    device: str = Field("auto", pattern=rf"^(auto|{_DEVICE}(, ?{_DEVICE})*)$")
+    device: Annotated[str, AfterValidator(_devices)] = "auto"
     max_cache_gb: float = Field(100, gt=0)
     icc: bool = False
     worker_timeout_s: float = Field(1800, gt=0)

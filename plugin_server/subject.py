@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from pathrag.nuclei import Nuclei
 from pathrag.stain import Stain
-from plugin_server.errors import UnreadableSlideError, UnsuitableSlideError
+from plugin_server.errors import StorageError, UnreadableSlideError, UnsuitableSlideError
+from plugin_server.index.areas import area_px
 from plugin_server.index.builder import build
-from plugin_server.index.quota import make_room, record_use
+from plugin_server.index.quota import keep_in_use, make_room, record_use
 from plugin_server.index.stain import sample_stain
-from plugin_server.index.store import GROUND_PX, SlideIndex
+from plugin_server.index.store import SlideIndex
 from plugin_server.jobs import Job
 from plugin_server.lazy import cached_property
 from plugin_server.requests import Scope
@@ -30,6 +31,7 @@ from plugin_server.workers.pool import WorkerPool
 T = TypeVar("T")
 COARSEST_MPP = 1.2
 _COARSE_MPP = 0.7
+_NOTABLE_INK_MM2 = 0.05
 _DAMAGED = "The file is damaged"
 
 
@@ -46,7 +48,7 @@ class Subject:
     new_tiles: int = 0
     _notes: list[str] = field(default_factory=list)
     _complete: bool = False
-    _tried: set[Tile] = field(default_factory=set)
+    _unread: set[Tile] = field(default_factory=set)
     _unstored: dict[Tile, tuple[NDArray[np.uint8], Nuclei]] = field(default_factory=dict)
     _nuclei: Nuclei | None = None
 
@@ -85,8 +87,9 @@ class Subject:
         """Judged once for the whole slide, and kept in the index."""
         with suppress(ValueError):
             return Stain(self.index.stain or "")
-        stain = sample_stain(self.slide, self.index.grid, self.tiles, self.job)
-        if stain is not Stain.BLANK or len(self.tiles) == math.prod(self.index.grid.shape):
+        stain, of_tissue = sample_stain(self.slide, self.index.grid, self.tiles, self.job)
+        saw_all = len(self.tiles) == math.prod(self.index.grid.shape) and not self.slide.damaged
+        if of_tissue or saw_all:
             self.index.stain = stain.value
         return stain
 
@@ -125,6 +128,7 @@ class Subject:
                     "incomplete. Copy or scan it again."
                 )
             self._complete = True
+            self._note_what_was_not_seen()
 
     def nuclei_in(self, tiles: list[Tile]) -> Nuclei:
         """The nuclei of some of `tiles`."""
@@ -149,17 +153,12 @@ class Subject:
     def ground(self) -> dict[Tile, NDArray[np.uint8]]:
         """The `Ground` map of each of `tiles` that could be decoded."""
         self.complete()
-        unstored = {tile: ground for tile, (ground, _) in self._unstored.items()}
-        return self._stored(self.index.ground, self.tiles) | unstored
+        return self._ground_of(self.tiles)
 
     @cached_property
     def tissue_mm2(self) -> float:
         """How much of the area is tissue rather than glass or ink."""
-        outline, size = self.area.outline_px, self.slide.pixel_size
-        tissue_px = sum(
-            self._tissue_px(tile, ground) for tile, ground in sorted(self.ground.items())
-        )
-        return float(min(tissue_px, outline.area) * size.x_um * size.y_um / 1e6)
+        return self._mm2(Ground.TISSUE, self.ground)
 
     def note(self, text: str) -> None:
         if text not in self._notes:
@@ -167,30 +166,47 @@ class Subject:
 
     def close(self) -> None:
         if "index" in vars(self):
-            record_use(self.index.folder)
+            record_use(self.index.folder, grew=self.new_tiles > 0)
 
-    def _tissue_px(self, tile: Tile, ground: NDArray[np.uint8]) -> float:
-        core = self.index.grid.core(tile)
-        width, height = core.width / GROUND_PX, core.height / GROUND_PX
-        rows, columns = np.nonzero(ground == Ground.TISSUE)
-        outline = self.area.outline_px
-        if outline.covers(shapely.box(*core.corners)):
-            return len(rows) * width * height
-        left, top = core.x + columns * width, core.y + rows * height
-        cells = shapely.box(left, top, left + width, top + height)
-        whole = shapely.covers(outline, cells)
-        cut = cells[~whole & shapely.intersects(outline, cells)]
-        parts = shapely.area(shapely.intersection(cut, outline))
-        return float(whole.sum() * width * height + parts.sum())
+    def _mm2(self, kind: Ground, grounds: dict[Tile, NDArray[np.uint8]]) -> float:
+        size = self.slide.pixel_size
+        return area_px(kind, grounds, self.index.grid, self.area) * size.x_um * size.y_um / 1e6
+
+    def _note_what_was_not_seen(self) -> None:
+        """Or "nothing found" could mean that there was nothing to look at."""
+        inked = self.index.inked().intersection(self.tiles)
+        hidden = self._mm2(Ground.ARTEFACT, self._ground_of(sorted(inked)))
+        whole = self.slide.pixel_size.box_um(self.area.box)
+        if hidden >= min(_NOTABLE_INK_MM2, whole.width * whole.height / 1e8):
+            self.note(f"{hidden:.2g} mm² is under ink or a dark border, and was not searched.")
+        sizes = self.index.sizes()
+        fullest_first = sorted(self.tiles, key=lambda tile: -sizes.get(tile, 0))
+        if not any(self._mm2(Ground.TISSUE, self._ground_of([tile])) for tile in fullest_first):
+            self.note("There is no tissue in the searched area.")
+
+    def _ground_of(self, tiles: list[Tile]) -> dict[Tile, NDArray[np.uint8]]:
+        found = self._stored(self.index.ground, tiles)
+        return found | {tile: self._unstored[tile][0] for tile in self._unstored.keys() & tiles}
 
     def _stored(
         self, read: Callable[[list[Tile]], dict[Tile, T]], tiles: list[Tile]
     ) -> dict[Tile, T]:
-        """Read tiles from the index, computing again any whose chunk turns out to be damaged."""
+        """Read tiles from the index, computing again any that were damaged or deleted there."""
+
+        def lacking() -> list[Tile]:
+            return [
+                t for t in tiles if not (t in found or t in self._unstored or t in self._unread)
+            ]
+
         found = read(tiles)
-        if broken := [tile for tile in tiles if tile not in found and tile not in self._tried]:
+        if broken := lacking():
             self._build(broken, None)
             found |= read(broken)
+        if lacking():
+            raise StorageError(
+                f"Tiles vanish from {self.index.folder} as they are written. "
+                "Stop whatever clears that folder, or set another as the cache."
+            )
         return found
 
     def _build(self, tiles: list[Tile], on_tile: Callable[[Nuclei], None] | None) -> None:
@@ -200,10 +216,12 @@ class Subject:
                 self._unstored[tile] = ground, nuclei
             else:
                 self.index.store(tile, ground, nuclei)
+            self._unread.discard(tile)
             self.new_tiles += 1
+            keep_in_use(self.index.folder)
             if on_tile:
                 on_tile(nuclei)
 
         make_room(self.index.folder, self.settings.max_cache_gb)
-        self._tried.update(tiles)
+        self._unread.update(tiles)
         build(self.slide, self.index.grid, tiles, self.pool, self.job, built)

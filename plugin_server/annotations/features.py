@@ -18,10 +18,10 @@ from plugin_server.slides.area import polygons_of
 Feature = dict[str, Any]
 
 COLOURS = {
-    "Epithelial": (230, 60, 30),
+    "Epithelial": (255, 110, 0),
     "Lymphocyte": (0, 110, 255),
     "Stromal": (0, 160, 70),
-    "Match": (255, 170, 0),
+    "Match": (140, 190, 0),
     "Answer": (20, 20, 20),
     "Evidence": (0, 200, 200),
 }

@@ -11,13 +11,13 @@ IN_USE_S = 3600
 """An index used this recently may be in use by another process, and is never removed."""
 
 
-def record_use(index: Path) -> None:
+def record_use(index: Path, grew: bool = False) -> None:
     """Keep the index's size in a file of its own, whose time is that of the last use."""
     marker = index.parent / "usage" / index.name
     with suppress(OSError):  # a query on a cache that cannot be written is still worth answering
         marker.parent.mkdir(exist_ok=True)
         changed = max(entry.stat().st_mtime_ns for entry in index.iterdir())
-        if marker.exists() and marker.stat().st_mtime_ns > changed:
+        if not grew and marker.exists() and marker.stat().st_mtime_ns > changed:
             marker.touch()
         else:
             marker.write_text(str(sum(file.stat().st_size for file in index.rglob("*"))))
@@ -42,3 +42,9 @@ def make_room(index: Path, limit_gb: float) -> None:
         shutil.rmtree(cache / marker.name, ignore_errors=True)
         marker.unlink(missing_ok=True)
         excess -= size
+
+
+def keep_in_use(index: Path) -> None:
+    """Call this now and then during long work."""
+    with suppress(OSError):
+        (index.parent / "usage" / index.name).touch()

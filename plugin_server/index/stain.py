@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -20,40 +21,51 @@ _GLANCES = 8
 _PATCHES = 9
 _GLANCE_PX = 64
 _PATCH_PX = 192
+_TISSUE_CELLS = 60
+"""Fewer in a glance are a speck, or the fringe of a pen mark."""
 
 
-def sample_stain(slide: Slide, grid: TileGrid, asked: Sequence[Tile], job: Job) -> Stain:
-    """Judge patches from all over the slide, so that the verdict does not depend on the query.
+class _Spot(NamedTuple):
+    is_tissue: bool
+    fullness: float
+    box: BoxPx
 
-    Only if those miss the tissue altogether are the tiles `asked` about used.
+
+def sample_stain(
+    slide: Slide, grid: TileGrid, asked: Sequence[Tile], job: Job
+) -> tuple[Stain, bool]:
+    """A verdict, and whether it rests on tissue.
+
+    Patches come from all over the slide, so that the verdict does not depend on the query. The
+    tiles `asked` about are used only if those miss the tissue. What is not tissue by H&E's rules
+    is judged last: it may be greyscale or fluorescence, but beside tissue it is a pen mark.
     """
     job.emit(Progress("Checking the stain"))
     rows, columns = (
         sorted({int((n + 0.5) * count / _GLANCES) for n in range(_GLANCES)}) for count in grid.shape
     )
     spread = [Tile(row, column) for row in rows for column in columns]
-    stain = _judge(slide, grid, spread, job)
-    if stain is Stain.BLANK:
-        stain = _judge(slide, grid, sorted(set(asked) - set(spread)), job)
-    return stain
+    spots: list[_Spot] = []
+    for tiles in (spread, sorted(set(asked) - set(spread))):
+        for tile in tiles:
+            job.check()
+            with suppress(UnreadableSlideError):
+                spots.append(_fullest_spot(slide, grid, tile))
+        stain = _judge(slide, [spot for spot in spots if spot.is_tissue])
+        if stain is not Stain.BLANK:
+            return stain, True
+    return _judge(slide, [spot for spot in spots if spot.fullness > 0]), False
 
 
-def _judge(slide: Slide, grid: TileGrid, tiles: Sequence[Tile], job: Job) -> Stain:
-    spots = []
-    for tile in tiles:
-        job.check()
-        with suppress(UnreadableSlideError):
-            spots.append(_fullest_spot(slide, grid, tile))
-    spots = sorted((spot for spot in spots if spot[0] > 0), key=lambda spot: -spot[0])
+def _judge(slide: Slide, spots: list[_Spot]) -> Stain:
     patches: list[Rgb] = []
-    for _, box in spots[:_PATCHES]:
+    for spot in sorted(spots, key=lambda spot: -spot.fullness)[:_PATCHES]:
         with suppress(UnreadableSlideError):
-            patches.append(slide.read(box, _PATCH_PX, _PATCH_PX))
+            patches.append(slide.read(spot.box, _PATCH_PX, _PATCH_PX))
     return check_stain(np.concatenate(patches)) if patches else Stain.BLANK
 
 
-def _fullest_spot(slide: Slide, grid: TileGrid, tile: Tile) -> tuple[float, BoxPx]:
-    """The part of a tile that shows most, and a rank for it that is 0 for bare glass."""
+def _fullest_spot(slide: Slide, grid: TileGrid, tile: Tile) -> _Spot:
     core = grid.core(tile)
     box = core.intersection(slide.box) or core
     view = slide.read(
@@ -61,14 +73,13 @@ def _fullest_spot(slide: Slide, grid: TileGrid, tile: Tile) -> tuple[float, BoxP
         math.ceil(_GLANCE_PX * box.width / core.width),
         math.ceil(_GLANCE_PX * box.height / core.height),
     )
-    # Greyscale and fluorescence show no tissue by H&E's rules, but must still be looked at.
-    brightest = view.max(axis=2)
-    showing = (classify_ground(view) == Ground.TISSUE) + 0.01 * (brightest < 215) * (
-        1 + (brightest > 30)
-    )
+    tissue, brightest = classify_ground(view) == Ground.TISSUE, view.max(axis=2)
+    is_tissue = tissue.sum() >= min(_TISSUE_CELLS, tissue.size / 4)
+    showing = tissue * 1.0 if is_tissue else (brightest < 215) * (1.0 + (brightest > 30))
     fullness = ndimage.uniform_filter(showing, _GLANCE_PX * 3 // 8, mode="constant")
     row, column = np.unravel_index(fullness.argmax(), fullness.shape)
     width, height = min(core.width * 3 / 8, box.width), min(core.height * 3 / 8, box.height)
     x = np.clip(column / view.shape[1] * box.width - width / 2, 0, box.width - width)
     y = np.clip(row / view.shape[0] * box.height - height / 2, 0, box.height - height)
-    return round(float(fullness.max()), 4), BoxPx(box.x + round(x), box.y + round(y), width, height)
+    place = BoxPx(box.x + round(x), box.y + round(y), width, height)
+    return _Spot(bool(is_tissue), round(float(fullness.max()), 4), place)

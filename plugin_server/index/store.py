@@ -17,6 +17,7 @@ from plugin_server.files import replacing
 from plugin_server.index.tile_array import FORMAT_VERSION, TileArray
 from plugin_server.slides.slide import Slide
 from plugin_server.slides.tiles import Tile, TileGrid
+from plugin_server.slides.tissue import Ground
 
 TILE_PX = 1024
 HALO_PX = 48
@@ -59,6 +60,7 @@ class SlideIndex:
             self._write_attributes({})
         shape, columns = self.grid.shape, {"columns": _COLUMNS.split()}
         self._ground = TileArray(self.folder / "ground", shape, (GROUND_PX, GROUND_PX), "uint8")
+        self._inked = TileArray(self.folder / "inked", shape, (1,), "bool")
         self._nuclei = TileArray(
             self.folder / "nuclei", shape, (_CAPACITY, ROW_WIDTH), "float32", columns
         )
@@ -78,8 +80,14 @@ class SlideIndex:
         kept = nuclei[np.argsort(-nuclei.confidence, kind="stable")[:_CAPACITY]]
         rows = np.zeros((_CAPACITY, ROW_WIDTH), np.float32)
         rows[: len(kept)] = kept.to_rows()
+        if (ground == Ground.ARTEFACT).any():
+            self._inked.write(tile, np.ones(1, bool))
         self._ground.write(tile, ground)
         self._nuclei.write(tile, rows)
+
+    def inked(self) -> set[Tile]:
+        """The indexed tiles that have ink or a dark border in them."""
+        return self._inked.done()
 
     def sizes(self) -> dict[Tile, int]:
         """The indexed tiles, with the bytes that their nuclei take."""

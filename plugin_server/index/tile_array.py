@@ -53,16 +53,15 @@ class TileArray:
 
     def done(self) -> set[Tile]:
         """The tiles that have a chunk."""
-        keys = (name.split(".") for name in os.listdir(self._folder))  # noqa: PTH208
+        try:
+            keys = [name.split(".") for name in os.listdir(self._folder)]  # noqa: PTH208
+        except FileNotFoundError:
+            return set()
         return {Tile(int(key[0]), int(key[1])) for key in keys if all(map(str.isdigit, key))}
 
     def sizes(self) -> dict[Tile, int]:
         """The bytes of each tile that is done."""
-        suffix = ".0" * (self._array.ndim - 2)
-        return {
-            tile: os.path.getsize(f"{self._folder}/{tile.row}.{tile.column}{suffix}")  # noqa: PTH202
-            for tile in self.done()
-        }
+        return {tile: size for tile in self.done() if (size := self._size(tile))}
 
     def read(self, tiles: Sequence[Tile]) -> Iterator[tuple[Tile, NDArray[Any]]]:
         """Yield those of `tiles` that are done and undamaged. Each array is a short-lived view."""
@@ -85,7 +84,15 @@ class TileArray:
             block = np.asarray(self._array[run[0].row, run[0].column : run[-1].column + 1])
         except Exception:  # codecs raise several kinds on damaged bytes
             return [pair for tile in run if len(run) > 1 for pair in self._read_run([tile])]
-        return list(zip(run, block, strict=True))
+        # Zarr reads a chunk that was deleted a moment ago as zeros.
+        return [(tile, item) for tile, item in zip(run, block, strict=True) if self._size(tile)]
+
+    def _size(self, tile: Tile) -> int:
+        name = f"{self._folder}/{tile.row}.{tile.column}{'.0' * (len(self._layout['shape']) - 2)}"
+        try:
+            return os.path.getsize(name)  # noqa: PTH202
+        except FileNotFoundError:
+            return 0
 
     def _open(self) -> "zarr.Array[Any]":
         array = zarr.open_array(self._folder, mode="r+", zarr_format=3)

@@ -80,7 +80,16 @@ class _Application(ConnectASGIApplication[Engine]):
         """Leaving the block cancels the work; the library does so on a deadline or a disconnect."""
         try:
             authorization = context.request_headers.get("authorization")
-            call = Call(self._engine, method, message, authorization=authorization, timeout_s=None)
+            task, loop = asyncio.current_task(), asyncio.get_running_loop()
+            assert task
+            call = Call(
+                self._engine,
+                method,
+                message,
+                authorization=authorization,
+                timeout_s=None,
+                hang_up=lambda: loop.call_soon_threadsafe(task.cancel),
+            )
             try:
                 yield call
             finally:

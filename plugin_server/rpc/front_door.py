@@ -9,9 +9,11 @@ from urllib.parse import urlsplit
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from plugin_server.errors import AuthenticationError
+from plugin_server.errors import AccessError
 from plugin_server.rpc import addresses
+from plugin_server.rpc.monitoring import record_refusal
 from plugin_server.rpc.service import authenticate
+from plugin_server.rpc.statuses import status_of
 from plugin_server.settings import Settings
 
 
@@ -35,22 +37,24 @@ class FrontDoor:
         headers = {
             name.decode("latin-1"): text.decode("latin-1") for name, text in scope["headers"]
         }
-        if "origin" in headers:
-            text = "This server does not answer web pages. Call it from QuPath or a script."
-            await _refuse(send, 403, "permission_denied", text)
-        elif not self._is_ours(headers.get("host", "")):
-            text = "The server does not know itself by this name. Add it to its allowed_hosts."
-            await _refuse(send, 403, "permission_denied", text)
+        try:
+            if "origin" in headers:
+                raise AccessError("This server does not answer web pages. Use QuPath or a script.")
+            if not self._is_ours(headers.get("host", "")):
+                raise AccessError("The server has no such name. Add it to its allowed_hosts.")
+            authenticate(self._settings, headers.get("authorization"))
+        except AccessError as error:
+            record_refusal("HTTP", error)
+            code, _, text = status_of(error)
+            body = json.dumps({"code": code.lower(), "message": text}).encode()
+            await _respond(
+                send, 401 if code == "UNAUTHENTICATED" else 403, "application/json", body
+            )
+            return
+        if scope["path"] == "/metrics":
+            await _respond(send, 200, CONTENT_TYPE_LATEST, generate_latest())
         else:
-            try:
-                authenticate(self._settings, headers.get("authorization"))
-            except AuthenticationError as error:
-                await _refuse(send, 401, "unauthenticated", str(error))
-                return
-            if scope["path"] == "/metrics":
-                await _respond(send, 200, CONTENT_TYPE_LATEST, generate_latest())
-            else:
-                await self._application(scope, receive, send)
+            await self._application(scope, receive, send)
 
     def _is_ours(self, header: str) -> bool:
         with suppress(ValueError):
@@ -59,11 +63,6 @@ class FrontDoor:
                 name in self._names or ipaddress.ip_address(name).is_loopback or not self._private
             )
         return False
-
-
-async def _refuse(send: Any, status: int, code: str, message: str) -> None:
-    body = json.dumps({"code": code, "message": message}).encode()
-    await _respond(send, status, "application/json", body)
 
 
 async def _respond(send: Any, status: int, content_type: str, body: bytes) -> None:

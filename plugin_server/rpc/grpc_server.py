@@ -88,6 +88,7 @@ class GrpcServer:
             method,
             message,
             authorization=authorization if isinstance(authorization, str) else None,
+            hang_up=context.cancel,
             timeout_s=remaining if remaining is not None and remaining < _NO_DEADLINE_S else None,
         )
         if not context.add_callback(call.cancel):

@@ -5,7 +5,7 @@ import logging
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from prometheus_client import Counter, Gauge, Histogram
@@ -60,3 +60,9 @@ def observed(method: str, private: dict[str, str] | None) -> Iterator[None]:
         _REQUESTS.labels(method, fields["code"]).inc()
         level = logging.ERROR if fields["code"] == "INTERNAL" else logging.INFO
         _LOG.log(level, "request", extra={"fields": fields})
+
+
+def record_refusal(method: str, error: Exception) -> None:
+    """Count and log a request that was turned away before any work."""
+    with suppress(type(error)), observed(method, None):
+        raise error

@@ -4,7 +4,7 @@ import hmac
 import queue
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,12 +12,12 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
 from plugin_server.engine import Engine
-from plugin_server.errors import AuthenticationError, LimitError
+from plugin_server.errors import AuthenticationError, LimitError, SlideQueryError
 from plugin_server.jobs import Event, Job, Progress
 from plugin_server.operations import BY_RPC
 from plugin_server.results import Result
 from plugin_server.rpc import messages
-from plugin_server.rpc.monitoring import observed
+from plugin_server.rpc.monitoring import observed, record_refusal
 from plugin_server.settings import Settings
 
 HEARTBEAT_S = 2.0
@@ -37,11 +37,19 @@ class Call:
         *,
         authorization: str | None,
         timeout_s: float | None,
+        hang_up: Callable[[], object],
     ) -> None:
-        authenticate(engine.settings, authorization)
+        """`hang_up` ends the call from another thread, for a client that has stopped reading."""
         self._engine = engine
         self._operation = BY_RPC[method.name]
-        self._request = messages.to_request(message, self._operation.request)
+        try:
+            authenticate(engine.settings, authorization)
+            self._request = messages.to_request(message, self._operation.request)
+        except SlideQueryError as error:
+            record_refusal(method.name, error)
+            raise
+        self._hang_up = hang_up
+        self._sent_at = time.monotonic()
         self._kind = messages.response_class(method)
         self._outbox: queue.Queue[Event | Result[Any] | Exception] = queue.Queue(_QUEUED_EVENTS)
         self._gone = threading.Event()
@@ -69,10 +77,10 @@ class Call:
                 if isinstance(item, Exception):
                     raise item
                 if isinstance(item, Result):
-                    yield from messages.result_messages(item, self._kind)
+                    yield from self._timed(messages.result_messages(item, self._kind))
                     return
                 latest = item if isinstance(item, Progress) else latest
-                yield from messages.event_messages(item, self._kind)
+                yield from self._timed(messages.event_messages(item, self._kind))
         finally:
             self.cancel()
 
@@ -89,21 +97,32 @@ class Call:
             finally:
                 self._engine.slots.release()
 
+    def _timed(self, responses: Iterator[Message]) -> Iterator[Message]:
+        for response in responses:
+            self._sent_at = time.monotonic()
+            yield response
+
     def _work(self) -> None:
         try:
             self._put(self._run())
         except Exception as error:
             self._put(error)
+        while not self._gone.wait(_POLL_S):
+            self._drop_if_stalled()
 
     def _put(self, item: Event | Result[Any] | Exception) -> None:
         """Wait for room, so that a slow client slows its own work instead of filling memory."""
-        patience = time.monotonic() + self._engine.settings.stalled_client_s
         while not self._gone.is_set():
             with suppress(queue.Full):
                 return self._outbox.put(item, timeout=_POLL_S)
-            if time.monotonic() > patience:
-                self.cancel()
+            self._drop_if_stalled()
         return None
+
+    def _drop_if_stalled(self) -> None:
+        patience = self._engine.settings.stalled_client_s + HEARTBEAT_S
+        if time.monotonic() - self._sent_at > patience:
+            self.cancel()
+            self._hang_up()
 
 
 def authenticate(settings: Settings, authorization: str | None) -> None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from plugin_server.errors import RequestError
+from plugin_server.slides.fingerprint import series_of
 
 SLIDE_ENDINGS = (
     *(".svs", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs"),
@@ -148,7 +149,7 @@ class Finder:
             else:
                 yield Found(file, file)
         series: dict[str, Path] = {}
-        uids = {file: _series_of(file) for file in sorted(dicom)}
+        uids = {file: series_of(file) for file in sorted(dicom)}
         for file, uid in uids.items():
             if uid or not any(uids.values()):
                 series.setdefault(uid, file)
@@ -179,16 +180,3 @@ def _is_dicom(file: Path) -> bool:
             return handle.read(132)[128:] == b"DICM"
     except OSError:
         return False
-
-
-def _series_of(file: Path) -> str:
-    """Empty if the file is damaged."""
-    import pydicom
-
-    try:
-        tags = ["SeriesInstanceUID"]
-        return str(
-            pydicom.dcmread(file, stop_before_pixels=True, specific_tags=tags)[tags[0]].value
-        )
-    except Exception:  # a damaged file can raise anything
-        return ""

@@ -6,7 +6,7 @@ import numpy as np
 
 from pathrag.nuclei import CLASSES, Nuclei
 from pknet.knowledge import short_name
-from pknet.knowledge.reading import Arrangement, Degree, Target
+from pknet.knowledge.reading import Degree, Target
 from plugin_server.geometry import BoxUm, PixelSize, Points
 from plugin_server.search.graph import CellGraph
 from plugin_server.search.hits import Hit, class_of
@@ -46,9 +46,9 @@ def ground(
     for target in targets:
         scores = match(graph, target, frame)
         members = (scores.fit >= 0.5) & unclaimed
-        foreign = ~within if scores.sparse else ~members
-        alone = scores.sparse and target.population.arrangement is not Arrangement.LINEAR
-        fewest, doubt = (1, 0.5) if alone else (_FEWEST, _HALF_SURE_AT)
+        foreign = ~members & ((scores.own >= 0.5) | ~within) if scores.sparse else ~members
+        fewest = 1 if scores.alone else 2 if scores.sparse else _FEWEST
+        doubt = 0.5 if scores.alone else _HALF_SURE_AT
         sets = _of_band(_of_extent(groups(graph, members), target.extent), nuclei.xy_um, band_um)
         name, kind = short_name(target), class_of(target)
         for regions in tight_regions(nuclei.xy_um, sets, foreign, fewest, check):

@@ -18,7 +18,7 @@ from plugin_server.search.promise import promising_first
 from plugin_server.subject import Subject
 
 _DARKNESS_NOTE = (
-    "Dark and pale are relative to the other nuclei of that type in the searched tiles."
+    "Dark and pale are relative to the other nuclei of that type around the searched area."
 )
 
 

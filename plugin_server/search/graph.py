@@ -40,7 +40,7 @@ class CellGraph:
         """The mean of `values` over each nucleus and its neighbours, weighted by `among`."""
         if among is None:
             count = 1 + (self.neighbours < len(values)).sum(axis=0, dtype=np.uint8)
-            return self._sum(values) / count
+            return np.asarray(self._sum(values) / count, np.float32)
         weights = among + np.float32(1e-6)
         return self._sum(values * weights) / self._sum(weights)
 

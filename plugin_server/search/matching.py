@@ -49,21 +49,29 @@ class Match:
     """The nucleus in its surroundings. From 0.5 up, it belongs to a region."""
     sparse: bool
     """The target is of nuclei that lie among others, so those do not count against a box."""
+    alone: bool
+    """One nucleus is enough for a box."""
 
 
 def match(graph: CellGraph, target: Target, frame: BoxUm) -> Match:
     """Score every nucleus. Position words refer to `frame`."""
-    own, fit = _population(graph, target.population)
+    population = target.population
+    hosts = [r.other.types for r in target.relations if r.link is Link.AMONG]
+    embedded = bool(population.types) and any(h and not h & population.types for h in hosts)
+    alone = _is_sparse(population) and population.arrangement is not Arrangement.LINEAR
+    own, fit = _population(graph, population, minority=embedded)
     for relation in target.relations:
-        fit = np.minimum(fit, _relation(graph, relation))
+        guests = population.types if embedded and relation.link is Link.AMONG else frozenset()
+        fit = np.minimum(fit, _relation(graph, relation, guests))
     if target.position:
         fit = fit * _position(graph.nuclei.xy_um, target.position, frame)
-    return Match(own, fit, _is_sparse(target.population))
+    return Match(own, fit, embedded or _is_sparse(population), alone)
 
 
 def _is_sparse(population: Population) -> bool:
-    thin = population.density is Degree.LOW and bool(population.types)
-    return thin or population.arrangement in (Arrangement.SINGLE, Arrangement.LINEAR)
+    """Sparse stroma is still stroma, not the odd stromal nucleus in something else."""
+    thin = population.density is Degree.LOW and population.types - {CellType.STROMAL}
+    return bool(thin) or population.arrangement in (Arrangement.SINGLE, Arrangement.LINEAR)
 
 
 def _row(population: Population) -> int:
@@ -100,15 +108,25 @@ def _looks(graph: CellGraph, population: Population, kind: Floats) -> list[Float
     return looks
 
 
-def _population(graph: CellGraph, population: Population) -> tuple[Floats, Floats]:
-    """Each nucleus's own match, and its match with its neighbours taken into account."""
+def _population(
+    graph: CellGraph,
+    population: Population,
+    *,
+    minority: bool = False,
+    guests: frozenset[CellType] = frozenset(),
+) -> tuple[Floats, Floats]:
+    """Each nucleus's own match, and its match with its neighbours taken into account.
+
+    A `minority` need not dominate its neighbourhood, and `guests` do not count in one.
+    """
     kind = _kind(graph, population.types)
     looks = _looks(graph, population, kind)
     own = np.minimum.reduce([kind, *looks])
-    if _is_sparse(population):
+    if minority or _is_sparse(population):
         conditions = [own]
     else:
-        share = 0.85 * graph.smooth(kind) + 0.15 * kind
+        residents = np.maximum(1 - _kind(graph, guests), 0) ** 2 if guests else None
+        share = 0.85 * graph.smooth(kind, residents) + 0.15 * kind
         majority = _MAJORITY[_row(population)]
         conditions = [np.interp(share, [0, majority, 1], [0, 0.5, 1]).astype(np.float32)]
         conditions += [graph.smooth(look, kind) for look in looks]
@@ -150,8 +168,8 @@ def _arrangement(graph: CellGraph, arrangement: Arrangement, kind: Floats) -> Fl
     return _above(straightness * (count >= 4), 0.88, 0.025)
 
 
-def _relation(graph: CellGraph, relation: Relation) -> Floats:
-    own, fit = _population(graph, relation.other)
+def _relation(graph: CellGraph, relation: Relation, guests: frozenset[CellType]) -> Floats:
+    own, fit = _population(graph, relation.other, guests=guests)
     if relation.link is Link.WITHOUT:
         # Absence is strict: a few of the others, too few to form a region, already spoil it.
         plain = relation.other == Population(relation.other.types)

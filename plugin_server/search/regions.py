@@ -5,6 +5,7 @@ A slide has thousands of regions, so each step works on all of them at once.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,7 +43,7 @@ class Runs:
     def starts(self) -> Rows:
         return np.cumsum(self.sizes) - self.sizes
 
-    def each(self, values: NDArray[np.generic]) -> NDArray:
+    def each(self, values: NDArray[np.generic]) -> NDArray[Any]:
         """One value a set, repeated for each of its rows."""
         return np.repeat(values, self.sizes, axis=0)
 

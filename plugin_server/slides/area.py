@@ -68,7 +68,9 @@ def read_roi(text: str) -> shapely.Geometry:
             raise LimitError(f"The ROI has over {MAX_VERTICES:,} vertices. Simplify its outlines.")
         if not (np.abs(shapely.get_coordinates(shapes)) < 1e9).all():
             raise ValueError("a coordinate is not a number of pixels")
-        outline = shapely.union_all([polygons_of(shapely.make_valid(part)) for part in shapes])
+        outline = shapely.union_all(
+            [polygons_of(shapely.make_valid(part)) for part in shapely.get_parts(shapes or [None])]
+        )
     except LimitError:
         raise
     except json.JSONDecodeError as error:

@@ -42,9 +42,22 @@ def files_of(path: Path) -> list[Path]:
         others = sorted(path.with_suffix("").glob("*"))
     elif path.suffix.lower() in (".vms", ".vmu"):
         others = sorted(file for file in path.parent.iterdir() if file.name.startswith(path.stem))
+    elif _is_dicom(path) and (series := series_of(path)):
+        return [file for file in _dicom_files(path.parent) if series_of(file) == series]
     else:
-        others = _dicom_files(path.parent) if _is_dicom(path) else []
+        others = []
     return [path, *(file for file in others if file != path and file.is_file())]
+
+
+def series_of(file: Path) -> str:
+    """The id that the files of one DICOM slide share. Empty if it cannot be read."""
+    import pydicom
+
+    tag = "SeriesInstanceUID"
+    try:
+        return str(pydicom.dcmread(file, stop_before_pixels=True, specific_tags=[tag])[tag].value)
+    except Exception:  # pydicom raises many kinds on a damaged header
+        return ""
 
 
 def _dicom_files(folder: Path) -> list[Path]:

@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
 from plugin_server.errors import NotFoundError, UnreadableSlideError
 from plugin_server.slides.fingerprint import fingerprint
-from plugin_server.slides.readers import Readers
 from plugin_server.slides.slide import Slide
+from plugin_server.slides.source import Source
 
 
 def local_path(name: str) -> Path:
@@ -28,9 +29,9 @@ def open_slide(
     mpp: float | None = None,
     crop: bool = True,
     icc: bool = False,
-    readers: Readers | None = None,
+    opener: Callable[[Path, str], Source] | None = None,
 ) -> Slide:
-    """Open a slide, in `readers`' processes or, without them, in this one.
+    """Open a slide, with an `opener` of path and fingerprint or else in this process.
 
     `mpp` overrides its pixel size, `crop` keeps to its scanned bounds, and `icc` converts its
     colours to sRGB by its own profile.
@@ -45,8 +46,8 @@ def open_slide(
         raise UnreadableSlideError(
             f"Cannot read {path}: {error.strerror}. Check its name and permissions."
         ) from error
-    if readers:
-        source = readers.open(path, identity)
+    if opener:
+        source = opener(path, identity)
     else:
         from plugin_server.slides.formats import open_source
 

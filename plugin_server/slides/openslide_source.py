@@ -25,6 +25,7 @@ class OpenSlideSource:
         self.pixel_size = stated_pixel_size(*(properties.get(f"openslide.mpp-{a}") for a in "xy"))
         bounds = [properties.get(f"openslide.bounds-{n}") for n in ("x", "y", "width", "height")]
         self.bounds = None if None in bounds else Window(*(int(str(value)) for value in bounds))
+        self._known_damaged = False
         self._tiles: JpegTiles | None = None
         if direct and properties["openslide.vendor"] in _PLAIN_TIFF_VENDORS:
             with suppress(Exception):  # whatever tifffile dislikes, OpenSlide still reads the file
@@ -36,14 +37,15 @@ class OpenSlideSource:
         if self._tiles:
             try:
                 return self._tiles.read(level, window)
-            except ValueError:  # OpenSlide has the last word on what is damaged
-                if not wanted.stored:
+            except ValueError:  # until it has agreed once, OpenSlide has the last word on damage
+                if self._known_damaged or not wanted.stored:
                     raise
         origin = round(window.x * wanted.downsample), round(window.y * wanted.downsample)
         where = origin, self._stored.index(wanted), (window.width, window.height)
         try:
             return on_glass(np.asarray(self._handle.read_region(*where)))
         except openslide.OpenSlideError:
+            self._known_damaged = True
             self._handle = openslide.OpenSlide(self._path)  # one failed read spoils it for good
             raise
 

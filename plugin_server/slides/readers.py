@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -13,7 +14,9 @@ from plugin_server.workers.process import NO_DEVICE, WorkerProcess
 from plugin_server.workers.task import Task, Worker
 
 T = TypeVar("T")
+Check = Callable[[], None]
 TIMEOUT_S = 300.0
+_PATIENCE_S = 1.0
 _MAX_PROCESSES = 16
 _IDLE_PROCESSES = 2
 
@@ -76,17 +79,18 @@ class Readers:
         self._spare = True
         self._replenish()
 
-    def open(self, path: Path, fingerprint: str) -> Source:
-        source = _IsolatedSource(self, _File(path.absolute(), fingerprint))
+    def open(self, path: Path, fingerprint: str, check: Check) -> Source:
+        """`check` raises to end a read that is taking long, as on a stalled network drive."""
+        source = _IsolatedSource(self, _File(path.absolute(), fingerprint), check)
         with self._lock:
             self._open_sources += 1
         return source
 
-    def run(self, file: _File, task: Task[T]) -> T:
+    def run(self, file: _File, task: Task[T], check: Check) -> T:
         with self._room:
             process = self._take(file) or WorkerProcess(NO_DEVICE)
             self._replenish()
-            return self._run_on(process, file, task)
+            return self._run_on(process, file, task, check)
 
     def release(self, file: _File) -> None:
         """Close `file` wherever it is open, and when no slide is, end the spare processes."""
@@ -94,7 +98,7 @@ class Readers:
             holding = [process for process, held in self._idle if held == file]
             self._idle = [pair for pair in self._idle if pair[1] != file]
         for process in holding:
-            self._run_on(process, None, _Close())
+            self._run_on(process, None, _Close(), lambda: None)
         with self._lock:
             self._open_sources -= 1
             while len(self._idle) > _IDLE_PROCESSES + self._open_sources:
@@ -121,14 +125,16 @@ class Readers:
                 process.kill()
             return None
 
-    def _run_on(self, process: WorkerProcess, file: _File | None, task: Task[T]) -> T:
+    def _run_on(self, process: WorkerProcess, file: _File | None, task: Task[T], check: Check) -> T:
         kind: str = "ready"
         value: Any = None
         deadline = time.monotonic() + TIMEOUT_S
         try:
             process.send(task)
-            while kind == "ready":
-                kind, value = process.receive(max(deadline - time.monotonic(), 0))
+            while kind in ("ready", "silent") and time.monotonic() < deadline:
+                kind, value = process.receive(_PATIENCE_S)
+                if kind == "silent":
+                    check()
         finally:
             with self._lock:
                 if kind in ("done", "failed") and not self._closed:
@@ -146,15 +152,15 @@ class Readers:
 
 
 class _IsolatedSource:
-    def __init__(self, readers: Readers, file: _File) -> None:
-        self._readers, self._file = readers, file
-        self.levels, self.pixel_size, self.bounds = readers.run(file, _Describe(file))
+    def __init__(self, readers: Readers, file: _File, check: Check) -> None:
+        self._readers, self._file, self._check = readers, file, check
+        self.levels, self.pixel_size, self.bounds = readers.run(file, _Describe(file), check)
 
     def read(self, level: int, window: Window) -> Rgb:
-        return self._readers.run(self._file, _Read(self._file, level, window))
+        return self._readers.run(self._file, _Read(self._file, level, window), self._check)
 
     def colour_profile(self) -> bytes | None:
-        return self._readers.run(self._file, _Profile(self._file))
+        return self._readers.run(self._file, _Profile(self._file), self._check)
 
     def close(self) -> None:
         self._readers.release(self._file)

@@ -10,7 +10,12 @@ from typing import Self
 import numpy as np
 from PIL import Image, ImageCms
 
-from plugin_server.errors import ReaderCrashError, UnknownPixelSizeError, UnreadableSlideError
+from plugin_server.errors import (
+    CancelledError,
+    ReaderCrashError,
+    UnknownPixelSizeError,
+    UnreadableSlideError,
+)
 from plugin_server.geometry import BoxPx, PixelSize, Rgb
 from plugin_server.slides.source import GLASS, Source, Window
 
@@ -156,10 +161,10 @@ class Slide:
         pixels = np.full((window.height, window.width, 3), GLASS, np.uint8)
         decoded = False
         for block in _blocks(window) if level == 0 else ():
-            part = self._attempt(level, block)
+            place = BoxPx(block.x - self.frame.x, block.y - self.frame.y, block.width, block.height)
+            part = None if place in self.damaged else self._attempt(level, block)
             if part is None:
-                origin = block.x - self.frame.x, block.y - self.frame.y
-                self.damaged.add(BoxPx(*origin, block.width, block.height))
+                self.damaged.add(place)
             else:
                 y, x, decoded = block.y - window.y, block.x - window.x, True
                 pixels[y : y + block.height, x : x + block.width] = part
@@ -173,7 +178,7 @@ class Slide:
     def _attempt(self, level: int, window: Window) -> Rgb | None:
         try:
             return self._source.read(level, window)
-        except (ReaderCrashError, MemoryError):
+        except (ReaderCrashError, CancelledError, MemoryError):
             raise
         except Exception:  # each decoder has its own idea of what to raise
             return None

@@ -16,6 +16,8 @@ def require_colour(tiff: TiffFile, name: str) -> None:
     page = tiff.pages.first
     if page.dtype != np.uint8:
         raise not_colour(name, f"{page.bitspersample}-bit samples")
+    if page.samplesperpixel == 1 and tiff.series[0].sizes.get("channel") == 3:
+        return
     if page.samplesperpixel not in (3, 4):
         raise not_colour(name, "greyscale or separate channels")
     converted = page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.NONE

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
@@ -122,27 +123,43 @@ class WorkerPool:
                 thread.start()
 
     def _feed(self, device: str) -> None:
-        process = WorkerProcess(device)
+        process: WorkerProcess | None = None
         try:
             while not self._closed.is_set():
                 try:
                     call = self._calls.get(timeout=_POLL_S)
                 except queue.Empty:
+                    with suppress(OSError):  # the next task will try again, and report it
+                        process = process or WorkerProcess(device)
                     continue
-                for last_try in (False, True):
-                    if call.unwanted or self._attempt(process, call):
-                        break
-                    process.kill()
-                    if self._closed.is_set():
-                        return
-                    process = WorkerProcess(device)
-                    # What was streamed cannot be taken back, so such a task is not repeated.
-                    if last_try or call.spoke:
-                        call.replies.put(("failed", _lost(device)))
-                        break
+                try:
+                    process = self._serve(process, device, call)
+                except OSError as error:
+                    process = None
+                    cause = f"Cannot start a model process: {error.strerror}. Free some memory."
+                    call.replies.put(("failed", WorkerError(cause)))
                 del call  # its tiles should not outlive it
         finally:
+            if process:
+                process.kill()
+
+    def _serve(
+        self, process: WorkerProcess | None, device: str, call: _Call
+    ) -> WorkerProcess | None:
+        """See a call through, and return the process if it survived."""
+        for last_try in (False, True):
+            if call.unwanted or self._closed.is_set():
+                break
+            process = process or WorkerProcess(device)
+            if self._attempt(process, call):
+                break
             process.kill()
+            process = None
+            # What was streamed cannot be taken back, so such a task is not repeated.
+            if (last_try or call.spoke) and not self._closed.is_set():
+                call.replies.put(("failed", _lost(device)))
+                break
+        return process
 
     def _attempt(self, process: WorkerProcess, call: _Call) -> bool:
         """Relay one task and its replies. False means that the process must be replaced."""

@@ -187,3 +187,26 @@ def test_promising_tiles_go_first(engine, tissue, write_slide):
 
     assert ordered[0] == (0, 13)
     assert sorted(ordered) == subject.tiles
+
+
+def test_an_index_deleted_midway_loses_no_nucleus(fresh, cache, strip, write_slide):
+    slide = write_slide(strip[:96])
+
+    def delete(event):
+        if event == plugin_server.Progress("Indexing tiles", 2, 3):
+            shutil.rmtree(cache)
+
+    interrupted = fresh().nuclei(slide, on_event=delete)
+
+    assert interrupted.geojson() == fresh().nuclei(slide).geojson()
+
+
+def test_an_outage_does_not_settle_the_stain(fresh, tissue, write_slide, monkeypatch):
+    slide = write_slide(tissue[..., [1, 1, 1]])
+    with monkeypatch.context() as patch:
+        patch.setattr(Slide, "_attempt", lambda *_: None)
+        with pytest.raises(errors.UnreadableSlideError):
+            fresh().index(slide)
+
+    with pytest.raises(errors.UnsuitableSlideError, match="greyscale"):
+        fresh().index(slide)

@@ -49,6 +49,7 @@ def test_results_are_the_same_with_a_server_and_without(client, remote, demo_sli
 
         assert len(here.features) > 0
         assert there.geojson() == here.geojson()
+    assert remote.index(demo_slide, roi=there.features).counts
     assert remote.describe(demo_slide) == client.describe(demo_slide)
 
 

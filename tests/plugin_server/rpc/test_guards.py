@@ -4,6 +4,7 @@ import http.client
 import logging
 import shutil
 import ssl
+import threading
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -13,10 +14,14 @@ import trustme
 
 import plugin_server
 from plugin_server import errors
+from plugin_server.access import path_under
 from plugin_server.engine import Engine
+from plugin_server.results import NucleiSummary, Result
 from plugin_server.rpc.connect_server import ConnectServer
 from plugin_server.rpc.generated import slides_pb2
 from plugin_server.rpc.grpc_server import GrpcServer
+from plugin_server.rpc.messages import SERVICE
+from plugin_server.rpc.service import Call
 from plugin_server.settings import load_settings
 
 
@@ -165,3 +170,39 @@ def test_logs_hold_queries_only_on_request_and_metrics_count(serve, post, caplog
     page = connection.getresponse().read().decode()
     connection.close()
     assert 'slidequery_requests_total{code="NOT_FOUND",method="Find"}' in page
+
+
+def test_a_name_in_two_roots_is_not_guessed(tmp_path):
+    roots = [tmp_path / "a", tmp_path / "b"]
+    for root in roots:
+        root.mkdir()
+        (root / "1.svs").touch()
+
+    with pytest.raises(errors.RequestError, match="whole path"):
+        path_under(roots, "1.svs")
+    assert path_under(roots, str(roots[1] / "1.svs")) == roots[1] / "1.svs"
+
+
+def test_uploads_have_limits(serve, post, monkeypatch):
+    running = serve(max_upload_gb=1e-9)
+    monkeypatch.setattr("plugin_server.uploads.store.MAX_UPLOADS", 1)
+    image = {"width": 9, "height": 9, "mppX": 0.5}
+    _, [plan] = post(running.http, "BeginUpload", image)
+
+    assert post(running.http, "PutPiece", {"slide": plan["slide"], "image": "AAAA"})[0] == 429
+    assert post(running.http, "BeginUpload", image)[0] == 429
+
+
+def test_a_client_that_stops_reading_a_result_is_hung_up_on(serve, monkeypatch):
+    running, hung_up = serve(stalled_client_s=0.1), threading.Event()
+    monkeypatch.setattr("plugin_server.rpc.service.HEARTBEAT_S", 0.1)
+    monkeypatch.setattr(running.engine, "run", lambda *_: Result(NucleiSummary(model=""), [{}]))
+    method, request = SERVICE.methods_by_name["DetectNuclei"], slides_pb2.SlideRequest(slide="a")
+    call = Call(
+        running.engine, method, request, authorization="", timeout_s=None, hang_up=hung_up.set
+    )
+
+    stream = call.stream()
+    next(stream)
+
+    assert hung_up.wait(30)

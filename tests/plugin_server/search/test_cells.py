@@ -168,3 +168,35 @@ def test_a_result_is_ranked_stable_and_carries_its_limits(client, demo_slide):
         assert each["metadata"]["slidequery.expression"] == expression
         assert "benign" in each["metadata"]["ANNOTATION_DESCRIPTION"]
         assert "irregular" in each["metadata"]["slidequery.unused"]
+
+
+def mixed(x, host, guest, share, spacing=12):
+    field = patch(x, 100, host, side=400, spacing=spacing)
+    chosen = np.random.default_rng(2).random(len(field)) < share
+    return field[~chosen], at(field.xy_um[chosen], guest)
+
+
+@pytest.mark.parametrize(
+    ("expression", "host", "other", "share"),
+    [
+        ("intratumoural lymphocytes", E, S, 0.15),
+        ("stromal TILs", S, E, 0.25),
+        ("stromal TILs", S, E, 0.8),
+    ],
+)
+def test_cells_within_another_type_need_not_be_the_majority(expression, host, other, share):
+    wanted, elsewhere = mixed(100, host, L, share), mixed(2000, other, L, share)
+
+    found = boxes(expression, *wanted, *elsewhere)
+
+    assert covered(found, wanted[1]) > 0.7
+    assert covered(found, elsewhere[1]) == 0
+
+
+def test_sparse_stroma_is_not_the_odd_stromal_nucleus_in_a_tumour():
+    loose, tumour = patch(100, 100, S, side=400, spacing=34), mixed(2000, E, S, 0.05)
+
+    found = boxes("hypocellular stroma", loose, *tumour)
+
+    assert covered(found, loose) > 0.8
+    assert covered(found, tumour[1]) == 0

@@ -22,6 +22,7 @@ from plugin_server.slides.source import Window
 from plugin_server.workers.process import WorkerProcess
 
 PER_CM = {"resolution": (20_000, 20_000), "resolutionunit": "centimeter"}
+CHANNELS = {"axes": "CYX", "PhysicalSizeX": 0.5}
 
 
 def half(pixels):
@@ -75,6 +76,9 @@ WRITERS = {
     ),
     "pyramid.ome.tif": ome_tiff,
     "planar.ome.tif": lambda path, p: ome_tiff(path, p, planar=True),
+    "channels.tif": lambda path, p: tifffile.imwrite(
+        path, np.moveaxis(p, 2, 0), photometric="minisblack", ome=True, metadata=CHANNELS
+    ),
     "v04.ome.zarr": ome_zarr,
     "v05.zarr": lambda path, p: ome_zarr(path, p, 3),
     "dicom": dicom_folder,
@@ -301,3 +305,34 @@ def test_real_slides(client, shared):
     whole = {"no_crop": True, "region": (1000, 500, 1024, 768)}
     assert np.array_equal(client.preview(slides / "bounds.scn", side=1024), scanned)
     assert np.array_equal(client.preview(slides / "bounds.scn", side=1024, **whole), scanned)
+
+
+def test_a_stalled_read_ends_at_the_deadline_or_as_a_hang(client, tissue, write_slide, monkeypatch):
+    slide = write_slide(tissue[:64])
+    monkeypatch.setattr(WorkerProcess, "send", lambda *_: None)
+
+    with pytest.raises(errors.DeadlineError):
+        client.describe(slide, timeout_s=0.1)
+    monkeypatch.setattr("plugin_server.slides.readers.TIMEOUT_S", 0.1)
+    with pytest.raises(errors.ReaderCrashError, match="hung"):
+        client.describe(slide)
+
+
+def test_an_image_too_large_to_decode_whole_is_refused(client, tmp_path):
+    Image.new("1", (14_000, 14_000)).save(tmp_path / "a.png")
+    options = {"shape": (14_000, 14_000, 3), "dtype": "uint8", "rowsperstrip": 14_000}
+    tifffile.imwrite(tmp_path / "a.tif", iter([b"\0"]), compression="zlib", **options)
+
+    for name in ("a.png", "a.tif"):
+        with pytest.raises(errors.LimitError, match="tiled"):
+            client.describe(tmp_path / name)
+
+
+def test_another_slide_in_a_dicom_folder_does_not_change_this_one(client, tissue, tmp_path):
+    dicom_folder(tmp_path / "a", tissue)
+    dicom_folder(tmp_path / "b", tissue[::-1])
+    before = client.describe(tmp_path / "a").fingerprint
+
+    (tmp_path / "b" / "level0.dcm").rename(tmp_path / "a" / "other.dcm")
+
+    assert client.describe(tmp_path / "a" / "level0.dcm").fingerprint == before

@@ -110,6 +110,7 @@ LINE = {"type": "Feature", "geometry": {"type": "LineString", "coordinates": SQU
         ({"type": "FeatureCollection", "features": [FEATURE]}, 100),
         ([{"type": "FeatureCollection", "features": [FEATURE]}], 100),
         (polygon(SQUARE, [[2, 2], [4, 2], [4, 4], [2, 4]]), 96),
+        ({"type": "MultiPolygon", "coordinates": [polygon(SQUARE)["coordinates"]] * 2}, 100),
         (polygon([[0, 0], [10, 10], [10, 0], [0, 10]]), 50),
         (polygon(SQUARE) | {"isEllipse": True}, pytest.approx(78.5, abs=0.2)),
     ],

@@ -48,3 +48,25 @@ def test_pens_borders_and_edges_are_not_tissue(index, tissue, colour):
 def test_a_blank_slide_has_no_tissue_and_no_hits(client, blank_slide):
     assert client.index(blank_slide).area_mm2 == 0
     assert client.find(blank_slide, "nuclei").geojson()["features"] == []
+
+
+def test_nothing_found_says_when_there_was_nothing_to_look_at(client, write_slide, tissue):
+    pixels = np.pad(tissue, [(0, 0), (0, 400), (0, 0)], constant_values=GLASS)
+    pixels[:200] = 40, 140, 90
+    slide = write_slide(pixels)
+
+    inked, bare, seen = (
+        " ".join(client.find(slide, "nuclei", region=region).summary.notes)
+        for region in ((0, 0, 500, 180), (700, 300, 200, 200), (0, 300, 500, 200))
+    )
+
+    assert "0.022 mm² is under ink" in inked
+    assert (bare, seen) == ("There is no tissue in the searched area.", "")
+
+
+@pytest.mark.parametrize("colour", [(40, 140, 90), (45, 45, 45)])
+def test_a_pen_mark_is_not_judged_in_place_of_a_small_biopsy(client, write_slide, tissue, colour):
+    pixels = np.full((256, 16 * 1024, 3), GLASS, np.uint8)
+    pixels[:, 200:712], pixels[:, 1200:1900] = tissue[256:], colour  # only odd tiles are sampled
+
+    assert sum(client.index(write_slide(pixels)).counts.values()) > 50

@@ -127,3 +127,12 @@ def test_a_script_needs_no_main_guard_and_leaves_no_process(tmp_path, demo_slide
     # The child shares standard error, so `run` returns only once the child has ended too.
     assert len(output.stdout.split()) == 1
     assert output.stderr == ""
+
+
+def test_a_process_that_cannot_start_fails_its_task_alone(pool, do, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", "/absent/python")
+        with pytest.raises(errors.WorkerError, match="Cannot start"):
+            pool.run(do("1"), Job())
+
+    assert pool.run(do("2"), Job()) == 2
