@@ -25,6 +25,9 @@ class WorkerProcess:
     def __init__(self, device: str) -> None:
         environment = {
             "OMP_WAIT_POLICY": "PASSIVE",  # spinning threads would starve the tile readers
+            # glibc would hand each tile's buffers back to the system, and fault them in again.
+            "MALLOC_MMAP_THRESHOLD_": str(128 << 20),
+            "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
             **os.environ,
             "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         }
