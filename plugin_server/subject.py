@@ -107,7 +107,7 @@ class Subject:
         if warning := self.stain.warning:
             if not self.scope.assume_he:
                 raise UnsuitableSlideError(
-                    f"{self.slide.name}: {warning} If it is H&E after all, add --assume-he."
+                    f"{warning.replace('This image', self.slide.name)} If it is H&E after all, add --assume-he."
                 )
             self.note(f"{warning} It was read as H&E, as asked.")
 

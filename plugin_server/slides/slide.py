@@ -4,7 +4,6 @@ import hashlib
 import io
 import math
 from itertools import pairwise
-from types import TracebackType
 from typing import Self
 
 import numpy as np
@@ -189,9 +188,7 @@ class Slide:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
 

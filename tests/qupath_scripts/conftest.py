@@ -9,6 +9,7 @@ import pytest
 import tifffile
 
 import plugin_server
+from plugin_server.assets import DEMO_SLIDE
 from plugin_server.engine import Engine
 from plugin_server.qupath.install import scripts_folder
 from plugin_server.rpc.connect_server import ConnectServer
@@ -16,7 +17,6 @@ from plugin_server.settings import load_settings
 from tests.qupath_scripts.support import JVM, GroovyError, qupath  # noqa: F401
 
 HERE = Path(__file__).parent
-DEMO_SLIDE = Path(plugin_server.__file__).parent / "assets" / "CMU-1-Small-Region.svs"
 BATCH = """
 def slide = new PlainSlide(picture), lines = []
 runs.each { Batch.run(kind, it, slide, { null }) { lines << it } }
