@@ -106,9 +106,8 @@ class Subject:
             self.note(f"At {mpp:.2g} µm/px this scan is coarse, so its nuclei are less reliable.")
         if warning := self.stain.warning:
             if not self.scope.assume_he:
-                raise UnsuitableSlideError(
-                    f"{warning.replace('This image', self.slide.name)} If it is H&E after all, add --assume-he."
-                )
+                cause = warning.replace("This image", self.slide.name)
+                raise UnsuitableSlideError(f"{cause} If it is H&E after all, add --assume-he.")
             self.note(f"{warning} It was read as H&E, as asked.")
 
     def complete(
