@@ -1,5 +1,6 @@
 """What stands before the service on the HTTP port: browser checks, and the metrics page."""
 
+import asyncio
 import ipaddress
 import json
 import socket
@@ -11,10 +12,13 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from plugin_server.errors import AccessError
 from plugin_server.rpc import addresses
+from plugin_server.rpc.messages import MAX_MESSAGE_BYTES
 from plugin_server.rpc.monitoring import record_refusal
 from plugin_server.rpc.service import authenticate
 from plugin_server.rpc.statuses import status_of
 from plugin_server.settings import Settings
+
+_DRAIN_S = 5
 
 
 class FrontDoor:
@@ -45,6 +49,7 @@ class FrontDoor:
             authenticate(self._settings, headers.get("authorization"))
         except AccessError as error:
             record_refusal("HTTP", error)
+            await _drain(receive)
             code, _, text = status_of(error)
             body = json.dumps({"code": code.lower(), "message": text}).encode()
             await _respond(
@@ -63,6 +68,15 @@ class FrontDoor:
                 name in self._names or ipaddress.ip_address(name).is_loopback or not self._private
             )
         return False
+
+
+async def _drain(receive: Any) -> None:
+    """Closing on an unread body resets the connection, and the client would lose the reply."""
+    room = MAX_MESSAGE_BYTES
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_DRAIN_S):
+            while room > 0 and (part := await receive()).get("more_body"):
+                room -= len(part["body"])
 
 
 async def _respond(send: Any, status: int, content_type: str, body: bytes) -> None:

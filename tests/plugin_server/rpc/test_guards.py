@@ -206,3 +206,11 @@ def test_a_client_that_stops_reading_a_result_is_hung_up_on(serve, monkeypatch):
     next(stream)
 
     assert hung_up.wait(30)
+
+
+def test_a_refusal_reaches_a_client_that_is_still_sending(serve, post):
+    running = serve(token="sesame")
+
+    for _ in range(20):
+        status, [reply] = post(running.http, "PutPiece", {"image": "A" * 3_000_000})
+        assert (status, reply["code"]) == (401, "unauthenticated")
