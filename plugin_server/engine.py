@@ -99,8 +99,10 @@ class Engine:
     def _open(self, name: str, scope: Scope, job: Job) -> Slide:
         if name.startswith(UPLOAD_PREFIX):
             return self._uploads.get(name).slide(scope)
-        path = local_path(name) if job.trusted else path_under(self.roots, name)
-        if not job.trusted:
+        if job.trusted:
+            path = local_path(name)
+        else:
+            path = path_under(self.roots, name)
             require_parts_under(self.roots, path)
         opener = partial(self._readers.open, check=job.check)
         crop, icc = not scope.no_crop, self.settings.icc

@@ -1,14 +1,17 @@
 """What callers ask for. Field names are those of the messages in `protos/`."""
 
-from typing import Any, Literal
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from plugin_server.errors import RequestError
 from plugin_server.geometry import BoxPx
 from plugin_server.slides.area import Area
 
 MAX_TEXT_CHARS = 2000
+UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111
 
 
 def explain_invalid(error: ValidationError) -> str:

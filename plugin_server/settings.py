@@ -14,12 +14,11 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from plugin_server.errors import RequestError
 from plugin_server.grounding.settings import PKNetSettings
 from plugin_server.models.settings import ModelSettings
-from plugin_server.requests import explain_invalid
+from plugin_server.requests import UserPath, explain_invalid
 from plugin_server.scans.settings import ScanSettings
 from plugin_server.text_files import read_text
 
 _DEVICE = r"(cpu|mps|cuda(:\d+)?)"
-UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111
 
 
 def _devices(text: str) -> str:

@@ -82,14 +82,17 @@ class Subject:
         """The tiles of the index that the area touches."""
         return self.index.grid.tiles(self.area)
 
+    @property
+    def touches_every_tile(self) -> bool:
+        return len(self.tiles) == math.prod(self.index.grid.shape)
+
     @cached_property
     def stain(self) -> Stain:
         """Judged once for the whole slide, and kept in the index."""
         with suppress(ValueError):
             return Stain(self.index.stain or "")
         stain, of_tissue = sample_stain(self.slide, self.index.grid, self.tiles, self.job)
-        saw_all = len(self.tiles) == math.prod(self.index.grid.shape) and not self.slide.damaged
-        if of_tissue or saw_all:
+        if of_tissue or (self.touches_every_tile and not self.slide.damaged):
             self.index.stain = stain.value
         return stain
 
@@ -179,8 +182,8 @@ class Subject:
         if hidden >= min(_NOTABLE_INK_MM2, whole.width * whole.height / 1e8):
             self.note(f"{hidden:.2g} mm² is under ink or a dark border, and was not searched.")
         sizes = self.index.sizes()
-        fullest_first = sorted(self.tiles, key=lambda tile: -sizes.get(tile, 0))
-        if not any(self._mm2(Ground.TISSUE, self._ground_of([tile])) for tile in fullest_first):
+        fullest = max(self.tiles, key=lambda tile: sizes.get(tile, 0))  # one nearly always tells
+        if not self._mm2(Ground.TISSUE, self._ground_of([fullest])) and not self.tissue_mm2:
             self.note("There is no tissue in the searched area.")
 
     def _ground_of(self, tiles: list[Tile]) -> dict[Tile, NDArray[np.uint8]]:

@@ -1,15 +1,13 @@
 """The settings of the `pknet` grounder."""
 
-from pathlib import Path
-from typing import Annotated
-
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from pknet.config import Config
+from plugin_server.requests import UserPath
 
 
 class PKNetSettings(BaseModel):
-    weights: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
+    weights: UserPath | None = None
     """Your own PKNet weights. With these, `pknet` is the default grounder."""
     pknet_mpp: float | None = Field(default=None, ge=0.1, le=4)
     """The µm per pixel of the training images, where the weights' own figure is only a guess."""

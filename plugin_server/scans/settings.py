@@ -1,16 +1,13 @@
 """The settings of scans."""
 
-from pathlib import Path
-from typing import Annotated
-
 import platformdirs
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import BaseModel, Field
+
+from plugin_server.requests import UserPath
 
 
 class ScanSettings(BaseModel):
-    runs: Annotated[Path, AfterValidator(Path.expanduser)] = (
-        platformdirs.user_data_path("slidequery") / "runs"
-    )
+    runs: UserPath = platformdirs.user_data_path("slidequery") / "runs"
     """Where a server keeps the run folders of its clients."""
     max_scans: int = Field(default=4, gt=0)
     """Scans that a server's clients may have running at once."""

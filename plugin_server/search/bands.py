@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
-import numpy as np
-
 from pathrag.nuclei import Nuclei
 from plugin_server.index.snapshots import read_snapshot, write_snapshot
 from plugin_server.search.graph import CellGraph
@@ -41,15 +39,14 @@ def count_nuclei(subject: Subject) -> dict[str, int]:
         xy = graph.nuclei.xy_um
         ours = (xy[:, 1] >= top) & (xy[:, 1] < bottom)
         ours &= subject.area.holds(subject.slide.pixel_size.points_px(xy))
-        totals = np.bincount(graph.nuclei.classes[ours], minlength=len(counts)).tolist()
-        counts = {name: counts[name] + more for name, more in zip(counts, totals, strict=True)}
+        for name, more in graph.nuclei[ours].counts().items():
+            counts[name] += more
     return counts
 
 
 def _graph(subject: Subject, tiles: list[Tile]) -> CellGraph:
     """Only the whole slide's bands are kept, or every region would leave a snapshot behind."""
-    index = subject.index
-    keep = len(subject.tiles) == math.prod(index.grid.shape)
+    index, keep = subject.index, subject.touches_every_tile
     if keep and (kept := read_snapshot(index.folder, tiles)):
         return CellGraph(*kept)
     graph = CellGraph(subject.nuclei_in(tiles))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pknet.knowledge import describe
 from pknet.knowledge.reading import CellType, Reading, Target
 from plugin_server.annotations.features import Annotation, Feature
 from plugin_server.geometry import BoxPx
@@ -25,8 +26,6 @@ def class_of(target: Target) -> str:
 
 
 def summary_of(reading: Reading, grounder: str, model: str) -> FindSummary:
-    from pknet.knowledge import describe
-
     return FindSummary(
         expression=reading.expression,
         grounder=grounder,

@@ -77,11 +77,6 @@ class Slide:
                 ) from error
             self.fingerprint = hashlib.sha256(f"{self.fingerprint} icc".encode()).hexdigest()[:32]
 
-    def read_at(self, box: BoxPx, mpp: float) -> Rgb:
-        """Read `box` with square pixels of `mpp` µm."""
-        size = self.pixel_size.box_um(box)
-        return self.read(box, max(round(size.width / mpp), 1), max(round(size.height / mpp), 1))
-
     def read_within(self, box: BoxPx, side: int) -> Rgb:
         """Read `box`, reduced if need be so that neither side exceeds `side` pixels."""
         scale = min(side / max(box.width, box.height), 1)
