@@ -1,22 +1,25 @@
 """Find, type and measure the nuclei of an image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 
 from pathrag.nuclei import SHIPPED_WEIGHTS
+from pathrag.nuclei.glass import squeezed
 from pathrag.nuclei.measure import measure
 from pathrag.nuclei.network import SIDE_MULTIPLE, load_network
-from pathrag.nuclei.peaks import find_peaks
+from pathrag.nuclei.peaks import Peaks, find_peaks
 from pathrag.nuclei.table import DETECTOR_MPP, Nuclei
 
 Rgb = NDArray[np.uint8]
 _GLASS = 243
+_PIECE = 4
+"""Images that go to a GPU together. The next are copied while it works on these."""
 
 
 class NucleiDetector:
@@ -25,32 +28,36 @@ class NucleiDetector:
     def __init__(
         self, weights: Path = SHIPPED_WEIGHTS, device: str = "cpu", *, exact: bool = False
     ) -> None:
-        """Unless `exact`, all but the last layer run in 16 bits where the device is faster so."""
-        network, self._threshold = load_network(weights)
+        """Unless `exact`, a CPU works in 8 bits and skips glass, and CUDA works in 16 bits."""
+        network, self._threshold, ranges = load_network(weights)
         self._device = torch.device(device)
-        self._dtype = torch.float32 if exact else _fast_dtype(self._device)
+        self._eight_bit = None
+        if self._device.type == "cpu" and not exact:
+            from pathrag.nuclei.eight_bit import EightBitNetwork
+
+            self._eight_bit = EightBitNetwork(network, ranges)
+        cuda = self._device.type == "cuda"
+        self._copies = torch.cuda.Stream(self._device) if cuda else None
+        self._dtype = torch.float16 if cuda and not exact else torch.float32
         self._network = network.to(self._device)
         for part in self._network.children():
             part.to(torch.float32 if part is network.head else self._dtype)
+        self._threads = ThreadPoolExecutor(torch.get_num_threads(), "nuclei")
 
     def detect(self, rgb: Rgb, mpp: float = DETECTOR_MPP) -> Nuclei:
         """Return the nuclei of one image whose pixels are `mpp` µm wide."""
         height, width = (max(round(side * mpp / DETECTOR_MPP), 1) for side in rgb.shape[:2])
         if (height, width) != rgb.shape[:2]:
+            from PIL import Image
+
             rgb = np.asarray(Image.fromarray(rgb).resize((width, height), Image.Resampling.BICUBIC))
         return self.detect_batch([rgb])[0]
 
-    @torch.inference_mode()
     def detect_batch(self, images: Sequence[Rgb]) -> list[Nuclei]:
         """Return the nuclei of each image. All are of one size, at `DETECTOR_MPP`."""
-        found = []
-        for rgb, maps in zip(images, self.feature_maps(images)[1], strict=True):
-            peaks = find_peaks(maps, self._threshold)
-            inside = ((peaks.xy_px >= 0) & (peaks.xy_px < rgb.shape[1::-1])).all(axis=1)
-            xy_px, confidence, probabilities = (column[inside] for column in peaks)
-            shapes = measure(rgb, xy_px)
-            found.append(Nuclei(xy_px * DETECTOR_MPP, probabilities, confidence, *shapes))
-        return found
+        if self._eight_bit:
+            return list(self._threads.map(self._detect_in_eight_bits, images))
+        return list(self._threads.map(_measured, images, self._peaks(images)))
 
     @torch.no_grad()
     def feature_maps(self, images: Sequence[Rgb]) -> tuple[Tensor, Tensor]:
@@ -58,23 +65,44 @@ class NucleiDetector:
 
         The images are of one size, at `DETECTOR_MPP`; H and W are rounded up to multiples of 16.
         """
-        features = self._network.features(self._batch(images)).float()
+        pixels = self._on_device([_padded(image) for image in images])
+        features = self._network.features(pixels.to(self._dtype).permute(0, 3, 1, 2)).float()
         return features, self._network.head(features)
 
-    def _batch(self, images: Sequence[Rgb]) -> Tensor:
-        height, width, _ = images[0].shape
-        shape = len(images), height + -height % SIDE_MULTIPLE, width + -width % SIDE_MULTIPLE, 3
-        batch = torch.empty(shape, dtype=torch.uint8, pin_memory=self._device.type == "cuda")
-        if shape[1:3] != (height, width):
-            batch.fill_(_GLASS)
-        for place, image in zip(batch.numpy(), images, strict=True):
-            place[:height, :width] = image
-        return batch.to(self._device, non_blocking=True).to(self._dtype).permute(0, 3, 1, 2)
+    def _detect_in_eight_bits(self, rgb: Rgb) -> Nuclei:
+        assert self._eight_bit
+        tissue = squeezed(_padded(rgb))
+        if not tissue.rgb.size:
+            return Nuclei.concatenate([])
+        peaks = find_peaks(torch.from_numpy(self._eight_bit(tissue.rgb)), self._threshold)
+        return _measured(rgb, peaks._replace(xy_px=tissue.restored(peaks.xy_px)))
+
+    def _peaks(self, images: Sequence[Rgb]) -> Iterator[Peaks]:
+        """All the work is queued on the device before any of it is waited for."""
+        starts = range(0, len(images), _PIECE)
+        for piece in [self.feature_maps(images[at : at + _PIECE])[1] for at in starts]:
+            yield from (find_peaks(maps, self._threshold) for maps in piece)
+
+    def _on_device(self, images: Sequence[Rgb]) -> Tensor:
+        shape = len(images), *images[0].shape
+        batch = torch.empty(shape, dtype=torch.uint8, pin_memory=self._copies is not None)
+        np.stack(images, out=batch.numpy())
+        if self._copies is None:
+            return batch.to(self._device)
+        with torch.cuda.stream(self._copies):
+            batch = batch.to(self._device, non_blocking=True)
+        work = torch.cuda.current_stream(self._device)
+        work.wait_stream(self._copies)
+        batch.record_stream(work)
+        return batch
 
 
-def _fast_dtype(device: torch.device) -> torch.dtype:
-    if device.type == "cuda":
-        return torch.float16
-    # Without these instructions bfloat16 is emulated, and slower than float32.
-    native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
-    return torch.bfloat16 if device.type == "cpu" and native else torch.float32
+def _padded(rgb: Rgb) -> Rgb:
+    more = [(0, -side % SIDE_MULTIPLE) for side in rgb.shape[:2]]
+    return np.pad(rgb, [*more, (0, 0)], constant_values=_GLASS) if np.any(more) else rgb
+
+
+def _measured(rgb: Rgb, peaks: Peaks) -> Nuclei:
+    inside = ((peaks.xy_px >= 0) & (peaks.xy_px < rgb.shape[1::-1])).all(axis=1)
+    xy_px, confidence, probabilities = (column[inside] for column in peaks)
+    return Nuclei(xy_px * DETECTOR_MPP, probabilities, confidence, *measure(rgb, xy_px))

@@ -1,6 +1,8 @@
 """The nuclei network: a small U-Net that marks centres and types them."""
 
+import json
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -17,6 +19,9 @@ STRIDE = 4
 SIDE_MULTIPLE = 16
 """The height and width of an input must be multiples of this."""
 FEATURE_WIDTH = 32
+MEAN, SPREAD = 180, 60
+"""What is taken from each pixel, and what it is then divided by."""
+Range = tuple[float, float]
 
 
 def _block(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
@@ -45,7 +50,7 @@ class NucleiNet(nn.Module):
 
     def features(self, rgb: Tensor) -> Tensor:
         """The last feature map, for a batch (N, 3, H, W) with values from 0 to 255."""
-        fine = self.down4((rgb - 180.0).div_(60.0))
+        fine = self.down4((rgb - MEAN).div_(SPREAD))
         middle = self.down8(fine)
         coarse = self.down16(middle)
         coarse = coarse + self.context(coarse)
@@ -59,24 +64,33 @@ class NucleiNet(nn.Module):
         return maps
 
 
-def save_network(network: NucleiNet, path: Path, threshold: float) -> None:
-    """Write the weights with the confidence above which a peak counts as a nucleus."""
-    tensors = {name: value.contiguous() for name, value in network.state_dict().items()}
-    save_file(tensors, path, {"format": FORMAT, "threshold": f"{threshold:.3f}"})
+class Trained(NamedTuple):
+    network: NucleiNet
+    threshold: float
+    """The confidence above which a peak counts as a nucleus."""
+    ranges: dict[str, Range]
+    """Of the values before and after each convolution, for running it in 8 bits."""
 
 
-def load_network(path: Path) -> tuple[NucleiNet, float]:
-    """Return the network, ready for inference, and its confidence threshold."""
+def save_network(trained: Trained, path: Path) -> None:
+    tensors = {name: value.contiguous() for name, value in trained.network.state_dict().items()}
+    settings = {"threshold": f"{trained.threshold:.3f}", "ranges": json.dumps(trained.ranges)}
+    save_file(tensors, path, {"format": FORMAT, **settings})
+
+
+def load_network(path: Path) -> Trained:
+    """The network comes ready for inference."""
     network = NucleiNet()
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            if metadata.get("format") != FORMAT:
+            if metadata.get("format") != FORMAT or not {"threshold", "ranges"} <= metadata.keys():
                 raise WeightsError(path, f"its format is not {FORMAT}")
             network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-    except (OSError, SafetensorError, RuntimeError) as error:
+        threshold, ranges = float(metadata["threshold"]), json.loads(metadata["ranges"])
+    except (OSError, SafetensorError, RuntimeError, ValueError) as error:
         raise WeightsError(path, str(error).splitlines()[0]) from error
-    return for_inference(network), float(metadata["threshold"])
+    return Trained(for_inference(network), threshold, ranges)
 
 
 def for_inference(network: NucleiNet) -> NucleiNet:

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.spatial import KDTree
+from scipy.special import expit, logit, softmax
 from torch import Tensor
-from torch.nn import functional
 
 from pathrag.nuclei.network import STRIDE
 from pathrag.nuclei.table import Floats
@@ -23,16 +22,20 @@ class Peaks(NamedTuple):
 
 def find_peaks(maps: Tensor, threshold: float) -> Peaks:
     """Return the centres in one image's (6, H, W) maps. Only the peaks leave the device."""
-    maps = maps.float()
-    heat = maps[0].sigmoid()
-    is_peak = (heat == functional.max_pool2d(heat[None], 3, 1, 1)[0]) & (heat > threshold)
-    rows, columns = is_peak.nonzero(as_tuple=True)
-    values = maps[:, rows, columns].T
-    cells = torch.stack([columns, rows], dim=1) + 0.5 + values[:, 1:3].clamp(-1, 1)
-    xy = (cells * STRIDE).cpu().numpy()
-    confidence = heat[rows, columns].cpu().numpy()
+    heat = maps[0]
+    rows, columns = (heat > logit(threshold)).nonzero(as_tuple=True)
+    steps = rows.new_tensor([-1, 0, 1])
+    around = heat[
+        (rows + steps[:, None, None]).clamp(0, len(heat) - 1),
+        (columns + steps[:, None]).clamp(0, heat.shape[1] - 1),
+    ]
+    is_peak = (around[1, 1] >= around).flatten(0, 1).all(dim=0)
+    rows, columns = rows[is_peak], columns[is_peak]
+    values = maps[:, rows, columns].T.float().cpu().numpy()
+    cells = np.column_stack([columns.cpu(), rows.cpu()]).astype(np.float32)
+    xy, strength = (cells + 0.5 + values[:, 1:3].clip(-1, 1)) * STRIDE, values[:, 0]
     # Equal neighbours are both maxima, and offsets can bring two peaks together.
     first, second = KDTree(xy).query_pairs(MIN_SPACING_PX, output_type="ndarray").T
     keep = np.ones(len(xy), bool)
-    keep[np.where(confidence[first] < confidence[second], first, second)] = False
-    return Peaks(xy[keep], confidence[keep], values[:, 3:].softmax(dim=1).cpu().numpy()[keep])
+    keep[np.where(strength[first] < strength[second], first, second)] = False
+    return Peaks(xy[keep], expit(strength[keep]), softmax(values[keep, 3:], axis=1))

@@ -1,29 +1,21 @@
 """Train the nuclei network: `python -m pathrag.nuclei.training DATA -o nuclei.safetensors`."""
 
 import argparse
-import copy
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import maximum_bipartite_matching
-from scipy.spatial.distance import cdist
 from torch import Tensor
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from pathrag.nuclei.augmentation import training_batch
-from pathrag.nuclei.dataset import Field, read_fields
-from pathrag.nuclei.network import SIDE_MULTIPLE, NucleiNet, for_inference, save_network
-from pathrag.nuclei.peaks import find_peaks
-from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Floats
+from pathrag.nuclei.dataset import read_fields
+from pathrag.nuclei.network import NucleiNet, Trained, save_network
+from pathrag.nuclei.tuning import calibrate, tune_threshold, value_ranges
 
 BATCH = 8
 CHECKPOINT_EVERY = 1000
-MATCH_PX = 6 / DETECTOR_MPP
 CLASS_WEIGHTS = (1.0, 1.4, 1.3)
 
 
@@ -38,55 +30,6 @@ def loss_of(maps: Tensor, targets: Tensor) -> Tensor:
         maps[:, 3:], targets[:, 3].long(), weights, reduction="none", label_smoothing=0.03
     )
     return 12 * centres + ((0.3 * offsets + 0.7 * classes) * near).sum() / (near.sum() + 1)
-
-
-def _matches(truth: Floats, found: Floats) -> int:
-    near = csr_array(cdist(truth, found) <= MATCH_PX)
-    return int((maximum_bipartite_matching(near) >= 0).sum()) if near.nnz else 0
-
-
-def _maps(network: NucleiNet, fields: list[Field]) -> Iterator[Tensor]:
-    network = for_inference(copy.deepcopy(network).cpu())
-    for field in fields:
-        padding = [(0, -side % SIDE_MULTIPLE) for side in field.image.size[::-1]]
-        rgb = np.pad(np.asarray(field.image, np.float32), [*padding, (0, 0)], constant_values=243)
-        yield network(torch.from_numpy(rgb).permute(2, 0, 1)[None])[0]
-
-
-def calibrate(network: NucleiNet, fields: list[Field], threshold: float) -> None:
-    """Shift the class logits until each class is called as often, in share, as it is labelled.
-
-    The loss favours the rarer classes, which would otherwise be counted too high.
-    """
-    found = [find_peaks(maps, threshold).probabilities for maps in _maps(network, fields)]
-    logits = np.log(np.concatenate(found) + 1e-9)
-
-    def shares(classes: NDArray[np.intp]) -> NDArray[np.float64]:
-        return (np.bincount(classes, minlength=len(CLASSES)) + 1) / (len(classes) + len(CLASSES))
-
-    wanted, shift = shares(np.concatenate([field.classes for field in fields])), np.zeros(3)
-    for _ in range(50):
-        shift += np.log(wanted / shares((logits + shift).argmax(axis=1)))
-    bias = network.head.get_parameter("bias").data
-    bias[3:] += torch.from_numpy(shift).to(bias)
-
-
-def tune_threshold(network: NucleiNet, fields: list[Field]) -> tuple[float, float, float]:
-    """Return the threshold with the best detection F1, that F1, and its mean class F1."""
-    thresholds = np.arange(0.14, 0.46, 0.02)
-    tallies = np.zeros((len(thresholds), 1 + len(CLASSES), 2))
-    for field, maps in zip(fields, _maps(network, fields), strict=True):
-        for tally, threshold in zip(tallies, thresholds, strict=True):
-            peaks = find_peaks(maps, threshold)
-            called = peaks.probabilities.argmax(axis=1)
-            pairs = [(field.xy_px, peaks.xy_px)] + [
-                (field.xy_px[field.classes == label], peaks.xy_px[called == label])
-                for label in range(len(CLASSES))
-            ]
-            tally += [(2 * _matches(*pair), len(pair[0]) + len(pair[1])) for pair in pairs]
-    f1 = tallies[..., 0] / np.maximum(tallies[..., 1], 1)
-    best = f1[:, 0].argmax()
-    return float(thresholds[best]), float(f1[best, 0]), float(f1[best, 1:].mean())
 
 
 def train(folder: Path, output: Path, steps: int, seed: int = 0, bfloat16: bool = False) -> None:
@@ -123,7 +66,8 @@ def train(folder: Path, output: Path, steps: int, seed: int = 0, bfloat16: bool 
                     average.module, fitting + tuning, tune_threshold(average.module, tuning)[0]
                 )
             threshold, detection, by_class = tune_threshold(average.module, tuning)
-            save_network(average.module, output, threshold)
+            ranges = value_ranges(average.module, fitting)
+            save_network(Trained(average.module, threshold, ranges), output)
             states = {name: part.state_dict() for name, part in parts.items()}  # type: ignore[attr-defined]
             torch.save(states, output.with_suffix(".partial"))
             output.with_suffix(".partial").replace(checkpoint)

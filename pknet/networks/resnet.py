@@ -1,12 +1,15 @@
 """ResNet-50 with frozen batch norm, and the padded canvas that it sees."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 STRIDE = 32
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -73,8 +76,10 @@ class ResNet50(nn.Module):
         for early in (self.conv1, self.layer1):  # as in DETR
             early.requires_grad_(False)
 
-    def prepare(self, images: Sequence[Image.Image], mpp: float | None) -> Tensor:
+    def prepare(self, images: Sequence["Image.Image"], mpp: float | None) -> Tensor:
         """Return the canvases (N, 3, side, side) of RGB images. The pixel size plays no part."""
+        from PIL import Image  # the networks themselves load without Pillow
+
         canvases = torch.zeros(len(images), self._side, self._side, 3)
         for canvas, image in zip(canvases, images, strict=True):
             left, top, width, height = self._placement(image.size)

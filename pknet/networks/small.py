@@ -3,14 +3,17 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
 from pknet.config import Config
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 CELL_PX = 8
 """Pixels along one cell of `SmallBackbone.describe`."""
@@ -54,8 +57,10 @@ class SmallBackbone(nn.Module):
         self._types = widths[-1] - 1
         self.narrow = nn.Linear(widths[-2] + 2, self.width - 3 * self._types)
 
-    def prepare(self, images: Sequence[Image.Image], mpp: float | None) -> Tensor:
+    def prepare(self, images: Sequence["Image.Image"], mpp: float | None) -> Tensor:
         """Return pooled features (N, channels, cells, cells) of RGB images at `mpp` µm/px."""
+        from PIL import Image  # the networks themselves load without Pillow
+
         zoom = 1.0 if mpp is None else mpp / self._mpp
         arrays = []
         for image in images:

@@ -23,7 +23,10 @@ from plugin_server.slides.tissue import Ground, classify_ground
 from plugin_server.workers.pool import WorkerPool
 
 _GROUND_HALO = 8
-_READERS = min(max((os.cpu_count() or 1) // 2, 1), 8)
+_CORES = os.cpu_count() or 1
+_READERS = min(max(_CORES // 2, 1), 8)
+_BATCH = min(2 * _CORES, 16)
+"""Tiles in a task. The worker's threads take one each, so two apiece evens out their ends."""
 OnTile = Callable[[Tile, NDArray[np.uint8], Nuclei], None]
 
 
@@ -81,7 +84,7 @@ def build(
                 finish(loaded, Nuclei.concatenate([]))
             else:
                 batch.append(loaded)
-            if batch and (len(batch) >= pool.batch_size or number == len(tiles)):
+            if batch and (len(batch) >= max(pool.batch_size, _BATCH) or number == len(tiles)):
                 in_flight.append(batch)
                 yield DetectNuclei([item.pixels for item in batch if item.pixels is not None])
                 batch = []

@@ -56,7 +56,7 @@ class WorkerPool:
 
     @property
     def batch_size(self) -> int:
-        """Tiles to put in one task. On a CPU, more than one only costs memory."""
+        """Inputs for one pass of a large model. On a CPU, more than one only costs memory."""
         return 8 if any(device != "cpu" for device in self.devices) else 1
 
     def start(self) -> None:

@@ -1,7 +1,6 @@
 import csv
 
 import numpy as np
-import openslide
 import pytest
 from PIL import Image
 from safetensors.torch import save_file
@@ -14,8 +13,8 @@ from pathrag.nuclei.dataset import Field, read_fields
 from pathrag.nuclei.detector import NucleiDetector
 from pathrag.nuclei.measure import measure
 from pathrag.nuclei.network import NucleiNet, load_network
-from pathrag.nuclei.training import train, tune_threshold
-from plugin_server.assets import DEMO_SLIDE
+from pathrag.nuclei.training import train
+from pathrag.nuclei.tuning import tune_threshold
 
 
 def drawn(centres, long=7, short=7, angle=0.0, colour=(70, 40, 120), side=200):
@@ -110,14 +109,3 @@ def test_the_shipped_weights_keep_their_accuracy(shared):
 
     assert detection > 0.88
     assert by_class > 0.75
-
-
-def test_sixteen_bits_find_what_thirty_two_find():
-    with openslide.OpenSlide(DEMO_SLIDE) as slide:
-        image = np.asarray(slide.read_region((900, 1900), 0, (512, 512)).convert("RGB"))
-
-    fast, exact = (NucleiDetector(exact=exact).detect(image) for exact in (False, True))
-
-    distances, nearest = KDTree(fast.xy_um).query(exact.xy_um)
-    assert len(fast) == pytest.approx(len(exact), rel=0.02)
-    assert ((distances < 1) & (fast.classes[nearest] == exact.classes)).mean() > 0.96

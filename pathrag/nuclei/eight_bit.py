@@ -1,0 +1,165 @@
+"""The nuclei network in 8-bit integers on ONNX Runtime: twice as fast on a CPU as in floats."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+from torch import nn
+
+from pathrag.nuclei.network import MEAN, SPREAD, NucleiNet, Range
+from pathrag.nuclei.table import Floats
+
+# Its official builds report to their maker unless this is set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
+
+_LARGEST_WEIGHT = 63
+"""Seven bits, because CPUs without VNNI add pairs of products in 16 bits, which must not clip."""
+
+
+class _Value(NamedTuple):
+    """Names in the graph: bytes, and the scale and zero that make numbers of them."""
+
+    name: str
+    scale: str
+    zero: str
+
+
+class EightBitNetwork:
+    """Each call runs on the calling thread alone, and any number of threads may call."""
+
+    def __init__(self, network: NucleiNet, ranges: Mapping[str, Range]) -> None:
+        """`network` is ready for inference, and `ranges` are what `value_ranges` gave for it."""
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.enable_mem_pattern = options.enable_cpu_mem_arena = False  # sizes vary
+        model = _Graph(network, ranges).model()
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+    def __call__(self, rgb: NDArray[np.uint8]) -> Floats:
+        """The maps (6, H/4, W/4) of an image (H, W, 3) whose sides are multiples of 16."""
+        maps: Floats = self._session.run(None, {"rgb": rgb[None]})[0][0]
+        return maps
+
+
+class _Graph:
+    def __init__(self, network: NucleiNet, ranges: Mapping[str, Range]) -> None:
+        self._network, self._ranges = network, ranges
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+        self._scales: dict[str, np.float32] = {}
+
+    def model(self) -> bytes:
+        """The steps of `NucleiNet.forward`."""
+        fine = self._part("down4.2", self._part("down4.1", self._first("down4.0.0", "rgb")))
+        middle = self._part("down8", fine)
+        coarse = self._part("down16", middle)
+        coarse = self._sum("narrow16", coarse, self._part("context", coarse))
+        middle = self._sum("up8.0", middle, self._doubled(self._part("narrow16", coarse)))
+        narrowed = self._part("narrow8", self._part("up8", middle))
+        maps = self._head(self._part("up4", self._sum("up4.0.0", fine, self._doubled(narrowed))))
+        ends = (
+            [helper.make_tensor_value_info("rgb", TensorProto.UINT8, [1, "H", "W", 3])],
+            [helper.make_tensor_value_info(maps, TensorProto.FLOAT, [1, 6, "h", "w"])],
+        )
+        graph = helper.make_graph(self._nodes, "nuclei", *ends, self._constants)
+        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+        return bytes(model.SerializeToString())
+
+    def _first(self, name: str, rgb: str) -> _Value:
+        """Three channels take a slow kernel, so four pixels go in as twelve, and two come out."""
+        weights, bias = _parameters(self._network.get_submodule(name))
+        wide = np.zeros((2, *weights.shape[:3], 8), np.float32)
+        wide[0, ..., 3:6] = wide[1, ..., 5:8] = weights
+        wide = wide.reshape(-1, 3, 3, 2, 4).transpose(0, 4, 1, 2, 3).reshape(-1, 12, 3, 2)
+        value = _Value(self._planes(rgb, 12), *self._coding(1 / SPREAD, MEAN))
+        shape = {"strides": [2, 1], "pads": [1, 1, 1, 0]}
+        value = self._convolution(name, value, wide, np.tile(bias, 2), **shape)
+        pairs = self._node("Transpose", value.name, perm=[0, 2, 3, 1])
+        return value._replace(name=self._planes(pairs, len(bias)))
+
+    def _planes(self, pixels: str, channels: int) -> str:
+        regrouped = self._node("Reshape", pixels, self._constant(np.array([0, 0, -1, channels])))
+        return self._node("Transpose", regrouped, perm=[0, 3, 1, 2])
+
+    def _part(self, part: str, value: _Value) -> _Value:
+        for name, layer in self._network.get_submodule(part).named_modules(prefix=part):
+            if isinstance(layer, nn.Conv2d):
+                weights, bias = _parameters(layer)
+                shape = {"strides": layer.stride, "dilations": layer.dilation}
+                value = self._convolution(
+                    name, value, weights, bias, pads=layer.padding * 2, **shape
+                )
+        return value
+
+    def _convolution(
+        self, name: str, value: _Value, weights: Floats, bias: Floats, **shape: Any
+    ) -> _Value:
+        """A ReLU needs no step of its own: the range after it starts at zero, and bytes clip."""
+        whole, scales = _rounded(weights)
+        zeros = np.zeros(len(scales), np.int8)
+        kernel = self._constant(whole), self._constant(scales), self._constant(zeros)
+        offsets = np.rint(bias / (scales * self._scales[value.scale])).astype(np.int32)
+        coding = self._coding_for(f"after {name}")
+        inputs = *value, *kernel, *coding, self._constant(offsets)
+        return _Value(self._node("QLinearConv", *inputs, **shape), *coding)
+
+    def _sum(self, reader: str, *values: _Value) -> _Value:
+        coding = self._coding_for(f"before {reader}")
+        total = self._node("Add", *(self._node("DequantizeLinear", *value) for value in values))
+        return _Value(self._node("QuantizeLinear", total, *coding), *coding)
+
+    def _doubled(self, value: _Value) -> _Value:
+        factors = self._constant(np.array([1, 1, 2, 2], np.float32))
+        rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return value._replace(name=self._node("Resize", value.name, "", factors, **rule))
+
+    def _head(self, features: _Value) -> str:
+        """Its sums are not rounded to bytes, which would make neighbours equal on a peak."""
+        weights, bias = _parameters(self._network.head)
+        whole, scales = _rounded(weights)
+        pixels = self._node("Transpose", features.name, perm=[0, 2, 3, 1])
+        matrix = self._constant(whole[:, :, 0, 0].T)
+        sums = self._node("MatMulInteger", pixels, matrix, features.zero)
+        maps = self._node(
+            "Cast", self._node("Transpose", sums, perm=[0, 3, 1, 2]), to=TensorProto.FLOAT
+        )
+        factors = self._constant(scales[:, None, None] * self._scales[features.scale])
+        return self._node(
+            "Add", self._node("Mul", maps, factors), self._constant(bias[:, None, None])
+        )
+
+    def _coding_for(self, place: str) -> tuple[str, str]:
+        low, high = self._ranges[place]
+        scale = max(high - low, 1e-6) / 255
+        return self._coding(scale, round(-low / scale))
+
+    def _coding(self, scale: float, zero: int) -> tuple[str, str]:
+        name = self._constant(np.array(scale, np.float32))
+        self._scales[name] = np.float32(scale)
+        return name, self._constant(np.array(zero, np.uint8))
+
+    def _constant(self, array: NDArray[Any]) -> str:
+        name = f"constant {len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(array, name))
+        return name
+
+    def _node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"value {len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+
+def _parameters(layer: nn.Module) -> tuple[Floats, Floats]:
+    return layer.get_parameter("weight").numpy(), layer.get_parameter("bias").numpy()
+
+
+def _rounded(weights: Floats) -> tuple[NDArray[np.int8], Floats]:
+    """Whole-number weights, and the scale of each output channel."""
+    scales = np.maximum(np.abs(weights).max(axis=(1, 2, 3)), 1e-5) / _LARGEST_WEIGHT
+    return np.rint(weights / scales[:, None, None, None]).astype(np.int8), scales

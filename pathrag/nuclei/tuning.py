@@ -1,0 +1,94 @@
+"""What is settled after fitting: the threshold, the shares of the classes, and value ranges."""
+
+import copy
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.spatial.distance import cdist
+from torch import Tensor, nn
+
+from pathrag.nuclei.augmentation import training_batch
+from pathrag.nuclei.dataset import Field
+from pathrag.nuclei.network import SIDE_MULTIPLE, NucleiNet, Range, for_inference
+from pathrag.nuclei.peaks import find_peaks
+from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Floats
+
+MATCH_PX = 6 / DETECTOR_MPP
+_RANGE_CROPS = 48
+_CLIPPED = 1e-5
+"""The share of values at either end that may fall outside a range."""
+
+
+def _matches(truth: Floats, found: Floats) -> int:
+    near = csr_array(cdist(truth, found) <= MATCH_PX)
+    return int((maximum_bipartite_matching(near) >= 0).sum()) if near.nnz else 0
+
+
+def _maps(network: NucleiNet, fields: list[Field]) -> Iterator[Tensor]:
+    network = for_inference(copy.deepcopy(network).cpu())
+    for field in fields:
+        padding = [(0, -side % SIDE_MULTIPLE) for side in field.image.size[::-1]]
+        rgb = np.pad(np.asarray(field.image, np.float32), [*padding, (0, 0)], constant_values=243)
+        yield network(torch.from_numpy(rgb).permute(2, 0, 1)[None])[0]
+
+
+def calibrate(network: NucleiNet, fields: list[Field], threshold: float) -> None:
+    """Shift the class logits until each class is called as often, in share, as it is labelled.
+
+    The loss favours the rarer classes, which would otherwise be counted too high.
+    """
+    found = [find_peaks(maps, threshold).probabilities for maps in _maps(network, fields)]
+    logits = np.log(np.concatenate(found) + 1e-9)
+
+    def shares(classes: NDArray[np.intp]) -> NDArray[np.float64]:
+        return (np.bincount(classes, minlength=len(CLASSES)) + 1) / (len(classes) + len(CLASSES))
+
+    wanted, shift = shares(np.concatenate([field.classes for field in fields])), np.zeros(3)
+    for _ in range(50):
+        shift += np.log(wanted / shares((logits + shift).argmax(axis=1)))
+    bias = network.head.get_parameter("bias").data
+    bias[3:] += torch.from_numpy(shift).to(bias)
+
+
+def tune_threshold(network: NucleiNet, fields: list[Field]) -> tuple[float, float, float]:
+    """Return the threshold with the best detection F1, that F1, and its mean class F1."""
+    thresholds = np.arange(0.14, 0.46, 0.02)
+    tallies = np.zeros((len(thresholds), 1 + len(CLASSES), 2))
+    for field, maps in zip(fields, _maps(network, fields), strict=True):
+        for tally, threshold in zip(tallies, thresholds, strict=True):
+            peaks = find_peaks(maps, threshold)
+            called = peaks.probabilities.argmax(axis=1)
+            pairs = [(field.xy_px, peaks.xy_px)] + [
+                (field.xy_px[field.classes == label], peaks.xy_px[called == label])
+                for label in range(len(CLASSES))
+            ]
+            tally += [(2 * _matches(*pair), len(pair[0]) + len(pair[1])) for pair in pairs]
+    f1 = tallies[..., 0] / np.maximum(tallies[..., 1], 1)
+    best = f1[:, 0].argmax()
+    return float(thresholds[best]), float(f1[best, 0]), float(f1[best, 1:].mean())
+
+
+def value_ranges(network: NucleiNet, fields: list[Field]) -> dict[str, Range]:
+    """What goes into and comes out of each convolution, with its ReLU, on training crops."""
+    network = for_inference(copy.deepcopy(network).cpu())
+    ranges = {}
+
+    def record(name: str, _layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
+        rectified = "." in name  # only the bare 1 × 1 layers have no ReLU
+        for place, values in (
+            ("before", inputs[0]),
+            ("after", output.relu() if rectified else output),
+        ):
+            low, high = np.quantile(values.numpy(), [_CLIPPED, 1 - _CLIPPED]).round(4).tolist()
+            ranges[f"{place} {name}"] = min(low, 0), max(high, 0)
+
+    for name, layer in network.named_modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.register_forward_hook(partial(record, name))
+    network(training_batch(fields, _RANGE_CROPS, np.random.default_rng(0))[0])
+    return ranges
