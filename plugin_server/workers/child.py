@@ -5,7 +5,6 @@ It takes pickled tasks on standard input, where None cancels the running one, an
 """
 
 import os
-import pickle
 import queue
 import signal
 import sys
@@ -15,6 +14,7 @@ from importlib import import_module
 from typing import Any, BinaryIO
 
 from plugin_server.errors import SlideQueryError, WorkerError, library_errors
+from plugin_server.workers import wire
 from plugin_server.workers.process import NO_DEVICE
 from plugin_server.workers.task import Task, Worker
 
@@ -33,7 +33,7 @@ def choose_device(device: str) -> tuple[str, list[str]]:
 def _listen(source: BinaryIO, tasks: "queue.SimpleQueue[Task[Any]]", worker: Worker) -> None:
     try:
         while True:
-            task = pickle.load(source)
+            task = wire.read(source)
             if task is None:
                 worker.cancelled.set()
             else:
@@ -53,11 +53,10 @@ def main() -> None:
     lock = threading.Lock()
 
     def send(kind: str, value: object) -> None:
-        message = pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL)
+        message = wire.pack((kind, value))
         with lock:
             try:
-                replies.write(message)
-                replies.flush()
+                wire.write(replies, message)
             except OSError:
                 os._exit(0)
 

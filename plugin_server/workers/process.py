@@ -1,7 +1,6 @@
 """The parent's handle on one worker process."""
 
 import os
-import pickle
 import queue
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+from plugin_server.workers import wire
 from plugin_server.workers.task import Task
 
 NO_DEVICE = "none"
@@ -36,7 +36,7 @@ class WorkerProcess:
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
         )
         self._inbox: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
-        self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._outbox: queue.SimpleQueue[wire.Packed] = queue.SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
         threading.Thread(target=self._write, daemon=True).start()
 
@@ -46,7 +46,7 @@ class WorkerProcess:
 
     def send(self, task: Task[Any] | None) -> None:
         """Start a task, or cancel the running one with None. This never blocks."""
-        self._outbox.put(pickle.dumps(task, pickle.HIGHEST_PROTOCOL))
+        self._outbox.put(wire.pack(task))
 
     def receive(self, timeout_s: float) -> tuple[str, Any]:
         """The next message; its kind is "died" once the process has, or "silent" on time-out."""
@@ -58,18 +58,17 @@ class WorkerProcess:
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
-        self._outbox.put(b"")
+        self._outbox.put([])
 
     def _write(self) -> None:
         assert self._process.stdin
         with suppress(OSError), self._process.stdin as pipe:
             while message := self._outbox.get():
-                pipe.write(message)
-                pipe.flush()
+                wire.write(pipe, message)
 
     def _read(self) -> None:
         assert self._process.stdout
         with suppress(Exception), self._process.stdout as pipe:
             while True:
-                self._inbox.put(pickle.load(pipe))
+                self._inbox.put(wire.read(pipe))
         self._inbox.put(("died", None))
