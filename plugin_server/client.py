@@ -239,9 +239,13 @@ def connect(address: str | None = None) -> Client:
     """A client of the server at `address` (HOST:PORT), or with None, one that needs no server."""
     settings = load_settings()
     if address is None:
+        from plugin_server.slides.readers import Readers
+
+        readers = Readers()
+        readers.start_one()  # it loads while the engine does
         from plugin_server.engine import Engine
 
-        return Client(Engine(settings))
+        return Client(Engine(settings, readers=readers))
     from plugin_server.rpc.grpc_client import RemoteEngine
 
     return Client(RemoteEngine(address, settings))

@@ -44,13 +44,15 @@ _ON_A_SLIDE: dict[Operation[Any, Any], Callable[[Subject, Any], Result[Any]]] = 
 class Engine:
     """Runs operations, from any number of threads. Untrusted jobs open only what is in `roots`."""
 
-    def __init__(self, settings: Settings, roots: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, settings: Settings, roots: Sequence[Path] = (), readers: Readers | None = None
+    ) -> None:
         self.settings = settings
         self.roots = [root.resolve() for root in roots]
         self.pool = WorkerPool(settings.device, settings.worker_timeout_s)
         self.slots = threading.BoundedSemaphore(settings.max_requests)
         """One for each request of a server's clients, whichever port it came by."""
-        self._readers = Readers()
+        self._readers = readers or Readers()
         self._uploads = Uploads(settings.cache, settings.max_upload_gb * 1e9)
         self.scans = Scans(self)
         self._others: dict[Operation[Any, Any], Callable[[Any, Job], Result[Any]]] = {

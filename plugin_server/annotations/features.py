@@ -7,8 +7,10 @@ import uuid
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, overload
 
+import pydantic_core
 import shapely
 from shapely.geometry import mapping
 
@@ -47,28 +49,37 @@ class Annotation:
     def feature(self, *identity: str) -> Feature:
         """As GeoJSON. The id follows from `identity` (slide and query) and the place."""
         geometry, (left, top, right, bottom) = _geometry(self.outline_px)
-        metadata = {f"slidequery.{key}": _encodable(text) for key, text in self.metadata.items()}
+        name, shared = _texts(self.name, self.description, tuple(self.metadata.items()))
         # QuPath keeps no history, so this is how a box that the user corrected is recognised.
-        metadata["slidequery.place"] = f"{left:.2f},{top:.2f},{right - left:.2f},{bottom - top:.2f}"
-        if self.description:
-            metadata["ANNOTATION_DESCRIPTION"] = literal_html(_encodable(self.description))
-        name = " ".join(_encodable(self.name).split())
+        place = f"{left:.2f},{top:.2f},{right - left:.2f},{bottom - top:.2f}"
         return {
             "type": "Feature",
             "id": stable_id(*identity, repr(geometry["coordinates"])),
             "geometry": geometry,
             "properties": {
                 "objectType": "annotation",
-                "name": name if len(name) <= _NAME_CHARS else name[: _NAME_CHARS - 1] + "…",
+                "name": name,
                 "classification": classification(self.classification),
                 "measurements": {
-                    key: round(float(value), 4)
+                    key: round(float(value) * 1e4) / 1e4
                     for key, value in self.measurements.items()
-                    if math.isfinite(value)
+                    if math.isfinite(float(value) * 1e4)
                 },
-                "metadata": metadata,
+                "metadata": {"slidequery.place": place, **shared},
             },
         }
+
+
+@lru_cache(16)
+def _texts(
+    name: str, description: str, metadata: tuple[tuple[str, str], ...]
+) -> tuple[str, dict[str, str]]:
+    """The name and metadata as QuPath gets them. Thousands of boxes have the same."""
+    shared = {f"slidequery.{key}": _encodable(text) for key, text in metadata}
+    if description:
+        shared["ANNOTATION_DESCRIPTION"] = literal_html(_encodable(description))
+    name = " ".join(_encodable(name).split())
+    return name if len(name) <= _NAME_CHARS else name[: _NAME_CHARS - 1] + "…", shared
 
 
 def classification(name: str) -> dict[str, Any]:
@@ -85,7 +96,11 @@ def literal_html(text: str) -> str:
 
 
 def to_json(feature: Feature) -> str:
-    return json.dumps(feature, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    """Raises on a number that JSON lacks, which the quicker encoder would let through."""
+    text = pydantic_core.to_json(feature).decode()
+    if "NaN" in text or "Infinity" in text:
+        return json.dumps(feature, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return text
 
 
 def _encodable(text: str) -> str:

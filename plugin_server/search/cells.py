@@ -8,10 +8,10 @@ from pathrag.nuclei import CLASSES, Nuclei
 from pknet.knowledge import short_name
 from pknet.knowledge.reading import Degree, Target
 from plugin_server.geometry import BoxUm, PixelSize, Points
-from plugin_server.search.graph import CellGraph
+from plugin_server.search.graph import CellGraph, Mask
 from plugin_server.search.hits import Hit, class_of
 from plugin_server.search.matching import match
-from plugin_server.search.regions import Mask, Runs, groups, tight_regions
+from plugin_server.search.regions import Runs, groups, tight_regions
 from plugin_server.slides.area import Area
 
 THRESHOLD = 0.3

@@ -13,7 +13,7 @@ from plugin_server.results import FindSummary, Result
 from plugin_server.search.bands import bands
 from plugin_server.search.cells import ground
 from plugin_server.search.graph import CellGraph
-from plugin_server.search.hits import find_result, hit_features, summary_of
+from plugin_server.search.hits import HitFeatures, find_result, summary_of
 from plugin_server.search.promise import promising_first
 from plugin_server.subject import Subject
 
@@ -35,7 +35,7 @@ def find_with_cells(subject: Subject, request: FindRequest) -> Result[FindSummar
 
     def show_early(nuclei: Nuclei) -> None:
         if hits := ground(CellGraph(nuclei), reading.targets, area, slide.pixel_size):
-            job.emit(Provisional(hit_features(hits, summary, slide.fingerprint)))
+            job.emit(Provisional(HitFeatures(hits, summary, slide.fingerprint)))
 
     if request.provisional:
         subject.complete(show_early, partial(promising_first, subject, reading.targets))

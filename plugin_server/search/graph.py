@@ -8,6 +8,7 @@ from pathrag.nuclei import Nuclei
 from pathrag.nuclei.table import Floats
 from plugin_server.lazy import cached_property
 
+Mask = NDArray[np.bool_]
 NEIGHBOURS = 10
 REACH_UM = 40.0
 _CHUNK = 1 << 17
@@ -44,13 +45,34 @@ class CellGraph:
         weights = among + np.float32(1e-6)
         return self._sum(values * weights) / self._sum(weights)
 
-    def distance_to(self, chosen: NDArray[np.bool_], nth: int, limit_um: float) -> Floats:
-        """From each nucleus to the `nth` nearest other that is `chosen`, at most `limit_um`."""
-        both, _ = _tree(self.nuclei.xy_um[chosen]).query(
-            self.nuclei.xy_um, [nth, nth + 1], distance_upper_bound=limit_um, workers=-1
-        )
-        distances: Floats = np.where(chosen, both[:, 1], both[:, 0]).astype(np.float32)
+    def distance_to(self, chosen: Mask, nth: int, limit_um: float, asked: Mask) -> Floats:
+        """From each `asked` nucleus to the `nth` nearest other that is `chosen`.
+
+        It is `limit_um` at most, and that for those not asked about.
+        """
+        xy, rows = self.nuclei.xy_um, np.flatnonzero(asked)
+        distances = np.full(len(xy), limit_um, np.float32)
+        # The graph already has the answer for most; the tree is many times slower.
+        counted, is_chosen = np.zeros(len(rows), np.uint8), np.append(chosen, False)
+        rank = np.zeros(len(rows), np.uint8)
+        for others in self.neighbours:
+            counted += is_chosen.take(others.take(rows))
+            rank += counted < nth
+        known, rest = rows[counted >= nth], rows[counted < nth]
+        others = self.neighbours[rank[counted >= nth], known]
+        distances[known] = np.hypot(*(xy[known] - xy[others]).T)
+        if len(rest):
+            both, _ = _tree(xy[chosen]).query(
+                xy[rest], [nth, nth + 1], distance_upper_bound=limit_um, workers=-1
+            )
+            distances[rest] = np.where(chosen[rest], both[:, 1], both[:, 0])
         return np.minimum(distances, np.float32(limit_um))
+
+    def with_neighbours(self, chosen: Mask) -> Mask:
+        """Those that `smooth` reads for the `chosen`."""
+        wider = np.append(chosen, False)
+        wider[self.neighbours.take(np.flatnonzero(chosen), axis=1)] = True
+        return wider[:-1]
 
     def _sum(self, values: Floats) -> Floats:
         total = values.astype(np.float32)

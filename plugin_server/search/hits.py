@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pknet.knowledge import describe
 from pknet.knowledge.reading import CellType, Reading, Target
-from plugin_server.annotations.features import Annotation, Feature
+from plugin_server.annotations.features import Annotation, Feature, LazyFeatures
 from plugin_server.geometry import BoxPx
 from plugin_server.results import FindSummary, Result, Term
 
@@ -45,29 +45,32 @@ def caveats(summary: FindSummary) -> list[str]:
     return lines + summary.notes
 
 
-def hit_features(hits: Sequence[Hit], summary: FindSummary, slide_id: str) -> list[Feature]:
+class HitFeatures(LazyFeatures):
     """Each box carries the caveats too, since QuPath keeps nothing but the features."""
-    metadata = {
-        "kind": "hit",
-        "expression": summary.expression,
-        "grounder": summary.grounder,
-        "model": summary.model,
-    }
-    if summary.unused:
-        metadata["unused"] = ", ".join(summary.unused)
-    description = "\n".join([f"Query: {summary.expression}", *caveats(summary)])
-    query = " ".join(summary.expression.casefold().split())
-    return [
-        Annotation(
-            hit.box,
-            hit.name,
-            hit.classification,
-            description,
-            {"Score": hit.score, **hit.measurements},
-            metadata,
-        ).feature(slide_id, "find", summary.grounder, query)
-        for hit in hits
-    ]
+
+    def __init__(self, hits: Sequence[Hit], summary: FindSummary, slide_id: str) -> None:
+        self._hits = hits
+        self._metadata = {
+            "kind": "hit",
+            "expression": summary.expression,
+            "grounder": summary.grounder,
+            "model": summary.model,
+        }
+        if summary.unused:
+            self._metadata["unused"] = ", ".join(summary.unused)
+        self._description = "\n".join([f"Query: {summary.expression}", *caveats(summary)])
+        query = " ".join(summary.expression.casefold().split())
+        self._identity = slide_id, "find", summary.grounder, query
+
+    def __len__(self) -> int:
+        return len(self._hits)
+
+    def _make(self, index: int) -> Feature:
+        hit = self._hits[index]
+        figures = {"Score": hit.score, **hit.measurements}
+        return Annotation(
+            hit.box, hit.name, hit.classification, self._description, figures, self._metadata
+        ).feature(*self._identity)
 
 
 def find_result(
@@ -76,4 +79,4 @@ def find_result(
     """The best `top` hits, best first."""
     best = sorted(hits, key=lambda hit: (-hit.score, hit.box.y, hit.box.x))[:top]
     summary = summary.model_copy(update={"hits": len(best)})
-    return Result(summary, hit_features(best, summary, slide_id))
+    return Result(summary, HitFeatures(best, summary, slide_id))

@@ -7,7 +7,6 @@ explained in docs/find.md.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from scipy.special import expit
 
@@ -24,7 +23,7 @@ from pknet.knowledge.reading import (
     Target,
 )
 from plugin_server.geometry import BoxUm
-from plugin_server.search.graph import CellGraph
+from plugin_server.search.graph import CellGraph, Mask
 
 Cuts = tuple[float, float]
 """A value below the first is low, and one above the second high."""
@@ -39,6 +38,8 @@ _SIZE_VARIATION: Cuts = (0.29, 0.42)
 NEAR_UM = 50.0
 FAR_UM = 100.0
 _DENSITY_FROM = 6
+_HOPELESS = 0.25
+"""A nucleus that fits less than this is spared the dear conditions, and fails them."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def match(graph: CellGraph, target: Target, frame: BoxUm) -> Match:
     own, fit = _population(graph, population, minority=embedded)
     for relation in target.relations:
         guests = population.types if embedded and relation.link is Link.AMONG else frozenset()
-        fit = np.minimum(fit, _relation(graph, relation, guests))
+        asked = fit >= _HOPELESS
+        fit = np.minimum(fit, _relation(graph, relation, guests, asked)) * asked
     if target.position:
         fit = fit * _position(graph.nuclei.xy_um, target.position, frame)
     return Match(own, fit, embedded or _is_sparse(population), alone)
@@ -130,32 +132,34 @@ def _population(
         majority = _MAJORITY[_row(population)]
         conditions = [np.interp(share, [0, majority, 1], [0, 0.5, 1]).astype(np.float32)]
         conditions += [graph.smooth(look, kind) for look in looks]
+    asked = np.minimum.reduce(conditions) >= _HOPELESS
     if population.density:
-        radius_mm = graph.distance_to(kind >= 0.5, _DENSITY_FROM, 200) / 1000
+        around = graph.with_neighbours(asked)
+        radius_mm = graph.distance_to(kind >= 0.5, _DENSITY_FROM, 200, around) / 1000
         density = _DENSITY_FROM / (np.pi * np.maximum(radius_mm, 1e-3) ** 2)
         cuts = _PER_MM2[_row(population)]
-        conditions.append(_graded(graph.smooth(density, kind), population.density, cuts))
+        conditions.append(_graded(graph.smooth(density, kind), population.density, cuts) * asked)
     if population.variation:
         area = graph.nuclei.area_um2
         mean = graph.smooth(area, kind)
         spread = np.sqrt(np.maximum(graph.smooth(area**2, kind) - mean**2, 0)) / mean
         conditions.append(_graded(spread, population.variation, _SIZE_VARIATION))
     if population.arrangement:
-        conditions.append(_arrangement(graph, population.arrangement, kind))
+        conditions.append(_arrangement(graph, population.arrangement, kind, asked) * asked)
     return own, np.minimum.reduce(conditions)
 
 
-def _arrangement(graph: CellGraph, arrangement: Arrangement, kind: Floats) -> Floats:
+def _arrangement(graph: CellGraph, arrangement: Arrangement, kind: Floats, asked: Mask) -> Floats:
     if arrangement is Arrangement.CLUSTERED:
-        return 1 - _above(graph.distance_to(kind >= 0.5, 2, 100), 26, 3)
+        return 1 - _above(graph.distance_to(kind >= 0.5, 2, 100, asked), 26, 3)
     if arrangement is Arrangement.SINGLE:
-        return _above(graph.distance_to(kind >= 0.5, 1, 100), 22, 3)
+        return _above(graph.distance_to(kind >= 0.5, 1, 100, asked), 22, 3)
     nuclei = graph.nuclei
     if arrangement is Arrangement.ALIGNED:
         # Doubled angles, since an axis has no head or tail; a round nucleus has no say.
         say = np.clip((nuclei.elongation - 1) * 2.5, 0, 1)
         x, y = (graph.smooth(say * part(2 * nuclei.angle_rad), kind) for part in (np.cos, np.sin))
-        company = 1 - _above(graph.distance_to(kind >= 0.5, 3, 100), 36, 3)
+        company = 1 - _above(graph.distance_to(kind >= 0.5, 3, 100, asked), 36, 3)
         return np.minimum(_above(np.hypot(x, y), 0.6, 0.06), company)
     rows = np.vstack([np.arange(len(kind), dtype=np.int32), graph.neighbours])
     places = np.append(nuclei.xy_um @ np.array([1, 1j], np.complex64), np.complex64(0))
@@ -168,25 +172,27 @@ def _arrangement(graph: CellGraph, arrangement: Arrangement, kind: Floats) -> Fl
     return _above(straightness * (count >= 4), 0.88, 0.025)
 
 
-def _relation(graph: CellGraph, relation: Relation, guests: frozenset[CellType]) -> Floats:
+def _relation(
+    graph: CellGraph, relation: Relation, guests: frozenset[CellType], asked: Mask
+) -> Floats:
     own, fit = _population(graph, relation.other, guests=guests)
     if relation.link is Link.WITHOUT:
         # Absence is strict: a few of the others, too few to form a region, already spoil it.
         plain = relation.other == Population(relation.other.types)
         present = (own if plain else np.minimum(own, fit)) >= 0.5
-        return _above(graph.distance_to(present, 2, 100), 40, 4) * ~present
+        return _above(graph.distance_to(present, 2, 100, asked), 40, 4) * ~present
     present = (own >= 0.5) & (fit >= 0.5)
     if relation.other == Population(frozenset({CellType.LYMPHOCYTE})):
         present = own >= 0.6  # lymphocytes count as present well before they are the majority
     if relation.link is Link.FAR:
-        return _above(graph.distance_to(present, 2, 2 * FAR_UM), FAR_UM, 10)
-    near = 1 - _above(graph.distance_to(present, 3, 2 * NEAR_UM), NEAR_UM, 6)
+        return _above(graph.distance_to(present, 2, 2 * FAR_UM, asked), FAR_UM, 10)
+    near = 1 - _above(graph.distance_to(present, 3, 2 * NEAR_UM, asked), NEAR_UM, 6)
     if relation.link is Link.NEAR:
         return near
     return np.minimum(near, _surrounded(graph, present, near >= 0.5))
 
 
-def _surrounded(graph: CellGraph, others: NDArray[np.bool_], asked: NDArray[np.bool_]) -> Floats:
+def _surrounded(graph: CellGraph, others: Mask, asked: Mask) -> Floats:
     """High where the nearest of `others` lie on several sides rather than on one."""
     scores = np.zeros(len(asked), np.float32)
     if not asked.any():
@@ -201,7 +207,7 @@ def _surrounded(graph: CellGraph, others: NDArray[np.bool_], asked: NDArray[np.b
     return scores
 
 
-def _position(xy_um: Floats, position: Position, frame: BoxUm) -> NDArray[np.bool_]:
+def _position(xy_um: Floats, position: Position, frame: BoxUm) -> Mask:
     """A side is that half of the frame; the middle is its central half."""
     shares = (xy_um - [frame.x, frame.y]) / [frame.width, frame.height] - 0.5
     inside = np.ones(len(xy_um), bool)

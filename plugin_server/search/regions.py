@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from plugin_server.geometry import Points
 from plugin_server.lazy import cached_property
-from plugin_server.search.graph import CellGraph
+from plugin_server.search.graph import CellGraph, Mask
 
 Rows = NDArray[np.intp]
-Mask = NDArray[np.bool_]
 MARGIN_UM = 4.0
 """From a nucleus's centre to the edge of its box."""
 _MAX_FOREIGN = 0.14
@@ -25,6 +24,7 @@ _MIN_FILL = 0.7
 _FILL_CELL_UM = 35.0
 _SMALL_UM = 60.0
 _STRIP_UM = 32.0
+_FIRST_RANKS = 3
 _APART = 1e7
 """More than any coordinate in µm, so that a multiple of it keeps runs apart when sorting."""
 
@@ -75,14 +75,17 @@ def groups(graph: CellGraph, members: Mask) -> Runs:
     """The members, parted into those that the graph joins."""
     rows = np.flatnonzero(members)
     own = np.arange(len(rows), dtype=np.int32)
-    numbers = np.full(len(members) + 1, -1, np.int32)
-    numbers[rows] = own
-    ends = numbers.take(graph.neighbours.take(rows, axis=1))
-    ends = np.where(ends < 0, own, ends).T.ravel()
-    starts = np.arange(len(rows) + 1) * len(graph.neighbours)
-    links = csr_array((np.ones(len(ends)), ends, starts), (len(rows), len(rows)))
-    _, labels = connected_components(links, directed=False)
-    return Runs(rows[np.argsort(labels, kind="stable")], np.bincount(labels))
+    labels, numbers = own, np.full(len(members) + 1, -1, np.int32)
+    # The nearest few join almost all that will be joined, and leave the rest little to do.
+    for ranks in np.split(graph.neighbours, [_FIRST_RANKS]):
+        numbers[rows] = labels
+        ends = numbers.take(ranks.take(rows, axis=1))
+        new = (ends >= 0) & (ends != labels)
+        pairs = np.broadcast_to(labels, ends.shape)[new], ends[new]
+        count = labels.max(initial=-1) + 1
+        links = coo_array((np.ones(len(pairs[0])), pairs), (count, count))
+        labels = connected_components(links, directed=False)[1].take(labels)
+    return Runs(rows[np.argsort(labels * np.int64(len(rows)) + own)], np.bincount(labels))
 
 
 def tight_regions(

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -77,7 +78,13 @@ class Readers:
     def keep_spare(self) -> None:
         """From now on have a process ready, so that a query need not wait for one to start."""
         self._spare = True
-        self._replenish()
+        self.start_one()
+
+    def start_one(self) -> None:
+        """Have a process on its way, unless one is idle. A failure is left for the first read."""
+        with self._lock, suppress(OSError):
+            if not self._idle and not self._closed:
+                self._idle.append((WorkerProcess(NO_DEVICE), None))
 
     def open(self, path: Path, fingerprint: str, check: Check) -> Source:
         """`check` raises to end a read that is taking long, as on a stalled network drive."""
@@ -89,7 +96,8 @@ class Readers:
     def run(self, file: _File, task: Task[T], check: Check) -> T:
         with self._room:
             process = self._take(file) or WorkerProcess(NO_DEVICE)
-            self._replenish()
+            if self._spare:
+                self.start_one()
             return self._run_on(process, file, task, check)
 
     def release(self, file: _File) -> None:
@@ -109,11 +117,6 @@ class Readers:
             self._closed = True
             while self._idle:
                 self._idle.pop()[0].kill()
-
-    def _replenish(self) -> None:
-        with self._lock:
-            if self._spare and not self._idle and not self._closed:
-                self._idle.append((WorkerProcess(NO_DEVICE), None))
 
     def _take(self, file: _File) -> WorkerProcess | None:
         with self._lock:

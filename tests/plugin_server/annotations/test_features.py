@@ -80,3 +80,10 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
 
     assert json.loads(path.read_bytes()) == Result(summary, [{"id": 1}, {"id": 2}]).geojson()
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_number_that_json_lacks_is_refused_but_its_name_is_only_text():
+    assert json.loads(to_json({"name": "NaN to Infinity"})) == {"name": "NaN to Infinity"}
+    for number in (float("nan"), float("-inf")):
+        with pytest.raises(ValueError, match="JSON"):
+            to_json({"coordinates": [number]})
