@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PEERS := .venv/peers
 
 .PHONY: demo test lint protos bench
 
@@ -16,8 +17,13 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/python protos/generate.py --check
 
-bench: $(INSTALLED)
-	$(BIN)/python -m benchmarks.speed ../shared
+bench: $(INSTALLED) $(PEERS)
+	PYTHONPATH=$(PEERS) $(BIN)/python -m benchmarks.networks
+	PYTHONPATH=$(PEERS) $(BIN)/python -m benchmarks.speed ../shared
+
+# What the benchmarks compare with. Nothing else can import from here.
+$(PEERS): | $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps --target $@ instanseg-torch==0.1.2 einops fastslide==0.8.1
 
 protos: $(INSTALLED)
 	$(BIN)/python protos/generate.py

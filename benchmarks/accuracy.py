@@ -1,6 +1,6 @@
 """Nuclei and `find` against labelled nuclei, through the product and ../shared/tools.
 
-python benchmarks/accuracy.py ../shared [--split tune] [--set brca_m2c consep crchisto]
+python -m benchmarks.accuracy ../shared [--split tune] [--set brca_m2c consep crchisto monuseg]
 """
 
 import argparse
@@ -11,6 +11,10 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
 
 import plugin_server
 from pathrag.nuclei.dataset import read_fields
@@ -40,19 +44,32 @@ def tool(shared, name, *arguments):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
+def write_rows(path, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+def centres(data):
+    """Of the outlines of a set that lists no points."""
+    for path in sorted((data / "instances").glob("*.png")):
+        labels = np.asarray(Image.open(path))
+        for y, x in ndimage.center_of_mass(labels > 0, labels, np.setdiff1d(labels, 0)):
+            yield path.stem, x, y, ""
+
+
 def make_slide(shared, name, split, folder):
     """The split `tune` is the part of brca_m2c's train split that no model was fitted on."""
-    data = shared / "data" / name
+    data, view = shared / "data" / name, folder / name
+    view.mkdir()
     if split == "tune":
-        subset = folder / "tune"
-        subset.mkdir()
-        for entry in ("images", "nuclei.csv"):
-            (subset / entry).symlink_to((data / entry).resolve())
         rows = [(field.name, "tune", 0.5) for field in read_fields(data, "tune")]
-        with (subset / "index.csv").open("w", newline="") as file:
-            csv.writer(file).writerows([("image", "split", "mpp"), *rows])
-        data = subset
-    tool(shared, "make_slide.py", data, folder / f"{name}.tiff", "--split", split)
+        write_rows(view / "index.csv", [("image", "split", "mpp"), *rows])
+    if not (data / "nuclei.csv").exists():
+        write_rows(view / "nuclei.csv", [("image", "x", "y", "class"), *centres(data)])
+    for entry in data.resolve().iterdir():
+        if not (view / entry.name).exists():
+            (view / entry.name).symlink_to(entry)
+    tool(shared, "make_slide.py", view, folder / f"{name}.tiff", "--split", split)
     return folder / f"{name}.tiff"
 
 
@@ -66,7 +83,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("shared", type=Path)
     parser.add_argument("--split", default="test")
-    parser.add_argument("--set", nargs="+", default=["brca_m2c", "consep", "crchisto"])
+    parser.add_argument("--set", nargs="+", default=["brca_m2c", "consep", "crchisto", "monuseg"])
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["SLIDEQUERY_CACHE"] = folder
@@ -74,7 +91,7 @@ def main():
             for name in args.set:
                 slide = make_slide(args.shared, name, args.split, Path(folder))
                 print(name, "nuclei", score(args.shared, slide, client.nuclei(slide), "nuclei"))
-                for target, wordings in WORDINGS.items():
+                for target, wordings in WORDINGS.items() if name != "monuseg" else ():
                     for wording in wordings if name == "brca_m2c" else wordings[:1]:
                         found = client.find(slide, wording, grounder="cells")
                         figures = score(args.shared, slide, found, "find", "--target", target)

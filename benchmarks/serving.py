@@ -39,13 +39,15 @@ def resident_gb(process):
 
 
 @contextmanager
-def peak_memory():
-    """Gives a list whose one item is the peak resident GB of this process and its descendants."""
+def peak_memory(own=True):
+    """Gives a list of one item: the peak resident GB of the descendants, and of our `own`."""
     peak, done = [0.0], threading.Event()
 
     def watch():
         while not done.wait(0.1):
-            peak[0] = max(peak[0], resident_gb(psutil.Process()))
+            counted = [psutil.Process()] if own else psutil.Process().children()
+            with suppress(psutil.Error):
+                peak[0] = max(peak[0], sum(map(resident_gb, counted)))
 
     watcher = threading.Thread(target=watch)
     watcher.start()

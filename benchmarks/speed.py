@@ -1,6 +1,6 @@
 """Time and memory on a large slide, as ratios to R: OpenSlide reading all of it on one thread.
 
-python -m benchmarks.speed ../shared [--repeat 6]
+PYTHONPATH=.venv/peers python -m benchmarks.speed ../shared [--repeat 6] [--no-tenfold]
 """
 
 import argparse
@@ -8,8 +8,10 @@ import os
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+import fastslide
 import numpy as np
 import openslide
 import tiffslide
@@ -33,15 +35,18 @@ def timed(work):
 def reading(path):
     """Print the readers' rates, and return R. The others read every fourth row of tiles."""
     plain, other, ours = openslide.OpenSlide(path), tiffslide.TiffSlide(path), open_slide(path)
+    peer = fastslide.FastSlide.from_file_path(str(path))
     places = [
         (x, y)
         for y in range(0, plain.dimensions[1], SIDE)
         for x in range(0, plain.dimensions[0], SIDE)
     ]
-    some = [place for place in places if place[1] % (4 * SIDE) == 0]
+    whole = [(x, y) for x, y in places if max(x, y) + SIDE <= plain.dimensions[0]]
+    some = [(x, y) for x, y in whole if y % (4 * SIDE) == 0]
     readers = {
         "OpenSlide": lambda at: np.asarray(plain.read_region(at, 0, (SIDE, SIDE)).convert("RGB")),
         "tiffslide": lambda at: other.read_region(at, 0, (SIDE, SIDE), as_array=True),
+        "fastslide": lambda at: peer.read_region(at, 0, (SIDE, SIDE)).numpy(),
         "slidequery": lambda at: ours.read(BoxPx(*at, SIDE, SIDE), SIDE, SIDE),
     }
     per_tile = {}
@@ -75,26 +80,50 @@ def first_box(client, slide):
     raise SystemExit("No box came before the end.")
 
 
+def made_slide(shared, path, repeat):
+    options = "--split", "train", "--repeat", str(repeat)
+    print(tool(shared, "make_slide.py", shared / "data" / "brca_m2c", path, *options), end="")
+    return path
+
+
+def command_line(slide):
+    """Seconds to index the slide and for each query, and the peak GB of a command's processes."""
+    environment = {**os.environ, "SLIDEQUERY_CACHE": str(slide.parent / "cache")}
+    options = {"env": environment, "check": True, "capture_output": True}
+    finds = [("find", slide, query, "-o", slide.parent / "out") for query in QUERIES]
+    with peak_memory(own=False) as peak:
+        times = [
+            np.median(
+                [timed(partial(subprocess.run, [*COMMAND, *words], **options)) for _ in range(runs)]
+            )
+            for words, runs in [(("index", slide), 1), *((find, 3) for find in finds)]
+        ]
+    return np.array(times), peak[0]
+
+
+def server(slide, show):
+    folder = slide.parent
+    with (
+        peak_memory(own=False) as peak,
+        serving(folder, folder / "cache") as (at, _),
+        plugin_server.connect(at) as client,
+    ):
+        client.index(slide, mpp=0.501, region=(0, 0, 9, 9))  # the worker is now warm
+        for query in QUERIES:
+            times = [timed(partial(client.find, slide, query)) for _ in range(3)]
+            show(f"Server, {query}", np.median(times))
+        show("Server, first box of a cold slide", first_box(client, _unseen(slide)))
+    print(f"Server, peak memory of all its processes: {peak[0]:.2f} GB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("shared", type=Path)
-    parser.add_argument("--repeat", default="6", help="6 gives 156 mm2 of tissue")
+    parser.add_argument("--repeat", type=int, default=6, help="6 gives 156 mm2 of tissue")
+    parser.add_argument("--no-tenfold", action="store_true", help="it takes most of the time")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        slide, data = folder / "slide.tiff", args.shared / "data" / "brca_m2c"
-        print(
-            tool(
-                args.shared,
-                "make_slide.py",
-                data,
-                slide,
-                "--split",
-                "train",
-                "--repeat",
-                args.repeat,
-            )
-        )
+    with tempfile.TemporaryDirectory() as folder:
+        slide = made_slide(args.shared, Path(folder, "slide.tiff"), args.repeat)
         unit = reading(slide)
         print(f"R = {unit:.1f} s")
 
@@ -102,22 +131,19 @@ def main():
             ratio = f"{seconds / unit:.2f} R" if seconds > unit / 4 else f"R/{unit / seconds:.0f}"
             print(f"{what}: {ratio} ({seconds:.2f} s)", flush=True)
 
-        def command(*arguments):
-            environment = {**os.environ, "SLIDEQUERY_CACHE": str(folder / "cache")}
-            options = {"env": environment, "check": True, "capture_output": True}
-            return timed(lambda: subprocess.run([*COMMAND, *arguments], **options))
-
-        with peak_memory() as peak:
-            show("Cold index", command("index", slide))
-            for query in QUERIES:
-                show(f"Command line, {query}", command("find", slide, query, "-o", folder / "out"))
-        print(f"Peak memory, all processes and this one: {peak[0]:.2f} GB")
-        with serving(folder, folder / "cache") as (at, _), plugin_server.connect(at) as client:
-            client.index(slide, mpp=0.501, region=(0, 0, 9, 9))  # the worker is now warm
-            for query in QUERIES:
-                times = [timed(lambda query=query: client.find(slide, query)) for _ in range(3)]
-                show(f"Server, {query}", np.median(times))
-            show("Server, first box of a cold slide", first_box(client, _unseen(slide)))
+        names = ["Cold index", *(f"Command line, {query}" for query in QUERIES)]
+        times, peak = command_line(slide)
+        for name, seconds in zip(names, times, strict=True):
+            show(name, seconds)
+        print(f"Command line, peak memory of all its processes: {peak:.2f} GB")
+        server(slide, show)
+        if not args.no_tenfold:
+            repeat = round(args.repeat * 10**0.5)
+            longer, more = command_line(made_slide(args.shared, Path(folder, "big.tiff"), repeat))
+            print(f"With {(repeat / args.repeat) ** 2:.1f} times the area:")
+            for name, ratio in zip(names, longer / times, strict=True):
+                print(f"  {name}: {ratio:.1f} times as long")
+            print(f"  Peak memory: {more / peak:.2f} times as much ({more:.2f} GB)")
 
 
 def _unseen(slide):
