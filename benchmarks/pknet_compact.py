@@ -54,7 +54,7 @@ def scenes(folder: Path, part: str) -> list[Scene]:
 
 def copy_of_nuclei_network() -> tuple[Config, SmallBackbone]:
     """Rewrite the nuclei network as a `SmallBackbone`, so that PKNet carries its own copy."""
-    nuclei, _ = load_network(SHIPPED_WEIGHTS)
+    nuclei = load_network(SHIPPED_WEIGHTS).network
     wiring, state, ends = [], {}, {}
     for name, stage in nuclei.named_children():
         for at, layer in enumerate(m for m in stage.modules() if isinstance(m, nn.Conv2d)):

@@ -8,6 +8,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import pknet
+from benchmarks.pknet_compact import copy_of_nuclei_network
+from pknet.card import read_card
 from pknet.config import SHIPPED_WEIGHTS
 
 
@@ -95,3 +97,9 @@ def test_reading_a_card_and_a_prompt_needs_no_torch():
         "sys.exit(any(name in sys.modules for name in ('torch', 'transformers')))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_the_recipe_of_the_shipped_weights_can_still_copy_the_nuclei_network():
+    config, _ = copy_of_nuclei_network()
+
+    assert config.small_backbone == read_card().config.small_backbone
