@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pknet.errors import ExpressionError, PKNetError
-from pknet.faults import CheckpointError, DataError
+from pknet.errors import CheckpointError, DataError, ExpressionError, PKNetError
 from pknet.result import Grounding
 
 if TYPE_CHECKING:

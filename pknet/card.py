@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 
 from pknet.config import SHIPPED_WEIGHTS, Config
-from pknet.faults import CheckpointError
+from pknet.errors import CheckpointError
 
 FORMAT = "slidequery-pknet/1"
 RELEASED_THRESHOLD = 0.3

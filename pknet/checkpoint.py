@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from pknet.card import WHAT_FITS, Card, header
-from pknet.faults import CheckpointError
+from pknet.errors import CheckpointError
 from pknet.networks import hub, released
 from pknet.networks.paper import PKNet
 from pknet.networks.released import ReleasedNet

@@ -1,4 +1,6 @@
-"""The base of this package's errors. Each message names the cause and what to do about it."""
+"""Errors of this package. Each message names the cause and what to do about it."""
+
+from pathlib import Path
 
 
 class PKNetError(Exception):
@@ -15,3 +17,26 @@ class UnmeasurableError(ExpressionError):
     def __init__(self, message: str, terms: tuple[str, ...] = ()) -> None:
         super().__init__(message)
         self.terms = terms
+
+
+class CheckpointError(PKNetError):
+    """A file cannot be used as PKNet weights."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return f"Cannot use {self.path} as PKNet weights: {self.reason}"
+
+
+class EncoderError(PKNetError):
+    """A pretrained encoder or its tokenizer cannot be had."""
+
+
+class DataError(PKNetError):
+    """An annotation file, or an image that it names, cannot be used."""
+
+
+class TrainingError(PKNetError):
+    """A training run cannot start or go on."""

@@ -13,8 +13,7 @@ from torch import Tensor
 
 from pknet.boxes import iou
 from pknet.data.samples import Picture, Sample
-from pknet.errors import ExpressionError
-from pknet.faults import DataError
+from pknet.errors import DataError, ExpressionError
 from pknet.model import Model, Stages
 from pknet.networks.layers import Text
 from pknet.prompt import make_prompt

@@ -12,7 +12,7 @@ from torch import Tensor
 from pknet.boxes import iou, to_corners
 from pknet.card import Card
 from pknet.checkpoint import read_network, read_released
-from pknet.faults import DataError
+from pknet.errors import DataError
 from pknet.networks.layers import Text
 from pknet.networks.paper import PKNet
 from pknet.networks.released import ReleasedNet

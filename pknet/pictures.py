@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from pknet.faults import DataError
+from pknet.errors import DataError
 
 
 def as_rgb(image: Image.Image) -> Image.Image:

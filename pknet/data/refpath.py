@@ -12,7 +12,7 @@ from typing import Any
 from PIL import Image
 
 from pknet.data.samples import ImageFile, Sample
-from pknet.faults import DataError
+from pknet.errors import DataError
 from pknet.result import Box
 
 _MAGNIFICATION_IN_NAME = {40: r"test_?a(?![a-z])|(?<!\d)40x", 20: r"test_?b(?![a-z])|(?<!\d)20x"}

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from PIL import Image
 
-from pknet.faults import DataError
+from pknet.errors import DataError
 from pknet.pictures import as_rgb
 from pknet.result import Box
 

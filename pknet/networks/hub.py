@@ -14,7 +14,7 @@ from transformers.utils import logging
 from transformers.utils.hub import cached_file
 
 from pknet.config import DETR
-from pknet.faults import EncoderError
+from pknet.errors import EncoderError
 
 _T = TypeVar("_T")
 _DETR_NAMES = {

@@ -14,7 +14,7 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 
 from pknet.checkpoint import write_network
-from pknet.faults import TrainingError
+from pknet.errors import TrainingError
 from pknet.networks.paper import PKNet
 from pknet.training.examples import Example, Examples
 from pknet.training.loss import losses

@@ -8,7 +8,7 @@ import torch
 from pknet.card import Card
 from pknet.checkpoint import read_network
 from pknet.config import Config
-from pknet.faults import TrainingError
+from pknet.errors import TrainingError
 from pknet.networks import hub
 from pknet.networks.paper import PKNet
 

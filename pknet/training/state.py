@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
 from pknet.checkpoint import own_state, write_tensors
-from pknet.faults import TrainingError
+from pknet.errors import TrainingError
 from pknet.networks.paper import PKNet
 
 FORMAT = "slidequery-pknet-run/1"

@@ -12,7 +12,7 @@ from pknet.card import read_card
 from pknet.config import BERT, Config, KnowledgeUse
 from pknet.data.absent import with_absent
 from pknet.data.samples import ImageFile, Sample
-from pknet.faults import TrainingError
+from pknet.errors import TrainingError
 from pknet.networks import hub
 from pknet.networks.layers import Prediction
 from pknet.networks.paper import PKNet
