@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from plugin_server.cli.console import printable, progress, say
+from plugin_server.cli.console import progress, say, write
 from plugin_server.cli.one_slide import (
     Outputs,
     SlideArgument,
@@ -14,7 +14,6 @@ from plugin_server.cli.one_slide import (
     print_json,
     with_option_groups,
 )
-from plugin_server.errors import RequestError
 
 _CAPTION_CHARS = 1000
 
@@ -65,8 +64,7 @@ def ask(
     normalisation: Normalisation = None,
 ) -> None:
     """Answer a question from measured nuclei and from the patches that a model is shown."""
-    outputs.check(slide, where)
-    check_not_written(nuclei, outputs)
+    outputs.check(slide, where, nuclei)
     with where.connect() as client:
         with progress(None if as_json else write) as show:
             options = where.options()
@@ -102,14 +100,3 @@ def _caption(question: str, answer: str) -> str:
     if len(text) > _CAPTION_CHARS:
         text = text[:_CAPTION_CHARS].rpartition(" ")[0] + " …"
     return text
-
-
-def check_not_written(path: Path | None, outputs: Outputs) -> None:
-    written = {output.resolve() for output in (outputs.output, outputs.preview) if output}
-    if path and path.resolve() in written:
-        raise RequestError(f"{path} is already used by this command. Choose another name.")
-
-
-def write(text: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    print(printable(text).encode(encoding, "replace").decode(encoding), end="", flush=True)

@@ -1,4 +1,4 @@
-"""Messages and progress, which go to standard error."""
+"""What commands print. Messages and progress go to standard error."""
 
 import re
 import sys
@@ -21,6 +21,12 @@ def printable(text: str) -> str:
 def say(*lines: str) -> None:
     for line in lines:
         print(printable(line), file=sys.stderr, flush=True)
+
+
+def write(text: str) -> None:
+    """To standard output, at once, in whatever encoding that has."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(printable(text).encode(encoding, "replace").decode(encoding), end="", flush=True)
 
 
 @contextmanager

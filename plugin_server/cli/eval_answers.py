@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from plugin_server.cli.ask import Normalisation, Reasoner, Vlm, write
-from plugin_server.cli.console import progress
+from plugin_server.cli.ask import Normalisation, Reasoner, Vlm
+from plugin_server.cli.console import progress, write
 from plugin_server.errors import UnavailableError
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from plugin_server.cli.ask import Normalisation, OwnNuclei, check_not_written
+from plugin_server.cli.ask import Normalisation, OwnNuclei
 from plugin_server.cli.console import progress, say
 from plugin_server.cli.one_slide import Outputs, SlideArgument, Where, with_option_groups
 from plugin_server.errors import RequestError
@@ -35,9 +35,7 @@ def graph(
 
     if where.server:
         raise RequestError("A graph is built where the slide is. Run this without --server.")
-    outputs = Outputs(output)
-    outputs.check(slide, where)
-    check_not_written(nuclei, outputs)
+    Outputs(output).check(slide, where, nuclei)
     request = GraphRequest(
         **_on(slide, where.options()),
         features=features,

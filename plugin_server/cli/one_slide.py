@@ -100,9 +100,9 @@ class Outputs:
         Path | None, _option(text="Add the result to this QuPath project, or make one.")
     ] = None
 
-    def check(self, slide: str, where: Where) -> None:
+    def check(self, slide: str, where: Where, nuclei: Path | None = None) -> None:
         """Refuse, before any work, to write over an input or into a folder's name."""
-        inputs = {os.path.realpath(path) for path in (slide, where.roi) if path}
+        inputs = {os.path.realpath(path) for path in (slide, where.roi, nuclei) if path}
         for path in filter(None, (self.output, self.preview)):
             if path.is_dir():
                 raise RequestError(f"{path} is a folder. Give the name of a file in it.")
