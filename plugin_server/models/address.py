@@ -1,11 +1,11 @@
 """The address of an OpenAI-compatible endpoint."""
 
-import ipaddress
 from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import parse_qsl, urlsplit
 
 from plugin_server.errors import RequestError
+from plugin_server.rpc.addresses import is_loopback
 
 
 def is_url(name: str) -> bool:
@@ -45,14 +45,7 @@ class Address:
         return cls(
             f"{parts.scheme}://{host}{path}",
             host,
-            _is_loopback(parts.hostname or ""),
+            is_loopback(parts.hostname or ""),
             parts.fragment,
             tuple(parse_qsl(parts.query)),
         )
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
