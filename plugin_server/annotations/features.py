@@ -12,7 +12,7 @@ from typing import Any, overload
 
 import pydantic_core
 import shapely
-from shapely.geometry import mapping
+from shapely.geometry import mapping, shape
 
 from plugin_server.geometry import BoxPx
 from plugin_server.slides.area import polygons_of
@@ -80,6 +80,10 @@ def _texts(
         shared["ANNOTATION_DESCRIPTION"] = literal_html(_encodable(description))
     name = " ".join(_encodable(name).split())
     return name if len(name) <= _NAME_CHARS else name[: _NAME_CHARS - 1] + "…", shared
+
+
+def box_of(feature: Feature) -> BoxPx:
+    return BoxPx.from_corners(*shape(feature["geometry"]).bounds)
 
 
 def classification(name: str) -> dict[str, Any]:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from plugin_server.annotations.features import Feature
+from plugin_server.annotations.features import Feature, box_of
 from plugin_server.errors import RequestError
 from plugin_server.geometry import BoxPx, PixelSize
-from plugin_server.report.views import box_of
 from plugin_server.results import SlideInfo
 from plugin_server.scans.folder import RunFolder
 from plugin_server.scans.records import Manifest, Outcome, Query, SlideEntry

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy.ndimage import gaussian_filter
-from shapely.geometry import shape
 
-from plugin_server.annotations.features import Feature
+from plugin_server.annotations.features import Feature, box_of
 from plugin_server.errors import UnreadableSlideError
 from plugin_server.geometry import BoxPx, Rgb
 from plugin_server.slides.slide import Slide
@@ -25,10 +24,6 @@ _BOXES = 200
 _HEAT_CELLS = 48
 _HEAT_LEVELS = 16
 _HEAT_COLOURS = (255, 235, 60), (255, 140, 0), (200, 0, 0)
-
-
-def box_of(feature: Feature) -> BoxPx:
-    return BoxPx.from_corners(*shape(feature["geometry"]).bounds)
 
 
 def thumbnail(slide: Slide) -> bytes:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from plugin_server.annotations.features import box_of
 from plugin_server.errors import (
     CancelledError,
     SlideQueryError,
@@ -102,8 +103,9 @@ class SlideJob:
 def _keep(
     subject: Subject, query: Query, result: Result[Summary], files: dict[str, bytes]
 ) -> QueryOutcome:
-    features = list(result.features)
-    text = readable(json.dumps(result.geojson(), ensure_ascii=False, allow_nan=False)).encode()
+    collection = result.geojson()
+    features = collection["features"]
+    text = readable(json.dumps(collection, ensure_ascii=False, allow_nan=False)).encode()
     summary = result.summary.model_dump(mode="json")
     failure = kinds.failure_of(result.summary)
     outcome = QueryOutcome(
@@ -116,7 +118,7 @@ def _keep(
         outcome.hits = len(features)
         scores = (feature["properties"]["measurements"]["Score"] for feature in features)
         outcome.best_score = max(scores, default=None)
-        outcome.box_area_px = boxed_px([views.box_of(feature) for feature in features])
+        outcome.box_area_px = boxed_px([box_of(feature) for feature in features])
         view = views.of_hits(subject.slide, features)
     else:
         outcome.hits = len(summary["evidence"])
