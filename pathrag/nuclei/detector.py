@@ -1,7 +1,9 @@
 """Find, type and measure the nuclei of an image."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +12,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pathrag.nuclei import SHIPPED_WEIGHTS
-from pathrag.nuclei.glass import squeezed
+from pathrag.nuclei.glass import padded, squeezed
 from pathrag.nuclei.measure import measure
-from pathrag.nuclei.network import SIDE_MULTIPLE, load_network
-from pathrag.nuclei.peaks import Peaks, find_peaks
+from pathrag.nuclei.network import load_network
+from pathrag.nuclei.peaks import Peaks, find_peaks, find_peaks_on_device
 from pathrag.nuclei.table import DETECTOR_MPP, Nuclei
 
 Rgb = NDArray[np.uint8]
-_GLASS = 243
 _PIECE = 4
-"""Images that go to a GPU together. The next are copied while it works on these."""
+"""Images that go to a GPU together."""
 
 
 class NucleiDetector:
@@ -53,37 +54,49 @@ class NucleiDetector:
             rgb = np.asarray(Image.fromarray(rgb).resize((width, height), Image.Resampling.BICUBIC))
         return self.detect_batch([rgb])[0]
 
-    def detect_batch(self, images: Sequence[Rgb]) -> list[Nuclei]:
-        """Return the nuclei of each image. All are of one size, at `DETECTOR_MPP`."""
+    def detect_batch(
+        self, images: Sequence[Rgb], check: Callable[[], None] = lambda: None
+    ) -> list[Nuclei]:
+        """Return the nuclei of each image, at `DETECTOR_MPP`. `check` may raise to stop."""
         if self._eight_bit:
-            return list(self._threads.map(self._detect_in_eight_bits, images))
-        return list(self._threads.map(_measured, images, self._peaks(images)))
+            return list(self._threads.map(partial(self._detect_in_eight_bits, check), images))
+        return list(self._threads.map(_measured, images, self._peaks(images, check)))
 
-    @torch.no_grad()
     def feature_maps(self, images: Sequence[Rgb]) -> tuple[Tensor, Tensor]:
         """Return the last features (N, 32, H/4, W/4) and the output maps (N, 6, H/4, W/4).
 
         The images are of one size, at `DETECTOR_MPP`; H and W are rounded up to multiples of 16.
         """
-        pixels = self._on_device([_padded(image) for image in images])
+        return self._maps(self._on_device(images))
+
+    def _detect_in_eight_bits(self, check: Callable[[], None], rgb: Rgb) -> Nuclei:
+        assert self._eight_bit
+        check()
+        tissue = squeezed(padded(rgb))
+        if not tissue.rgb.size:
+            return Nuclei.concatenate([])
+        peaks = find_peaks(self._eight_bit(tissue.rgb), self._threshold)
+        return _measured(rgb, peaks._replace(xy_px=tissue.restored(peaks.xy_px)))
+
+    def _peaks(self, images: Sequence[Rgb], check: Callable[[], None]) -> Iterator[Peaks]:
+        """While the device works on one piece, the next is copied and the last is measured."""
+        runs = [list(run) for _, run in groupby(images, np.shape)]
+        pieces = (run[at : at + _PIECE] for run in runs for at in range(0, len(run), _PIECE))
+        copied = map(self._on_device, pieces)
+        pixels = next(copied, None)
+        while pixels is not None:
+            check()
+            _, maps = self._maps(pixels)
+            pixels = next(copied, None)
+            yield from find_peaks_on_device(maps, self._threshold)
+
+    @torch.no_grad()
+    def _maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         features = self._network.features(pixels.to(self._dtype).permute(0, 3, 1, 2)).float()
         return features, self._network.head(features)
 
-    def _detect_in_eight_bits(self, rgb: Rgb) -> Nuclei:
-        assert self._eight_bit
-        tissue = squeezed(_padded(rgb))
-        if not tissue.rgb.size:
-            return Nuclei.concatenate([])
-        peaks = find_peaks(torch.from_numpy(self._eight_bit(tissue.rgb)), self._threshold)
-        return _measured(rgb, peaks._replace(xy_px=tissue.restored(peaks.xy_px)))
-
-    def _peaks(self, images: Sequence[Rgb]) -> Iterator[Peaks]:
-        """All the work is queued on the device before any of it is waited for."""
-        starts = range(0, len(images), _PIECE)
-        for piece in [self.feature_maps(images[at : at + _PIECE])[1] for at in starts]:
-            yield from (find_peaks(maps, self._threshold) for maps in piece)
-
     def _on_device(self, images: Sequence[Rgb]) -> Tensor:
+        images = [padded(image) for image in images]
         shape = len(images), *images[0].shape
         batch = torch.empty(shape, dtype=torch.uint8, pin_memory=self._copies is not None)
         np.stack(images, out=batch.numpy())
@@ -95,11 +108,6 @@ class NucleiDetector:
         work.wait_stream(self._copies)
         batch.record_stream(work)
         return batch
-
-
-def _padded(rgb: Rgb) -> Rgb:
-    more = [(0, -side % SIDE_MULTIPLE) for side in rgb.shape[:2]]
-    return np.pad(rgb, [*more, (0, 0)], constant_values=_GLASS) if np.any(more) else rgb
 
 
 def _measured(rgb: Rgb, peaks: Peaks) -> Nuclei:

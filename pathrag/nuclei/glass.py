@@ -1,13 +1,15 @@
-"""Leaving an image's blank rows and columns out of the network's work."""
+"""Glass around an image: added to fit the network, and taken out to spare it work."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pathrag.nuclei.network import SIDE_MULTIPLE
 from pathrag.nuclei.table import Floats
 
-_BAND_PX = 16
+_GLASS = 243
+_BAND_PX = SIDE_MULTIPLE
 """The network's coarsest step, so that what is kept meets its grid as it did before."""
 _BLANK = 222
 """No channel of glass is darker than this. The palest nucleus has pixels that are."""
@@ -30,8 +32,14 @@ class Squeezed(NamedTuple):
         return xy_px + np.array(moves, np.float32).T
 
 
+def padded(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """With glass on the right and below, up to sides that the network takes."""
+    more = [(0, -side % SIDE_MULTIPLE) for side in rgb.shape[:2]]
+    return np.pad(rgb, [*more, (0, 0)], constant_values=_GLASS) if np.any(more) else rgb
+
+
 def squeezed(rgb: NDArray[np.uint8]) -> Squeezed:
-    """`rgb`, whose sides are multiples of 16, without the bands that are glass from end to end."""
+    """A `padded` image without the bands that are glass from end to end."""
     height, width, _ = rgb.shape
     rows = _kept(rgb.reshape(height // _BAND_PX, -1).min(axis=1))
     columns = _kept(rgb.min(axis=0).reshape(width // _BAND_PX, -1).min(axis=1))

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from scipy.special import expit, logit, softmax
 from torch import Tensor
+from torch.nn import functional
 
 from pathrag.nuclei.network import STRIDE
 from pathrag.nuclei.table import Floats
@@ -20,20 +22,31 @@ class Peaks(NamedTuple):
     probabilities: Floats
 
 
-def find_peaks(maps: Tensor, threshold: float) -> Peaks:
-    """Return the centres in one image's (6, H, W) maps. Only the peaks leave the device."""
-    heat = maps[0]
-    rows, columns = (heat > logit(threshold)).nonzero(as_tuple=True)
-    steps = rows.new_tensor([-1, 0, 1])
-    around = heat[
-        (rows + steps[:, None, None]).clamp(0, len(heat) - 1),
-        (columns + steps[:, None]).clamp(0, heat.shape[1] - 1),
-    ]
-    is_peak = (around[1, 1] >= around).flatten(0, 1).all(dim=0)
+def find_peaks(maps: Floats, threshold: float) -> Peaks:
+    """Return the centres in one image's (6, H, W) maps."""
+    heat = np.pad(maps[0], 1, constant_values=-np.inf)
+    rows, columns = np.nonzero(maps[0] > logit(threshold))
+    steps = np.arange(3)
+    around = heat[rows + steps[:, None, None], columns + steps[:, None]]
+    is_peak = (around[1, 1] >= around).all(axis=(0, 1))
     rows, columns = rows[is_peak], columns[is_peak]
-    values = maps[:, rows, columns].T.float().cpu().numpy()
-    cells = np.column_stack([columns.cpu(), rows.cpu()]).astype(np.float32)
-    xy, strength = (cells + 0.5 + values[:, 1:3].clip(-1, 1)) * STRIDE, values[:, 0]
+    return _placed(np.column_stack([columns, rows]), maps[:, rows, columns].T)
+
+
+def find_peaks_on_device(maps: Tensor, threshold: float) -> list[Peaks]:
+    """The same for a batch (N, 6, H, W). Only the peaks leave the device."""
+    heat = maps[:, 0]
+    is_peak = (heat == functional.max_pool2d(heat, 3, 1, 1)) & (heat > logit(threshold))
+    places = is_peak.nonzero()
+    values = maps[places[:, 0], :, places[:, 1], places[:, 2]].cpu().numpy()
+    images, rows, columns = places.cpu().numpy().T
+    cells = np.column_stack([columns, rows])
+    return [_placed(cells[images == n], values[images == n]) for n in range(len(maps))]
+
+
+def _placed(cells: NDArray[np.intp], values: Floats) -> Peaks:
+    xy = (cells.astype(np.float32) + 0.5 + values[:, 1:3].clip(-1, 1)) * STRIDE
+    strength = values[:, 0]
     # Equal neighbours are both maxima, and offsets can bring two peaks together.
     first, second = KDTree(xy).query_pairs(MIN_SPACING_PX, output_type="ndarray").T
     keep = np.ones(len(xy), bool)

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from pathrag.nuclei.augmentation import training_batch
 from pathrag.nuclei.dataset import Field
-from pathrag.nuclei.network import SIDE_MULTIPLE, NucleiNet, Range, for_inference
+from pathrag.nuclei.glass import padded
+from pathrag.nuclei.network import NucleiNet, Range, for_inference
 from pathrag.nuclei.peaks import find_peaks
 from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Floats
 
@@ -29,12 +30,11 @@ def _matches(truth: Floats, found: Floats) -> int:
     return int((maximum_bipartite_matching(near) >= 0).sum()) if near.nnz else 0
 
 
-def _maps(network: NucleiNet, fields: list[Field]) -> Iterator[Tensor]:
+def _maps(network: NucleiNet, fields: list[Field]) -> Iterator[Floats]:
     network = for_inference(copy.deepcopy(network).cpu())
     for field in fields:
-        padding = [(0, -side % SIDE_MULTIPLE) for side in field.image.size[::-1]]
-        rgb = np.pad(np.asarray(field.image, np.float32), [*padding, (0, 0)], constant_values=243)
-        yield network(torch.from_numpy(rgb).permute(2, 0, 1)[None])[0]
+        rgb = padded(np.asarray(field.image)).astype(np.float32)
+        yield network(torch.from_numpy(rgb).permute(2, 0, 1)[None])[0].numpy()
 
 
 def calibrate(network: NucleiNet, fields: list[Field], threshold: float) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from pathrag.method import Normalisation
 from pathrag.normalisation import Normaliser
 from pathrag.nuclei import DETECTOR_MPP, Nuclei
 from plugin_server.geometry import BoxUm, Points, Rgb
-from plugin_server.index.detection import DetectNuclei
+from plugin_server.index.detection import DetectNuclei, tiles_in_a_task
 from plugin_server.jobs import Progress
 from plugin_server.slides.streaming import read_ahead
 from plugin_server.slides.tiles import Tile, TileGrid
@@ -68,8 +69,9 @@ def normalised_nuclei(subject: Subject, kind: Normalisation) -> Nuclei:
     tiles = list(rows_by_tile(grid, size.points_px(subject.nuclei.xy_um)))
     parts = []
     with closing(read_tiles(subject, tiles, normaliser)) as images:
-        results = subject.pool.map((DetectNuclei([rgb]) for rgb in images), subject.job)
-        for tile, (found,) in zip(tiles, results, strict=True):
+        batches = iter(lambda: list(islice(images, tiles_in_a_task(subject.pool))), [])
+        results = subject.pool.map(map(DetectNuclei, batches), subject.job)
+        for tile, found in zip(tiles, chain.from_iterable(results), strict=True):
             core = grid.core(tile)
             xy_px = (found.xy_um / DETECTOR_MPP - grid.halo) * (grid.step_x, grid.step_y)
             xy_px += core.x, core.y

@@ -13,7 +13,7 @@ from scipy import ndimage
 from pathrag.nuclei import DETECTOR_MPP, Nuclei
 from plugin_server.errors import UnreadableSlideError
 from plugin_server.geometry import Rgb
-from plugin_server.index.detection import DetectNuclei
+from plugin_server.index.detection import DetectNuclei, tiles_in_a_task
 from plugin_server.index.store import GROUND_PX
 from plugin_server.jobs import Job, Progress
 from plugin_server.slides.slide import Slide
@@ -23,10 +23,7 @@ from plugin_server.slides.tissue import Ground, classify_ground
 from plugin_server.workers.pool import WorkerPool
 
 _GROUND_HALO = 8
-_CORES = os.cpu_count() or 1
-_READERS = min(max(_CORES // 2, 1), 8)
-_BATCH = min(2 * _CORES, 16)
-"""Tiles in a task. The worker's threads take one each, so two apiece evens out their ends."""
+_READERS = min(max((os.cpu_count() or 1) // 2, 1), 8)
 OnTile = Callable[[Tile, NDArray[np.uint8], Nuclei], None]
 
 
@@ -84,7 +81,7 @@ def build(
                 finish(loaded, Nuclei.concatenate([]))
             else:
                 batch.append(loaded)
-            if batch and (len(batch) >= max(pool.batch_size, _BATCH) or number == len(tiles)):
+            if batch and (len(batch) >= tiles_in_a_task(pool) or number == len(tiles)):
                 in_flight.append(batch)
                 yield DetectNuclei([item.pixels for item in batch if item.pixels is not None])
                 batch = []

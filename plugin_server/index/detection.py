@@ -1,16 +1,25 @@
 """The worker's task of finding nuclei."""
 
-from collections import defaultdict
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pathrag.nuclei import Nuclei
 from plugin_server.geometry import Rgb
+from plugin_server.workers.pool import WorkerPool
 from plugin_server.workers.task import Worker
 
 if TYPE_CHECKING:
     from pathrag.nuclei.detector import NucleiDetector
+
+_CPU_BATCH = min(2 * (os.cpu_count() or 1), 16)
+
+
+def tiles_in_a_task(pool: WorkerPool) -> int:
+    """The worker's threads take a tile each, and two apiece evens out their ends."""
+    return max(pool.batch_size, _CPU_BATCH)
 
 
 def detector_of(worker: Worker) -> "NucleiDetector":
@@ -21,17 +30,10 @@ def detector_of(worker: Worker) -> "NucleiDetector":
 
 @dataclass(frozen=True)
 class DetectNuclei:
-    """Images at the detector's pixel size. Those of one shape go through as one batch."""
+    """Images at the detector's pixel size."""
 
     images: Sequence[Rgb]
 
     def run(self, worker: Worker) -> list[Nuclei]:
-        by_shape = defaultdict(list)
-        for number, image in enumerate(self.images):
-            by_shape[image.shape].append(number)
-        found: dict[int, Nuclei] = {}
-        for numbers in by_shape.values():
-            images = [self.images[number] for number in numbers]
-            batch = worker.in_batches("nuclei", detector_of(worker).detect_batch, images)
-            found.update(zip(numbers, batch, strict=True))
-        return [found[number] for number in range(len(self.images))]
+        detect = partial(detector_of(worker).detect_batch, check=worker.check)
+        return worker.in_batches("nuclei", detect, self.images)

@@ -16,7 +16,7 @@ from pathrag.nuclei import SHIPPED_WEIGHTS, glass
 from pathrag.nuclei.detector import NucleiDetector
 from pathrag.nuclei.eight_bit import EightBitNetwork
 from pathrag.nuclei.network import load_network
-from pathrag.nuclei.peaks import find_peaks
+from pathrag.nuclei.peaks import find_peaks, find_peaks_on_device
 from plugin_server.assets import DEMO_SLIDE
 
 GPU_CHECK = Path(__file__).parents[3] / "benchmarks" / "gpu.py"
@@ -83,6 +83,7 @@ def test_every_speck_on_glass_is_kept_and_put_back_in_its_place(seed):
 @pytest.mark.parametrize("exact", [False, True])
 def test_a_batch_gives_what_its_images_give_alone(skin, exact):
     images = [skin[at : at + 200, 300:500] for at in range(0, 540, 90)]
+    images.insert(5, skin[300:411, 300:377])
     detector = NucleiDetector(exact=exact)
 
     for image, found in zip(images, detector.detect_batch(images), strict=True):
@@ -91,15 +92,27 @@ def test_a_batch_gives_what_its_images_give_alone(skin, exact):
         assert found.probabilities == pytest.approx(alone.probabilities, abs=0.01)
 
 
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_batch_can_be_stopped(skin, exact):
+    def stop():
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        NucleiDetector(exact=exact).detect_batch([skin] * 4, stop)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_peaks_are_the_maxima_of_a_plain_filter(seed):
     maps = np.zeros((6, 30, 40), np.float32)
     maps[0] = np.random.default_rng(seed).normal(-1, 1, (30, 40))
 
-    peaks = find_peaks(torch.from_numpy(maps), 0.5)
+    peaks = find_peaks(maps, 0.5)
+    none, on_device = find_peaks_on_device(torch.from_numpy(np.stack([maps - 99, maps])), 0.5)
 
     wanted = np.argwhere((maps[0] == ndimage.maximum_filter(maps[0], 3)) & (maps[0] > 0))
     assert np.array_equal(peaks.xy_px, wanted[:, ::-1] * 4 + 2)
+    assert all(map(np.array_equal, peaks, on_device))
+    assert not len(none.xy_px)
 
 
 def test_onnx_runtime_is_told_to_report_nothing_before_it_loads(tmp_path):
