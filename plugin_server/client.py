@@ -92,7 +92,8 @@ class Client:
             all_tiles=all_tiles,
             provisional=provisional,
         )
-        return self._run(operations.FIND, request, options)
+        found = self._run(operations.FIND, request, options)
+        return Result(found.summary, list(found.features))
 
     def ask(
         self,
@@ -243,9 +244,13 @@ def connect(address: str | None = None) -> Client:
 
         readers = Readers()
         readers.start_one()  # it loads while the engine does
-        from plugin_server.engine import Engine
+        try:
+            from plugin_server.engine import Engine
 
-        return Client(Engine(settings, readers=readers))
+            return Client(Engine(settings, readers=readers))
+        except BaseException:
+            readers.close()
+            raise
     from plugin_server.rpc.grpc_client import RemoteEngine
 
     return Client(RemoteEngine(address, settings))

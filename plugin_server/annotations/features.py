@@ -154,5 +154,5 @@ class JsonFeatures(LazyFeatures):
         return len(self._texts)
 
     def _make(self, index: int) -> Feature:
-        feature: Feature = json.loads(self._texts[index])
+        feature: Feature = pydantic_core.from_json(self._texts[index])
         return feature

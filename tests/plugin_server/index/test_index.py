@@ -74,6 +74,14 @@ def test_a_region_indexes_its_own_tiles_and_a_repeat_reads_no_pixels(
     assert fresh().find(slide, "stroma").summary.hits > 0
 
 
+def test_an_edit_to_a_found_box_is_kept(fresh, strip, write_slide):
+    found = fresh().find(write_slide(strip), "epithelium")
+
+    found.features[0]["properties"]["name"] = "mine"
+
+    assert found.geojson()["features"][0]["properties"]["name"] == "mine"
+
+
 def test_regions_side_by_side_share_no_nucleus(fresh, strip, write_slide):
     client, slide = fresh(), write_slide(strip)
 
