@@ -1,6 +1,7 @@
 import csv
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -80,9 +81,14 @@ def start_scan():
     def start(*arguments, **variables):
         command = [sys.executable, "-m", "plugin_server", "scan", *map(str, arguments)]
         environment = os.environ | {name: str(value) for name, value in variables.items()}
-        started.append(
-            subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
-        )
+        # A shell's background job ignores SIGINT, and the scan would inherit that.
+        former = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            started.append(
+                subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
+            )
+        finally:
+            signal.signal(signal.SIGINT, former)
         return started[-1]
 
     yield start
