@@ -46,6 +46,8 @@ class Subject:
     pool: WorkerPool
     job: Job
     new_tiles: int = 0
+    sizes: dict[Tile, int] = field(default_factory=dict)
+    """The bytes of each indexed tile's nuclei, as `complete` left them."""
     _notes: list[str] = field(default_factory=list)
     _complete: bool = False
     _unread: set[Tile] = field(default_factory=set)
@@ -121,9 +123,10 @@ class Subject:
         """Index those of `tiles` that are not yet, in the `order` given."""
         if not self._complete:
             self.require_he()
-            done = self.index.sizes()
-            if missing := [tile for tile in self.tiles if tile not in done]:
+            self.sizes = self.index.sizes()
+            if missing := [tile for tile in self.tiles if tile not in self.sizes]:
                 self._build(order(missing), on_new_tile)
+                self.sizes = self.index.sizes()
             if len(missing) == len(self.tiles) and not self.new_tiles:
                 raise UnreadableSlideError(
                     f"No tile of {self.slide.name} could be decoded here: the file is damaged or "
@@ -181,8 +184,7 @@ class Subject:
         whole = self.slide.pixel_size.box_um(self.area.box)
         if hidden >= min(_NOTABLE_INK_MM2, whole.width * whole.height / 1e8):
             self.note(f"{hidden:.2g} mm² is under ink or a dark border, and was not searched.")
-        sizes = self.index.sizes()
-        fullest = max(self.tiles, key=lambda tile: sizes.get(tile, 0))  # one nearly always tells
+        fullest = max(self.tiles, key=lambda t: self.sizes.get(t, 0))  # one nearly always tells
         if not self._mm2(Ground.TISSUE, self._ground_of([fullest])) and not self.tissue_mm2:
             self.note("There is no tissue in the searched area.")
 

@@ -52,9 +52,10 @@ class Annotation:
         name, shared = _texts(self.name, self.description, tuple(self.metadata.items()))
         # QuPath keeps no history, so this is how a box that the user corrected is recognised.
         place = f"{left:.2f},{top:.2f},{right - left:.2f},{bottom - top:.2f}"
+        is_box = isinstance(self.outline_px, BoxPx)
         return {
             "type": "Feature",
-            "id": stable_id(*identity, repr(geometry["coordinates"])),
+            "id": stable_id(*identity, place if is_box else repr(geometry["coordinates"])),
             "geometry": geometry,
             "properties": {
                 "objectType": "annotation",

@@ -1,6 +1,7 @@
 """What the commands on one slide share: their options, and where their results go."""
 
 import functools
+import gc
 import inspect
 import itertools
 import json
@@ -55,7 +56,9 @@ class Where:
     def connect(self) -> "Client":
         from plugin_server.client import connect
 
-        return connect(self.server)
+        client = connect(self.server)
+        gc.freeze()  # what was imported need not be searched for cycles, now or at exit
+        return client
 
     def options(self) -> "Options":
         return {

@@ -1,5 +1,6 @@
 """`slidequery serve`."""
 
+import gc
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -53,6 +54,7 @@ def serve(
         http = ConnectServer(engine, host, port and port + 1 if http_port is None else http_port)
         draining.callback(threads.submit, http.stop, _DRAIN_S)
         engine.warm_up()
+        gc.freeze()  # or each large result has the collector walk through every library again
         say(f"Serving slides under {', '.join(map(str, engine.roots))}")
         say(f"gRPC on {grpc.address}", f"QuPath connects to {http.url}")
         while not stopping.wait(0.2):

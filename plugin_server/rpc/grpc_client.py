@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 import grpc
 
-from plugin_server.annotations.features import JsonFeatures
+from plugin_server.annotations.features import Feature, JsonFeatures
 from plugin_server.errors import DeadlineError, LimitError, SlideQueryError, UnavailableError
 from plugin_server.jobs import Job
 from plugin_server.operations import Operation
 from plugin_server.requests import Request
-from plugin_server.results import Result, Summary
+from plugin_server.results import FindSummary, Result, Summary
 from plugin_server.rpc import addresses, messages
 from plugin_server.rpc.statuses import KIND_TRAILER, error_of
 from plugin_server.settings import Settings
@@ -89,15 +89,19 @@ class RemoteEngine:
 
 
 def _collect(stream: Any, kind: type[S], job: Job) -> Result[S]:
+    """Boxes are parsed while the server makes the next. Nuclei are too many, and stay text."""
     texts: list[str] = []
+    boxes: list[Feature] = []
     summary = None
     for response in stream:
         if event := messages.to_event(response):
             job.emit(event)
+        elif response.WhichOneof("event") == "features" and kind is FindSummary:
+            boxes += JsonFeatures(response.features.geojson)
         elif response.WhichOneof("event") == "features":
             texts += response.features.geojson
         elif response.HasField("summary"):
             summary = messages.to_summary(response.summary, kind)
     if summary is None:
         raise UnavailableError("The server ended its reply early. Ask again.")
-    return Result(summary, JsonFeatures(texts))
+    return Result(summary, boxes or JsonFeatures(texts))

@@ -19,10 +19,9 @@ WORTH_KEEPING = 50_000
 def bands(subject: Subject) -> Iterator[tuple[CellGraph, tuple[float, float]]]:
     """Each band's graph, which takes in a row of tiles on either side, and its own y in µm."""
     subject.complete()
-    sizes = subject.index.sizes()
     edges, held = [-math.inf], 0
     for row, tiles in groupby(subject.tiles, lambda tile: tile.row):
-        size = sum(sizes.get(tile, 0) for tile in tiles)
+        size = sum(subject.sizes.get(tile, 0) for tile in tiles)
         if held and held + size > BAND_BYTES:
             edges, held = [*edges, row], 0
         held += size
