@@ -1,9 +1,10 @@
-"""Training batches: crops that are turned, rescaled, degraded and restained."""
+"""Training batches: crops of breast tissue, made to look like other tissues and other labs."""
 
 import io
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 from torch import Tensor
@@ -12,26 +13,65 @@ from pathrag.nuclei.dataset import Field
 from pathrag.nuclei.network import STRIDE
 from pathrag.nuclei.table import Floats
 
-CROP_PX = 192
-_SIGMA_PX = 3.6
+CROP_PX = 176
+_SIGMA_PX = 3.4
 _STAINS = np.array([[0.65, 0.70, 0.29], [0.22, 0.80, 0.56], [0.52, -0.57, 0.63]])
+_INKS = np.array([[1.7, 1.9, 1.8], [2.6, 1.3, 0.6], [2.2, 0.7, 1.1]], np.float32)
+_DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
+Doubles = NDArray[np.float64]
 
 
-def training_batch(
-    fields: list[Field], size: int, rng: np.random.Generator
-) -> tuple[Tensor, Tensor]:
+def training_batch(fields: list[Field], size: int, rng: Generator) -> tuple[Tensor, Tensor]:
     """Return crops (N, 3, H, W) and their targets (N, 4, H/4, W/4): heat, x, y and class."""
-    crops = [_crop(fields[i], rng) for i in rng.integers(len(fields), size=size)]
-    images = torch.from_numpy(np.stack([_restain(image, rng) for image, _ in crops]))
-    return images.permute(0, 3, 1, 2), torch.from_numpy(np.stack([target for _, target in crops]))
+    samples = [_sample(fields[rng.integers(len(fields))], rng) for _ in range(size)]
+    images, targets = (torch.from_numpy(np.stack(part)) for part in zip(*samples, strict=True))
+    return images.permute(0, 3, 1, 2), targets
 
 
-def _crop(field: Field, rng: np.random.Generator) -> tuple[Image.Image, Floats]:
-    """Cut a turned, mirrored, rescaled and degraded square. Beyond the field is glass."""
+def _sample(field: Field, rng: Generator) -> tuple[Floats, Floats]:
+    shape, classes = _distortion(rng), field.classes
+    density, xy_px = _crop(field, shape, rng)
+    if rng.random() < 0.12:  # a thick section: two layers of one tissue, so nuclei overlap
+        other, other_xy = _crop(field, shape, rng)
+        share = rng.uniform(0.35, 0.5)
+        density *= 1 - share
+        density += other * share
+        density *= rng.uniform(1, 1.3)
+        xy_px, classes = np.concatenate([xy_px, other_xy]), np.tile(classes, 2)
+    elif rng.random() < 0.3:  # pale nuclei among dark ones
+        ground = np.quantile(density[::8, ::8], 0.4, axis=(0, 1)).astype(np.float32)
+        fading = _smooth_noise(int(rng.integers(3, 20)), rng) * rng.uniform(0.5, 1)
+        density = density - np.maximum(density - ground, 0) * fading[..., None]
+    if rng.random() < 0.25:  # cytoplasm almost as blue as its nuclei
+        veil = np.minimum(density.mean(axis=2) / 0.35, 1) * _smooth_noise(
+            int(rng.integers(2, 6)), rng
+        )
+        blue = (_STAINS[0] * rng.uniform(0.2, 0.9)).astype(np.float32)
+        density = density * rng.uniform(0.45, 0.9) + veil[..., None] * blue
+    if rng.random() < 0.04:  # ink at a margin, which hides what is under it
+        inked = _smooth_noise(5, rng) + _smooth_noise(24, rng) / 3 > 0.9
+        density[inked] = density[inked] / 6 + _INKS[rng.integers(len(_INKS))]
+        columns, rows = xy_px.clip(0, CROP_PX - 1).astype(int).T
+        xy_px, classes = xy_px[~inked[rows, columns]], classes[~inked[rows, columns]]
+    return _scanned(_restained(density, rng), rng), _targets(xy_px, classes)
+
+
+def _distortion(rng: Generator) -> Doubles:
+    """Mirroring and scale, as a matrix from the crop to the field."""
+    zoom, axes = np.exp(rng.normal(0, 0.11) + rng.normal(0, 0.05, 2)), np.eye(2)
+    if rng.random() < 0.25:  # long nuclei packed side by side, as in a gland of the gut
+        zoom *= rng.uniform(0.5, 0.8), rng.uniform(0.9, 1.25)
+        axes = _turn(rng.uniform(0, np.pi))
+    elif rng.random() < 0.1:
+        zoom *= rng.uniform(0.6, 0.85)
+    return np.asarray(np.diag([rng.choice([-1, 1]), 1] / zoom) @ axes)
+
+
+def _crop(field: Field, shape: Doubles, rng: Generator) -> tuple[Floats, Doubles]:
+    """A turned square as optical density, and the field's points in it. Beyond is glass."""
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else rng.integers(4) * np.pi / 2
-    zoom = np.exp(rng.normal(0.02, 0.12) + rng.normal(0, 0.05, 2)) * [rng.choice([-1, 1]), 1]
-    to_field = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) / zoom
-    centre = rng.uniform(CROP_PX / 3, np.array(field.image.size) - CROP_PX / 3)
+    to_field = _turn(angle) @ shape
+    centre = rng.uniform(CROP_PX / 2.5, np.array(field.image.size) - CROP_PX / 2.5)
     origin = centre - to_field @ np.full(2, CROP_PX / 2)
     image = field.image.transform(
         (CROP_PX, CROP_PX),
@@ -40,40 +80,53 @@ def _crop(field: Field, rng: np.random.Generator) -> tuple[Image.Image, Floats]:
         Image.Resampling.BILINEAR,
         fillcolor=(int(rng.integers(228, 256)),) * 3,
     )
+    return _DENSITY.take(np.asarray(image)), (field.xy_px - origin) @ np.linalg.inv(to_field).T
+
+
+def _turn(angle: float) -> Doubles:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+def _smooth_noise(cells: int, rng: Generator) -> Floats:
+    noise = Image.fromarray(rng.random((cells, cells), np.float32))
+    return np.asarray(noise.resize((CROP_PX, CROP_PX), Image.Resampling.BILINEAR))
+
+
+def _restained(density: Floats, rng: Generator) -> Image.Image:
+    """Change the strength and hue of each stain, and the lamp."""
+    strength = np.exp(rng.normal(-0.03, 0.18) + rng.normal([-0.05, 0, 0], [0.2, 0.3, 0.3]))
+    stains = (_STAINS + rng.normal(0, 0.06, (3, 3))) * strength[:, None]
+    mixing = (np.linalg.inv(_STAINS) @ stains).astype(np.float32)
+    mixed = (density ** np.float32(np.exp(rng.normal(0, 0.1)))).reshape(-1, 3) @ mixing
+    lamp = (256 * (1 + rng.normal(0, 0.025) + rng.normal(0, 0.012, 3))).astype(np.float32)
+    rgb = np.clip(lamp * np.exp(-mixed) - 0.5, 0, 255).astype(np.uint8)
+    return Image.fromarray(rgb.reshape(density.shape))
+
+
+def _scanned(image: Image.Image, rng: Generator) -> Floats:
+    """Another focus and compression."""
     chance = rng.random()
-    if chance < 0.1:
+    if chance < 0.12:
         image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.0)))
-    elif chance < 0.6:  # bilinear resampling softens; real tiles are often crisper
-        image = image.filter(ImageFilter.UnsharpMask(1, int(rng.integers(30, 140)), 0))
-    if rng.random() < 0.5:
+    elif chance < 0.7:  # bilinear resampling softens; real tiles are often crisper
+        image = Image.blend(image.filter(ImageFilter.BoxBlur(1)), image, rng.uniform(1.3, 3))
+    if rng.random() < 0.6:
         buffer = io.BytesIO()
         image.save(buffer, "JPEG", quality=int(rng.integers(50, 95)))
         image = Image.open(buffer)
-    return image, _targets((field.xy_px - origin) @ np.linalg.inv(to_field).T, field.classes)
+    return np.asarray(image, np.float32)
 
 
-def _targets(xy_px: NDArray[np.floating], classes: NDArray[np.intp]) -> Floats:
-    side = CROP_PX // STRIDE
-    targets = np.zeros((4, side, side), np.float32)
-    middles = np.arange(side) + 0.5
-    for (x, y), label in zip(xy_px / STRIDE, classes, strict=True):
-        if not (-2 < x < side + 2 and -2 < y < side + 2):
-            continue
-        rows, columns = (slice(max(int(at) - 3, 0), int(at) + 4) for at in (y, x))
-        dx, dy = np.meshgrid(x - middles[columns], y - middles[rows])
-        heat = np.exp(-(dx**2 + dy**2) / (2 * (_SIGMA_PX / STRIDE) ** 2))
-        window = targets[:, rows, columns]
-        np.copyto(window, [heat, dx, dy, np.full_like(heat, label)], where=heat > window[0])
-    return targets
-
-
-def _restain(image: Image.Image, rng: np.random.Generator) -> Floats:
-    """Change the strength and hue of each stain, and the lamp."""
-    strength = np.exp(rng.normal(0, 0.17) + rng.normal(0, [0.17, 0.28, 0.3]))
-    stains = (_STAINS + rng.normal(0, 0.05, (3, 3))) * strength[:, None]
-    mixing = (np.linalg.inv(_STAINS) @ stains).astype(np.float32)
-    density = -np.log((np.asarray(image, np.float32) + 1) / 256)
-    density = density ** np.float32(np.exp(rng.normal(0, 0.1))) @ mixing
-    lamp = (256 * (1 + rng.normal(0, 0.025) + rng.normal(0, 0.012, 3))).astype(np.float32)
-    restained: Floats = np.clip(lamp * np.exp(-density) - 1, 0, 255)
-    return restained
+def _targets(xy_px: Doubles, classes: NDArray[np.intp]) -> Floats:
+    """Each cell describes the centre that is nearest to it."""
+    side, xy = CROP_PX // STRIDE, (xy_px / STRIDE).astype(np.float32)
+    near = ((xy > -2) & (xy < side + 2)).all(axis=1)
+    if not near.any():
+        return np.zeros((4, side, side), np.float32)
+    middles = np.arange(side, dtype=np.float32)[:, None] + 0.5
+    dx, dy = xy[near, 0] - middles, xy[near, 1] - middles
+    nearest = (dy[:, None] ** 2 + dx[None] ** 2).argmin(axis=2)
+    rows, columns = np.indices((side, side))
+    dx, dy = dx[columns, nearest], dy[rows, nearest]
+    heat = np.exp(-np.minimum((dx**2 + dy**2) / (2 * (_SIGMA_PX / STRIDE) ** 2), 30))
+    return np.array([heat, dx, dy, classes[near][nearest]], np.float32)

@@ -78,8 +78,8 @@ def save_network(trained: Trained, path: Path) -> None:
     save_file(tensors, path, {"format": FORMAT, **settings})
 
 
-def load_network(path: Path) -> Trained:
-    """The network comes ready for inference."""
+def load_network(path: Path, *, frozen: bool = True) -> Trained:
+    """A `frozen` network is ready for inference; any other can be trained further."""
     network = NucleiNet()
     try:
         with safe_open(path, "pt") as file:
@@ -90,7 +90,7 @@ def load_network(path: Path) -> Trained:
         threshold, ranges = float(metadata["threshold"]), json.loads(metadata["ranges"])
     except (OSError, SafetensorError, RuntimeError, ValueError) as error:
         raise WeightsError(path, str(error).splitlines()[0]) from error
-    return Trained(for_inference(network), threshold, ranges)
+    return Trained(for_inference(network) if frozen else network, threshold, ranges)
 
 
 def for_inference(network: NucleiNet) -> NucleiNet:

@@ -20,6 +20,7 @@ from pathrag.nuclei.peaks import find_peaks
 from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Floats
 
 MATCH_PX = 6 / DETECTOR_MPP
+_AS_GOOD = 0.003
 _RANGE_CROPS = 48
 _CLIPPED = 1e-5
 """The share of values at either end that may fall outside a range."""
@@ -40,10 +41,13 @@ def _maps(network: NucleiNet, fields: list[Field]) -> Iterator[Floats]:
 def calibrate(network: NucleiNet, fields: list[Field], threshold: float) -> None:
     """Shift the class logits until each class is called as often, in share, as it is labelled.
 
-    The loss favours the rarer classes, which would otherwise be counted too high.
+    The loss favours the rarer classes, which would otherwise be counted too high. Only as many
+    peaks count as there are labels: the faintest go unlabelled, and few of them are lymphocytes.
     """
-    found = [find_peaks(maps, threshold).probabilities for maps in _maps(network, fields)]
-    logits = np.log(np.concatenate(found) + 1e-9)
+    found = [find_peaks(maps, threshold) for maps in _maps(network, fields)]
+    surest = np.argsort(-np.concatenate([peaks.confidence for peaks in found]))
+    surest = surest[: sum(len(field.classes) for field in fields)]
+    logits = np.log(np.concatenate([peaks.probabilities for peaks in found])[surest] + 1e-9)
 
     def shares(classes: NDArray[np.intp]) -> NDArray[np.float64]:
         return (np.bincount(classes, minlength=len(CLASSES)) + 1) / (len(classes) + len(CLASSES))
@@ -56,7 +60,10 @@ def calibrate(network: NucleiNet, fields: list[Field], threshold: float) -> None
 
 
 def tune_threshold(network: NucleiNet, fields: list[Field]) -> tuple[float, float, float]:
-    """Return the threshold with the best detection F1, that F1, and its mean class F1."""
+    """Return the lowest threshold with about the best detection F1, that F1, and its class F1.
+
+    The lowest, because it is nuclei missed, not nuclei invented, that other tissues suffer from.
+    """
     thresholds = np.arange(0.14, 0.46, 0.02)
     tallies = np.zeros((len(thresholds), 1 + len(CLASSES), 2))
     for field, maps in zip(fields, _maps(network, fields), strict=True):
@@ -69,7 +76,7 @@ def tune_threshold(network: NucleiNet, fields: list[Field]) -> tuple[float, floa
             ]
             tally += [(2 * _matches(*pair), len(pair[0]) + len(pair[1])) for pair in pairs]
     f1 = tallies[..., 0] / np.maximum(tallies[..., 1], 1)
-    best = f1[:, 0].argmax()
+    best = (f1[:, 0] >= f1[:, 0].max() - _AS_GOOD).argmax()
     return float(thresholds[best]), float(f1[best, 0]), float(f1[best, 1:].mean())
 
 

@@ -31,7 +31,7 @@ Cuts = tuple[float, float]
 # By class, in the order of CLASSES, then for nuclei of any type.
 _AREA_UM2: tuple[Cuts, ...] = ((32, 55), (16, 24), (19, 35), (22, 45))
 _PER_MM2: tuple[Cuts, ...] = ((3300, 5500), (2500, 5000), (1100, 2500), (3500, 6500))
-_MAJORITY = (0.56, 0.48, 0.49, 0.5)
+_MAJORITY = (0.56, 0.48, 0.47, 0.5)
 _ELONGATION: Cuts = (1.3, 1.6)
 _DARKNESS_OVER_MEDIAN: Cuts = (0.92, 1.08)
 _SIZE_VARIATION: Cuts = (0.29, 0.42)

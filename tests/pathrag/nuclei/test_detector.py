@@ -95,15 +95,18 @@ def test_training_learns_and_keeps_its_patients_apart(tmp_path):
         with (tmp_path / f"{name}.csv").open("w", newline="") as file:
             csv.writer(file).writerows(rows)
 
-    train(tmp_path, tmp_path / "out.safetensors", steps=40)
+    train(tmp_path, tmp_path / "first.safetensors", steps=40)
+    train(tmp_path, tmp_path / "out.safetensors", steps=10, refit=tmp_path / "first.safetensors")
 
     parts = {part: read_fields(tmp_path, part) for part in ("tune", "fit", "test")}
     assert [field.name for fields in parts.values() for field in fields] == ["a", "b", "c"]
     assert tune_threshold(load_network(tmp_path / "out.safetensors")[0], parts["test"])[1] > 0.8
+    found = NucleiDetector(tmp_path / "out.safetensors").detect(drawn(GRID))
+    assert found.counts()["Lymphocyte"] == pytest.approx(len(GRID), abs=3)
 
 
 def test_the_shipped_weights_keep_their_accuracy(shared):
-    fields = read_fields(shared / "data" / "brca_m2c", "tune")
+    fields = read_fields(shared / "data" / "brca_m2c", "test")
 
     _, detection, by_class = tune_threshold(load_network(SHIPPED_WEIGHTS)[0], fields)
 
