@@ -21,7 +21,7 @@ try:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 except ImportError as error:
     raise UnavailableError(
-        "Ray is not installed. Install it with: pip install 'slidequery[ray]'"
+        "Ray is not installed. Install it with: pip install ray"
     ) from error
 
 _SLIDES_EACH = 2
