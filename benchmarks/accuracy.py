@@ -58,7 +58,7 @@ def centres(data):
 
 
 def make_slide(shared, name, split, folder):
-    """The split `tune` is the part of brca_m2c's train split that no model was fitted on."""
+    """The split `tune` is the part of brca_m2c's train split that only a refit learns from."""
     data, view = shared / "data" / name, folder / name
     view.mkdir()
     if split == "tune":

@@ -44,7 +44,7 @@ def peak_memory(own=True):
     peak, done = [0.0], threading.Event()
 
     def watch():
-        while not done.wait(0.1):
+        while not done.wait(0.25):
             counted = [psutil.Process()] if own else psutil.Process().children()
             with suppress(psutil.Error):
                 peak[0] = max(peak[0], sum(map(resident_gb, counted)))

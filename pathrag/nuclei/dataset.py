@@ -13,7 +13,7 @@ from pathrag.nuclei.table import Floats
 
 LABELS = {"tumour_or_epithelial": 0, "lymphocyte": 1, "stromal": 2}
 TUNING_EVERY = 6
-"""Every sixth training patient, in order of name, is kept out of fitting for tuning."""
+"""Every sixth training patient, in order of name, is kept back for tuning."""
 
 
 @dataclass(frozen=True)
