@@ -20,8 +20,7 @@ def require_qupath() -> None:
     """Fail unless paquo is installed and finds QuPath. This starts no JVM."""
     if find_spec("paquo") is None:
         raise UnavailableError(
-            "QuPath projects need paquo and QuPath. Run `pip install paquo`. "
-            + _GET_QUPATH
+            "QuPath projects need paquo and QuPath. Run `pip install paquo`. " + _GET_QUPATH
         )
     if _run("locate").returncode:
         raise UnavailableError(f"QuPath was not found, and projects need it. {_GET_QUPATH}")

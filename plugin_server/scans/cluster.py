@@ -20,9 +20,7 @@ try:
     from ray.exceptions import RayError
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 except ImportError as error:
-    raise UnavailableError(
-        "Ray is not installed. Install it with: pip install ray"
-    ) from error
+    raise UnavailableError("Ray is not installed. Install it with: pip install ray") from error
 
 _SLIDES_EACH = 2
 """So that an actor's device works on one slide while another is searched."""
