@@ -7,26 +7,18 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 from scan_cohort import crops, write_cohort, write_slide
+from serving import COMMAND, resident_gb, serving
 
 import plugin_server
 
 COUNTS = (20, 100, 200)
 QUERIES = ["stromal cells", "epithelial nests", "dense lymphocytes"]
-COMMAND = [sys.executable, "-m", "plugin_server"]
 ASKED = 25
-
-
-def megabytes(processes: list[psutil.Process]) -> float:
-    total = 0
-    for process in processes:
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total / 1e6
 
 
 def scan_cost(folder: Path, count: int) -> tuple[float, float, float]:
@@ -39,8 +31,8 @@ def scan_cost(folder: Path, count: int) -> tuple[float, float, float]:
     scan = psutil.Popen(command, env=environment, stderr=subprocess.DEVNULL)
     while scan.poll() is None:
         with suppress(psutil.Error):
-            own = max(own, megabytes([scan]))
-            whole = max(whole, megabytes([scan, *scan.children(recursive=True)]))
+            own = max(own, scan.memory_info().rss / 1e6)
+            whole = max(whole, resident_gb(scan) * 1e3)
         time.sleep(0.2)
     assert scan.returncode == 0
     return time.perf_counter() - began, own, whole
@@ -54,22 +46,6 @@ def growth(folder: Path) -> None:
         each = f"{(seconds - before[1]) / (count - before[0]):.3f}" if before else "-"
         print(f"{count:6} {seconds:8.1f} {each:>23} {own:8.0f} {whole:16.0f}", flush=True)
         before = count, seconds
-
-
-@contextmanager
-def served(folder: Path):
-    places = {"SLIDEQUERY_CACHE": str(folder / "cache"), "SLIDEQUERY_RUNS": str(folder / "runs")}
-    command = [*COMMAND, "serve", "--port", "0", "--http-port", "0", "--root", folder]
-    options = {"env": os.environ | places, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **options) as server:
-        try:
-            line = next(line for line in server.stderr if line.startswith("gRPC on"))
-            threading.Thread(target=server.stderr.read, daemon=True).start()
-            with plugin_server.connect(line.split()[2]) as client:
-                yield client
-        finally:
-            server.terminate()
-            server.wait()
 
 
 def timed(call, *arguments) -> float:
@@ -97,7 +73,8 @@ def overtaking(folder: Path) -> None:
             client.scan("cohort", "run", find=QUERIES, on_event=watch)
 
     under_way, enough = threading.Event(), threading.Event()
-    with served(folder) as client:
+    server = serving(folder, folder / "cache", SLIDEQUERY_RUNS=str(folder / "runs"))
+    with server as (address, _), plugin_server.connect(address) as client:
         client.find(indexed, QUERIES[0])
         batch = statistics.median(timed(client.index, tile) for tile in tiles)
         idle = statistics.median(queries())
