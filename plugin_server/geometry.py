@@ -70,5 +70,10 @@ class PixelSize:
         x, y = self.x_um, self.y_um
         return BoxPx(box.x / x, box.y / y, box.width / x, box.height / y)
 
+    def boxes_px(self, corners_um: Points) -> list[BoxPx]:
+        """Of (N, 4) corners: left, top, right and bottom."""
+        boxes = np.hstack([corners_um[:, :2], corners_um[:, 2:] - corners_um[:, :2]])
+        return [BoxPx(*box) for box in (boxes / ([self.x_um, self.y_um] * 2)).tolist()]
+
     def points_px(self, points_um: Points) -> Points:
         return np.asarray(points_um / [self.x_um, self.y_um])

@@ -1,5 +1,6 @@
 """GeoJSON features that QuPath 0.6 and 0.7 import. One bad feature would lose the whole file."""
 
+import hashlib
 import html
 import json
 import math
@@ -8,6 +9,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from json.encoder import encode_basestring_ascii
 from typing import Any, overload
 
 import pydantic_core
@@ -29,7 +31,7 @@ COLOURS = {
 }
 """Every class that we write. QuPath refuses a class without a colour."""
 _NAME_CHARS = 40
-_IDS = uuid.UUID("5f1d7c0e-6b0b-4a53-9a55-0c6f3c1de7a4")
+_IDS = uuid.UUID("5f1d7c0e-6b0b-4a53-9a55-0c6f3c1de7a4").bytes
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,11 @@ def classification(name: str) -> dict[str, Any]:
 
 
 def stable_id(*parts: str) -> str:
-    return str(uuid.uuid5(_IDS, json.dumps(parts)))
+    """The version 5 UUID of `parts` as a JSON array. `uuid` itself takes four times as long."""
+    name = f"[{', '.join(map(encode_basestring_ascii, parts))}]"
+    digits = hashlib.sha1(_IDS + name.encode(), usedforsecurity=False).hexdigest()
+    variant = "89ab"[int(digits[16], 16) % 4]
+    return f"{digits[:8]}-{digits[8:12]}-5{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:32]}"
 
 
 def literal_html(text: str) -> str:

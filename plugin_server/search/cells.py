@@ -1,6 +1,7 @@
 """The `cells` grounder: explicit features, scored over the cell graph."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from pknet.knowledge.reading import Degree, Target
 from plugin_server.geometry import BoxUm, PixelSize, Points
 from plugin_server.search.graph import CellGraph, Mask
 from plugin_server.search.hits import Hit, class_of
-from plugin_server.search.matching import match
-from plugin_server.search.regions import Runs, groups, tight_regions
+from plugin_server.search.matching import Match, match
+from plugin_server.search.regions import BoxFinder, Runs, groups, tight_regions
+from plugin_server.search.threads import meanwhile, spread
 from plugin_server.slides.area import Area
 
 THRESHOLD = 0.3
@@ -43,26 +45,33 @@ def ground(
     frame = pixel_size.box_um(area.box)
     within = area.holds(pixel_size.points_px(nuclei.xy_um))
     unclaimed, hits = within.copy(), []
-    for target in targets:
-        scores = match(graph, target, frame)
-        members = (scores.fit >= 0.5) & unclaimed
-        foreign = ~members & ((scores.own >= 0.5) | ~within) if scores.sparse else ~members
+    limits = np.tile(np.reshape(frame.corners, (2, 2)), 2)
+    finder = meanwhile(partial(BoxFinder, nuclei.xy_um))
+
+    def boxed(target: Target, scores: Match, foreign: Mask, sets: Runs) -> list[Hit]:
         fewest = 1 if scores.alone else 2 if scores.sparse else _FEWEST
         doubt = 0.5 if scores.alone else _HALF_SURE_AT
-        sets = _of_band(_of_extent(groups(graph, members), target.extent), nuclei.xy_um, band_um)
-        name, kind = short_name(target), class_of(target)
-        for regions in tight_regions(nuclei.xy_um, sets, foreign, fewest, check):
+        name, kind, found = short_name(target), class_of(target), []
+        for regions in tight_regions(finder.result(), sets, foreign, fewest, check):
             judged = regions.members if scores.sparse else regions.inside
             fit = judged.sum(scores.fit[judged.rows]) / judged.sizes
             score = fit * regions.members.sizes / (regions.members.sizes + doubt)
             good = score >= THRESHOLD
             unclaimed[regions.members.chosen(good).rows] = False
-            limits = np.tile(np.reshape(frame.corners, (2, 2)), 2)
             corners = regions.corners_um.T[good].clip(*limits)
-            boxes = [BoxUm.from_corners(*each) for each in corners.tolist()]
-            measured = _measurements(nuclei, regions.inside.chosen(good), boxes)
+            measured = _measurements(nuclei, regions.inside.chosen(good), corners)
+            boxes = pixel_size.boxes_px(corners)
             for box, value, figures in zip(boxes, score[good].tolist(), measured, strict=True):
-                hits.append(Hit(pixel_size.box_px(box), value, name, kind, figures))
+                found.append(Hit(box, value, name, kind, figures))
+        return found
+
+    for target in targets:
+        scores = match(graph, target, frame)
+        members = (scores.fit >= 0.5) & unclaimed
+        foreign = ~members & ((scores.own >= 0.5) | ~within) if scores.sparse else ~members
+        sets = _of_band(_of_extent(groups(graph, members), target.extent), nuclei.xy_um, band_um)
+        for found in spread(partial(boxed, target, scores, foreign), sets.pieces()):
+            hits += found
     return hits
 
 
@@ -88,17 +97,19 @@ def measurements(nuclei: Nuclei, box: BoxUm) -> dict[str, float]:
     if not len(nuclei):
         return dict.fromkeys(["Nuclei", *(f"{c} nuclei" for c in CLASSES), "Nuclei per mm^2"], 0)
     everything = Runs(np.arange(len(nuclei)), np.array([len(nuclei)]))
-    return next(_measurements(nuclei, everything, [box]))
+    return next(_measurements(nuclei, everything, np.array([box.corners])))
 
 
-def _measurements(nuclei: Nuclei, sets: Runs, boxes: list[BoxUm]) -> Iterator[dict[str, float]]:
-    if not boxes:
+def _measurements(nuclei: Nuclei, sets: Runs, corners_um: Points) -> Iterator[dict[str, float]]:
+    if not len(sets):
         return
     classes = nuclei.probabilities[sets.rows].argmax(axis=1)
     columns = {
         "Nuclei": sets.sizes,
         **{f"{name} nuclei": sets.sum(classes == label) for label, name in enumerate(CLASSES)},
-        "Nuclei per mm^2": np.rint(1e6 * sets.sizes / [box.width * box.height for box in boxes]),
+        "Nuclei per mm^2": np.rint(
+            1e6 * sets.sizes / (corners_um[:, 2:] - corners_um[:, :2]).prod(axis=1)
+        ),
         "Mean nucleus area µm^2": sets.sum(nuclei.area_um2[sets.rows]) / sets.sizes,
         "Mean elongation": sets.sum(nuclei.elongation[sets.rows]) / sets.sizes,
         "Mean haematoxylin OD": sets.sum(nuclei.darkness[sets.rows]) / sets.sizes,

@@ -7,11 +7,11 @@ from scipy.spatial import KDTree
 from pathrag.nuclei import Nuclei
 from pathrag.nuclei.table import Floats
 from plugin_server.lazy import cached_property
+from plugin_server.search.threads import slices, spread
 
 Mask = NDArray[np.bool_]
 NEIGHBOURS = 10
 REACH_UM = 40.0
-_CHUNK = 1 << 17
 
 
 class CellGraph:
@@ -31,17 +31,16 @@ class CellGraph:
         """(`NEIGHBOURS`, N) rows of nuclei, nearest first. N, one past the last, means none."""
         found = np.empty((NEIGHBOURS, len(self.nuclei)), np.int32)
         ranks = range(2, NEIGHBOURS + 2)
-        for start in range(0, len(self.nuclei), _CHUNK):
-            points = self.nuclei.xy_um[start : start + _CHUNK]
+        for part in slices(len(self.nuclei)):
+            points = self.nuclei.xy_um[part]
             _, rows = self.tree.query(points, ranks, distance_upper_bound=REACH_UM, workers=-1)
-            found[:, start : start + _CHUNK] = rows.T
+            found[:, part] = rows.T
         return found
 
     def smooth(self, values: Floats, among: Floats | None = None) -> Floats:
         """The mean of `values` over each nucleus and its neighbours, weighted by `among`."""
         if among is None:
-            count = 1 + (self.neighbours < len(values)).sum(axis=0, dtype=np.uint8)
-            return np.asarray(self._sum(values) / count, np.float32)
+            return np.asarray(self._sum(values) / self._company, np.float32)
         weights = among + np.float32(1e-6)
         return self._sum(values * weights) / self._sum(weights)
 
@@ -74,11 +73,20 @@ class CellGraph:
         wider[self.neighbours.take(np.flatnonzero(chosen), axis=1)] = True
         return wider[:-1]
 
+    @cached_property
+    def _company(self) -> NDArray[np.uint8]:
+        """How many each nucleus and its neighbours are."""
+        return np.asarray(1 + (self.neighbours < len(self.nuclei)).sum(axis=0, dtype=np.uint8))
+
     def _sum(self, values: Floats) -> Floats:
         total = values.astype(np.float32)
         padded = np.append(total, np.float32(0))
-        for rows in self.neighbours:
-            total += padded.take(rows)
+
+        def add(part: slice) -> None:
+            for rows in self.neighbours[:, part]:
+                total[part] += padded.take(rows)
+
+        spread(add, slices(len(total)))
         return total
 
 

@@ -5,6 +5,7 @@ A slide has thousands of regions, so each step works on all of them at once.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from plugin_server.geometry import Points
 from plugin_server.lazy import cached_property
 from plugin_server.search.graph import CellGraph, Mask
+from plugin_server.search.threads import PIECE, slices, spread
 
 Rows = NDArray[np.intp]
 MARGIN_UM = 4.0
@@ -54,6 +56,13 @@ class Runs:
     def chosen(self, sets: Mask) -> "Runs":
         return Runs(self.rows[self.each(sets)], self.sizes[sets])
 
+    def pieces(self) -> list["Runs"]:
+        """The sets, shared out in order so that each piece has about `PIECE` rows."""
+        firsts = np.flatnonzero(np.diff(self.starts // PIECE)) + 1
+        return list(
+            map(Runs, np.split(self.rows, self.starts[firsts]), np.split(self.sizes, firsts))
+        )
+
     def bounds(self, x: Points, y: Points) -> Points:
         """Left, top, right and bottom of each set, as four rows."""
         taken = x[self.rows], y[self.rows]
@@ -76,12 +85,16 @@ def groups(graph: CellGraph, members: Mask) -> Runs:
     rows = np.flatnonzero(members)
     own = np.arange(len(rows), dtype=np.int32)
     labels, numbers = own, np.full(len(members) + 1, -1, np.int32)
+
+    def new_links(ranks: NDArray[np.int32], part: slice) -> NDArray[np.int32]:
+        starts, ends = labels[part], numbers.take(ranks.take(rows[part], axis=1))
+        new = (ends >= 0) & (ends != starts)
+        return np.array([np.broadcast_to(starts, ends.shape)[new], ends[new]])
+
     # The nearest few join almost all that will be joined, and leave the rest little to do.
     for ranks in np.split(graph.neighbours, [_FIRST_RANKS]):
         numbers[rows] = labels
-        ends = numbers.take(ranks.take(rows, axis=1))
-        new = (ends >= 0) & (ends != labels)
-        pairs = np.broadcast_to(labels, ends.shape)[new], ends[new]
+        pairs = tuple(np.hstack(spread(partial(new_links, ranks), slices(len(rows)))))
         count = labels.max(initial=-1) + 1
         links = coo_array((np.ones(len(pairs[0])), pairs), (count, count))
         labels = connected_components(links, directed=False)[1].take(labels)
@@ -89,11 +102,10 @@ def groups(graph: CellGraph, members: Mask) -> Runs:
 
 
 def tight_regions(
-    xy_um: Points, members: Runs, foreign: Mask, fewest: int, check: Callable[[], None]
+    finder: "BoxFinder", members: Runs, foreign: Mask, fewest: int, check: Callable[[], None]
 ) -> Iterator[Regions]:
     """Box each set, cutting it until no box is mostly empty or holds many `foreign` nuclei."""
-    x, y = np.ascontiguousarray(xy_um.T, np.float64)
-    finder = _BoxFinder(x, y)
+    x, y = finder.x, finder.y
     while len(members := members.chosen(members.sizes >= fewest)):
         check()
         bounds = members.bounds(x, y)
@@ -116,11 +128,12 @@ def cut(points: Points, fewest: int) -> list[Rows]:
     return np.split(halves.rows, halves.sizes[:1])
 
 
-class _BoxFinder:
+class BoxFinder:
     """Points in level strips, each in order of x, so that a box is a few ranges of them."""
 
-    def __init__(self, x: Points, y: Points) -> None:
-        keys = y // _STRIP_UM * _APART + x
+    def __init__(self, xy_um: Points) -> None:
+        self.x, self.y = x, y = np.ascontiguousarray(xy_um.T, np.float64)
+        keys = np.floor(y / _STRIP_UM) * _APART + x
         self._order = np.argsort(keys)
         self._keys, self._y = keys[self._order], y[self._order]
 

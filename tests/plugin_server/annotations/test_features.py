@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from shapely.geometry import shape
 
 from plugin_server import errors
-from plugin_server.annotations.features import Annotation, to_json
+from plugin_server.annotations.features import Annotation, stable_id, to_json
 from plugin_server.results import NucleiSummary, Result
 
 coordinates = st.floats(0, 0.05) | st.floats(0, 1e5)
@@ -87,3 +87,10 @@ def test_a_number_that_json_lacks_is_refused_but_its_name_is_only_text():
     for number in (float("nan"), float("-inf")):
         with pytest.raises(ValueError, match="JSON"):
             to_json({"coordinates": [number]})
+
+
+@settings(derandomize=True)
+@given(st.lists(st.text(st.characters()), max_size=4))
+def test_an_id_is_the_standard_uuid_of_its_parts(parts):
+    ours = uuid.UUID("5f1d7c0e-6b0b-4a53-9a55-0c6f3c1de7a4")
+    assert stable_id(*parts) == str(uuid.uuid5(ours, json.dumps(parts)))

@@ -8,10 +8,12 @@ from scipy.spatial.distance import cdist
 
 from pathrag.nuclei import Nuclei
 from pknet.knowledge import read_expression
-from plugin_server.geometry import BoxUm
-from plugin_server.search import matching
+from plugin_server.geometry import BoxPx, BoxUm, PixelSize
+from plugin_server.search import matching, regions, threads
+from plugin_server.search.cells import ground
 from plugin_server.search.graph import CellGraph
 from plugin_server.search.regions import groups
+from plugin_server.slides.area import Area
 
 
 def patchy_graph(rng, count=900):
@@ -75,3 +77,21 @@ def test_sparing_hopeless_nuclei_changes_no_member(expression, monkeypatch):
     assert (plain >= 0.5).any()
     assert np.array_equal(quick[plain >= 0.25], plain[plain >= 0.25])
     assert (quick <= plain).all()
+
+
+@pytest.mark.parametrize(
+    "expression", ["tumour cells or stroma", "dense lymphocytes next to tumour", "single cells"]
+)
+@pytest.mark.parametrize("piece", [7, 300])
+def test_a_search_in_pieces_gives_the_boxes_of_one_made_whole(expression, piece, monkeypatch):
+    def search():
+        graph = patchy_graph(np.random.default_rng(1), 2000)
+        area, targets = Area.of(BoxPx(0, 0, 1000, 1000)), read_expression(expression).targets
+        return sorted(ground(graph, targets, area, PixelSize(0.5, 0.5)), key=repr)
+
+    whole = search()
+    for module in (threads, regions):
+        monkeypatch.setattr(module, "PIECE", piece)
+
+    assert whole
+    assert search() == whole
