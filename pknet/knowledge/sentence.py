@@ -100,6 +100,13 @@ def _kind(link: Word) -> str:
     return _NEGATED.get(link.value, "other")
 
 
+def _is_list(rest: Sequence[tuple[list[Word], Phrase]]) -> bool:
+    """Whether the rest names more things to find: it has more than commas, or its own position."""
+    joints = [joint for leading, _ in rest for joint in leading]
+    plain = all(joint.role is Role.COMMA and joint.typed != ";" for joint in joints)
+    return not plain or any(phrase.positions for _, phrase in rest)
+
+
 class Sentence:
     """The subjects of an expression, each of which becomes a target."""
 
@@ -117,7 +124,7 @@ class Sentence:
         for at, (joints, phrase) in enumerate(parts):
             upcoming = parts[at + 1] if at + 1 < len(parts) else ([], Phrase())
             goes_on = _link(upcoming[0]) in _LINKS and bool(upcoming[1].types)
-            self._take(joints, phrase, goes_on)
+            self._take(joints, phrase, goes_on, _is_list(parts[at:]))
         self._share_types()
         if not self.subjects:
             self.subjects.append(self._lead)
@@ -154,7 +161,7 @@ class Sentence:
             return head + rest if any(word.role is Role.POSITION for word in rest) else head
         return head
 
-    def _take(self, joints: list[Word], phrase: Phrase, goes_on: bool) -> None:
+    def _take(self, joints: list[Word], phrase: Phrase, goes_on: bool, listed: bool) -> None:
         link = _link(joints)
         sources = [w for joint in joints for w in (joint, joint.negation) if w]
         roles = {joint.role for joint in joints}
@@ -183,6 +190,9 @@ class Sentence:
                 link, self._object = "is", None
             elif not phrase.blockers and scarcity(phrase.own_words, phrase.types):
                 link = "with"  # "tumour, low TILs"
+            elif self._closed and not (listed or phrase.blockers):
+                link = "with"  # "tumour in the centre, fibrous stroma"
+                self.notes.append("comma")
         if link is None or (not self._open and link in ("shows", "is", "with")):
             self._add_subject(phrase)
             self.used += sources

@@ -41,6 +41,10 @@ tumour infiltrating the stroma | E among S
 stroma-infiltrating lymphocytes | L among S
 tumour adjacent stroma | S near E
 sTILs | L among S
+tumour in the centre, lymphocytes near stroma | E, centre ; L near S
+tumour in the centre; stroma | E, centre ; S
+tumour cells in the lower centre, desmoplastic stroma | E near S, lower centre
+tumour area: dense cells, pleomorphism, fibrous stroma | dense pleomorphic E near S
 peritumoral lymphocytes | L near E
 lymphocyte-rich stroma | S near dense L
 lymphocyte-rich area | dense L
