@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 from scan_cohort import crops, write_cohort, write_slide
-from serving import COMMAND, resident_gb, serving
+from serving import COMMAND, resident_gb, serving, timed
 
 import plugin_server
 
@@ -46,12 +46,6 @@ def growth(folder: Path) -> None:
         each = f"{(seconds - before[1]) / (count - before[0]):.3f}" if before else "-"
         print(f"{count:6} {seconds:8.1f} {each:>23} {own:8.0f} {whole:16.0f}", flush=True)
         before = count, seconds
-
-
-def timed(call, *arguments) -> float:
-    began = time.perf_counter()
-    call(*arguments)
-    return time.perf_counter() - began
 
 
 def overtaking(folder: Path) -> None:

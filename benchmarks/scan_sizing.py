@@ -9,11 +9,11 @@ import math
 import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from scan_cohort import crops, demo_pixels, multiply_run, write_slide
+from serving import timed
 
 import plugin_server
 from plugin_server.report.page import write_report
@@ -28,11 +28,6 @@ def megabytes(folder: Path) -> float:
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
 
 
-def timed(call, *arguments, **options):
-    began = time.perf_counter()
-    return call(*arguments, **options), time.perf_counter() - began
-
-
 def main(folder: Path) -> None:
     cache, run = folder / "cache", folder / "run"
     os.environ["SLIDEQUERY_CACHE"] = str(cache)
@@ -40,8 +35,9 @@ def main(folder: Path) -> None:
     slide = given[0] if given else write_slide(folder / "s.tiff", np.tile(demo_pixels(), (3, 4, 1)))
     with plugin_server.connect() as client:
         client.index(write_slide(folder / "warm.tiff", next(crops(256))))
-        indexed, index_s = timed(client.index, slide)
-        _, first_s = timed(client.scan, slide, run, find=QUERIES)
+        index_s = timed(client.index, slide)
+        indexed = client.index(slide)
+        first_s = timed(client.scan, slide, run, find=QUERIES)
         devices = client.capabilities().devices
     mm2 = indexed.area_mm2
     print(f"{os.cpu_count()} cores, devices {', '.join(devices)}; {mm2:.1f} mm² of tissue")
@@ -56,7 +52,7 @@ def main(folder: Path) -> None:
         machines = f"{math.ceil(hours / 12):18} {math.ceil(hours / 72):9}"
         print(f"{kind:>10} {tissue:3} mm² {hours:13.0f} {machines} {index_gb:9.0f} {run_gb:7.0f}")
     large = multiply_run(RunFolder(run), folder / "large", 1000)
-    _, report_s = timed(write_report, large, large.manifest(), large.path / "report.html")
+    report_s = timed(write_report, large, large.manifest(), large.path / "report.html")
     size = (large.path / "report.html").stat().st_size / 1e6
     print(f"\nThe report of 1,000 such slides: {size:.0f} MB, written in {report_s:.1f} s")
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -56,3 +57,10 @@ def peak_memory(own=True):
     finally:
         done.set()
         watcher.join()
+
+
+def timed(call, *arguments, **options):
+    """The seconds that a call takes."""
+    start = time.perf_counter()
+    call(*arguments, **options)
+    return time.perf_counter() - start

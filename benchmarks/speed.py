@@ -18,18 +18,12 @@ import tiffslide
 
 import plugin_server
 from benchmarks.accuracy import tool
-from benchmarks.serving import COMMAND, peak_memory, serving
+from benchmarks.serving import COMMAND, peak_memory, serving, timed
 from plugin_server.geometry import BoxPx
 from plugin_server.slides.opening import open_slide
 
 SIDE = 1024
 QUERIES = ("lymphocytic infiltrate", "tumour cells", "dense lymphocytes next to tumour")
-
-
-def timed(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def reading(path):

@@ -15,6 +15,7 @@ from pathrag.scene import Labels
 from pathrag.transcript import printable
 from plugin_server.answers.messages import MAX_CLASSES, OwnNuclei
 from plugin_server.errors import RequestError
+from plugin_server.geojson import features_in
 from plugin_server.geometry import PixelSize
 from plugin_server.subject import Subject
 from plugin_server.text_files import read_text
@@ -33,7 +34,7 @@ _KIN = {
 def read_own_nuclei(path: Path) -> OwnNuclei:
     """The detections and cells of a GeoJSON file, or all its objects if it marks none as such."""
     try:
-        features = list(_features(json.loads(read_text(path))))
+        features = list(features_in(json.loads(read_text(path)), nested=True))
         kinds = [(feature.get("properties") or {}) for feature in features]
         marked = [
             feature
@@ -59,23 +60,6 @@ def read_own_nuclei(path: Path) -> OwnNuclei:
     if len(classes) > MAX_CLASSES:
         raise RequestError(f"{path} has {len(classes)} classes. Merge them to {MAX_CLASSES}.")
     return OwnNuclei(classes=classes, x=x, y=y, area=area, label=list(map(classes.index, names)))
-
-
-def _features(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _features(item)
-    elif not isinstance(node, dict) or "type" not in node:
-        raise ValueError("an object has no type")
-    elif node["type"] == "FeatureCollection":
-        yield from _features(node["features"])
-    elif "coordinates" in node:
-        yield {"geometry": node}
-    elif node["type"] != "Feature":
-        raise ValueError(f"an object has the type {node['type']!r}")
-    else:
-        yield node
-        yield from _features((node.get("properties") or {}).get("childObjects") or [])
 
 
 def _object_type(feature: dict[str, Any], properties: dict[str, Any]) -> str:

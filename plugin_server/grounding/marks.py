@@ -4,7 +4,6 @@ import html
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -15,6 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from pknet.positions import split_position
 from plugin_server.errors import RequestError
+from plugin_server.geojson import features_in
 from plugin_server.requests import explain_invalid
 from plugin_server.slides.area import read_roi
 from plugin_server.text_files import read_text
@@ -44,11 +44,11 @@ class _Skipped(Exception):
 def read_marks(path: Path, prefer_description: bool = False) -> tuple[list[Mark], list[str]]:
     """Return the file's marks, and notes on what was left out or assumed."""
     try:
-        features = list(_features(json.loads(read_text(path))))
+        features = list(features_in(json.loads(read_text(path)), nested=True))
     except json.JSONDecodeError as error:
         cause = f"{path}, line {error.lineno}: it is not JSON ({error.msg})"
         raise RequestError(f"{cause}. {_EXPORT_ADVICE}") from None
-    except (TypeError, KeyError, AttributeError, RecursionError):
+    except (ValueError, KeyError, AttributeError, RecursionError):
         raise RequestError(f"{path} does not hold GeoJSON features. {_EXPORT_ADVICE}") from None
     marks: list[Mark] = []
     skipped: Counter[str] = Counter()
@@ -102,17 +102,6 @@ def read_origin(path: Path) -> Origin:
         raise RequestError(
             f"{path} has an invalid {explain_invalid(error)}. Export it again."
         ) from None
-
-
-def _features(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _features(item)
-    elif node["type"] == "FeatureCollection":
-        yield from _features(node["features"])
-    else:
-        yield node
-        yield from _features((node.get("properties") or {}).get("childObjects", []))
 
 
 def _marks(feature: dict[str, Any], prefer_description: bool) -> list[Mark]:

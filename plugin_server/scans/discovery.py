@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from plugin_server.errors import RequestError
-from plugin_server.slides.fingerprint import series_of
+from plugin_server.slides.fingerprint import has_dicom_header, series_of
 
 SLIDE_ENDINGS = (
     *(".svs", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs"),
@@ -176,7 +176,6 @@ def _is_dicom(file: Path) -> bool:
     if file.name == "DICOMDIR" or file.suffix.strip(".0123456789") or not os.path.isfile(file):
         return False
     try:
-        with file.open("rb") as handle:
-            return handle.read(132)[128:] == b"DICM"
+        return has_dicom_header(file)
     except OSError:
         return False

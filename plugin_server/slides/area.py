@@ -1,7 +1,6 @@
 """The part of a slide that a request is about."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from shapely.geometry import shape
 
 from plugin_server.errors import LimitError, RequestError
+from plugin_server.geojson import features_in
 from plugin_server.geometry import BoxPx, Points
 
 MAX_VERTICES = 150_000
@@ -61,9 +61,9 @@ class Area:
 def read_roi(text: str) -> shapely.Geometry:
     """The union of the areas in GeoJSON of any shape that QuPath writes."""
     try:
-        geometries = list(_geometries(json.loads(text.removeprefix("\ufeff"))))
+        features = features_in(json.loads(text.removeprefix("\ufeff")), nested=False)
         with np.errstate(invalid="ignore"):
-            shapes = [_shape(geometry) for geometry in geometries]
+            shapes = [_shape(each["geometry"]) for each in features if each.get("geometry")]
         if shapely.get_num_coordinates(shapes).sum() > MAX_VERTICES:
             raise LimitError(f"The ROI has over {MAX_VERTICES:,} vertices. Simplify its outlines.")
         if not (np.abs(shapely.get_coordinates(shapes)) < 1e9).all():
@@ -98,17 +98,3 @@ def _shape(geometry: Any) -> shapely.Geometry:
     low, high = np.reshape(outline.bounds, (2, 2))
     circle = shapely.Point(0.5, 0.5).buffer(0.5, quad_segs=32)
     return shapely.transform(circle, lambda xy: low + xy * (high - low))
-
-
-def _geometries(node: Any) -> Iterator[Any]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _geometries(item)
-    elif not isinstance(node, dict) or "type" not in node:
-        raise ValueError("an object has no type")
-    elif node["type"] == "FeatureCollection":
-        yield from _geometries(node["features"])
-    elif node["type"] != "Feature":
-        yield node
-    elif node.get("geometry"):
-        yield node["geometry"]

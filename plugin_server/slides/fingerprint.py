@@ -42,7 +42,7 @@ def files_of(path: Path) -> list[Path]:
         others = sorted(path.with_suffix("").glob("*"))
     elif path.suffix.lower() in (".vms", ".vmu"):
         others = sorted(file for file in path.parent.iterdir() if file.name.startswith(path.stem))
-    elif _is_dicom(path) and (series := series_of(path)):
+    elif has_dicom_header(path) and (series := series_of(path)):
         return [file for file in _dicom_files(path.parent) if series_of(file) == series]
     else:
         others = []
@@ -61,10 +61,10 @@ def series_of(file: Path) -> str:
 
 
 def _dicom_files(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.iterdir() if file.is_file() and _is_dicom(file))
+    return sorted(file for file in folder.iterdir() if file.is_file() and has_dicom_header(file))
 
 
-def _is_dicom(path: Path) -> bool:
+def has_dicom_header(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(132)[128:] == b"DICM"
 
