@@ -40,7 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--grid", type=int, default=8, help="20 is the full canvas of 640 pixels")
-    parser.add_argument("--precision", default="bf16")
+    parser.add_argument("--precision", default="auto")
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder, openslide.OpenSlide(SLIDE) as slide:
