@@ -16,6 +16,7 @@ _OF_ADJECTIVES = ("minimally", "poorly", "weakly")
 _ASIDES = ("patchy", "focal", "diffuse", "residual", "remaining", "viable", "mixed", "small")
 _ACCOMPANYING = ("associated", "surrounding", "adjacent", "admixed", "intervening", "accompanying")
 _AS_SUFFIX = {"dense": "rich", "abundant": "rich", "negative": "free", "positive": "near"}
+_AS_SUFFIX |= dict.fromkeys(("distant", "remote"), "far")
 _AS_AMOUNT = {"rich": "high", "poor": "low"}
 _UPPER_BOUNDS = ("<", "≤", "less than", "fewer than", "no more than", "at most", "up to", "0")
 _NOTHING = Word.nothing()
@@ -137,9 +138,9 @@ def _governed(words: Sequence[Word], at: int) -> list[Word]:
         # "Low tumour cell pleomorphism" does not count the tumour.
         counted = after[0].role in (Role.TYPE, Role.CONTEXT)
         return after[:1] if counted and after[stop - 1].role is not Role.FEATURE else []
-    if word.role in (Role.LINK, Role.NUMBER):
+    if word.role is Role.LINK:
         return []
-    before = [w for w in words[:at] if not _is_aside(w)]
+    before = [w for w in words[:at] if not (_is_aside(w) or _key(w) in (":", "("))]
     return [w for w in before[-1:] if w.role is Role.TYPE]
 
 
@@ -166,7 +167,7 @@ def check_not_reversed(words: Sequence[Word], used: Collection[Word]) -> None:
     for at, word in enumerate(words):
         if word in used:
             continue
-        if word.role is Role.SUFFIX and word.value in ("free", "poor"):
+        if word.role is Role.SUFFIX and word.value in ("free", "poor", "far"):
             named = [] if word.negation else _governed(words[: at + 1], at)
         elif word.role is Role.LINK:
             excludes = word.value in EXCLUDING and not word.negation

@@ -156,7 +156,7 @@ def _take_suffixes(phrase: Phrase, words: list[Word]) -> list[Word]:
             continue
         if word.value in ("rich", "poor"):
             other.ask_for_many([word], absent=word.value == "poor")
-        link = {"free": Link.WITHOUT, "poor": Link.WITHOUT, "among": Link.AMONG}
+        link = {"free": Link.WITHOUT, "poor": Link.WITHOUT, "among": Link.AMONG, "far": Link.FAR}
         phrase.relations.append((link.get(word.value, Link.NEAR), other, [word]))
     return rest
 

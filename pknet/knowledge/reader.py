@@ -39,6 +39,8 @@ def read_expression(text: str) -> Reading:
     if not words:
         raise ExpressionError(f"The expression is empty. Describe some cells, {refusals.EXAMPLES}.")
     for word in words:
+        if word.keys == ("-",):
+            raise ExpressionError('Cannot tell what "-" means. For an absence, write "without".')
         doubtful = word.role is Role.UNKNOWN and len(word.keys[0]) > 4
         if doubtful and (meant := glossary().suggest(word.keys[0])):
             raise refusals.mistyped(word, meant)
@@ -135,6 +137,7 @@ class _Account:
             beside = [r.other for r in found if r.link is Link.NEAR]
             if len(beside) == 1 and beside[0].types and beside[0] == Population(beside[0].types):
                 population = Population(frozenset(CellType) - beside[0].types)
+        _check_possible(list(found))
         position = self._position(subject.positions)
         return Target(population, tuple(found), position, subject.features()[0].get("extent"))
 
@@ -223,6 +226,16 @@ class _Account:
             elif word.role is Role.COMMA or (word.is_meaningful and word.keys != ("nuclear",)):
                 running = False
         return tuple(dict.fromkeys(" ".join(text[start:end].split()) for start, end in spans))
+
+
+def _check_possible(relations: Sequence[Relation]) -> None:
+    """Or a wording that was misread would look like a search that found nothing."""
+    wanted = {r.other for r in relations if r.link in (Link.NEAR, Link.AMONG)}
+    if any(r.link in (Link.WITHOUT, Link.FAR) and r.other in wanted for r in relations):
+        raise ExpressionError(
+            'The same cells are both wanted and excluded. Put ";" between two things to find, '
+            'as in "tumour with lymphocytes; stroma without lymphocytes".'
+        )
 
 
 def _involves_epithelium(target: Target) -> bool:

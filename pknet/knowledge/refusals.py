@@ -29,6 +29,13 @@ def reversed_by(word: Word, cells: Word) -> ExpressionError:
     )
 
 
+def open_exclusion(word: Word) -> ExpressionError:
+    return ExpressionError(
+        f'Cannot tell whether {quote(word.typed)} is excluded too. Write "without" or "with" '
+        'before it, or ";" to find it as well.'
+    )
+
+
 def mistyped(word: Word, meant: str) -> UnmeasurableError:
     message = f"{quote(word.typed)} is not a known word. Did you mean {quote(meant)}?"
     return UnmeasurableError(message, (word.typed,))

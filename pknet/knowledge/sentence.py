@@ -7,7 +7,7 @@ from pknet.knowledge.amounts import scarcity
 from pknet.knowledge.glossary import Role
 from pknet.knowledge.phrase import Phrase, read_phrase
 from pknet.knowledge.reading import CellType, Link, Population
-from pknet.knowledge.words import EXCLUDING, JOINTS, NOUNS, Word
+from pknet.knowledge.words import BREAK, EXCLUDING, JOINTS, NOUNS, Word
 
 _LINKS = {
     "near": Link.NEAR,
@@ -23,6 +23,7 @@ _LINKS = {
 _NEGATED = {"near": "far", "far": "near", "without": "with", "is": "except", "rich": "poor"}
 _NEGATED |= dict.fromkeys(("among", "with", "shows"), "without")
 _DESCRIBING = ("with", "shows", "is", "rich")
+_Parts = Sequence[tuple[list[Word], Phrase]]
 
 
 def clauses(words: Sequence[Word]) -> list[tuple[list[Word], list[Word]]]:
@@ -67,7 +68,7 @@ def _awaits_noun(body: list[Word], following: Word | None) -> bool:
     """Whether this is the comma of "large, dark nuclei"."""
     if not body or following is None or following.role in JOINTS:
         return False
-    if _is_abstract(body[-1]):
+    if _is_abstract(body[-1]) or (body[-1].entry.role is Role.POSITION):
         return False
     return not any(word.role in (*NOUNS, Role.POSITION, Role.UNKNOWN) for word in body)
 
@@ -100,11 +101,17 @@ def _kind(link: Word) -> str:
     return _NEGATED.get(link.value, "other")
 
 
-def _is_list(rest: Sequence[tuple[list[Word], Phrase]]) -> bool:
+def _is_list(rest: _Parts) -> bool:
     """Whether the rest names more things to find: it has more than commas, or its own position."""
-    joints = [joint for leading, _ in rest for joint in leading]
-    plain = all(joint.role is Role.COMMA and joint.typed != ";" for joint in joints)
+    plain = all(joint.role is Role.COMMA for joints, _ in rest for joint in joints)
     return not plain or any(phrase.positions for _, phrase in rest)
+
+
+def _list_closer(rest: _Parts) -> Role | None:
+    """The "and" or "or" in which a run of commas ends, if it does."""
+    joints = (joint.role for joints, _ in rest for joint in joints if joint.role is not Role.COMMA)
+    first = next(joints, None)
+    return first if first in (Role.AND, Role.OR) else None
 
 
 class Sentence:
@@ -124,9 +131,10 @@ class Sentence:
         for at, (joints, phrase) in enumerate(parts):
             upcoming = parts[at + 1] if at + 1 < len(parts) else ([], Phrase())
             goes_on = _link(upcoming[0]) in _LINKS and bool(upcoming[1].types)
-            self._take(joints, phrase, goes_on, _is_list(parts[at:]))
+            self._take(joints, phrase, goes_on, parts[at:])
         self._share_types()
         if not self.subjects:
+            _check_has_subject(self._lead)
             self.subjects.append(self._lead)
         elif self._lead.words or self._lead.relations or self._lead.positions:
             for subject in self.subjects:
@@ -161,12 +169,17 @@ class Sentence:
             return head + rest if any(word.role is Role.POSITION for word in rest) else head
         return head
 
-    def _take(self, joints: list[Word], phrase: Phrase, goes_on: bool, listed: bool) -> None:
+    def _take(self, joints: list[Word], phrase: Phrase, goes_on: bool, rest: _Parts) -> None:
         link = _link(joints)
         sources = [w for joint in joints for w in (joint, joint.negation) if w]
         roles = {joint.role for joint in joints}
         if all(word.role in (Role.POSITION, Role.PLACE, Role.OF) for word in phrase.words):
             self._take_empty(link, sources, phrase)
+            return
+        if link is None and phrase.types and any(joint.value == BREAK for joint in joints):
+            self._closed = True
+            self._add_subject(phrase)
+            self.used += sources
             return
         if link:
             self._with_no = link == "without" and joints[-1].entry.value == "determiner"
@@ -184,13 +197,14 @@ class Sentence:
             # After a comma comes more about the subject, or the next item of a list.
             same = not phrase.types or self._open[-1].types in (phrase.types, frozenset())
             if self._link not in (None, "is") and not (same and not phrase.blockers):
+                self._check_reach(phrase, _list_closer(rest))
                 self._continue(False, sources, phrase)
                 return
             if same and (not phrase.blockers or phrase.is_site):
                 link, self._object = "is", None
             elif not phrase.blockers and scarcity(phrase.own_words, phrase.types):
                 link = "with"  # "tumour, low TILs"
-            elif self._closed and not (listed or phrase.blockers):
+            elif self._closed and not (_is_list(rest) or phrase.blockers):
                 link = "with"  # "tumour in the centre, fibrous stroma"
                 self.notes.append("comma")
         if link is None or (not self._open and link in ("shows", "is", "with")):
@@ -200,6 +214,15 @@ class Sentence:
         if roles & {Role.COMMA, Role.AND}:
             self._object = None
         self._attach(link, sources, phrase)
+
+    def _check_reach(self, phrase: Phrase, closer: Role | None) -> None:
+        """Only a list carries a relation past a comma: "without tumour, fat or TILs"."""
+        if phrase.blockers or closer is Role.OR or (closer and not self._with_no):
+            return
+        if self._link in EXCLUDING:
+            raise refusals.open_exclusion(phrase.head or phrase.own_words[-1])
+        if self._link != "other":
+            self.notes.append("comma")
 
     def _take_empty(self, link: str | None, sources: list[Word], phrase: Phrase) -> None:
         """Take "in the upper left", a subject such as "areas", or a last word such as "nearby"."""
@@ -335,6 +358,14 @@ class Sentence:
         if not phrase.types and link in ("without", "except", "poor"):
             phrase.types = subject.types
         subject.relations.append((_LINKS[link], phrase, sources))
+
+
+def _check_has_subject(lead: Phrase) -> None:
+    """Refuse "in the tumour lymphocytes", whose last word is probably what is wanted."""
+    for _, other, _ in lead.relations:
+        if other.head and any(not sources for _, _, sources in other.relations):
+            name = refusals.quote(other.head.typed)
+            raise refusals.unclear(f"Cannot tell whether {name} is what to find or where to look")
 
 
 def _defines(subject: Phrase, link: str, phrase: Phrase) -> bool:

@@ -11,6 +11,8 @@ _TOKEN = re.compile(
     rf"|{_LETTER}+(?:['\u2019\u02bc]{_LETTER}+)*(?:\+(?!\w))?|(?<!\S)-(?=\w)|\S"
 )
 _HYPHENS = frozenset("-\u2010\u2011\u2012–−_\uff0d")
+_SIGN = re.compile(r"(?<=\S).(?:\s+(?!\s|(?i:and|or|to)\b)|\s*(?:[,;.)\]]|$))|.\s*(?:[,;.)\]]|$)")
+"""At a hyphen, whether it is the minus of "TILs (-)", "TIL- tumour" or "+/-"."""
 _SILENT = frozenset("\"'`\u2018\u2019“”„«»*\ufeff")
 _IRREGULAR = {
     "stromata": "stroma",
@@ -76,11 +78,14 @@ def tokenize(text: str) -> list[Token]:
     tokens: list[Token] = []
     for match in _TOKEN.finditer(text):
         word, (start, end) = match.group(), match.span()
-        if word in _HYPHENS:
+        first_hyphen = word in _HYPHENS and start and text[start - 1] not in _HYPHENS
+        if first_hyphen and _SIGN.match(text, start):
+            word = "-"
+        elif word in _HYPHENS:
             if text[start - 1 : start].strip() or not start:
                 continue
             # Between spaces it is a dash. Before a word it may be a search engine's "not".
-            word = "-" if text[end : end + 1].strip() else ","
+            word = "-" if text[end : end + 1].strip().strip("-") else ","
         key = fold(word)
         if key and word not in _SILENT:
             tokens.append(Token(key, start, end, text[start - 1 : start] in _HYPHENS))

@@ -12,10 +12,13 @@ JOINTS = (Role.LINK, Role.OF, Role.AND, Role.OR, Role.COMMA, Role.TAIL)
 
 EXCLUDING = ("without", "except", "poor", "far")
 """The kinds of link that keep something away."""
+BREAK = "break"
+"""The value of a comma after which another thing to find may begin."""
 
 _MARKER = re.compile(r"[a-z]+\d+[a-z]?\d*\+?|.+\+")
 _PUNCTUATION = {
-    **dict.fromkeys(",;.?!()[]{}—…、。", Entry(",", Role.COMMA)),
+    **dict.fromkeys(",.?!()[]{}—…、。", Entry(",", Role.COMMA)),
+    ";": Entry(";", Role.COMMA, BREAK),
     ":": Entry(":", Role.LINK, "shows"),
     **dict.fromkeys("<>≤≥~=%×", Entry("number", Role.NUMBER)),
 }
@@ -24,6 +27,10 @@ _AS_SUFFIX = {"near": "near", "with": "near", "among": "among", "without": "free
 _NEED_PREPOSITION = (("adjacent",), ("associated",))
 _UNIVERSAL = ("all", "anything", "everything", "anywhere", "everywhere", "cell", "nucleus")
 _TOWARD = (("to",), ("toward",), ("towards",))
+_ORDERS = (
+    *("find", "show me", "show us", "locate", "identify", "detect", "highlight", "mark"),
+    *("outline", "annotate", "segment", "select", "look for", "search for", "give me"),
+)
 _BODY_AXES = ("inner", "outer", "medial", "lateral", "anterior", "posterior")
 _BOUNDS = {
     **dict.fromkeys(("more than", "at least", ">", "≥"), "far"),
@@ -112,6 +119,7 @@ def _guess(key: str) -> Entry:
 
 def settle(words: list[Word]) -> list[Word]:
     """Give each word its role in this sentence. Filler drops out; a "not" joins what it negates."""
+    _settle_orders(words)
     _settle_relatives(words)
     _settle_adjectives(words)
     words = [word for word in words if word.role is not Role.FILLER]
@@ -123,6 +131,20 @@ def settle(words: list[Word]) -> list[Word]:
 
 def _role(words: Sequence[Word], at: int) -> Role | None:
     return words[at].role if 0 <= at < len(words) else None
+
+
+def _settle_orders(words: list[Word]) -> None:
+    """A verb parts "in the tumour find TILs", and so does the "also" of "tumour, also TILs"."""
+    said: list[Word] = []
+    for at, word in enumerate(words):
+        typed = word.typed.casefold()
+        if said and any(w.role is Role.TYPE for w in _up_to_joint(words[at + 1 :])):
+            after_place = said[0].role is Role.LINK and said[-1].role in NOUNS
+            again = said[-1].role is Role.COMMA and typed in (*_ORDERS, "also", "show")
+            if again or (after_place and typed in _ORDERS):
+                word.become(Role.COMMA, BREAK)
+        if word.role is not Role.FILLER:
+            said.append(word)
 
 
 def _settle_relatives(words: list[Word]) -> None:

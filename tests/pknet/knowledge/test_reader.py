@@ -41,6 +41,20 @@ tumour infiltrating the stroma | E among S
 stroma-infiltrating lymphocytes | L among S
 tumour adjacent stroma | S near E
 sTILs | L among S
+around the tumour show me lymphocytes | L near E
+in the stroma find lymphocytes | L among S
+tumour with TILs; stroma without TILs | E near L ; S without L
+tumour in the centre, also stroma | E, centre ; S
+tumour; no lymphocytes | E without L
+stroma without tumour, fat or lymphocytes | S without E and without L | fat
+tumour with or without lymphocytes | E | with or without lymphocytes
+tumour with/without TILs | E | with/without TILs
+tumour with Ø lymphocytes | E without L
+tumour with ↓ TILs | E without dense L
+tumour-distant stroma | S far from E
+tumour -- upper left | E, upper left
+small round cell infiltrate | L
+infiltration by lymphocytes | L
 tumour in the centre, lymphocytes near stroma | E, centre ; L near S
 tumour in the centre; stroma | E, centre ; S
 tumour cells in the lower centre, desmoplastic stroma | E near S, lower centre
@@ -234,6 +248,17 @@ def test_what_cannot_be_measured_is_refused_by_name(text, term):
         ("tumour- and lymphocyte-free stroma", "also belongs"),
         ("tumour with <5% TILs", 'Cannot apply "<" to "TILs".*opposite'),
         ("tumour with 0% TILs", "opposite"),
+        ("tumour with TILs <5%", "opposite"),
+        ("tumour with TILs: 0%", "opposite"),
+        ("tumour with TILs (-)", 'what "-" means'),
+        ("tumour with TILs -", 'what "-" means'),
+        ("TIL- tumour", 'what "-" means'),
+        ("tumour +/- lymphocytes", 'what "-" means'),
+        ("tumour, no TILs, desmoplastic stroma", '"desmoplastic stroma" is excluded too'),
+        ("tumour without lymphocytes. Fibrous stroma.", "is excluded too"),
+        ("tumour not in the centre, lymphocytes", "Cannot"),
+        ("tumour with TILs, stroma without TILs", "both wanted and excluded"),
+        ("in the stroma lymphocytes", "what to find or where to look"),
         ("tumour with not high TILs", "opposite"),
         ("tumour hardly touching stroma", "opposite"),
         ("scant stroma", "opposite"),
