@@ -13,6 +13,8 @@ NOT_MEASURED = (
     "tissue area and the count, density, share and size of each class of nuclei, over the whole "
     "region; to measure a part, such as the inside of a tumour, draw it as the region."
 )
+_NO_SELECTION = "No region was given. What follows is for the whole image."
+_ONLY_A_SELECTION = "The whole slide was not measured. What follows is for the given region alone."
 
 
 class _UnmeasuredError(Exception):
@@ -28,6 +30,8 @@ def answer_quantity(asked: Asked, scene: Scene) -> tuple[str, bool]:
             raise _UnmeasuredError("Nuclei and tissue are measured only on H&E.")
         resolved = [_resolve(subject, scene) for subject in asked.subjects]
         limits = [limit for _, limit in resolved if limit]
+        if asked.whole not in (None, scene.whole):
+            limits.append(_NO_SELECTION if scene.whole else _ONLY_A_SELECTION)
         if Quantity.SIZE in asked.quantities and not asked.names_nuclei:
             limits.append("Whole cells are not measured. What follows is the size of their nuclei.")
         groups = [names for names, _ in resolved]

@@ -43,6 +43,8 @@ class Asked:
     by_class: bool = False
     wants_more: bool = False
     """It also asks for something that no number gives, such as a description."""
+    whole: bool | None = None
+    """Whether it speaks of the whole slide or of a selection. None if it says neither."""
 
 
 _UNIT = r"(?:cell nuclei|cells?|nucle(?:i|us))"
@@ -150,6 +152,13 @@ _FORMS = (
     ),
     (rf"(?:which )?(?:N {_MOST}|{_MOST} N)", (Quantity.COMMONEST,)),
 )
+_NEAR_MISSES = {
+    Quantity.COUNT: r"(?:how many|number of) (?:cell )?(?:type|class|kind)\b",
+    Quantity.SIZE: r"\b(?:total|altogether)\b",
+    Quantity.SHARE: r"\b(?:were|was|are|is|you) (?:detect|detected|find|found|counted)$",
+}
+"""Wordings that fit a form only because the word that matters looks like filler."""
+_OF_LOOKS = re.compile(r"^how (?:are|is) |what(?:s| is) th(?:is|at) area$")
 _EACH = re.compile(r" (?:by|per|(?:of|in|for) (?:each|every)) (?:cell )?(?:type|class|kind)\b")
 _HOW = r"how (?:many|much|large|big|small|dense|densely|thick|deep|wide|long|far|numerous)"
 _WANTS_A_NUMBER = re.compile(
@@ -180,12 +189,13 @@ def read_question(question: str, own_classes: Sequence[str] = ()) -> Asked | Non
     general, each = _EACH.subn("", re.sub(r"of (?:each|every) cell type", "of cells by type", text))
     form, subjects = _with_slots(general, own_classes)
     quantities = next((q for pattern, q in _FORMS if re.fullmatch(pattern, form)), ())
-    if quantities:
+    if quantities and not _OF_LOOKS.search(text):
         named = tuple(subject for subject in subjects if subject.classes)
         if _means_something_else(text, quantities, named, bool(own_classes)):
             return Asked()
         listed = re.search(r"N (?:and|or|,)|(?:and|or|,) N", form)
-        return Asked(quantities, tuple(subjects) if listed else named, "nucle" in text, each > 0)
+        about = tuple(subjects) if listed else named
+        return Asked(quantities, about, "nucle" in text, each > 0, whole=_scope(text))
     if not _WANTS_A_NUMBER.search(text):
         return None
     # "What causes the increased number of layers?" only mentions a number.
@@ -195,12 +205,21 @@ def read_question(question: str, own_classes: Sequence[str] = ()) -> Asked | Non
     return Asked(wants_more=bool(_WANTS_WORDS.search(text) or not direct))
 
 
+def _scope(text: str) -> bool | None:
+    if re.search(r"\b(?:selected|selection|annotation|roi|box)\b", text):
+        return False
+    whole = r"\b(?:slide|wsi|(?:whole|entire) (?:image|section|sample|specimen|biopsy))\b"
+    return True if re.search(whole, text) else None
+
+
 def _means_something_else(
     text: str, quantities: tuple[Quantity, ...], named: tuple[Subject, ...], own: bool
 ) -> bool:
     """A "stromal percentage" or an "epithelial area" is of a compartment, not of its nuclei."""
+    if any(re.search(_NEAR_MISSES[q], text) for q in quantities if q in _NEAR_MISSES):
+        return True
     if Quantity.SIZE in quantities and "area" in text:
-        return "nucle" not in text or bool(re.search(r"\b(?:total|all|overall)\b", text))
+        return "nucle" not in text or bool(re.search(r"\b(?:all|overall)\b", text))
     cells = re.search(r"cell|nucle|lymph|\btils?\b|fibroblast|how many|count|number", text)
     return bool(named and not cells and (not own or re.search("stroma|epithel", text)))
 
@@ -209,6 +228,7 @@ def _plain(text: str) -> str:
     """Lower case, with single spaces and no punctuation but the comma and the percent sign."""
     text = unicodedata.normalize("NFKC", text).casefold()
     text = re.sub(r"['\u2019^]", "", text).replace("/mm", " per mm").replace("#", " number ")
+    text = re.sub(r"[-\u2212\u2013](?=\s*(?:[)?]|$))", " negative ", text)
     return " ".join(re.findall(r"\w+|[,%<>=+]", text))
 
 

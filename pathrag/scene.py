@@ -56,6 +56,8 @@ class Scene:
     """What turns the positions of `nuclei` into pixels, along x and y."""
     calibrated: bool = True
     """False if `um_per_px` is only what the detector assumed: then no size is reported."""
+    whole: bool = True
+    """False if the scene is a selection from a larger image."""
     tissue_mm2: float | None = None
     own_labels: Labels | None = None
     """Set when the nuclei and their classes are the user's, not the detector's."""

@@ -59,6 +59,7 @@ def scene_of(
         nuclei=nuclei,
         um_per_px=(size.x_um, size.y_um),
         calibrated=known is not None,
+        whole=subject.area.outline_px.covers(shapely.box(*subject.slide.box.corners)),
         tissue_mm2=tissue_mm2,
         own_labels=labels,
         notes=tuple(subject.notes),

@@ -1,6 +1,7 @@
 """The questions here are model-written."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ MEASURED = {
         "How many lymphocytes does this image contain?",
         "How many of the cells are lymphocytes?",
         "How many lymphocyte nuclei were detected?",
-        "Give me a count of lymphocytes in the selected area, please",
+        "Give me a count of lymphocytes in this area, please",
     ],
     "Counted: 1,000 nuclei.": [
         "How many cells are there?",
@@ -107,6 +108,11 @@ NOT_MEASURED = [
     "How many CD8+ lymphocytes?",
     "How many cells are dividing?",
     "How many cell types are there?",
+    "How many type of cells are there?",
+    "How many cell type are present?",
+    "How many epithelial cells are (-)?",
+    "What is the total size of the epithelial nuclei?",
+    "What percentage of lymphocytes were detected?",
     "How many nuclei per cell?",
     "How many lymphocyte aggregates are there?",
     "How many nucleoli are there?",
@@ -134,6 +140,8 @@ NOT_MEASURED = [
 OPEN = [
     "Is there inflammation?",
     "What is the diagnosis?",
+    "How are the nuclei?",
+    "What is this area?",
     "Are the nuclei enlarged?",
     "Is there an area of necrosis?",
     "Are there many lymphocytes?",
@@ -223,3 +231,20 @@ def test_any_word_that_changes_the_meaning_stops_the_measured_answer(question, w
     if not re.search(r"stroma (cell|nucle)", " ".join(words), re.IGNORECASE):
         reading = read_question(" ".join(words))
         assert reading is None or not reading.quantities
+
+
+@pytest.mark.parametrize(
+    ("question", "whole", "opening"),
+    [
+        ("How many lymphocytes are in the whole slide?", False, "The whole slide was not measured"),
+        ("How large is the entire biopsy?", False, "The whole slide was not measured"),
+        ("How many lymphocytes are in the annotation?", True, "No region was given"),
+        ("How many lymphocytes are in the selected area?", False, "Counted"),
+        ("How many lymphocytes are on this slide?", True, "Counted"),
+        ("How many lymphocytes are in this field?", True, "Counted"),
+    ],
+)
+def test_a_figure_for_another_area_than_was_asked_says_so(question, whole, opening):
+    found, _ = asked(question, replace(SCENE, whole=whole))
+    assert found.text.startswith(opening)
+    assert (found.basis == "measurement") == (opening == "Counted")
