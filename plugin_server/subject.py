@@ -31,6 +31,7 @@ from plugin_server.workers.pool import WorkerPool
 T = TypeVar("T")
 COARSEST_MPP = 1.2
 _COARSE_MPP = 0.7
+_SAME_SCALE = 0.1
 _NOTABLE_INK_MM2 = 0.05
 _DAMAGED = "The file is damaged"
 
@@ -109,6 +110,11 @@ class Subject:
             )
         if mpp > _COARSE_MPP:
             self.note(f"At {mpp:.2g} µm/px this scan is coarse, so its nuclei are less reliable.")
+        stated = self.slide.stated_pixel_size
+        if stated and not math.isclose(stated.x_um, size.x_um, rel_tol=_SAME_SCALE):
+            self.note(
+                f"Read at {size.x_um:.3g} µm/px as asked, but the file states {stated.x_um:.3g}."
+            )
         if warning := self.stain.warning:
             if not self.scope.assume_he:
                 cause = warning.replace("This image", self.slide.name)

@@ -19,7 +19,8 @@ from plugin_server.cli.train import grounding, train
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (demo, find, ask, nuclei, graph, index, scan, export, serve, train, doctor):
-    app.command()(command)
+    # Two of them take stray words in, so as to say that a text needs quotes.
+    app.command(context_settings={"allow_extra_args": command in (find, ask)})(command)
 _eval = typer.Typer(help="Score grounding or answers on labelled data.", no_args_is_help=True)
 _eval.command()(grounding)
 _eval.command()(answers)

@@ -11,6 +11,7 @@ from plugin_server.cli.one_slide import (
     Outputs,
     SlideArgument,
     Where,
+    check_quoted,
     print_json,
     with_option_groups,
 )
@@ -45,6 +46,7 @@ OwnNuclei = Annotated[
 
 @with_option_groups
 def ask(
+    context: typer.Context,
     slide: SlideArgument,
     question: Annotated[str, typer.Argument(help='Such as "Is there inflammation?"')],
     where: Where,
@@ -64,6 +66,7 @@ def ask(
     normalisation: Normalisation = None,
 ) -> None:
     """Answer a question from measured nuclei and from the patches that a model is shown."""
+    check_quoted(question, context.args)
     outputs.check(slide, where, nuclei)
     with where.connect() as client:
         with progress(None if as_json else write) as show:

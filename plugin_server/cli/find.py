@@ -11,6 +11,7 @@ from plugin_server.cli.one_slide import (
     Outputs,
     SlideArgument,
     Where,
+    check_quoted,
     print_json,
     with_option_groups,
 )
@@ -26,6 +27,7 @@ class Grounder(StrEnum):
 
 @with_option_groups
 def find(
+    context: typer.Context,
     slide: SlideArgument,
     expression: Annotated[str, typer.Argument(help='What to find: "dense lymphocytes".')],
     where: Where,
@@ -38,6 +40,7 @@ def find(
     ] = False,
 ) -> None:
     """Box the regions that match a description. Without -o, GeoJSON goes to standard output."""
+    check_quoted(expression, context.args)
     outputs.check(slide, where)
     choice: Any = grounder and grounder.value
     with where.connect() as client:

@@ -15,13 +15,14 @@ import typer
 
 from plugin_server.cli.console import say
 from plugin_server.errors import RequestError, SlideQueryError
-from plugin_server.files import replacing
+from plugin_server.files import PICTURE_ENDINGS, check_not_a_slide, replacing
 
 if TYPE_CHECKING:
     from plugin_server.client import Client, Options
     from plugin_server.results import Result, Summary
 
 SlideArgument = Annotated[str, typer.Argument(metavar="SLIDE", help="A slide file or an image.")]
+_OTHER_FORMATS = (".csv", ".tsv", ".xlsx", ".parquet", ".xml", ".gz", ".zip", ".qpdata")
 
 
 def _option(*flags: str, text: str, metavar: str | None = None) -> Any:
@@ -114,6 +115,14 @@ class Outputs:
             if os.path.realpath(path) in inputs:
                 raise RequestError(f"{path} is already used by this command. Choose another name.")
             inputs.add(os.path.realpath(path))
+            check_not_a_slide(path)
+        if self.output and self.output.suffix.lower() in PICTURE_ENDINGS + _OTHER_FORMATS:
+            raise RequestError(
+                f"-o writes GeoJSON, not {self.output.suffix}. Name it .geojson; --preview draws "
+                "a picture, and `slidequery scan` with `slidequery export` writes tables."
+            )
+        if self.preview and self.preview.suffix.lower() not in ("", *PICTURE_ENDINGS):
+            raise RequestError(f"{self.preview} is not a picture's name. End it in .png or .jpg.")
         if self.project:
             from plugin_server.qupath.projects import entry_of_slide
 
@@ -151,6 +160,14 @@ class Outputs:
 def _unused_name(stem: str) -> Path:
     names = (Path(f"{stem}{f'-{n}' if n > 1 else ''}.geojson") for n in itertools.count(1))
     return next(name for name in names if not os.path.lexists(name))
+
+
+def check_quoted(text: str, surplus: list[str]) -> None:
+    if surplus:
+        raise RequestError(
+            f'Give one slide and one text, in quotes: "{" ".join([text, *surplus])}". '
+            "For several slides, use `slidequery scan`."
+        )
 
 
 def print_json(value: object) -> None:

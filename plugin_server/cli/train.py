@@ -12,6 +12,7 @@ from typer import Option
 
 from pknet.config import KnowledgeUse
 from plugin_server.cli.console import progress, say
+from plugin_server.files import check_not_a_slide
 
 if TYPE_CHECKING:
     from pknet.evaluation import Report
@@ -97,6 +98,7 @@ def train(
     }
     recipe = {name: value for name, value in changes.items() if value is not None}
     start = runs.starting_weights(size is Size.COMPACT if size else None, init)
+    check_not_a_slide(output)
     plan = runs.Plan(output, start, recipe, knowledge, text_encoder, absent, resume, overwrite)
     source = Source(data, images, mpp, no_crop, descriptions)
     first = runs.is_first_process()

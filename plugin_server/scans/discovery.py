@@ -11,15 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from plugin_server.errors import RequestError
+from plugin_server.files import PICTURE_ENDINGS, SLIDE_ENDINGS
 from plugin_server.slides.fingerprint import has_dicom_header, series_of
 
-SLIDE_ENDINGS = (
-    *(".svs", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs"),
-    *(".svslide", ".bif", ".czi", ".avs", ".dcm", ".zarr", ".qptiff"),
-    # No reader here opens these. They should fail by name, not be passed over.
-    *(".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".nd2", ".lif"),
-)
-PICTURE_ENDINGS = (".png", ".jpg", ".jpeg")
 _INDEX_FOLDER = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}\.zarr")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 

@@ -46,7 +46,8 @@ class Slide:
         size = source.pixel_size
         low, high = BELIEVABLE_MPP
         believable = size and low <= size.x_um <= high and low <= size.y_um <= high
-        self.known_pixel_size = PixelSize(mpp, mpp) if mpp else size if believable else None
+        self.stated_pixel_size = size if believable else None
+        self.known_pixel_size = PixelSize(mpp, mpp) if mpp else self.stated_pixel_size
 
     @property
     def pixel_size(self) -> PixelSize:

@@ -74,6 +74,11 @@ def test_a_blank_slide_is_an_empty_result(run_cli, blank_slide, tmp_path):
         (["SLIDE", "stroma", "--region", "9000,0,5,5"], "outside the slide"),
         (["SLIDE", "stroma", "--region", "0,0,-5,5"], "width"),
         (["junk.svs", "stroma", "-o", "junk.svs"], "already used"),
+        (["SLIDE", "stroma", "-o", "junk.svs"], "the name of a slide"),
+        (["SLIDE", "stroma", "--preview", "junk.svs"], "the name of a slide"),
+        (["SLIDE", "stroma", "-o", "boxes.csv"], "writes GeoJSON, not .csv"),
+        (["SLIDE", "stroma", "--preview", "boxes.pdf"], ".png or .jpg"),
+        (["SLIDE", "dense", "stroma"], 'in quotes: "dense stroma"'),
     ],
 )
 def test_bad_input_is_one_clear_line(run_cli, demo_slide, tmp_path, arguments, words):
@@ -85,6 +90,31 @@ def test_bad_input_is_one_clear_line(run_cli, demo_slide, tmp_path, arguments, w
     assert (done.returncode, done.stdout) == (1, "")
     assert words in line
     assert (tmp_path / "junk.svs").read_text() == "junk"
+
+
+def test_no_result_is_saved_over_a_slide_or_a_link_to_one(client, blank_slide, tmp_path):
+    (tmp_path / "a.NDPI").write_text("slide")
+    (tmp_path / "link.geojson").symlink_to("a.NDPI")
+
+    for name in ("a.NDPI", "link.geojson"):
+        with pytest.raises(errors.RequestError, match="the name of a slide"):
+            client.find(blank_slide, "stroma").save(tmp_path / name)
+
+    assert (tmp_path / "a.NDPI").read_text() == "slide"
+
+
+@pytest.mark.parametrize(("mpp", "noted"), [(0.25, True), (0.5, False)])
+def test_a_pixel_size_that_contradicts_the_file_is_noted(client, demo_slide, mpp, noted):
+    notes = client.find(demo_slide, "stroma", region=(900, 700, 200, 200), mpp=mpp).summary.notes
+
+    assert (f"Read at {mpp} µm/px as asked, but the file states 0.499." in notes) == noted
+
+
+def test_a_question_on_the_whole_slide_is_told_that_it_got_a_region(client, demo_slide):
+    question, region = "How many lymphocytes are in the whole slide?", (900, 700, 200, 200)
+
+    assert client.ask(demo_slide, question, region=region, vlm="none").summary.basis == "none"
+    assert client.ask(demo_slide, question, vlm="none").summary.basis == "measurement"
 
 
 def test_index_goes_on_past_a_bad_slide(run_cli, blank_slide):
