@@ -155,7 +155,7 @@ _FORMS = (
 _NEAR_MISSES = {
     Quantity.COUNT: r"(?:how many|number of) (?:cell )?(?:type|class|kind)\b",
     Quantity.SIZE: r"\b(?:total|altogether)\b",
-    Quantity.SHARE: r"\b(?:were|was|are|is|you) (?:detect|detected|find|found|counted)$",
+    Quantity.SHARE: r"\b(?:were|was) detected$",
 }
 """Wordings that fit a form only because the word that matters looks like filler."""
 _OF_LOOKS = re.compile(r"^how (?:are|is) |what(?:s| is) th(?:is|at) area$")
@@ -208,7 +208,7 @@ def read_question(question: str, own_classes: Sequence[str] = ()) -> Asked | Non
 def _scope(text: str) -> bool | None:
     if re.search(r"\b(?:selected|selection|annotation|roi|box)\b", text):
         return False
-    whole = r"\b(?:slide|wsi|(?:whole|entire) (?:image|section|sample|specimen|biopsy))\b"
+    whole = r"\b(?:slide|wsi|biopsy|specimen|(?:whole|entire) (?:image|section|sample|tissue))\b"
     return True if re.search(whole, text) else None
 
 

@@ -19,6 +19,7 @@ _AS_SUFFIX = {"dense": "rich", "abundant": "rich", "negative": "free", "positive
 _AS_SUFFIX |= dict.fromkeys(("distant", "remote"), "far")
 _AS_AMOUNT = {"rich": "high", "poor": "low"}
 _UPPER_BOUNDS = ("<", "≤", "less than", "fewer than", "no more than", "at most", "up to", "0")
+_RANGED = (Role.FEATURE, Role.QUALITY, Role.AMOUNT)
 _NOTHING = Word.nothing()
 
 
@@ -46,6 +47,8 @@ def settle_amounts(words: list[Word]) -> list[Word]:
         before, after = _at(words, at - 1), _at(words, at + 1)
         if suffix := _suffix(words, at):
             word.become(Role.SUFFIX, suffix)
+        elif _is_bare_grade(before, word, after):
+            word.become(Role.LINK, "poor" if word.value == "low" else "rich")
         elif _lowers(word) and _key(after) in _ACCOMPANYING and before.role not in NOUNS:
             after.become(Role.QUALITY, "degree")
         elif _lowers(word) and _is_holding(word, after):
@@ -71,6 +74,13 @@ def settle_amounts(words: list[Word]) -> list[Word]:
     return words
 
 
+def _is_bare_grade(before: Word, word: Word, after: Word) -> bool:
+    """Whether the three are like "tumour low TILs", which lacks only its "with"."""
+    kinds = [*before.entry.types], [*after.entry.types]
+    graded = _key(word) in ("low", "high") and word.role is Role.AMOUNT and not word.negation
+    return graded and kinds == ([CellType.EPITHELIAL], [CellType.LYMPHOCYTE])
+
+
 def _is_holding(word: Word, link: Word) -> bool:
     """Whether the pair is like "poorly infiltrated by" or "rarely containing"."""
     holds = link.value in ("with", "shows") and _key(word) in _ADVERBS
@@ -78,14 +88,15 @@ def _is_holding(word: Word, link: Word) -> bool:
 
 
 def _settle_range(first: Word, joint: Word, last: Word) -> None:
-    """Read "little to no" as "poor in". "Mild to moderate" only says that some is there."""
+    """Read "little to no" as "poor in". "Mild to moderate" and "round to oval" measure nothing."""
     keys = {_key(first), _key(last)}
     low = any(_lowers(w) or (w.role is Role.LINK and w.value == "poor") for w in (first, last))
+    spans = _key(joint) == "to" and first.role in _RANGED and last.role in (*_RANGED, Role.UNKNOWN)
     if (low and keys & {"no", "absent", "moderate"}) or {"no", "mild"} == keys:
         first.become(Role.LINK, "poor")
         joint.become(Role.LINK, "with")
         last.become(Role.LINK, "with")
-    elif "moderate" in keys and Role.AMOUNT in (first.role, last.role):
+    elif ("moderate" in keys and Role.AMOUNT in (first.role, last.role)) or (spans and not low):
         for word in (first, joint, last):
             word.become(Role.QUALITY, "degree")
 

@@ -233,8 +233,8 @@ def _check_possible(relations: Sequence[Relation]) -> None:
     wanted = {r.other for r in relations if r.link in (Link.NEAR, Link.AMONG)}
     if any(r.link in (Link.WITHOUT, Link.FAR) and r.other in wanted for r in relations):
         raise ExpressionError(
-            'The same cells are both wanted and excluded. Put ";" between two things to find, '
-            'as in "tumour with lymphocytes; stroma without lymphocytes".'
+            "The same cells are both wanted nearby and excluded. Leave one of the two out, as in "
+            '"stroma near tumour", or put ";" between two things to find.'
         )
 
 

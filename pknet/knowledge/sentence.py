@@ -1,13 +1,14 @@
 """Joins phrases into subjects with their relations and positions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from pknet.knowledge import refusals
 from pknet.knowledge.amounts import scarcity
+from pknet.knowledge.clauses import clauses, is_abstract, link_of
 from pknet.knowledge.glossary import Role
 from pknet.knowledge.phrase import Phrase, read_phrase
 from pknet.knowledge.reading import CellType, Link, Population
-from pknet.knowledge.words import BREAK, EXCLUDING, JOINTS, NOUNS, Word
+from pknet.knowledge.words import BREAK, EXCLUDING, Word
 
 _LINKS = {
     "near": Link.NEAR,
@@ -20,85 +21,15 @@ _LINKS = {
     "poor": Link.WITHOUT,
     "far": Link.FAR,
 }
-_NEGATED = {"near": "far", "far": "near", "without": "with", "is": "except", "rich": "poor"}
-_NEGATED |= dict.fromkeys(("among", "with", "shows"), "without")
 _DESCRIBING = ("with", "shows", "is", "rich")
 _Parts = Sequence[tuple[list[Word], Phrase]]
 
 
-def clauses(words: Sequence[Word]) -> list[tuple[list[Word], list[Word]]]:
-    """Each phrase's words, after the joints that lead to it."""
-    found: list[tuple[list[Word], list[Word]]] = []
-    for joints, body in _split(words):
-        if found and found[-1][1] and body and _is_predicate(joints, body, found[-1][0]):
-            found[-1][1].extend(body)
-        else:
-            found.append((joints, body))
-    return found
-
-
-def _is_predicate(joints: list[Word], body: list[Word], earlier: list[Word]) -> bool:
-    """Whether these are adjectives set after their noun, as in "nests that are large"."""
-    if any(word.role in (*NOUNS, Role.POSITION, Role.UNKNOWN) for word in body):
-        return False
-    if all(joint.value == "is" and not joint.negation for joint in joints):
-        return True
-    return _link(earlier) is None and all(joint.role is Role.COMMA for joint in joints)
-
-
-def _split(words: Sequence[Word]) -> Iterator[tuple[list[Word], list[Word]]]:
-    joints: list[Word] = []
-    body: list[Word] = []
-    for at, word in enumerate(words):
-        if word.role not in JOINTS or word.role is Role.OF:
-            body.append(word)
-            continue
-        following = words[at + 1] if at + 1 < len(words) else None
-        if word.role in (Role.COMMA, Role.AND) and _awaits_noun(body, following):
-            continue
-        if body:
-            yield joints, body
-            joints, body = [], []
-        joints.append(word)
-    if joints or body:
-        yield joints, body
-
-
-def _awaits_noun(body: list[Word], following: Word | None) -> bool:
-    """Whether this is the comma of "large, dark nuclei"."""
-    if not body or following is None or following.role in JOINTS:
-        return False
-    if _is_abstract(body[-1]) or (body[-1].entry.role is Role.POSITION):
-        return False
-    return not any(word.role in (*NOUNS, Role.POSITION, Role.UNKNOWN) for word in body)
-
-
-def _is_abstract(word: Word) -> bool:
-    """Whether a feature is named by a noun, as "atypia" is, and so needs no other."""
-    return word.role is Role.FEATURE and word.keys[-1].endswith(("ia", "ism", "sis", "ity", "ment"))
-
-
-def _link(joints: list[Word]) -> str | None:
-    """The one link that a run of joints amounts to: "with no" is "without"."""
-    kinds = [_kind(word) for word in joints if word.role is Role.LINK]
-    specific = [kind for kind in kinds if kind not in ("with", "shows", "is")]
-    if set(specific) == {"near", "among"}:
-        return "near"  # "in and around"
-    if specific in (["without", "near"], ["except", "near"]) and all(
-        j.role is Role.LINK for j in joints
-    ):
-        return "without"  # "without surrounding stroma"
-    if len(set(specific)) > 1 or sum(kind in EXCLUDING for kind in kinds) > 1:
-        return "other"
-    return next(iter(specific or kinds[::-1]), None)
-
-
-def _kind(link: Word) -> str:
-    if not link.negation:
-        return link.value
-    if link.value == "near" and link.keys[0] not in ("near", "close"):
-        return "without"  # Cells that do not touch need not be far apart.
-    return _NEGATED.get(link.value, "other")
+def _grades(phrase: Phrase) -> bool:
+    """Whether it says how much there is of something, as "brisk TILs" and "few TILs" do."""
+    amounts = any(word.role is Role.AMOUNT for word in phrase.own_words)
+    lymphocytic = phrase.types == {CellType.LYMPHOCYTE}
+    return (amounts and lymphocytic) or bool(scarcity(phrase.own_words, phrase.types))
 
 
 def _is_list(rest: _Parts) -> bool:
@@ -130,7 +61,7 @@ class Sentence:
         parts = [(joints, read_phrase(body)) for joints, body in clauses(self._cut_tail(words))]
         for at, (joints, phrase) in enumerate(parts):
             upcoming = parts[at + 1] if at + 1 < len(parts) else ([], Phrase())
-            goes_on = _link(upcoming[0]) in _LINKS and bool(upcoming[1].types)
+            goes_on = link_of(upcoming[0]) in _LINKS and bool(upcoming[1].types)
             self._take(joints, phrase, goes_on, parts[at:])
         self._share_types()
         if not self.subjects:
@@ -145,7 +76,7 @@ class Sentence:
         """In "single cells and nests of tumour" the single cells are tumour too."""
         for at, subject in enumerate(self.subjects):
             others = [s for s in self.subjects[at + 1 :] + self.subjects[:at][::-1] if s.types]
-            if subject.types or not others or any(map(_is_abstract, subject.own_words)):
+            if subject.types or not others or any(map(is_abstract, subject.own_words)):
                 continue
             grouped = {Role.GROUP, Role.OF} <= {word.role for word in others[0].own_words}
             if subject.role in (None, Role.GROUP) or (subject.role is Role.CELL and grouped):
@@ -170,25 +101,30 @@ class Sentence:
         return head
 
     def _take(self, joints: list[Word], phrase: Phrase, goes_on: bool, rest: _Parts) -> None:
-        link = _link(joints)
+        link = link_of(joints)
         sources = [w for joint in joints for w in (joint, joint.negation) if w]
         roles = {joint.role for joint in joints}
         if all(word.role in (Role.POSITION, Role.PLACE, Role.OF) for word in phrase.words):
             self._take_empty(link, sources, phrase)
             return
-        if link is None and phrase.types and any(joint.value == BREAK for joint in joints):
+        broken = any(joint.value == BREAK for joint in joints) and not _grades(phrase)
+        if link is None and phrase.types and broken:
             self._closed = True
             self._add_subject(phrase)
             self.used += sources
             return
+        if link == "near" and joints[-1].keys[0] in ("infiltrated", "invaded"):
+            # "Areas infiltrated by lymphocytes" are the lymphocytes.
+            link = "with" if all(s.role is Role.PLACE and not s.types for s in self._open) else link
         if link:
             self._with_no = link == "without" and joints[-1].entry.value == "determiner"
+            self._with_no |= link == "poor" and joints[-1].keys[0] == "with"
         elif Role.AND in roles and self._link in EXCLUDING and self._open and not goes_on:
             # "No" covers one noun: "with no stroma and many lymphocytes" has the lymphocytes.
             contrast = joints[-1].keys in (("but",), ("yet",), ("though",), ("although",))
             link = "with" if self._with_no or contrast else None
         if link is None and self._link and self._open and roles & {Role.AND, Role.OR}:
-            if goes_on and phrase.types and self._link not in _DESCRIBING:
+            if goes_on and phrase.types and (Role.OR in roles or self._link not in _DESCRIBING):
                 self.notes.append("grouping")
             elif not (phrase.positions and self._open[0].positions):
                 self._continue(Role.OR in roles, sources, phrase)
@@ -202,11 +138,8 @@ class Sentence:
                 return
             if same and (not phrase.blockers or phrase.is_site):
                 link, self._object = "is", None
-            elif not phrase.blockers and scarcity(phrase.own_words, phrase.types):
-                link = "with"  # "tumour, low TILs"
-            elif self._closed and not (_is_list(rest) or phrase.blockers):
-                link = "with"  # "tumour in the centre, fibrous stroma"
-                self.notes.append("comma")
+            elif not phrase.blockers:
+                link = self._link_of_comma(joints, phrase, rest)
         if link is None or (not self._open and link in ("shows", "is", "with")):
             self._add_subject(phrase)
             self.used += sources
@@ -214,6 +147,20 @@ class Sentence:
         if roles & {Role.COMMA, Role.AND}:
             self._object = None
         self._attach(link, sources, phrase)
+
+    def _link_of_comma(self, joints: list[Word], phrase: Phrase, rest: _Parts) -> str | None:
+        """How another cell type after a comma is related, or None if it too is to be found."""
+        if _grades(phrase):
+            return "with"  # "tumour, low TILs"
+        if [word.keys for word in phrase.own_words] == [("stromal",)] and not _is_list(rest):
+            return "among"  # "TILs (stromal)"
+        bracketed = any(joint.keys[0] in "([" for joint in joints[-1:])
+        if bracketed or (self._closed and not _is_list(rest)):
+            self.notes.append("comma")
+            return "with"  # "tumour in the centre, fibrous stroma"
+        if not _is_list(rest):
+            self.notes.append("list")
+        return None
 
     def _check_reach(self, phrase: Phrase, closer: Role | None) -> None:
         """Only a list carries a relation past a comma: "without tumour, fat or TILs"."""
@@ -287,7 +234,14 @@ class Sentence:
 
     def _attach(self, link: str, sources: list[Word], phrase: Phrase) -> None:
         last, after_exclusion = self._object, self._link in EXCLUDING
+        if after_exclusion and last and not last.types and sources[-1].keys == ("by",):
+            link = "other"  # "without encroachment by tumour" does not want the tumour
         self._link = link
+        bare = not phrase.head and [name for name, _ in phrase.claims] == ["dense"]
+        if link == "except" and bare and last and last.types:
+            raise refusals.unclear(
+                f"Cannot tell what {refusals.quote(phrase.words[0].typed)} counts"
+            )
         if link not in EXCLUDING and link != "other" and phrase.positions:
             self._place(phrase)
             self.used += sources

@@ -13,6 +13,11 @@ _TOKEN = re.compile(
 _HYPHENS = frozenset("-\u2010\u2011\u2012–−_\uff0d")
 _SIGN = re.compile(r"(?<=\S).(?:\s+(?!\s|(?i:and|or|to)\b)|\s*(?:[,;.)\]]|$))|.\s*(?:[,;.)\]]|$)")
 """At a hyphen, whether it is the minus of "TILs (-)", "TIL- tumour" or "+/-"."""
+_LOOSE = re.compile(
+    r"(?i).\s+(?:rich|poor|free|depleted|infiltrating|associated|adjacent)\b(?!\s+(?:in|of|to|with)\b)"
+    r"|(?<=\btil ).\s+(?:low|high)\b"
+)
+"""At a hyphen, whether it is one with stray spaces, as in "lymphocyte - poor"."""
 _SILENT = frozenset("\"'`\u2018\u2019“”„«»*\ufeff")
 _IRREGULAR = {
     "stromata": "stroma",
@@ -78,6 +83,8 @@ def tokenize(text: str) -> list[Token]:
     tokens: list[Token] = []
     for match in _TOKEN.finditer(text):
         word, (start, end) = match.group(), match.span()
+        if word in _HYPHENS and _LOOSE.match(text, start):
+            continue
         first_hyphen = word in _HYPHENS and start and text[start - 1] not in _HYPHENS
         if first_hyphen and _SIGN.match(text, start):
             word = "-"

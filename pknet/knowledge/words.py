@@ -64,6 +64,8 @@ class Word:
         """Whether the user must be told if this word has no effect."""
         if self.value == "except":
             return True
+        if self.role is Role.FILLER:
+            return False
         if self.entry.role in (Role.PLACE, Role.ASPECT):
             return self.entry.value == "specific"
         if self.entry.role is Role.LINK:
@@ -151,11 +153,15 @@ def _settle_relatives(words: list[Word]) -> None:
     """The "where" of "stroma where lymphocytes gather" is a link, as is the "but" of "all but"."""
     for at, word in enumerate(words):
         relative = word.keys in (("where",), ("that",), ("which",))
+        invades = word.keys == ("by",) and at and words[at - 1].entry.term == "invasive"
         if relative and _role(words, at - 1) in NOUNS:
             if any(w.role in NOUNS for w in _up_to_joint(words[at + 1 :])):
                 word.become(Role.LINK, "with")
         elif word.keys == ("but",) and at and words[at - 1].keys[0] in _UNIVERSAL:
             word.become(Role.LINK, "except")
+        elif invades and _role(words, at - 2) not in NOUNS:
+            word.become(Role.FILLER)  # "without infiltration by X" is "without X"
+            words[at - 1].become(Role.FILLER)
 
 
 def _settle_adjectives(words: list[Word]) -> None:

@@ -237,6 +237,7 @@ def test_any_word_that_changes_the_meaning_stops_the_measured_answer(question, w
     ("question", "whole", "opening"),
     [
         ("How many lymphocytes are in the whole slide?", False, "The whole slide was not measured"),
+        ("How many cells are in the entire tissue?", False, "The whole slide was not measured"),
         ("How large is the entire biopsy?", False, "The whole slide was not measured"),
         ("How many lymphocytes are in the annotation?", True, "No region was given"),
         ("How many lymphocytes are in the selected area?", False, "Counted"),

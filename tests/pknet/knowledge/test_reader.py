@@ -41,6 +41,21 @@ tumour infiltrating the stroma | E among S
 stroma-infiltrating lymphocytes | L among S
 tumour adjacent stroma | S near E
 sTILs | L among S
+stroma without encroachment by tumour | S | without encroachment by tumour
+tumour with little stroma and many lymphocytes | E without S and near dense L
+tumour with few TILs and large nuclei | large E without dense L
+TILs (stromal) | L among S
+tumour (dense lymphocytes) | E near dense L
+tumour, high TILs | E near dense L
+tumour; low TILs | E without dense L
+tumour low TILs | E without dense L
+tumour with TILs or stroma without TILs | E near L ; S without L
+round to oval tumour cells | E | round to oval
+lymphocyte - poor stroma | S without dense L
+tumour- infiltrating lymphocytes | L
+areas infiltrated by lymphocytes | L
+tumour without infiltration by lymphocytes | E without L
+stroma without involvement by carcinoma | S without E
 around the tumour show me lymphocytes | L near E
 in the stroma find lymphocytes | L among S
 tumour with TILs; stroma without TILs | E near L ; S without L
@@ -252,12 +267,13 @@ def test_what_cannot_be_measured_is_refused_by_name(text, term):
         ("tumour with TILs: 0%", "opposite"),
         ("tumour with TILs (-)", 'what "-" means'),
         ("tumour with TILs -", 'what "-" means'),
+        ("tumour with lymphocytes but not many", 'what "many" counts'),
         ("TIL- tumour", 'what "-" means'),
         ("tumour +/- lymphocytes", 'what "-" means'),
         ("tumour, no TILs, desmoplastic stroma", '"desmoplastic stroma" is excluded too'),
         ("tumour without lymphocytes. Fibrous stroma.", "is excluded too"),
         ("tumour not in the centre, lymphocytes", "Cannot"),
-        ("tumour with TILs, stroma without TILs", "both wanted and excluded"),
+        ("tumour with TILs, stroma without TILs", "both wanted nearby and excluded"),
         ("in the stroma lymphocytes", "what to find or where to look"),
         ("tumour with not high TILs", "opposite"),
         ("tumour hardly touching stroma", "opposite"),
@@ -291,6 +307,14 @@ def test_the_note_on_tils_agrees_with_the_target(text, noted):
     notes = " ".join(read_expression(text).notes)
     assert ("not limited to the area of a tumour" in notes) == noted
     assert "wherever" not in notes
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("tumour, stroma", "second thing to find"), ("tumour near TILs, stroma", "as a neighbour")],
+)
+def test_a_lone_comma_gets_a_note_on_how_it_was_read(text, words):
+    assert words in " ".join(read_expression(text).notes)
 
 
 def test_a_refusal_keeps_its_terms_between_processes():
