@@ -43,6 +43,7 @@ def write_coco(selection: Selection, path: Path) -> list[str]:
             "images": images,
             "categories": [
                 {"id": categories[query.id], "name": query.text, "supercategory": "find"}
+                | {"unused": selection.unused.get(query.id, "")}
                 for query in selection.expressions
             ],
             "info": {

@@ -31,16 +31,13 @@ _PLACEMENTS = 8
 def write_refpath(selection: Selection, path: Path) -> list[str]:
     is_file = path.suffix.lower() in (".jsonl", ".json") and not path.is_dir()
     lines = path if is_file else path / "refpath.jsonl"
-    placed = [query for query in selection.expressions if _names_a_place(query)]
-    notes = [
-        f'"{query.text}" is left out: it names a part of the slide, which is untrue of a crop.'
-        for query in placed
-    ]
-    if len(placed) == len(selection.expressions):
-        raise RequestError(f"{notes[0]} Scan for it without the position.")
+    reasons = [(query, _why_untrue(query, selection)) for query in selection.expressions]
+    notes = [f'"{query.text}" is left out: {why}.' for query, why in reasons if why]
+    queries = [query for query, why in reasons if not why]
+    if not queries:
+        raise RequestError(f"{notes[0]} Scan for it without those words.")
     with replacing(lines) as file:
         for scanned in selection.slides():
-            queries = [query for query in selection.expressions if query not in placed]
             groups = [[hit for hit in scanned.hits if hit.query == query] for query in queries]
             if not any(groups):
                 continue
@@ -51,6 +48,15 @@ def write_refpath(selection: Selection, path: Path) -> list[str]:
                         record = _record(slide, scanned, hit, corners, lines.parent / "images")
                         file.write(f"{json.dumps(record)}\n".encode())
     return notes
+
+
+def _why_untrue(query: Query, selection: Selection) -> str:
+    """Why the expression would be a false label for a crop, if it would."""
+    if _names_a_place(query):
+        return "it names a part of the slide, which is untrue of a crop"
+    if unused := selection.unused.get(query.id):
+        return f'a network would learn "{unused}" from boxes that were drawn without it'
+    return ""
 
 
 def _names_a_place(query: Query) -> bool:

@@ -56,6 +56,11 @@ def export_run(
         path /= "coco.json" if to == "coco" else f"{'boxes' if per == 'box' else 'slides'}.{to}"
     _refuse_inputs(selection, path)
     notes = _gaps(selection, per)
+    notes += [
+        f'The boxes for "{query.text}" take no account of: {selection.unused[query.id]}.'
+        for query in selection.expressions
+        if query.id in selection.unused
+    ]
     if to in _WRITERS:
         return notes + _WRITERS[to](selection, path)
     table = box_table(selection) if per == "box" else slide_table(selection)

@@ -82,6 +82,16 @@ class Selection:
     def expressions(self) -> list[Query]:
         return [query for query in self.queries if query.kind == "find"]
 
+    @cached_property
+    def unused(self) -> dict[str, str]:
+        """By the id of each expression that has any, the words that had no effect on its boxes."""
+        found = {}
+        for _, outcome in self.folder.outcomes(self.manifest):
+            for query in filter(outcome.is_done, self.expressions):
+                if words := outcome.queries[query.id].summary.get("unused"):
+                    found[query.id] = ", ".join(words)
+        return found
+
     def marks(self, entry: SlideEntry, query: Query) -> list[Mark]:
         marks = (Mark(query, feature) for feature in self.folder.features(entry, query))
         return [mark for mark in marks if mark.score is None or mark.score >= self.min_score]

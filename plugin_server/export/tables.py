@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,7 @@ _BOX_COLUMNS: dict[str, type] = {
     "score": float,
     **{f"{side}_{unit}": float for unit in ("px", "um") for side in _SIDES},
     **dict.fromkeys(("offset_x_px", "offset_y_px"), int),
-    **dict.fromkeys(("grounder", "model", "path"), str),
+    **dict.fromkeys(("notes", "grounder", "model", "path"), str),
 }
 _NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@\uff0b\uff0d\uff1d\uff20]")
@@ -104,12 +104,15 @@ def box_table(selection: Selection) -> Table:
         if name not in _BOX_COLUMNS
     }
     extra = _Extra(selection, _BOX_COLUMNS | measured)
-    rows = (
-        _box_row(slide, hit) | extra.cells(slide.entry, hit.query)
-        for slide in selection.slides()
-        for hit in slide.hits
-    )
-    return Table(_BOX_COLUMNS | measured | extra.columns, rows)
+
+    def rows() -> Iterator[Row]:
+        for slide in selection.slides():
+            for query, hits in groupby(slide.hits, lambda hit: hit.query):
+                notes = " ".join(caveats_of(slide.outcome.queries[query.id]))
+                shared = {"notes": notes} | extra.cells(slide.entry, query)
+                yield from (_box_row(slide, hit) | shared for hit in hits)
+
+    return Table(_BOX_COLUMNS | measured | extra.columns, rows())
 
 
 def boxed_px(boxes: Sequence[BoxPx]) -> float:

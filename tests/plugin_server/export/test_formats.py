@@ -101,6 +101,22 @@ def test_a_row_for_each_slide_counts_only_the_chosen_boxes(run, hits, tmp_path, 
     assert sides.prod(axis=1).max() <= table["box_area_px"].sum() <= sides.prod(axis=1).sum() + 1
 
 
+def test_words_that_were_not_used_are_named_in_every_export(client, slides, tmp_path):
+    run, partly = tmp_path / "run", "epithelial cells with mitoses"
+    client.scan(slides / "x", run, find=[partly, NESTS])
+    warning = f'The boxes for "{partly}" take no account of: with mitoses.'
+
+    for to in ("csv", "coco", "asap", "refpath"):
+        assert warning in export_run(run, to, tmp_path / to)
+
+    table = pd.read_csv(tmp_path / "csv")
+    assert list(table["notes"].str.contains("with mitoses")) == list(table["query"] == partly)
+    categories = COCO(tmp_path / "coco").cats.values()
+    assert [category["unused"] for category in categories] == ["with mitoses", ""]
+    lines = (tmp_path / "refpath/refpath.jsonl").read_text().splitlines()
+    assert {json.loads(line)["expression"] for line in lines} == {NESTS}
+
+
 def test_no_boxes_give_a_table_without_rows(run, tmp_path):
     export_run(run, "parquet", tmp_path / "none.parquet", min_score=1)
     table = pd.read_parquet(tmp_path / "none.parquet")
