@@ -1,6 +1,8 @@
 """Training batches: crops of breast tissue, made to look like other tissues and other labs."""
 
 import io
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,51 +11,70 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 from torch import Tensor
 
-from pathrag.nuclei.dataset import Field
+from pathrag.nuclei.dataset import Field, Stamp
 from pathrag.nuclei.network import STRIDE
+from pathrag.nuclei.painting import (
+    CROP_PX,
+    STAINS,
+    Crop,
+    Doubles,
+    smooth_noise,
+    turn,
+    usual_density,
+    with_blood,
+    with_gland,
+    with_ink,
+    with_slivers,
+)
 from pathrag.nuclei.table import Floats
 
-CROP_PX = 176
 _SIGMA_PX = 3.4
-_STAINS = np.array([[0.65, 0.70, 0.29], [0.22, 0.80, 0.56], [0.52, -0.57, 0.63]])
-_INKS = np.array([[1.7, 1.9, 1.8], [2.6, 1.3, 0.6], [2.2, 0.7, 1.1]], np.float32)
 _DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
-Doubles = NDArray[np.float64]
 
 
-def training_batch(fields: list[Field], size: int, rng: Generator) -> tuple[Tensor, Tensor]:
-    """Return crops (N, 3, H, W) and their targets (N, 4, H/4, W/4): heat, x, y and class."""
-    samples = [_sample(fields[rng.integers(len(fields))], rng) for _ in range(size)]
+def training_batch(
+    fields: list[Field], size: int, rng: Generator, stamps: Sequence[Stamp] = ()
+) -> tuple[Tensor, Tensor]:
+    """Return crops (N, 3, H, W) and their targets (N, 4, H/4, W/4): heat, x, y and class.
+
+    With `stamps`, some crops have nuclei and blood painted in.
+    """
+    samples = [_sample(fields[rng.integers(len(fields))], stamps, rng) for _ in range(size)]
     images, targets = (torch.from_numpy(np.stack(part)) for part in zip(*samples, strict=True))
     return images.permute(0, 3, 1, 2), targets
 
 
-def _sample(field: Field, rng: Generator) -> tuple[Floats, Floats]:
-    shape, classes = _distortion(rng), field.classes
-    density, xy_px = _crop(field, shape, rng)
+def _sample(field: Field, stamps: Sequence[Stamp], rng: Generator) -> tuple[Floats, Floats]:
+    shape, chance = _distortion(rng), rng.random()
+    crop = _crop(field, shape, rng)
+    if stamps and chance < 0.25:
+        crop = (with_gland if chance < 0.18 else with_slivers)(crop, stamps, rng)
+    else:
+        crop = _imitation(crop, partial(_crop, field, shape, rng), rng)
+    if stamps and rng.random() < 0.15:
+        crop = with_blood(crop, stamps, rng)
+    if rng.random() < 0.06:
+        crop = with_ink(crop, rng)
+    return _scanned(_restained(crop.density, rng), rng), _targets(crop.xy_px, crop.classes)
+
+
+def _imitation(crop: Crop, another: Callable[[], Crop], rng: Generator) -> Crop:
+    density, xy_px, classes = crop
     if rng.random() < 0.12:  # a thick section: two layers of one tissue, so nuclei overlap
-        other, other_xy = _crop(field, shape, rng)
-        share = rng.uniform(0.35, 0.5)
+        other, share = another(), rng.uniform(0.35, 0.5)
         density *= 1 - share
-        density += other * share
+        density += other.density * share
         density *= rng.uniform(1, 1.3)
-        xy_px, classes = np.concatenate([xy_px, other_xy]), np.tile(classes, 2)
+        xy_px, classes = np.concatenate([xy_px, other.xy_px]), np.tile(classes, 2)
     elif rng.random() < 0.3:  # pale nuclei among dark ones
-        ground = np.quantile(density[::8, ::8], 0.4, axis=(0, 1)).astype(np.float32)
-        fading = _smooth_noise(int(rng.integers(3, 20)), rng) * rng.uniform(0.5, 1)
-        density = density - np.maximum(density - ground, 0) * fading[..., None]
+        fading = smooth_noise(int(rng.integers(3, 20)), rng) * rng.uniform(0.5, 1)
+        density = density - np.maximum(density - usual_density(density, 0.4), 0) * fading[..., None]
     if rng.random() < 0.25:  # cytoplasm almost as blue as its nuclei
-        veil = np.minimum(density.mean(axis=2) / 0.35, 1) * _smooth_noise(
-            int(rng.integers(2, 6)), rng
-        )
-        blue = (_STAINS[0] * rng.uniform(0.2, 0.9)).astype(np.float32)
+        veil = np.minimum(density.mean(axis=2) / 0.35, 1)
+        veil *= smooth_noise(int(rng.integers(2, 6)), rng)
+        blue = (STAINS[0] * rng.uniform(0.2, 0.9)).astype(np.float32)
         density = density * rng.uniform(0.45, 0.9) + veil[..., None] * blue
-    if rng.random() < 0.04:  # ink at a margin, which hides what is under it
-        inked = _smooth_noise(5, rng) + _smooth_noise(24, rng) / 3 > 0.9
-        density[inked] = density[inked] / 6 + _INKS[rng.integers(len(_INKS))]
-        columns, rows = xy_px.clip(0, CROP_PX - 1).astype(int).T
-        xy_px, classes = xy_px[~inked[rows, columns]], classes[~inked[rows, columns]]
-    return _scanned(_restained(density, rng), rng), _targets(xy_px, classes)
+    return Crop(density, xy_px, classes)
 
 
 def _distortion(rng: Generator) -> Doubles:
@@ -61,16 +82,16 @@ def _distortion(rng: Generator) -> Doubles:
     zoom, axes = np.exp(rng.normal(0, 0.11) + rng.normal(0, 0.05, 2)), np.eye(2)
     if rng.random() < 0.25:  # long nuclei packed side by side, as in a gland of the gut
         zoom *= rng.uniform(0.5, 0.8), rng.uniform(0.9, 1.25)
-        axes = _turn(rng.uniform(0, np.pi))
+        axes = turn(rng.uniform(0, np.pi))
     elif rng.random() < 0.1:
         zoom *= rng.uniform(0.6, 0.85)
     return np.asarray(np.diag([rng.choice([-1, 1]), 1] / zoom) @ axes)
 
 
-def _crop(field: Field, shape: Doubles, rng: Generator) -> tuple[Floats, Doubles]:
+def _crop(field: Field, shape: Doubles, rng: Generator) -> Crop:
     """A turned square as optical density, and the field's points in it. Beyond is glass."""
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else rng.integers(4) * np.pi / 2
-    to_field = _turn(angle) @ shape
+    to_field = turn(angle) @ shape
     centre = rng.uniform(CROP_PX / 2.5, np.array(field.image.size) - CROP_PX / 2.5)
     origin = centre - to_field @ np.full(2, CROP_PX / 2)
     image = field.image.transform(
@@ -80,23 +101,15 @@ def _crop(field: Field, shape: Doubles, rng: Generator) -> tuple[Floats, Doubles
         Image.Resampling.BILINEAR,
         fillcolor=(int(rng.integers(228, 256)),) * 3,
     )
-    return _DENSITY.take(np.asarray(image)), (field.xy_px - origin) @ np.linalg.inv(to_field).T
-
-
-def _turn(angle: float) -> Doubles:
-    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-
-
-def _smooth_noise(cells: int, rng: Generator) -> Floats:
-    noise = Image.fromarray(rng.random((cells, cells), np.float32))
-    return np.asarray(noise.resize((CROP_PX, CROP_PX), Image.Resampling.BILINEAR))
+    xy_px = (field.xy_px - origin) @ np.linalg.inv(to_field).T
+    return Crop(_DENSITY.take(np.asarray(image)), xy_px, field.classes)
 
 
 def _restained(density: Floats, rng: Generator) -> Image.Image:
     """Change the strength and hue of each stain, and the lamp."""
     strength = np.exp(rng.normal(-0.03, 0.18) + rng.normal([-0.05, 0, 0], [0.2, 0.3, 0.3]))
-    stains = (_STAINS + rng.normal(0, 0.06, (3, 3))) * strength[:, None]
-    mixing = (np.linalg.inv(_STAINS) @ stains).astype(np.float32)
+    stains = (STAINS + rng.normal(0, 0.06, (3, 3))) * strength[:, None]
+    mixing = (np.linalg.inv(STAINS) @ stains).astype(np.float32)
     mixed = (density ** np.float32(np.exp(rng.normal(0, 0.1)))).reshape(-1, 3) @ mixing
     lamp = (256 * (1 + rng.normal(0, 0.025) + rng.normal(0, 0.012, 3))).astype(np.float32)
     rgb = np.clip(lamp * np.exp(-mixed) - 0.5, 0, 255).astype(np.uint8)

@@ -11,7 +11,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from pathrag.errors import WeightsError
 from pathrag.nuclei.augmentation import training_batch
-from pathrag.nuclei.dataset import Field, read_fields
+from pathrag.nuclei.dataset import Field, read_fields, read_stamps
 from pathrag.nuclei.network import NucleiNet, Trained, load_network, save_network
 from pathrag.nuclei.tuning import calibrate, tune_threshold, value_ranges
 
@@ -40,16 +40,17 @@ def train(
     seed: int = 0,
     bfloat16: bool = False,
     refit: Path | None = None,
+    outlines: Path | None = None,
 ) -> None:
     """Fit on `folder`'s train split and write `output`. A stopped run resumes from beside it.
 
     With `refit`, go on from those weights, and learn from the tuning patients too. The threshold
-    is then chosen first, while they are still unseen.
+    is then chosen first, while they are still unseen. `outlines` is a set of nuclei to paint with.
     """
     torch.manual_seed(seed)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     fitting, tuning = read_fields(folder, "fit"), read_fields(folder, "tune")
-    everyone = fitting + tuning
+    everyone, stamps = fitting + tuning, read_stamps(outlines) if outlines else []
     network = load_network(refit, frozen=False).network if refit else _untrained()
     settled = _report("start", network, tuning) if refit else None
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -67,7 +68,7 @@ def train(
     assert isinstance(result, NucleiNet)
     for step in range(schedule.last_epoch + 1, steps + 1):
         rng = np.random.default_rng([seed, step])
-        images, targets = training_batch(everyone if refit else fitting, BATCH, rng)
+        images, targets = training_batch(everyone if refit else fitting, BATCH, rng, stamps)
         with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
             maps = network(images.to(device))
         loss = loss_of(maps.float(), targets.to(device))
@@ -112,12 +113,16 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--bfloat16", action="store_true", help="faster where the CPU has it")
     parser.add_argument("--refit", type=Path, help="go on from these weights, with all patients")
+    parser.add_argument("--outlines", type=Path, help="a set with instances/, to paint nuclei from")
     args = parser.parse_args()
-    if not (args.data / "index.csv").is_file():
-        parser.error(f"{args.data} has no index.csv; give the folder of a labelled set")
+    for folder in filter(None, (args.data, args.outlines)):
+        if not (folder / "index.csv").is_file():
+            parser.error(f"{folder} has no index.csv; give the folder of a labelled set")
     try:
         args.output.parent.mkdir(parents=True, exist_ok=True)
-        train(args.data, args.output, args.steps, args.seed, args.bfloat16, args.refit)
+        train(
+            args.data, args.output, args.steps, args.seed, args.bfloat16, args.refit, args.outlines
+        )
     except (OSError, WeightsError) as error:
         raise SystemExit(f"Error: {error}") from None
 
