@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
+# Compiled here, as pip would: under PYTHONDONTWRITEBYTECODE each command would do it again.
+PACKAGES := pknet pathrag plugin_server
 
 .PHONY: demo test lint protos bench
 
@@ -18,6 +20,7 @@ lint: $(INSTALLED)
 	$(BIN)/python protos/generate.py --check
 
 bench: $(INSTALLED) $(PEERS)
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	PYTHONPATH=$(PEERS) $(BIN)/python -m benchmarks.networks
 	PYTHONPATH=$(PEERS) $(BIN)/python -m benchmarks.speed ../shared
 
@@ -31,4 +34,5 @@ protos: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	touch $@
