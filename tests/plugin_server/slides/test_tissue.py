@@ -42,7 +42,9 @@ def test_pens_borders_and_edges_are_not_tissue(index, tissue, colour):
     before, after = index(clean), index(marked)
 
     assert after.area_mm2 == pytest.approx(before.area_mm2, rel=0.03)
-    assert after.counts == pytest.approx(before.counts, abs=1)
+    assert sum(after.counts.values()) == pytest.approx(sum(before.counts.values()), abs=1)
+    # The mark keeps glass in the network's view, which can tip a doubtful nucleus's class.
+    assert after.counts == pytest.approx(before.counts, abs=3)
 
 
 def test_a_blank_slide_has_no_tissue_and_no_hits(client, blank_slide):
