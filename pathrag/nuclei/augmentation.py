@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 from torch import Tensor
 
-from pathrag.nuclei.dataset import Field, Stamp
+from pathrag.nuclei.dataset import DENSITY, Field, Stamp
 from pathrag.nuclei.network import STRIDE
 from pathrag.nuclei.painting import (
     CROP_PX,
@@ -29,7 +29,6 @@ from pathrag.nuclei.painting import (
 from pathrag.nuclei.table import Floats
 
 _SIGMA_PX = 3.4
-_DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
 
 
 def training_batch(
@@ -102,7 +101,7 @@ def _crop(field: Field, shape: Doubles, rng: Generator) -> Crop:
         fillcolor=(int(rng.integers(228, 256)),) * 3,
     )
     xy_px = (field.xy_px - origin) @ np.linalg.inv(to_field).T
-    return Crop(_DENSITY.take(np.asarray(image)), xy_px, field.classes)
+    return Crop(DENSITY.take(np.asarray(image)), xy_px, field.classes)
 
 
 def _restained(density: Floats, rng: Generator) -> Image.Image:

@@ -16,6 +16,8 @@ from pathrag.nuclei.table import Floats
 LABELS = {"tumour_or_epithelial": 0, "lymphocyte": 1, "stromal": 2}
 TUNING_EVERY = 6
 """Every sixth training patient, in order of name, is kept back for tuning."""
+DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
+"""The optical density of each 8-bit value."""
 _SMALLEST_STAMP_PX2 = 120
 
 
@@ -40,7 +42,7 @@ def read_stamps(folder: Path) -> list[Stamp]:
     stamps = []
     for name in (row["image"] for row in _index(folder, "train")):
         outlines = np.asarray(Image.open(folder / "instances" / f"{name}.png"))
-        density = -np.log((np.asarray(_image(folder, name), np.float32) + 1) / 256).mean(axis=2)
+        density = DENSITY.take(np.asarray(_image(folder, name))).mean(axis=2)
         cut_off = np.concatenate([outlines[[0, -1]].ravel(), outlines[:, [0, -1]].ravel()])
         for number, box in enumerate(ndimage.find_objects(outlines), 1):
             if box is None or number in cut_off:

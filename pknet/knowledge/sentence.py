@@ -59,10 +59,8 @@ class Sentence:
         self._with_no = False
         self._closed = False
         parts = [(joints, read_phrase(body)) for joints, body in clauses(self._cut_tail(words))]
-        for at, (joints, phrase) in enumerate(parts):
-            upcoming = parts[at + 1] if at + 1 < len(parts) else ([], Phrase())
-            goes_on = link_of(upcoming[0]) in _LINKS and bool(upcoming[1].types)
-            self._take(joints, phrase, goes_on, parts[at:])
+        for at in range(len(parts)):
+            self._take(parts[at:])
         self._share_types()
         if not self.subjects:
             _check_has_subject(self._lead)
@@ -100,7 +98,10 @@ class Sentence:
             return head + rest if any(word.role is Role.POSITION for word in rest) else head
         return head
 
-    def _take(self, joints: list[Word], phrase: Phrase, goes_on: bool, rest: _Parts) -> None:
+    def _take(self, rest: _Parts) -> None:
+        """Take the first of the parts that remain."""
+        joints, phrase = rest[0]
+        goes_on = any(link_of(lead) in _LINKS and other.types for lead, other in rest[1:2])
         link = link_of(joints)
         sources = [w for joint in joints for w in (joint, joint.negation) if w]
         roles = {joint.role for joint in joints}
@@ -152,13 +153,14 @@ class Sentence:
         """How another cell type after a comma is related, or None if it too is to be found."""
         if _grades(phrase):
             return "with"  # "tumour, low TILs"
-        if [word.keys for word in phrase.own_words] == [("stromal",)] and not _is_list(rest):
+        alone = not _is_list(rest)
+        if alone and [word.keys for word in phrase.own_words] == [("stromal",)]:
             return "among"  # "TILs (stromal)"
         bracketed = any(joint.keys[0] in "([" for joint in joints[-1:])
-        if bracketed or (self._closed and not _is_list(rest)):
+        if bracketed or (self._closed and alone):
             self.notes.append("comma")
             return "with"  # "tumour in the centre, fibrous stroma"
-        if not _is_list(rest):
+        if alone:
             self.notes.append("list")
         return None
 

@@ -83,20 +83,24 @@ def tokenize(text: str) -> list[Token]:
     tokens: list[Token] = []
     for match in _TOKEN.finditer(text):
         word, (start, end) = match.group(), match.span()
-        if word in _HYPHENS and _LOOSE.match(text, start):
-            continue
-        first_hyphen = word in _HYPHENS and start and text[start - 1] not in _HYPHENS
-        if first_hyphen and _SIGN.match(text, start):
-            word = "-"
-        elif word in _HYPHENS:
-            if text[start - 1 : start].strip() or not start:
-                continue
-            # Between spaces it is a dash. Before a word it may be a search engine's "not".
-            word = "-" if text[end : end + 1].strip().strip("-") else ","
+        if word in _HYPHENS:
+            word = _hyphen(text, start)
         key = fold(word)
         if key and word not in _SILENT:
             tokens.append(Token(key, start, end, text[start - 1 : start] in _HYPHENS))
     return tokens
+
+
+def _hyphen(text: str, at: int) -> str:
+    """What a hyphen stands for: a sign ("-"), a dash (","), or nothing if it only joins."""
+    if not at or _LOOSE.match(text, at):
+        return ""
+    if text[at - 1] not in _HYPHENS and _SIGN.match(text, at):
+        return "-"
+    if text[at - 1].strip():
+        return ""
+    # Between spaces it is a dash. Before a word it may be a search engine's "not".
+    return "-" if text[at + 1 : at + 2].strip().strip("-") else ","
 
 
 def stems(word: str) -> list[str]:

@@ -140,10 +140,10 @@ def _settle_orders(words: list[Word]) -> None:
     said: list[Word] = []
     for at, word in enumerate(words):
         typed = word.typed.casefold()
-        if said and any(w.role is Role.TYPE for w in _up_to_joint(words[at + 1 :])):
-            after_place = said[0].role is Role.LINK and said[-1].role in NOUNS
-            again = said[-1].role is Role.COMMA and typed in (*_ORDERS, "also", "show")
-            if again or (after_place and typed in _ORDERS):
+        if said and typed in (*_ORDERS, "also", "show"):
+            after_place = typed in _ORDERS and said[0].role is Role.LINK and said[-1].role in NOUNS
+            named = any(w.role is Role.TYPE for w in _up_to_joint(words[at + 1 :]))
+            if named and (after_place or said[-1].role is Role.COMMA):
                 word.become(Role.COMMA, BREAK)
         if word.role is not Role.FILLER:
             said.append(word)
