@@ -15,7 +15,7 @@ import tifffile
 import plugin_server
 from benchmarks.serving import peak_memory
 from plugin_server.assets import DEMO_SLIDE
-from plugin_server.geometry import BoxPx
+from plugin_server.core.geometry import BoxPx
 from plugin_server.slides.opening import open_slide
 
 SIDE, TILE, CAP_GB = 60_000, 512, 2

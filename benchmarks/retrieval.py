@@ -17,11 +17,11 @@ from pathrag.method import Method, Normalisation, Retrieval
 from pathrag.retrieval import retrieve
 from pathrag.scene import Box
 from plugin_server import Client
-from plugin_server.answers.scenes import scene_of
+from plugin_server.api.requests import SlideRequest
+from plugin_server.ask.scenes import scene_of
+from plugin_server.core.jobs import Job
+from plugin_server.core.settings import load_settings
 from plugin_server.engine import Engine
-from plugin_server.jobs import Job
-from plugin_server.requests import SlideRequest
-from plugin_server.settings import load_settings
 
 QUESTIONS = {
     "Lymphocyte": [
@@ -66,8 +66,8 @@ def main() -> None:
             places = (evidence.box for evidence in summary.evidence)
             return [Box(at.x, at.y, at.x + at.width, at.y + at.height) for at in places]
 
-        with engine.subject(SlideRequest(slide=args.slide), Job(trusted=True)) as subject:
-            scene = scene_of(subject, Normalisation.NONE, None)
+        with engine.study(SlideRequest(slide=args.slide), Job(trusted=True)) as study:
+            scene = scene_of(study, Normalisation.NONE, None)
         drawn = [retrieve(scene, Method(retrieval=Retrieval.RANDOM, seed=n)) for n in range(DRAWS)]
 
         print("| Asked about | By question | Paper's ranking | Random | Whole slide |")

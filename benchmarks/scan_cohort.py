@@ -12,7 +12,7 @@ import openslide
 import tifffile
 
 import plugin_server
-from plugin_server.scans.folder import RunFolder
+from plugin_server.runs.folder import RunFolder
 
 DEMO_SLIDE = Path(plugin_server.__file__).parent / "assets" / "CMU-1-Small-Region.svs"
 MPP = 0.5

@@ -16,8 +16,8 @@ from scan_cohort import crops, demo_pixels, multiply_run, write_slide
 from serving import timed
 
 import plugin_server
-from plugin_server.report.page import write_report
-from plugin_server.scans.folder import RunFolder
+from plugin_server.runs.folder import RunFolder
+from plugin_server.runs.report.page import write_report
 
 QUERIES = ["stromal cells", "epithelial nests", "dense lymphocytes"]
 SLIDES = 10_000

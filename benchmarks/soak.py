@@ -20,7 +20,7 @@ import plugin_server
 from benchmarks.serving import resident_gb, serving, summed
 from plugin_server import errors
 from plugin_server.assets import DEMO_SLIDE
-from plugin_server.geometry import BoxPx
+from plugin_server.core.geometry import BoxPx
 from plugin_server.slides.opening import open_slide
 
 CLIENTS, KILLS, PATIENCE_S = 16, 5, 180

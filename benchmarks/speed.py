@@ -19,7 +19,7 @@ import tiffslide
 import plugin_server
 from benchmarks.accuracy import tool
 from benchmarks.serving import COMMAND, peak_memory, serving, timed
-from plugin_server.geometry import BoxPx
+from plugin_server.core.geometry import BoxPx
 from plugin_server.slides.opening import open_slide
 
 SIDE = 1024

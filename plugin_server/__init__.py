@@ -10,11 +10,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from plugin_server.api.results import Result
     from plugin_server.client import Client, connect
+    from plugin_server.core.jobs import Progress, Provisional, Text
     from plugin_server.errors import SlideQueryError
-    from plugin_server.export.run import export_run
-    from plugin_server.jobs import Progress, Provisional, Text
-    from plugin_server.results import Result
+    from plugin_server.runs.export.run import export_run
 
 __all__ = [
     "Client",
@@ -31,12 +31,12 @@ __all__ = [
 _HOMES = {
     "Client": "client",
     "connect": "client",
-    "export_run": "export.run",
+    "export_run": "runs.export.run",
     "SlideQueryError": "errors",
-    "Progress": "jobs",
-    "Provisional": "jobs",
-    "Text": "jobs",
-    "Result": "results",
+    "Progress": "core.jobs",
+    "Provisional": "core.jobs",
+    "Text": "core.jobs",
+    "Result": "api.results",
 }
 
 

@@ -8,30 +8,30 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-from plugin_server import operations
-from plugin_server.access import path_under, require_parts_under
-from plugin_server.answers.ask import ask
+from plugin_server.annotations.roi import area_of
+from plugin_server.api import operations
+from plugin_server.api.operations import Operation
+from plugin_server.api.requests import Request, Scope, SlideRequest
+from plugin_server.api.results import Capabilities, Result, Summary
+from plugin_server.ask.operation import ask
+from plugin_server.core.jobs import Job
+from plugin_server.core.settings import Settings
 from plugin_server.errors import library_errors
-from plugin_server.jobs import Job
-from plugin_server.models.catalogue import Models
-from plugin_server.operations import Operation
-from plugin_server.requests import Request, Scope, SlideRequest
-from plugin_server.results import Capabilities, Result, Summary
-from plugin_server.scans.service import Scans
-from plugin_server.search.find import find
-from plugin_server.settings import Settings
+from plugin_server.find.operation import find
+from plugin_server.models.language.catalogue import Models
+from plugin_server.slides.access import path_under, require_parts_under
 from plugin_server.slides.opening import local_path, open_slide
 from plugin_server.slides.readers import Readers
 from plugin_server.slides.slide import Slide
-from plugin_server.subject import Subject
-from plugin_server.survey import describe, detect_nuclei, index, stream_tiles
-from plugin_server.uploads.store import UPLOAD_PREFIX, Uploads
+from plugin_server.slides.uploads import UPLOAD_PREFIX, Uploads
+from plugin_server.study.operations import describe, detect_nuclei, index, stream_tiles
+from plugin_server.study.study import Study
 from plugin_server.workers.pool import WorkerPool
 
 Q = TypeVar("Q", bound=Request)
 S = TypeVar("S", bound=Summary)
 
-_ON_A_SLIDE: dict[Operation[Any, Any], Callable[[Subject, Any], Result[Any]]] = {
+_ON_A_SLIDE: dict[Operation[Any, Any], Callable[[Study, Any], Result[Any]]] = {
     operations.DESCRIBE: describe,
     operations.TILES: stream_tiles,
     operations.INDEX: index,
@@ -54,39 +54,35 @@ class Engine:
         """One for each request of a server's clients, whichever port it came by."""
         self._readers = readers or Readers()
         self._uploads = Uploads(settings.cache, settings.max_upload_gb * 1e9)
-        self.scans = Scans(self)
-        self._others: dict[Operation[Any, Any], Callable[[Any, Job], Result[Any]]] = {
+        self._off_slide: dict[Operation[Any, Any], Callable[[Any, Job], Result[Any]]] = {
             operations.CAPABILITIES: self._capabilities,
             operations.BEGIN_UPLOAD: self._uploads.begin,
             operations.PUT_PIECE: self._uploads.put,
             operations.END_UPLOAD: self._uploads.end,
-            operations.START_SCAN: self.scans.start,
-            operations.WATCH_SCAN: self.scans.watch,
-            operations.CANCEL_SCAN: self.scans.cancel,
         }
 
     def run(self, operation: Operation[Q, S], request: Q, job: Job) -> Result[S]:
         with library_errors():
-            if operation in self._others:
-                return self._others[operation](request, job)
+            if operation in self._off_slide:
+                return self._off_slide[operation](request, job)
             assert isinstance(request, SlideRequest)
-            with self.scans.overtaking(), self.subject(request, job) as subject:
-                return self.on_slide(operation, subject, request)
+            with self.study(request, job) as study:
+                return self.on_slide(operation, study, request)
 
     @contextmanager
-    def subject(self, request: SlideRequest, job: Job) -> Iterator[Subject]:
+    def study(self, request: SlideRequest, job: Job) -> Iterator[Study]:
         """Open the slide and the area that `request` names."""
         job.check()
         scope = request.scope
         with self._open(request.slide, scope, job) as slide:
-            subject = Subject(slide, scope.area(slide.box), scope, self.settings, self.pool, job)
-            with closing(subject):
-                yield subject
+            study = Study(slide, area_of(scope, slide.box), scope, self.settings, self.pool, job)
+            with closing(study):
+                yield study
 
-    def on_slide(self, operation: Operation[Q, S], subject: Subject, request: Q) -> Result[S]:
+    def on_slide(self, operation: Operation[Q, S], study: Study, request: Q) -> Result[S]:
         """Run an operation on a slide that is already open."""
         with library_errors():
-            return _ON_A_SLIDE[operation](subject, request)
+            return _ON_A_SLIDE[operation](study, request)
 
     def warm_up(self) -> None:
         """Start the processes now that the first request would otherwise wait for."""
@@ -94,7 +90,6 @@ class Engine:
         self._readers.keep_spare()
 
     def close(self) -> None:
-        self.scans.close()
         self.pool.close()
         self._readers.close()
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from pathrag.nuclei import CLASSES, Nuclei
-from plugin_server.annotations.features import Feature, LazyFeatures, classification, stable_id
-from plugin_server.geometry import PixelSize
+from plugin_server.annotations.features import classification, stable_id
+from plugin_server.api.features import Feature, LazyFeatures
+from plugin_server.core.geometry import PixelSize
 
 _UNIT_CIRCLE = np.exp(2j * np.pi * np.arange(12) / 12)
 _AREA_OF_DODECAGON = 3.0

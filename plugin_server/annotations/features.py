@@ -5,21 +5,18 @@ import html
 import json
 import math
 import uuid
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii
-from typing import Any, overload
+from typing import Any
 
-import pydantic_core
 import shapely
 from shapely.geometry import mapping, shape
 
-from plugin_server.geometry import BoxPx
-from plugin_server.slides.area import polygons_of
-
-Feature = dict[str, Any]
+from plugin_server.api.features import Feature
+from plugin_server.core.area import polygons_of
+from plugin_server.core.geometry import BoxPx
 
 COLOURS = {
     "Epithelial": (255, 110, 0),
@@ -106,14 +103,6 @@ def literal_html(text: str) -> str:
     return f'<html><div style="white-space:pre-wrap">{html.escape(text, quote=False)}</div></html>'
 
 
-def to_json(feature: Feature) -> str:
-    """Raises on a number that JSON lacks, which the quicker encoder would let through."""
-    text = pydantic_core.to_json(feature).decode()
-    if "NaN" in text or "Infinity" in text:
-        return json.dumps(feature, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-    return text
-
-
 def _encodable(text: str) -> str:
     """Lone surrogates, which undecodable file names and model text can hold, are not UTF-8."""
     return text.encode(errors="replace").decode()
@@ -131,35 +120,3 @@ def _geometry(outline: shapely.Geometry | BoxPx) -> tuple[dict[str, Any], Sequen
     right, bottom = max(right, round(left + 0.01, 2)), max(bottom, round(top + 0.01, 2))
     ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
     return {"type": "Polygon", "coordinates": [ring]}, (left, top, right, bottom)
-
-
-class LazyFeatures(Sequence[Feature]):
-    """Features made as they are read, because a slide's nuclei would not fit in memory as dicts."""
-
-    @abstractmethod
-    def _make(self, index: int) -> Feature: ...
-
-    @overload
-    def __getitem__(self, index: int) -> Feature: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Feature]: ...
-    def __getitem__(self, index: int | slice) -> Feature | list[Feature]:
-        chosen = range(len(self))[index]
-        return self._make(chosen) if isinstance(chosen, int) else [self._make(i) for i in chosen]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
-
-
-class JsonFeatures(LazyFeatures):
-    """Features kept as the text in which they arrived."""
-
-    def __init__(self, texts: Sequence[str]) -> None:
-        self._texts = texts
-
-    def __len__(self) -> int:
-        return len(self._texts)
-
-    def _make(self, index: int) -> Feature:
-        feature: Feature = pydantic_core.from_json(self._texts[index])
-        return feature

@@ -7,8 +7,8 @@ import shapely
 from PIL import Image, ImageDraw, ImageFont
 from shapely.geometry import shape
 
-from plugin_server.annotations.features import Feature
-from plugin_server.geometry import BoxPx
+from plugin_server.api.features import Feature
+from plugin_server.core.geometry import BoxPx
 
 _LABELLED = 12
 _LINE_PX = 22

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from plugin_server.jobs import Event, OnEvent
+    from plugin_server.core.jobs import Event, OnEvent
 
 _LOG_EVERY_S = 10
 
@@ -38,7 +38,7 @@ def progress(on_text: Callable[[str], None] | None = None) -> Iterator["OnEvent"
     from rich import progress as bars
     from rich.console import Console
 
-    from plugin_server.jobs import Progress, Text
+    from plugin_server.core.jobs import Progress, Text
 
     on_terminal = sys.stderr.isatty()
     bar = bars.Progress(

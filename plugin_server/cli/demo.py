@@ -10,7 +10,7 @@ from plugin_server.assets import DEMO_SLIDE
 from plugin_server.cli.ask import Vlm
 from plugin_server.cli.console import progress, say
 from plugin_server.cli.find import report
-from plugin_server.files import replacing
+from plugin_server.core.files import replacing
 
 _EXPRESSION = "sheets of epithelial cells"
 _QUESTION = "What kind of tissue is this?"
@@ -25,13 +25,13 @@ def demo(
     The first run downloads SmolVLM-256M (about 500 MB); --vlm none does without it.
     """
     from plugin_server.client import connect
-    from plugin_server.engine import Engine
+    from plugin_server.core.settings import load_settings
     from plugin_server.rpc.grpc_server import GrpcServer
-    from plugin_server.settings import load_settings
+    from plugin_server.scans.engine import ScanEngine
 
     own = {"other_models": vlm or "", "tls_cert": None, "tls_key": None}
     with ExitStack() as stack:
-        engine = Engine(load_settings().model_copy(update=own), [DEMO_SLIDE.parent])
+        engine = ScanEngine(load_settings().model_copy(update=own), [DEMO_SLIDE.parent])
         server = GrpcServer(stack.enter_context(closing(engine)), "127.0.0.1", 0)
         stack.callback(server.stop)
         client = stack.enter_context(connect(server.address))

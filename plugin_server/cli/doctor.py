@@ -13,7 +13,7 @@ def doctor(
     ] = None,
 ) -> None:
     """Check settings, readers, devices, models, QuPath and a server, and say how to fix each."""
-    from plugin_server.checkup import check_up
+    from plugin_server.cli.checkup import check_up
 
     failed = False
     for finding in check_up(server):

@@ -38,10 +38,10 @@ def answers(
     """Score Path-RAG on PathVQA or ARCH-Open, and print the paper's tables."""
     from pathrag.evaluation.datasets import read_examples
     from pathrag.evaluation.run import PAPER_TABLES
-    from plugin_server.answers.evaluation import Choices, evaluate
+    from plugin_server.core.jobs import Job
+    from plugin_server.core.settings import load_settings
     from plugin_server.engine import Engine
-    from plugin_server.jobs import Job
-    from plugin_server.settings import load_settings
+    from plugin_server.training.answers import Choices, evaluate
 
     examples = read_examples(data, split, images)[:limit]
     choices = Choices(

@@ -37,7 +37,7 @@ def export(
     per: Annotated[Per, typer.Option(help="What a row of CSV or Parquet stands for.")] = Per.BOX,
 ) -> None:
     """Write a scan's results for QuPath, a spreadsheet, training or another viewer."""
-    from plugin_server.export.run import export_run
+    from plugin_server.runs.export.run import export_run
 
     choices: Any = {"to": to.value, "per": per.value}
     notes = export_run(run, output=output, queries=query or (), min_score=min_score, **choices)

@@ -17,7 +17,7 @@ from plugin_server.cli.one_slide import (
 )
 
 if TYPE_CHECKING:
-    from plugin_server.results import FindSummary
+    from plugin_server.api.find import FindSummary
 
 
 class Grounder(StrEnum):
@@ -64,7 +64,7 @@ def find(
 
 
 def report(summary: "FindSummary") -> list[str]:
-    from plugin_server.search.hits import caveats
+    from plugin_server.api.find import caveats
 
     count = {0: "Nothing found", 1: "1 region"}.get(summary.hits, f"{summary.hits} regions")
     return [f'{count} for "{summary.expression}" ({summary.grounder}).', *caveats(summary)]

@@ -26,18 +26,18 @@ def graph(
     normalisation: Normalisation = None,
 ) -> None:
     """Export the cell graph (centroids, features, edges) for PyTorch Geometric or DGL."""
-    from plugin_server.answers.cell_graph import GraphRequest, write_graph
-    from plugin_server.answers.own_nuclei import read_own_nuclei
-    from plugin_server.client import _on
+    from plugin_server.annotations.own_nuclei import read_own_nuclei
+    from plugin_server.ask.cell_graph import GraphRequest, write_graph
+    from plugin_server.client.base import target_of
+    from plugin_server.core.jobs import Job
+    from plugin_server.core.settings import load_settings
     from plugin_server.engine import Engine
-    from plugin_server.jobs import Job
-    from plugin_server.settings import load_settings
 
     if where.server:
         raise RequestError("A graph is built where the slide is. Run this without --server.")
     Outputs(output).check(slide, where, nuclei)
     request = GraphRequest(
-        **_on(slide, where.options()),
+        **target_of(slide, where.options()),
         features=features,
         neighbours=neighbours,
         reach_um=reach_um,
@@ -47,12 +47,12 @@ def graph(
     with (
         closing(Engine(load_settings())) as engine,
         progress() as show,
-        engine.subject(request, Job(show, trusted=True)) as subject,
+        engine.study(request, Job(show, trusted=True)) as study,
     ):
-        made = write_graph(subject, request, output)
+        made = write_graph(study, request, output)
     count, width = made.features.shape
     say(
-        *subject.notes,
+        *study.notes,
         f"Wrote {output}: {count:,} nuclei, {width} features each, "
         f"{made.edge_index.shape[1]:,} edges.",
     )

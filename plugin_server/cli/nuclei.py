@@ -9,7 +9,7 @@ from plugin_server.cli.one_slide import Outputs, SlideArgument, Where, with_opti
 from plugin_server.errors import SlideQueryError
 
 if TYPE_CHECKING:
-    from plugin_server.results import NucleiSummary
+    from plugin_server.api.results import NucleiSummary
 
 
 @with_option_groups

@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from plugin_server.cli.console import say
+from plugin_server.core.files import PICTURE_ENDINGS, check_not_a_slide, replacing
 from plugin_server.errors import RequestError, SlideQueryError
-from plugin_server.files import PICTURE_ENDINGS, check_not_a_slide, replacing
 
 if TYPE_CHECKING:
-    from plugin_server.client import Client, Options
-    from plugin_server.results import Result, Summary
+    from plugin_server.api.results import Result, Summary
+    from plugin_server.client import Client
+    from plugin_server.client.base import Options
 
 SlideArgument = Annotated[str, typer.Argument(metavar="SLIDE", help="A slide file or an image.")]
 _OTHER_FORMATS = (".csv", ".tsv", ".xlsx", ".parquet", ".xml", ".gz", ".zip", ".qpdata")

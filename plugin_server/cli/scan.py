@@ -10,7 +10,7 @@ from plugin_server.cli.console import progress, say
 from plugin_server.cli.find import Grounder
 
 if TYPE_CHECKING:
-    from plugin_server.scans.messages import ScanSummary
+    from plugin_server.api.scans import ScanSummary
 
 _FAILURES_SHOWN = 10
 

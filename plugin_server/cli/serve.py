@@ -11,8 +11,8 @@ from typing import Annotated
 import typer
 
 from plugin_server.cli.console import say
+from plugin_server.core.addresses import GRPC_PORT
 from plugin_server.errors import NotFoundError
-from plugin_server.rpc.addresses import GRPC_PORT
 
 _DRAIN_S = 30
 
@@ -32,11 +32,11 @@ def serve(
     ] = None,
 ) -> None:
     """Run the server, which keeps models warm for QuPath, scripts and --server."""
-    from plugin_server.engine import Engine
+    from plugin_server.core.settings import load_settings
     from plugin_server.rpc.connect_server import ConnectServer
     from plugin_server.rpc.grpc_server import GrpcServer
     from plugin_server.rpc.monitoring import log_as_json
-    from plugin_server.settings import load_settings
+    from plugin_server.scans.engine import ScanEngine
 
     roots = root or [Path.cwd()]
     for folder in roots:
@@ -45,7 +45,7 @@ def serve(
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    with closing(Engine(load_settings(), roots)) as engine, ExitStack() as draining:
+    with closing(ScanEngine(load_settings(), roots)) as engine, ExitStack() as draining:
         log_as_json()
         # Both ports drain at once, and the engine closes after them.
         threads = draining.enter_context(ThreadPoolExecutor(2))

@@ -12,7 +12,7 @@ from typer import Option
 
 from pknet.config import KnowledgeUse
 from plugin_server.cli.console import progress, say
-from plugin_server.files import check_not_a_slide
+from plugin_server.core.files import check_not_a_slide
 
 if TYPE_CHECKING:
     from pknet.evaluation import Report
@@ -84,9 +84,9 @@ def train(
     descriptions: Descriptions = False,
 ) -> None:
     """Train PKNet on expressions with boxes. Ctrl-C stops and saves the run."""
-    from plugin_server.grounding import runs
-    from plugin_server.grounding.datasets import Source
-    from plugin_server.settings import load_settings
+    from plugin_server.core.settings import load_settings
+    from plugin_server.training import grounding as runs
+    from plugin_server.training.datasets import Source
 
     changes = {
         "epochs": epochs,
@@ -122,9 +122,9 @@ def grounding(
 ) -> None:
     """Score PKNet as the PathVG paper does, beside a constant box and shuffled text."""
     from pknet.card import read_card
-    from plugin_server.grounding.datasets import Source
-    from plugin_server.grounding.runs import run_scoring
-    from plugin_server.settings import load_settings
+    from plugin_server.core.settings import load_settings
+    from plugin_server.training.datasets import Source
+    from plugin_server.training.grounding import run_scoring
 
     settings = load_settings()
     card = read_card(weights or settings.weights)

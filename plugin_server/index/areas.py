@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from plugin_server.slides.area import Area
+from plugin_server.core.area import Area
+from plugin_server.slides.ground import Ground
 from plugin_server.slides.tiles import Tile, TileGrid
-from plugin_server.slides.tissue import Ground
 
 
 def area_px(

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from pathrag.nuclei import DETECTOR_MPP, Nuclei
+from plugin_server.core.geometry import Rgb
+from plugin_server.core.jobs import Job, Progress
 from plugin_server.errors import UnreadableSlideError
-from plugin_server.geometry import Rgb
-from plugin_server.index.detection import DetectNuclei, tiles_in_a_task
 from plugin_server.index.store import GROUND_PX
-from plugin_server.jobs import Job, Progress
+from plugin_server.models.nuclei import DetectNuclei, tiles_in_a_task
+from plugin_server.slides.ground import Ground, classify_ground
 from plugin_server.slides.slide import Slide
 from plugin_server.slides.streaming import read_ahead
 from plugin_server.slides.tiles import Tile, TileGrid
-from plugin_server.slides.tissue import Ground, classify_ground
 from plugin_server.workers.pool import WorkerPool
 
 _GROUND_HALO = 8

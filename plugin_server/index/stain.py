@@ -9,12 +9,12 @@ import numpy as np
 from scipy import ndimage
 
 from pathrag.stain import Stain, check_stain
+from plugin_server.core.geometry import BoxPx, Rgb
+from plugin_server.core.jobs import Job, Progress
 from plugin_server.errors import UnreadableSlideError
-from plugin_server.geometry import BoxPx, Rgb
-from plugin_server.jobs import Job, Progress
+from plugin_server.slides.ground import Ground, classify_ground
 from plugin_server.slides.slide import Slide
 from plugin_server.slides.tiles import Tile, TileGrid
-from plugin_server.slides.tissue import Ground, classify_ground
 
 _GLANCES = 8
 """Tiles along each side of the slide that are looked at."""

@@ -13,14 +13,12 @@ from numpy.typing import NDArray
 
 from pathrag.nuclei import DETECTOR_MPP, SHIPPED_WEIGHTS, Nuclei
 from pathrag.nuclei.table import ROW_WIDTH
-from plugin_server.files import replacing
+from plugin_server.core.files import replacing
 from plugin_server.index.tile_array import FORMAT_VERSION, TileArray
+from plugin_server.slides.ground import Ground
 from plugin_server.slides.slide import Slide
-from plugin_server.slides.tiles import Tile, TileGrid
-from plugin_server.slides.tissue import Ground
+from plugin_server.slides.tiles import HALO_PX, TILE_PX, Tile, TileGrid
 
-TILE_PX = 1024
-HALO_PX = 48
 GROUND_PX = 64
 """The side of a tile's map of glass and tissue, so that each of its cells is 8 µm."""
 _CAPACITY = 8192

@@ -1,1 +1,1 @@
-"""Language models, local or behind an endpoint. Importing this imports no model library."""
+"""A module for each kind of model, as tasks for the workers. Importing this imports no torch."""

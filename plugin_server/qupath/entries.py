@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from plugin_server.core.text import read_text
 from plugin_server.errors import RequestError, SlideQueryError
 from plugin_server.slides.opening import local_path, open_slide
-from plugin_server.text_files import read_text
 
 _USE_QUPATH = "Run the query inside QuPath, which sends the pixels as it shows them."
 # In these, every reader takes the first image as it is stored.

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from plugin_server.core.files import replacing
 from plugin_server.errors import NotFoundError, RequestError, StorageError, writing
-from plugin_server.files import replacing
 
 _INSTALLED = "The menu is installed"
 _LAUNCHERS = ("bin/QuPath", "Contents/MacOS/QuPath*", "QuPath*(console).exe")

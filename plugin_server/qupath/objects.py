@@ -6,13 +6,13 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from plugin_server.annotations.features import Feature
+from plugin_server.api.features import Feature
+from plugin_server.api.results import FORMAT_VERSION
+from plugin_server.core.files import replacing
 from plugin_server.errors import NotFoundError, RequestError
-from plugin_server.files import replacing
 from plugin_server.qupath.entries import ProjectImage, project_file, project_images
 from plugin_server.qupath.process import require_qupath, run_paquo
 from plugin_server.qupath.projects import PathLike, entry_of_slide
-from plugin_server.results import FORMAT_VERSION
 
 
 def read_objects(

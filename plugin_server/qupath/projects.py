@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from plugin_server.annotations.features import Feature, to_json
+from plugin_server.api.features import Feature, to_json
 from plugin_server.errors import NotFoundError, RequestError, writing
 from plugin_server.qupath.draft import Draft
 from plugin_server.qupath.entries import (

@@ -18,8 +18,9 @@ from connectrpc.server import ConnectASGIApplication, Endpoint
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
+from plugin_server.core import addresses
 from plugin_server.engine import Engine
-from plugin_server.rpc import addresses, listening, messages
+from plugin_server.rpc import listening, messages
 from plugin_server.rpc.front_door import FrontDoor
 from plugin_server.rpc.service import Call
 from plugin_server.rpc.statuses import KIND_TRAILER, status_of

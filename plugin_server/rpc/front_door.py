@@ -10,13 +10,13 @@ from urllib.parse import urlsplit
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from plugin_server.core import addresses
+from plugin_server.core.settings import Settings
 from plugin_server.errors import AccessError
-from plugin_server.rpc import addresses
 from plugin_server.rpc.messages import MAX_MESSAGE_BYTES
 from plugin_server.rpc.monitoring import record_refusal
 from plugin_server.rpc.service import authenticate
 from plugin_server.rpc.statuses import status_of
-from plugin_server.settings import Settings
 
 _DRAIN_S = 5
 

@@ -7,16 +7,18 @@ from typing import Any, TypeVar
 
 import grpc
 
-from plugin_server.annotations.features import Feature, JsonFeatures
+from plugin_server.api.features import Feature, JsonFeatures
+from plugin_server.api.find import FindSummary
+from plugin_server.api.operations import Operation
+from plugin_server.api.requests import Request
+from plugin_server.api.results import Result, Summary
+from plugin_server.core import addresses
+from plugin_server.core.jobs import Job
+from plugin_server.core.settings import Settings
+from plugin_server.core.text import read_text
 from plugin_server.errors import DeadlineError, LimitError, SlideQueryError, UnavailableError
-from plugin_server.jobs import Job
-from plugin_server.operations import Operation
-from plugin_server.requests import Request
-from plugin_server.results import FindSummary, Result, Summary
-from plugin_server.rpc import addresses, messages
+from plugin_server.rpc import messages
 from plugin_server.rpc.statuses import KIND_TRAILER, error_of
-from plugin_server.settings import Settings
-from plugin_server.text_files import read_text
 
 Q = TypeVar("Q", bound=Request)
 S = TypeVar("S", bound=Summary)

@@ -11,8 +11,9 @@ from google.protobuf.message import Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from plugin_server.core import addresses
 from plugin_server.engine import Engine
-from plugin_server.rpc import addresses, listening, messages
+from plugin_server.rpc import listening, messages
 from plugin_server.rpc.service import Call
 from plugin_server.rpc.statuses import KIND_TRAILER, status_of
 

@@ -3,9 +3,9 @@
 import ssl
 from pathlib import Path
 
+from plugin_server.core import addresses
+from plugin_server.core.settings import Settings
 from plugin_server.errors import RequestError
-from plugin_server.rpc import addresses
-from plugin_server.settings import Settings
 
 
 def require_token(settings: Settings, host: str) -> None:

@@ -10,10 +10,10 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from pydantic import BaseModel
 
-from plugin_server.annotations.features import Feature, JsonFeatures, to_json
-from plugin_server.geometry import BoxPx
-from plugin_server.jobs import EncodedTile, Event, Progress, Provisional, Text
-from plugin_server.results import Result, Summary
+from plugin_server.api.features import Feature, JsonFeatures, to_json
+from plugin_server.api.results import Result, Summary
+from plugin_server.core.geometry import BoxPx
+from plugin_server.core.jobs import EncodedTile, Event, Progress, Provisional, Text
 from plugin_server.rpc.generated import service_pb2
 
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["SlideQuery"]

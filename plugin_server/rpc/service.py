@@ -11,14 +11,14 @@ from typing import Any
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
+from plugin_server.api.operations import BY_RPC
+from plugin_server.api.results import Result
+from plugin_server.core.jobs import Event, Job, Progress
+from plugin_server.core.settings import Settings
 from plugin_server.engine import Engine
 from plugin_server.errors import AuthenticationError, LimitError, SlideQueryError
-from plugin_server.jobs import Event, Job, Progress
-from plugin_server.operations import BY_RPC
-from plugin_server.results import Result
 from plugin_server.rpc import messages
 from plugin_server.rpc.monitoring import observed, record_refusal
-from plugin_server.settings import Settings
 
 HEARTBEAT_S = 2.0
 _PRIVATE_FIELDS = ("slide", "expression", "question")

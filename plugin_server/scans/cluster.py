@@ -7,13 +7,13 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from plugin_server.core import addresses
+from plugin_server.core.jobs import Job
+from plugin_server.core.settings import Settings, load_settings
 from plugin_server.engine import Engine
 from plugin_server.errors import RequestError, SlideQueryError, UnavailableError
-from plugin_server.jobs import Job
-from plugin_server.rpc import addresses
 from plugin_server.scans import kinds
 from plugin_server.scans.slide_job import SlideJob, SlideResult
-from plugin_server.settings import Settings, load_settings
 
 try:
     import ray

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from plugin_server.core.files import PICTURE_ENDINGS, SLIDE_ENDINGS
 from plugin_server.errors import RequestError
-from plugin_server.files import PICTURE_ENDINGS, SLIDE_ENDINGS
 from plugin_server.slides.fingerprint import has_dicom_header, series_of
 
 _INDEX_FOLDER = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}\.zarr")

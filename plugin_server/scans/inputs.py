@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from plugin_server.access import path_under
+from plugin_server.core.jobs import Job
 from plugin_server.errors import AccessError, NotFoundError, RequestError
-from plugin_server.jobs import Job
 from plugin_server.qupath import project_images
+from plugin_server.runs.records import SlideEntry
 from plugin_server.scans.discovery import Finder, Found, has_slide_ending, is_glob
-from plugin_server.scans.records import SlideEntry
 from plugin_server.scans.slide_lists import name_under, read_slide_list
+from plugin_server.slides.access import path_under
 from plugin_server.slides.opening import local_path
 
 _LARGEST_LIST_BYTES = 100 << 20

@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 
 from plugin_server.errors import RequestError
-from plugin_server.scans.folder import RunFolder
-from plugin_server.scans.records import Manifest, Setting, SlideEntry, file_name
+from plugin_server.runs.folder import RunFolder
+from plugin_server.runs.records import Manifest, Setting, SlideEntry, file_name
 
 
 def joined(folder: RunFolder, wanted: Manifest, notes: list[str]) -> Manifest:

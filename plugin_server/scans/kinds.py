@@ -5,19 +5,20 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from plugin_server import operations
-from plugin_server.answers.ask import plan
-from plugin_server.answers.messages import AskRequest, AskSummary
-from plugin_server.grounding.choice import chosen_weights, identify
+from plugin_server.api import operations
+from plugin_server.api.ask import AskRequest, AskSummary
+from plugin_server.api.find import FindRequest
+from plugin_server.api.requests import SlideRequest
+from plugin_server.api.results import Result, Summary
+from plugin_server.api.scans import ScanRequest
+from plugin_server.ask.operation import plan
+from plugin_server.core.jobs import Job
+from plugin_server.core.settings import Settings
+from plugin_server.find.pknet.choice import chosen_weights, identify
 from plugin_server.index.store import nuclei_model
-from plugin_server.jobs import Job
-from plugin_server.models.catalogue import Models
-from plugin_server.requests import FindRequest, SlideRequest
-from plugin_server.results import Result, Summary
-from plugin_server.scans.messages import ScanRequest
-from plugin_server.scans.records import Query, Setting
-from plugin_server.settings import Settings
-from plugin_server.subject import Subject
+from plugin_server.models.language.catalogue import Models
+from plugin_server.runs.records import Query, Setting
+from plugin_server.study.study import Study
 
 if TYPE_CHECKING:
     from plugin_server.engine import Engine
@@ -81,11 +82,11 @@ def check(engine: "Engine", query: Query, options: ScanRequest, job: Job) -> Non
 
 
 def run(
-    engine: "Engine", subject: Subject, query: Query, target: SlideRequest, options: ScanRequest
+    engine: "Engine", study: Study, query: Query, target: SlideRequest, options: ScanRequest
 ) -> Result[Summary]:
     if query.kind == "ask":
-        return engine.on_slide(operations.ASK, subject, _question(query, target, options))
-    return engine.on_slide(operations.FIND, subject, _search(query.text, target, options))
+        return engine.on_slide(operations.ASK, study, _question(query, target, options))
+    return engine.on_slide(operations.FIND, study, _search(query.text, target, options))
 
 
 def failure_of(summary: Summary) -> str:

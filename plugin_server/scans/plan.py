@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from plugin_server.api.scans import ScanRequest
+from plugin_server.core.jobs import Job
 from plugin_server.errors import RequestError, SlideQueryError, library_errors
-from plugin_server.jobs import Job
+from plugin_server.runs.records import Manifest, Query
 from plugin_server.scans import kinds
 from plugin_server.scans.inputs import Reach, list_slides
-from plugin_server.scans.messages import ScanRequest
 from plugin_server.scans.queries import read_queries
-from plugin_server.scans.records import Manifest, Query
 
 if TYPE_CHECKING:
     from plugin_server.engine import Engine

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from plugin_server.errors import RequestError
-from plugin_server.scans.records import Kind, Query
+from plugin_server.runs.records import Kind, Query
 from plugin_server.scans.tables import Row, Table, named_header, plain_name, read_table
 
 _KINDS: dict[str, Kind] = {

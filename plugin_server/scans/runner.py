@@ -8,15 +8,15 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Literal, Protocol
 
+from plugin_server.api.scans import Failure, ScanSummary
+from plugin_server.core.jobs import Job, Progress
 from plugin_server.errors import RequestError, SlideQueryError, StorageError
-from plugin_server.export.tables import write_summary
-from plugin_server.jobs import Job, Progress
-from plugin_server.report.page import write_report
-from plugin_server.scans.folder import REPORT, SUMMARY, RunFolder
+from plugin_server.runs.export.tables import write_summary
+from plugin_server.runs.folder import REPORT, SUMMARY, RunFolder
+from plugin_server.runs.records import Outcome, Query, SlideEntry, readable
+from plugin_server.runs.report.page import write_report
 from plugin_server.scans.joining import joined
-from plugin_server.scans.messages import Failure, ScanSummary
 from plugin_server.scans.plan import Plan
-from plugin_server.scans.records import Outcome, Query, SlideEntry, readable
 from plugin_server.scans.slide_job import SlideJob, SlideResult
 from plugin_server.slides.fingerprint import fingerprint
 

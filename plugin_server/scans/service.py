@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from plugin_server.api.results import Result
+from plugin_server.api.scans import RunRequest, ScanRequest, ScanSummary
+from plugin_server.core.jobs import Event, Job, Progress
 from plugin_server.errors import (
     AccessError,
     CancelledError,
@@ -17,9 +20,6 @@ from plugin_server.errors import (
     RequestError,
     UnavailableError,
 )
-from plugin_server.jobs import Event, Job, Progress
-from plugin_server.results import Result
-from plugin_server.scans.messages import RunRequest, ScanRequest, ScanSummary
 from plugin_server.slides.opening import local_path
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class _Running(threading.Thread):
         """Used in place of `join`, which if Ctrl-C interrupts it marks the thread as ended."""
 
     def prepare(self, path: Path, job: Job) -> None:
-        from plugin_server.scans.folder import RunFolder
+        from plugin_server.runs.folder import RunFolder
         from plugin_server.scans.plan import make_plan
         from plugin_server.scans.runner import Scan
 
@@ -211,7 +211,7 @@ class Scans:
 
 def _from_disk(path: Path, run: str) -> ScanSummary:
     """Of a run that this engine has not scanned since it started."""
-    from plugin_server.scans.folder import RunFolder
+    from plugin_server.runs.folder import RunFolder
     from plugin_server.scans.runner import Tally
 
     folder = RunFolder(path)

@@ -9,6 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plugin_server.annotations.features import box_of
+from plugin_server.api.requests import Scope, SlideRequest
+from plugin_server.api.results import Result, Summary
+from plugin_server.api.scans import ScanRequest
+from plugin_server.core.jobs import Job
 from plugin_server.errors import (
     CancelledError,
     SlideQueryError,
@@ -18,18 +22,14 @@ from plugin_server.errors import (
     UnsuitableSlideError,
     library_errors,
 )
-from plugin_server.export.tables import boxed_px
-from plugin_server.jobs import Job
-from plugin_server.report import views
-from plugin_server.requests import Scope, SlideRequest
-from plugin_server.results import Result, Summary
+from plugin_server.runs.export.tables import boxed_px
+from plugin_server.runs.folder import THUMBNAIL, result_name, view_name
+from plugin_server.runs.records import Outcome, Query, QueryOutcome, SlideEntry, readable
+from plugin_server.runs.report import views
 from plugin_server.scans import kinds
-from plugin_server.scans.folder import THUMBNAIL, result_name, view_name
-from plugin_server.scans.messages import ScanRequest
-from plugin_server.scans.records import Outcome, Query, QueryOutcome, SlideEntry, readable
 from plugin_server.slides.fingerprint import fingerprint
-from plugin_server.subject import Subject
-from plugin_server.survey import describe
+from plugin_server.study.operations import describe
+from plugin_server.study.study import Study
 
 if TYPE_CHECKING:
     from plugin_server.engine import Engine
@@ -64,44 +64,44 @@ class SlideJob:
         failures = {query.id: QueryOutcome(status="failed", error=cause) for query in self.queries}
         return SlideResult(Outcome(mpp=self.entry.mpp, queries=failures))
 
-    def _open(self, engine: "Engine", job: Job, stack: ExitStack) -> Subject:
-        def open_with(mpp: float | None) -> Subject:
+    def _open(self, engine: "Engine", job: Job, stack: ExitStack) -> Study:
+        def open_with(mpp: float | None) -> Study:
             scope = Scope(mpp=mpp, no_crop=self.entry.no_crop, assume_he=self.options.assume_he)
             # Not validated, since a name from a folder need not be valid Unicode.
             request = SlideRequest.model_construct(slide=self.entry.path, scope=scope)
-            return stack.enter_context(engine.subject(request, job))
+            return stack.enter_context(engine.study(request, job))
 
-        subject, fallback = open_with(self.entry.mpp), self.options.mpp
-        if fallback and not subject.slide.known_pixel_size:
-            subject = open_with(fallback)
-            subject.note(f"It states no pixel size, so {fallback:g} µm/px was taken, as asked.")
-        return subject
+        study, fallback = open_with(self.entry.mpp), self.options.mpp
+        if fallback and not study.slide.known_pixel_size:
+            study = open_with(fallback)
+            study.note(f"It states no pixel size, so {fallback:g} µm/px was taken, as asked.")
+        return study
 
-    def _study(self, engine: "Engine", subject: Subject) -> SlideResult:
-        target = SlideRequest(slide=subject.slide.name, scope=subject.scope)
-        info, files = describe(subject, target).summary, fingerprint(Path(self.entry.path))
+    def _study(self, engine: "Engine", study: Study) -> SlideResult:
+        target = SlideRequest(slide=study.slide.name, scope=study.scope)
+        info, files = describe(study, target).summary, fingerprint(Path(self.entry.path))
         result = SlideResult(Outcome(mpp=self.entry.mpp, fingerprint=files, info=info))
         # A question can be asked of a slide that has no nuclei to count; a search will say why not.
         with suppress(UnsuitableSlideError, UnknownPixelSizeError):
-            result.outcome.counts = subject.nuclei.counts()
-            result.outcome.tissue_mm2 = subject.tissue_mm2
-        notes = list(subject.notes)
+            result.outcome.counts = study.nuclei.counts()
+            result.outcome.tissue_mm2 = study.tissue_mm2
+        notes = list(study.notes)
         for query in self.queries:
-            subject.notes = list(notes)  # or a result would depend on the queries before it
+            study.notes = list(notes)  # or a result would depend on the queries before it
             try:
                 with library_errors():
-                    answer = kinds.run(engine, subject, query, target, self.options)
-                result.outcome.queries[query.id] = _keep(subject, query, answer, result.files)
+                    answer = kinds.run(engine, study, query, target, self.options)
+                result.outcome.queries[query.id] = _keep(study, query, answer, result.files)
             except Exception as error:
-                cause = _cause(error, subject.job)
+                cause = _cause(error, study.job)
                 result.outcome.queries[query.id] = QueryOutcome(status="failed", error=cause)
         with suppress(UnreadableSlideError):
-            result.files[THUMBNAIL] = views.thumbnail(subject.slide)
+            result.files[THUMBNAIL] = views.thumbnail(study.slide)
         return result
 
 
 def _keep(
-    subject: Subject, query: Query, result: Result[Summary], files: dict[str, bytes]
+    study: Study, query: Query, result: Result[Summary], files: dict[str, bytes]
 ) -> QueryOutcome:
     collection = result.geojson()
     features = collection["features"]
@@ -119,11 +119,11 @@ def _keep(
         scores = (feature["properties"]["measurements"]["Score"] for feature in features)
         outcome.best_score = max(scores, default=None)
         outcome.box_area_px = boxed_px([box_of(feature) for feature in features])
-        view = views.of_hits(subject.slide, features)
+        view = views.of_hits(study.slide, features)
     else:
         outcome.hits = len(summary["evidence"])
         outcome.summary["answer"] = summary["conclusion"] or summary["answer"]
-        view = views.of_answer(subject.slide, summary)
+        view = views.of_answer(study.slide, summary)
     files[result_name(query)] = text
     files[view_name(query)] = json.dumps(view).encode()
     return outcome

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from plugin_server.errors import RequestError
+from plugin_server.runs.records import SlideEntry
 from plugin_server.scans.discovery import Finder, has_slide_ending
-from plugin_server.scans.records import SlideEntry
 from plugin_server.scans.tables import Row, Table, named_header, plain_name, read_table
 from plugin_server.slides.opening import local_path
 

@@ -9,8 +9,8 @@ import zarr
 from scipy import ndimage
 from tifffile import TiffFile
 
+from plugin_server.core.geometry import PixelSize, Rgb
 from plugin_server.errors import UnsuitableSlideError
-from plugin_server.geometry import PixelSize, Rgb
 from plugin_server.slides.source import (
     GLASS,
     MICRONS_IN,

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from plugin_server.geometry import PixelSize, Rgb
+from plugin_server.core.geometry import PixelSize, Rgb
 from plugin_server.slides.source import Level, Window, not_colour, on_glass
 
 

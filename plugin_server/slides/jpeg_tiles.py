@@ -8,7 +8,7 @@ import numpy as np
 import simplejpeg
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 
-from plugin_server.geometry import Rgb
+from plugin_server.core.geometry import Rgb
 from plugin_server.slides.source import GLASS, Level, Window
 
 _KEPT_BYTES = 8 << 20

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import openslide
 
-from plugin_server.geometry import Rgb
+from plugin_server.core.geometry import Rgb
 from plugin_server.slides.jpeg_tiles import JpegTiles
 from plugin_server.slides.source import Level, Window, on_glass, stated_pixel_size
 

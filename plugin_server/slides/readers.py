@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from plugin_server.core.geometry import PixelSize, Rgb
 from plugin_server.errors import ReaderCrashError
-from plugin_server.geometry import PixelSize, Rgb
 from plugin_server.slides.source import Level, Source, Window
 from plugin_server.workers.process import NO_DEVICE, WorkerProcess
 from plugin_server.workers.task import Task, Worker

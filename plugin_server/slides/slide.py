@@ -9,13 +9,13 @@ from typing import Self
 import numpy as np
 from PIL import Image, ImageCms
 
+from plugin_server.core.geometry import BoxPx, PixelSize, Rgb
 from plugin_server.errors import (
     CancelledError,
     ReaderCrashError,
     UnknownPixelSizeError,
     UnreadableSlideError,
 )
-from plugin_server.geometry import BoxPx, PixelSize, Rgb
 from plugin_server.slides.source import GLASS, Source, Window
 
 BELIEVABLE_MPP = (0.05, 20.0)

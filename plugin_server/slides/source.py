@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
+from plugin_server.core.geometry import PixelSize, Rgb
 from plugin_server.errors import UnsuitableSlideError
-from plugin_server.geometry import PixelSize, Rgb
 
 GLASS = 255
 """The value, in each channel, of whatever is transparent, unscanned or off the slide."""

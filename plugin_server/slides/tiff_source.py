@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from tiffslide import TiffSlide
 
+from plugin_server.core.geometry import PixelSize, Rgb
 from plugin_server.errors import LimitError
-from plugin_server.geometry import PixelSize, Rgb
 from plugin_server.slides.source import GLASS, MAX_DECODED_PIXELS, Level, Window, on_glass
 
 

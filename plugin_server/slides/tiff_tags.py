@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT, TiffFile
 
-from plugin_server.geometry import PixelSize
+from plugin_server.core.geometry import PixelSize
 from plugin_server.slides.source import MICRONS_IN, not_colour, stated_pixel_size
 
 _UNITS: dict[int, str] = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm"}

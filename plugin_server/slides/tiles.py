@@ -7,10 +7,13 @@ from typing import NamedTuple, Self
 import numpy as np
 import shapely
 
-from plugin_server.geometry import BoxPx, Rgb
-from plugin_server.slides.area import Area
+from plugin_server.core.area import Area
+from plugin_server.core.geometry import BoxPx, Rgb
 from plugin_server.slides.slide import Slide
 
+TILE_PX = 1024
+HALO_PX = 48
+"""The index's tiles, and what is read around each, in pixels of 0.5 µm."""
 _SNAP = 0.03
 
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
+from plugin_server.core.jobs import Job
 from plugin_server.errors import UnavailableError, WorkerError
-from plugin_server.jobs import Job
 from plugin_server.workers.process import WorkerProcess
 from plugin_server.workers.task import Task
 

@@ -13,11 +13,11 @@ from PIL import Image
 
 import plugin_server
 from plugin_server.assets import DEMO_SLIDE
-from plugin_server.engine import Engine
+from plugin_server.core.settings import load_settings
 from plugin_server.rpc.connect_server import ConnectServer
 from plugin_server.rpc.grpc_server import GrpcServer
 from plugin_server.rpc.messages import SERVICE
-from plugin_server.settings import load_settings
+from plugin_server.scans.engine import ScanEngine
 
 
 @pytest.fixture(scope="session")
@@ -64,7 +64,7 @@ def blank_slide(write_slide):
 @pytest.fixture(scope="session")
 def engine(tmp_path_factory):
     """One engine for all tests, since its worker takes seconds to start."""
-    engine = Engine(load_settings(), [tmp_path_factory.getbasetemp(), DEMO_SLIDE.parent])
+    engine = ScanEngine(load_settings(), [tmp_path_factory.getbasetemp(), DEMO_SLIDE.parent])
     yield engine
     engine.close()
 

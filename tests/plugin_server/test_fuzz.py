@@ -13,18 +13,18 @@ from PIL import Image
 from pknet.data.refpath import read_refpath
 from pknet.errors import PKNetError
 from pknet.knowledge import read_expression, read_topic
-from plugin_server.answers.conversation import read_conversation
-from plugin_server.answers.own_nuclei import read_own_nuclei
+from plugin_server.annotations.own_nuclei import read_own_nuclei
+from plugin_server.annotations.roi import read_roi
+from plugin_server.ask.conversation import read_conversation
+from plugin_server.core import addresses
+from plugin_server.core.settings import load_settings
+from plugin_server.core.text import read_text
 from plugin_server.errors import SlideQueryError
 from plugin_server.qupath import project_images
-from plugin_server.rpc import addresses
 from plugin_server.scans.discovery import Finder
 from plugin_server.scans.queries import read_queries
 from plugin_server.scans.slide_lists import read_slide_list
-from plugin_server.settings import load_settings
-from plugin_server.slides.area import read_roi
 from plugin_server.slides.opening import local_path
-from plugin_server.text_files import read_text
 
 RUNS = int(os.environ.get("FUZZ_RUNS", "150"))
 PIECES = [

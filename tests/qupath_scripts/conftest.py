@@ -10,10 +10,10 @@ import tifffile
 
 import plugin_server
 from plugin_server.assets import DEMO_SLIDE
+from plugin_server.core.settings import load_settings
 from plugin_server.engine import Engine
 from plugin_server.qupath.install import scripts_folder
 from plugin_server.rpc.connect_server import ConnectServer
-from plugin_server.settings import load_settings
 from tests.qupath_scripts.support import JVM, GroovyError, qupath  # noqa: F401
 
 HERE = Path(__file__).parent

@@ -10,13 +10,13 @@ import pytest
 from PIL import Image
 
 from plugin_server import engine as engine_module
-from plugin_server import operations
+from plugin_server.api import operations
+from plugin_server.core.settings import load_settings
 from plugin_server.engine import Engine
 from plugin_server.errors import CancelledError
+from plugin_server.find.operation import find
 from plugin_server.rpc.connect_server import ConnectServer
 from plugin_server.rpc.grpc_server import GrpcServer
-from plugin_server.search.find import find
-from plugin_server.settings import load_settings
 from tests.qupath_scripts.support import GroovyError
 
 TEST = "ConnectionTest.run(new Settings(server: url, token: token), null, new Job())"

@@ -16,11 +16,11 @@ import shapely
 from PIL import Image
 
 from plugin_server import engine as engine_module
-from plugin_server import operations
-from plugin_server.grounding.marks import Verdict, read_marks
+from plugin_server.annotations.marks import Verdict, read_marks
+from plugin_server.api import operations
+from plugin_server.find.operation import find
 from plugin_server.qupath import project_images, read_objects
 from plugin_server.qupath.install import scripts_folder
-from plugin_server.search.find import find
 from tests.qupath_scripts.support import boxes_of
 
 EXPRESSION = "epithelial cells"
@@ -126,11 +126,11 @@ def test_the_menu(qupath, server, client, picture, tmp_path, monkeypatch):
     if not shutil.which("xvfb-run"):
         pytest.skip("needs xvfb-run")
 
-    def hesitant(subject, request):
+    def hesitant(study, request):
         for _ in range(40 * ("stroma" in request.expression)):
-            subject.job.check()
+            study.job.check()
             time.sleep(0.1)
-        return find(subject, request)
+        return find(study, request)
 
     monkeypatch.setitem(engine_module._ON_A_SLIDE, operations.FIND, hesitant)
     project = qupath.make_project(tmp_path / "project", picture["path"], "plain", "rotated")

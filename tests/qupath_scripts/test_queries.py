@@ -3,7 +3,7 @@ import openslide
 import pytest
 from PIL import Image, ImageChops
 
-from plugin_server.slides.area import read_roi
+from plugin_server.annotations.roi import read_roi
 from tests.qupath_scripts.support import GroovyError, boxes_of
 
 TEXT = "text=epithelial cells"

@@ -3,8 +3,9 @@ import json
 import pytest
 import shapely
 
-from plugin_server.annotations.features import Annotation, to_json
-from plugin_server.grounding.marks import Verdict, read_marks
+from plugin_server.annotations.features import Annotation
+from plugin_server.annotations.marks import Verdict, read_marks
+from plugin_server.api.features import to_json
 from tests.qupath_scripts.support import GroovyError
 
 FILE = {"builderType": "uri", "uri": "file:/data/Gr%C3%B6%C3%9Fe%20+1.svs", "args": ["--no-crop"]}

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from shapely.geometry import shape
 
 from plugin_server import errors
-from plugin_server.annotations.features import Annotation, stable_id, to_json
-from plugin_server.results import NucleiSummary, Result
+from plugin_server.annotations.features import Annotation, stable_id
+from plugin_server.api.features import to_json
+from plugin_server.api.results import NucleiSummary, Result
 
 coordinates = st.floats(0, 0.05) | st.floats(0, 1e5)
 

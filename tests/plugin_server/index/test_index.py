@@ -12,11 +12,11 @@ import plugin_server
 from pathrag.nuclei.detector import NucleiDetector
 from pknet.knowledge import read_expression
 from plugin_server import errors
+from plugin_server.api.requests import SlideRequest
+from plugin_server.core.jobs import Job
+from plugin_server.core.settings import load_settings
 from plugin_server.engine import Engine
-from plugin_server.jobs import Job
-from plugin_server.requests import SlideRequest
-from plugin_server.search.promise import promising_first
-from plugin_server.settings import load_settings
+from plugin_server.find.tile_order import promising_first
 from plugin_server.slides.slide import Slide
 
 
@@ -173,8 +173,8 @@ def test_bands_and_snapshots_give_what_one_graph_gives(
         column[top : top + 256] = tissue[192:448, 256:]
     client, slide = fresh(), write_slide(column)
     plain = client.find(slide, "nuclei").geojson(), client.index(slide)
-    monkeypatch.setattr("plugin_server.search.bands.BAND_BYTES", 1)
-    monkeypatch.setattr("plugin_server.search.bands.WORTH_KEEPING", 1)
+    monkeypatch.setattr("plugin_server.study.bands.BAND_BYTES", 1)
+    monkeypatch.setattr("plugin_server.study.bands.WORTH_KEEPING", 1)
 
     for state in ("written", "read", "damaged"):
         assert (client.find(slide, "nuclei").geojson(), client.index(slide)) == plain, state
@@ -190,11 +190,11 @@ def test_promising_tiles_go_first(engine, tissue, write_slide):
     pixels[:, -700:-188] = tissue[256:384]
     targets = read_expression("lymphocytes").targets
 
-    with engine.subject(SlideRequest(slide=str(write_slide(pixels))), Job()) as subject:
-        ordered = promising_first(subject, targets, subject.tiles)
+    with engine.study(SlideRequest(slide=str(write_slide(pixels))), Job()) as study:
+        ordered = promising_first(study, targets, study.tiles)
 
     assert ordered[0] == (0, 13)
-    assert sorted(ordered) == subject.tiles
+    assert sorted(ordered) == study.tiles
 
 
 def test_an_index_deleted_midway_loses_no_nucleus(fresh, cache, strip, write_slide):

@@ -10,8 +10,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from pathrag import Prompt
 from plugin_server.errors import WorkerError
-from plugin_server.models.loading import load
-from plugin_server.models.presets import find_preset, local_preset
+from plugin_server.models.language.loading import load
+from plugin_server.models.language.presets import find_preset, local_preset
 
 WORDS = ["<pad>", "<s>", "</s>", "<unk>", "<image>", "<boi>", "<eoi>", "<video>"]
 WORDS += ["[INST]", "[/INST]", "what", "is", "this"]

@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 
 from pathrag import Prompt, Reply
+from plugin_server.core.jobs import Job
+from plugin_server.core.settings import ModelSettings
 from plugin_server.errors import AccessError, CancelledError, RequestError, UnavailableError
-from plugin_server.jobs import Job
-from plugin_server.models.catalogue import Models
-from plugin_server.models.settings import ModelSettings
+from plugin_server.models.language.catalogue import Models
 from tests.plugin_server.models.fake_endpoint import cut, silent, status, stream
 
 KEY = "key-for-this-test"

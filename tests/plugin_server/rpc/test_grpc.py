@@ -12,9 +12,10 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 import plugin_server
 from plugin_server import Progress, Provisional, errors
-from plugin_server.operations import BY_RPC
-from plugin_server.results import NucleiSummary, Result
-from plugin_server.rpc import addresses, messages
+from plugin_server.api.operations import BY_RPC
+from plugin_server.api.results import NucleiSummary, Result
+from plugin_server.core import addresses
+from plugin_server.rpc import messages
 from plugin_server.rpc.generated import slides_pb2
 from plugin_server.rpc.grpc_server import GrpcServer
 from plugin_server.rpc.statuses import error_of, status_of

@@ -14,15 +14,15 @@ import trustme
 
 import plugin_server
 from plugin_server import errors
-from plugin_server.access import path_under
-from plugin_server.engine import Engine
-from plugin_server.results import NucleiSummary, Result
+from plugin_server.api.results import NucleiSummary, Result
+from plugin_server.core.settings import load_settings
 from plugin_server.rpc.connect_server import ConnectServer
 from plugin_server.rpc.generated import slides_pb2
 from plugin_server.rpc.grpc_server import GrpcServer
 from plugin_server.rpc.messages import SERVICE
 from plugin_server.rpc.service import Call
-from plugin_server.settings import load_settings
+from plugin_server.scans.engine import ScanEngine
+from plugin_server.slides.access import path_under
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def serve(tmp_path):
         def start(**settings):
             root = tmp_path / "root"
             root.mkdir(exist_ok=True)
-            engine = Engine(load_settings(**settings), [root])
+            engine = ScanEngine(load_settings(**settings), [root])
             stack.callback(engine.close)
             both = GrpcServer(engine, "127.0.0.1", 0), ConnectServer(engine, "127.0.0.1", 0)
             for server in both:
@@ -185,7 +185,7 @@ def test_a_name_in_two_roots_is_not_guessed(tmp_path):
 
 def test_uploads_have_limits(serve, post, monkeypatch):
     running = serve(max_upload_gb=1e-9)
-    monkeypatch.setattr("plugin_server.uploads.store.MAX_UPLOADS", 1)
+    monkeypatch.setattr("plugin_server.slides.uploads.MAX_UPLOADS", 1)
     image = {"width": 9, "height": 9, "mppX": 0.5}
     _, [plan] = post(running.http, "BeginUpload", image)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pydicom
 import pytest
 
+from plugin_server.core.jobs import Job
 from plugin_server.errors import AccessError, NotFoundError, RequestError
-from plugin_server.jobs import Job
 from plugin_server.scans.inputs import Reach, list_slides
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.scan_cohort import crops, write_slide
 from plugin_server.errors import RequestError, StorageError
-from plugin_server.index.detection import DetectNuclei
+from plugin_server.models.nuclei import DetectNuclei
 from plugin_server.scans import kinds
 
 STROMA, NESTS = "stromal cells", "epithelial cells"

@@ -5,15 +5,15 @@ import pytest
 
 import plugin_server
 from benchmarks.scan_cohort import crops, write_slide
-from plugin_server.engine import Engine
+from plugin_server.api.operations import CANCEL_SCAN, START_SCAN, WATCH_SCAN
+from plugin_server.api.scans import RunRequest, ScanRequest
+from plugin_server.core.jobs import Job
+from plugin_server.core.settings import load_settings
 from plugin_server.errors import AccessError, LimitError, NotFoundError, RequestError, WorkerError
-from plugin_server.jobs import Job
-from plugin_server.operations import CANCEL_SCAN, START_SCAN, WATCH_SCAN
 from plugin_server.rpc.grpc_client import RemoteEngine
 from plugin_server.rpc.grpc_server import GrpcServer
-from plugin_server.scans.folder import RunFolder
-from plugin_server.scans.messages import RunRequest, ScanRequest
-from plugin_server.settings import load_settings
+from plugin_server.runs.folder import RunFolder
+from plugin_server.scans.engine import ScanEngine
 
 STROMA = "stromal cells"
 
@@ -26,7 +26,7 @@ def lab(client, cohort, tmp_path, monkeypatch):
     for slide in slides.iterdir():
         client.index(slide)
     settings = load_settings(runs=tmp_path / "runs", max_scans=1)
-    with closing(Engine(settings, [slides])) as engine:
+    with closing(ScanEngine(settings, [slides])) as engine:
         server = GrpcServer(engine, "127.0.0.1", 0)
         with closing(RemoteEngine(server.address, settings)) as remote:
             remote.engine, remote.client = engine, plugin_server.Client(remote)
@@ -58,7 +58,7 @@ def test_start_cancel_and_resume(lab, tmp_path, wait_until, rows):
         stopped = lab.call(CANCEL_SCAN, named)
     assert (stopped.state, stopped.done, len(rows(folder.path))) == ("stopped", 3, 3)
     assert lab.call(WATCH_SCAN, named) == stopped
-    with closing(Engine(lab.engine.settings)) as restarted:
+    with closing(ScanEngine(lab.engine.settings)) as restarted:
         later = restarted.run(WATCH_SCAN, named, Job()).summary
         assert (later.state, later.slides, later.done) == ("stopped", 4, 3)
     assert lab.client.scan(".", "a", find=STROMA).reused == 3

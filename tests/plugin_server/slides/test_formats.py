@@ -15,7 +15,7 @@ from PIL import Image, ImageCms
 
 import plugin_server
 from plugin_server import errors
-from plugin_server.geometry import BoxPx
+from plugin_server.core.geometry import BoxPx
 from plugin_server.slides.opening import local_path, open_slide
 from plugin_server.slides.openslide_source import OpenSlideSource
 from plugin_server.slides.source import Window

@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugin_server import errors
-from plugin_server.geometry import BoxPx, PixelSize
-from plugin_server.slides.area import MAX_VERTICES, Area, read_roi
+from plugin_server.annotations.roi import MAX_VERTICES, read_roi
+from plugin_server.core.area import Area
+from plugin_server.core.geometry import BoxPx, PixelSize
 from plugin_server.slides.slide import Slide
 from plugin_server.slides.source import Level, Window
 from plugin_server.slides.streaming import read_ahead
@@ -138,7 +139,7 @@ def test_files_written_by_qupath_are_read(shared):
 )
 def test_a_wrong_roi_is_explained(text, words):
     with pytest.raises(errors.RequestError, match=words):
-        Area.of(EXTENT, None, text)
+        Area.of(EXTENT, None, read_roi(text))
 
 
 def test_an_roi_has_a_limit():
@@ -161,7 +162,7 @@ documents = st.recursive(
 @given(documents)
 def test_any_json_gives_an_area_or_our_own_error(document):
     try:
-        area = Area.of(EXTENT, None, json.dumps(document))
+        area = Area.of(EXTENT, None, read_roi(json.dumps(document)))
     except errors.RequestError:
         return
     assert area.outline_px.is_valid

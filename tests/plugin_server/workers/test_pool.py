@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from plugin_server import errors
-from plugin_server.jobs import Job
+from plugin_server.core.jobs import Job
 from plugin_server.workers.pool import WorkerPool
 from plugin_server.workers.process import NO_DEVICE
 from plugin_server.workers.task import Worker

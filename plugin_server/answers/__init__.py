@@ -1,1 +1,0 @@
-"""Questions about a slide, answered by Path-RAG. `messages` imports nothing heavy."""

@@ -1,0 +1,1 @@
+"""Requests, summaries and the table of operations, for every front end."""

@@ -1,0 +1,50 @@
+"""GeoJSON features as results hold them."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, overload
+
+import pydantic_core
+
+Feature = dict[str, Any]
+
+
+def to_json(feature: Feature) -> str:
+    """Raises on a number that JSON lacks, which the quicker encoder would let through."""
+    text = pydantic_core.to_json(feature).decode()
+    if "NaN" in text or "Infinity" in text:
+        return json.dumps(feature, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return text
+
+
+class LazyFeatures(Sequence[Feature]):
+    """Features made as they are read, because a slide's nuclei would not fit in memory as dicts."""
+
+    @abstractmethod
+    def _make(self, index: int) -> Feature: ...
+
+    @overload
+    def __getitem__(self, index: int) -> Feature: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Feature]: ...
+    def __getitem__(self, index: int | slice) -> Feature | list[Feature]:
+        chosen = range(len(self))[index]
+        return self._make(chosen) if isinstance(chosen, int) else [self._make(i) for i in chosen]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+
+class JsonFeatures(LazyFeatures):
+    """Features kept as the text in which they arrived."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._texts = texts
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def _make(self, index: int) -> Feature:
+        feature: Feature = pydantic_core.from_json(self._texts[index])
+        return feature

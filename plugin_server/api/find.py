@@ -1,0 +1,45 @@
+"""A search and its summary. Field names are those of `protos/slidequery/v1/find.proto`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from plugin_server.api.requests import MAX_TEXT_CHARS, SlideRequest
+from plugin_server.api.results import Summary
+
+
+class FindRequest(SlideRequest):
+    expression: str = Field(default="", max_length=MAX_TEXT_CHARS)
+    top: int | None = Field(default=None, gt=0, lt=2**31)
+    grounder: Literal["cells", "pknet"] | None = None
+    weights: str = ""
+    all_tiles: bool = False
+    provisional: bool = False
+
+
+class Term(Summary):
+    term: str
+    looks: str
+    source: str
+
+
+class FindSummary(Summary):
+    expression: str
+    grounder: str
+    model: str
+    hits: int = 0
+    understood: list[str] = []
+    """What was searched for, in plain words. Any one of these matches."""
+    unused: list[str] = []
+    """Words of the expression that had no effect."""
+    notes: list[str] = []
+    """Limits of this result, and anything amiss with the slide."""
+    knowledge: list[Term] = []
+
+
+def caveats(summary: FindSummary) -> list[str]:
+    """The lines that must stand beside a result wherever it is shown."""
+    lines = [f"Searched for: {'; or '.join(summary.understood)}."] if summary.understood else []
+    if summary.unused:
+        lines.append(f"Not used, because it cannot be measured: {', '.join(summary.unused)}.")
+    return lines + summary.notes

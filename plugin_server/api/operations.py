@@ -1,0 +1,41 @@
+"""What the engine can do. Every client and transport works from this table."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from plugin_server.api import uploads
+from plugin_server.api.ask import AskRequest, AskSummary
+from plugin_server.api.find import FindRequest, FindSummary
+from plugin_server.api.requests import Request, SlideRequest, TilesRequest
+from plugin_server.api.results import Capabilities, IndexSummary, NucleiSummary, SlideInfo, Summary
+from plugin_server.api.scans import RunRequest, ScanRequest, ScanSummary
+
+Q = TypeVar("Q", bound=Request)
+S = TypeVar("S", bound=Summary)
+
+
+@dataclass(frozen=True)
+class Operation(Generic[Q, S]):
+    rpc: str
+    """Its method in `protos/slidequery/v1/service.proto`."""
+    request: type[Q]
+    summary: type[S]
+
+
+CAPABILITIES = Operation("GetCapabilities", Request, Capabilities)
+DESCRIBE = Operation("DescribeSlide", SlideRequest, SlideInfo)
+TILES = Operation("StreamTiles", TilesRequest, SlideInfo)
+INDEX = Operation("Index", SlideRequest, IndexSummary)
+NUCLEI = Operation("DetectNuclei", SlideRequest, NucleiSummary)
+FIND = Operation("Find", FindRequest, FindSummary)
+ASK = Operation("Ask", AskRequest, AskSummary)
+START_SCAN = Operation("StartScan", ScanRequest, ScanSummary)
+WATCH_SCAN = Operation("WatchScan", RunRequest, ScanSummary)
+CANCEL_SCAN = Operation("CancelScan", RunRequest, ScanSummary)
+BEGIN_UPLOAD = Operation("BeginUpload", uploads.BeginUploadRequest, uploads.UploadPlan)
+PUT_PIECE = Operation("PutPiece", uploads.PutPieceRequest, uploads.UploadStatus)
+END_UPLOAD = Operation("EndUpload", uploads.EndUploadRequest, uploads.UploadStatus)
+
+BY_RPC: dict[str, Operation[Any, Any]] = {
+    value.rpc: value for value in list(globals().values()) if isinstance(value, Operation)
+}

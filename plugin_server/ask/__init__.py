@@ -1,0 +1,1 @@
+"""Questions about a slide, answered from measurements and by Path-RAG."""

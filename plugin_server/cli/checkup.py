@@ -1,0 +1,128 @@
+"""Trying each part for real, for `slidequery doctor`. Nothing is downloaded or sent to a model."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from plugin_server.api.find import FindRequest
+from plugin_server.assets import DEMO_SLIDE
+from plugin_server.client import Client, connect
+from plugin_server.core.jobs import Job
+from plugin_server.core.settings import Settings, load_settings, settings_file
+from plugin_server.engine import Engine
+from plugin_server.errors import SlideQueryError, writing
+from plugin_server.find.pknet.choice import identify
+from plugin_server.models.language.catalogue import Models
+from plugin_server.models.language.presets import MEDGEMMA, PRESETS, find_preset
+from plugin_server.qupath.process import require_qupath
+from plugin_server.rpc.listening import tls_files
+
+State = Literal["ok", "note", "FAIL"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    part: str
+    state: State
+    text: str
+
+
+def check_up(server: str | None) -> Iterator[Finding]:
+    """A "note" is about something optional; only a "FAIL" stops `find` or the named server."""
+    yield (first := _try("settings", _settings))
+    if first.state != "ok":
+        return
+    settings = load_settings()
+    yield _try("cache", partial(_cache, settings))
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(Engine(settings.model_copy(update={"cache": Path(scratch)}))) as engine,
+    ):
+        yield _try("readers", partial(_readers, Client(engine)))
+        yield _try("devices", partial(_devices, engine))
+        yield _try("pknet", partial(_pknet, settings))
+        yield _try("vlm", partial(_vlm, engine))
+    yield _try("qupath", _qupath, "note")
+    if server:
+        yield _try("server", partial(_server, server))
+    else:
+        yield Finding("server", "note", "None was checked. Name one with --server HOST:PORT.")
+
+
+def _try(part: str, check: Callable[[], str], failure: State = "FAIL") -> Finding:
+    try:
+        return Finding(part, "ok", check())
+    except SlideQueryError as error:
+        return Finding(part, failure, str(error))
+    except Exception as error:
+        return Finding(part, failure, f"{error!r}. Reinstall slidequery in a new environment.")
+
+
+def _settings() -> str:
+    tls_files(load_settings())
+    path = settings_file()
+    return f"Read {path}." if path.exists() else f"The defaults; to change them, write {path}."
+
+
+def _cache(settings: Settings) -> str:
+    with writing(settings.cache):
+        settings.cache.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=settings.cache).close()
+    return f"{settings.cache}, with {shutil.disk_usage(settings.cache).free / 1e9:.0f} GB free."
+
+
+def _readers(client: Client) -> str:
+    client.preview(DEMO_SLIDE, side=64)
+    versions = ", ".join(
+        f"{name} {version(name)}" for name in ("openslide-bin", "tiffslide", "zarr")
+    )
+    return f"Decoded the demo slide ({versions})."
+
+
+def _devices(engine: Engine) -> str:
+    found = sum(Client(engine).index(DEMO_SLIDE, region=(1024, 1024, 512, 512)).counts.values())
+    text = f"Found {found} nuclei on {', '.join(engine.pool.devices)} (torch {version('torch')})."
+    if engine.pool.devices == ["cpu"] and shutil.which("nvidia-smi"):
+        text += " An NVIDIA driver is here but unused: install a CUDA build of torch."
+    return text
+
+
+def _pknet(settings: Settings) -> str:
+    request = FindRequest(slide="none", expression="lymphocytes", grounder="pknet")
+    return f"The weights are {identify(settings, request, True)[1]}."
+
+
+def _vlm(engine: Engine) -> str:
+    from huggingface_hub import try_to_load_from_cache
+
+    Models(engine.settings, engine.pool).for_answer("", "", Job(trusted=True))
+    fetched = [
+        preset.name
+        for preset in PRESETS
+        if preset.download_gb
+        and isinstance(try_to_load_from_cache(preset.source, "config.json"), str)
+    ]
+    name = engine.settings.vlm
+    text = f"Set to {name if find_preset(name) or name in ('auto', 'none') else 'your own model'}"
+    text += f", not loaded here; downloaded so far: {', '.join(fetched) or 'none'}."
+    if name == "auto" and MEDGEMMA.name not in fetched:
+        text += " Without MedGemma, answers come from a model that knows no pathology"
+        text += " (see docs/models.md)."
+    return text
+
+
+def _qupath() -> str:
+    require_qupath()
+    return "paquo finds QuPath, so --project works."
+
+
+def _server(address: str) -> str:
+    with connect(address) as client:
+        found = client.capabilities()
+    return f"slidequery {found.version} answers, and offers the models {', '.join(found.vlms)}."

@@ -1,0 +1,86 @@
+"""What every call of the client shares: its keywords, and running an operation."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol, TypedDict, TypeVar
+
+from plugin_server.api.operations import Operation
+from plugin_server.api.requests import Region, Request, Scope
+from plugin_server.api.results import Result, Summary
+from plugin_server.core.jobs import Job, OnEvent
+from plugin_server.core.text import read_text
+from plugin_server.errors import RequestError
+
+Q = TypeVar("Q", bound=Request)
+S = TypeVar("S", bound=Summary)
+PathLike = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """Keywords of every call on a slide."""
+
+    region: Sequence[float] | None
+    """X, Y, width and height, in QuPath's full-resolution pixels."""
+    roi: PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+    """A GeoJSON file, or GeoJSON as Python objects."""
+    mpp: float | None
+    """Microns per pixel, in place of what the file states."""
+    no_crop: bool
+    """The slide is open in QuPath with `--no-crop`."""
+    assume_he: bool
+    """Go on even if the stain does not look like H&E."""
+    on_event: OnEvent | None
+    """Called with progress and streamed text. If it raises, the work stops."""
+    timeout_s: float | None
+
+
+class Runner(Protocol):
+    def run(self, operation: Operation[Q, S], request: Q, job: Job) -> Result[S]: ...
+    def close(self) -> None: ...
+
+
+class Calls:
+    """Base of the groups of methods that make up `Client`."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    def _run(self, operation: Operation[Q, S], request: Q, options: Options) -> Result[S]:
+        job = Job(options.get("on_event"), timeout_s=options.get("timeout_s"), trusted=True)
+        try:
+            return self._runner.run(operation, request, job)
+        finally:
+            job.cancel()
+
+
+def target_of(slide: PathLike, options: Options) -> dict[str, Any]:
+    """The `slide` and `scope` of a request."""
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    numbers = options.get("region")
+    if numbers is not None and len(numbers) != 4:
+        raise RequestError("A region is four numbers. Give X, Y, width and height, in pixels.")
+    sides = {} if numbers is None else dict(zip(Region.model_fields, numbers, strict=True))
+    scope = Scope(
+        region=Region(**sides) if sides else None,
+        roi_geojson=_roi_text(options.get("roi")),
+        mpp=options.get("mpp"),
+        no_crop=options.get("no_crop", False),
+        assume_he=options.get("assume_he", False),
+    )
+    return {"slide": os.fspath(slide), "scope": scope}
+
+
+def _roi_text(roi: object) -> str:
+    if roi is None:
+        return ""
+    if isinstance(roi, str | os.PathLike):
+        return read_text(Path(roi)) or " "  # an empty file must not stand for the whole slide
+    try:
+        return json.dumps(
+            roi, default=lambda part: getattr(part, "__geo_interface__", None) or list(part)
+        )
+    except (TypeError, ValueError) as error:
+        raise RequestError(f"The ROI is not GeoJSON ({error}). Give a file or features.") from error

@@ -1,0 +1,1 @@
+"""What every part needs: geometry, jobs, files, text and settings."""

@@ -1,0 +1,1 @@
+"""Finding the regions that a description or an example stands for."""

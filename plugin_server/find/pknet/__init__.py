@@ -1,0 +1,1 @@
+"""The `pknet` grounder. Only the workers run the network."""

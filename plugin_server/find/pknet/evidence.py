@@ -1,0 +1,87 @@
+"""What the nuclei index says about a query: where PKNet should look, and what is in its boxes."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from pathrag.nuclei import Nuclei
+from pknet.knowledge import Population, Reading, Target
+from plugin_server.core.area import Area
+from plugin_server.core.geometry import BoxPx, BoxUm, Points
+from plugin_server.find.cells import measurements
+from plugin_server.index.cell_graph import CellGraph
+from plugin_server.index.store import GROUND_PX
+from plugin_server.slides.ground import Ground
+from plugin_server.study.matching import match
+from plugin_server.study.study import Study
+
+_SHORTLIST_FIT = 0.35
+"""Well under the 0.5 at which `cells` would draw a box: the network has the last word."""
+_FULL_SUPPORT = 0.5
+_HALF_SURE_AT = 2
+_GROUND_CELL_UM = 8.0
+
+
+class Evidence:
+    """Only the cell types of a reading are used. The rest of it is for the network to judge."""
+
+    def __init__(self, study: Study, reading: Reading | None) -> None:
+        self._subject, self._size = study, study.slide.pixel_size
+        self._nuclei = study.nuclei_of_tiles()
+        self._graph = CellGraph(self._nuclei)
+        kinds = [target.population.types for target in reading.targets] if reading else []
+        self.names_cells = bool(kinds) and all(kinds)
+        self._fit = np.zeros(len(self._nuclei), np.float32)
+        if self.names_cells and len(self._nuclei):
+            target = Target(Population(frozenset().union(*kinds)))
+            self._fit = match(self._graph, target, self._size.box_um(study.area.box)).fit
+        self._tissue: KDTree | None = None
+
+    def places(self, area: Area, all_tissue: bool) -> Points:
+        """Points of the area, in QuPath's pixels, that are worth showing to the network."""
+        if self.names_cells and not all_tissue:
+            points = self._size.points_px(self._nuclei.xy_um[self._fit >= _SHORTLIST_FIT])
+        else:
+            points = self._tissue_tree().data
+        return points[area.holds(points)]
+
+    def support(self, box: BoxPx) -> float:
+        """From 0 to 1: how far the box holds the cells that were named, or else any tissue."""
+        if self.names_cells:
+            fit = self._fit[self._rows(box)]
+            share = fit.sum() / (len(fit) + _HALF_SURE_AT)
+        else:
+            core = self._subject.index.grid.core(self._subject.tiles[0])
+            cell_px2 = core.width * core.height / GROUND_PX**2
+            share = len(_within(self._tissue_tree(), box)) * cell_px2 / (box.width * box.height)
+        return min(float(share) / _FULL_SUPPORT, 1.0)
+
+    def on_tissue(self, points_px: Points) -> NDArray[np.bool_]:
+        self._subject.job.check()
+        reach_px = _GROUND_CELL_UM / min(self._size.x_um, self._size.y_um)
+        return np.asarray(
+            self._tissue_tree().query(points_px, distance_upper_bound=reach_px)[0] < np.inf
+        )
+
+    def measured(self, box: BoxPx) -> dict[str, float]:
+        inside: Nuclei = self._nuclei[self._rows(box)]
+        return measurements(inside, self._size.box_um(box))
+
+    def _rows(self, box: BoxPx) -> np.ndarray:
+        return _within(self._graph.tree, self._size.box_um(box))
+
+    def _tissue_tree(self) -> KDTree:
+        if self._tissue is None:
+            points = [np.empty((0, 2))]
+            for tile, ground in self._subject.ground.items():
+                core = self._subject.index.grid.core(tile)
+                cells = (np.argwhere(ground == Ground.TISSUE)[:, ::-1] + 0.5) / GROUND_PX
+                points.append(cells * [core.width, core.height] + [core.x, core.y])
+            self._tissue = KDTree(np.concatenate(points), balanced_tree=False, compact_nodes=False)
+        return self._tissue
+
+
+def _within(tree: KDTree, box: BoxPx | BoxUm) -> np.ndarray:
+    centre = box.x + box.width / 2, box.y + box.height / 2
+    near = np.array(tree.query_ball_point(centre, max(box.width, box.height) / 2, p=np.inf), int)
+    return near[box.holds(tree.data[near])]

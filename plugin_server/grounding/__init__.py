@@ -1,1 +1,0 @@
-"""PKNet on whole slides, and training data from slides. Only the workers import torch."""

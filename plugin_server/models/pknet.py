@@ -1,0 +1,88 @@
+"""PKNet's work in a worker."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pknet.card import Card
+from pknet.prompt import Prompt
+from pknet.result import Located
+from plugin_server.core.geometry import Rgb
+from plugin_server.workers.task import Worker
+
+if TYPE_CHECKING:
+    from pknet.model import Stages
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class EncodedText:
+    prompt: Prompt
+    """As far as the network read it."""
+    arrays: tuple[Array, ...]
+    feature_shape: tuple[int, int]
+    """Of one image's visual features."""
+
+
+@dataclass(frozen=True)
+class EncodeText:
+    card: Card
+    prompt: Prompt
+
+    def run(self, worker: Worker) -> EncodedText:
+        stages = _stages(worker, self.card)
+        prompt = stages.as_read(self.prompt)
+        arrays = tuple(part.cpu().numpy() for part in stages.encode_text(prompt))
+        return EncodedText(prompt, arrays, stages.feature_shape)
+
+
+@dataclass(frozen=True)
+class Locate:
+    """Pair a text with a batch of windows, given as pixels or as their cached features."""
+
+    card: Card
+    text: EncodedText
+    images: Sequence[Rgb] = ()
+    features: Sequence[Array] = ()
+
+    def run(self, worker: Worker) -> tuple[list[Located], list[Array]]:
+        """Return boxes as shares of their windows, and the features if they are new."""
+        import torch
+        from PIL import Image
+
+        from pknet.networks.layers import Text
+
+        stages = _stages(worker, self.card)
+        text = Text(*(torch.tensor(part, device=worker.device) for part in self.text.arrays))
+
+        def encode(images: Sequence[Rgb]) -> list[Array]:
+            encoded = stages.encode_images([Image.fromarray(image) for image in images])
+            # Rounded as the index will round them, so that a repeat gives the same boxes.
+            return list(encoded.cpu().numpy().astype(feature_type(self.card)))
+
+        def locate(features: Sequence[Array]) -> list[Located]:
+            visual = torch.from_numpy(np.stack(features))
+            return stages.locate(visual, text, [(1, 1)] * len(features), hedge=False)
+
+        new = worker.in_batches("pknet images", encode, self.images)
+        return worker.in_batches("pknet fusion", locate, new or self.features), new
+
+
+def feature_type(card: Card) -> str:
+    """The released network's dictionary lookup can jump if its input is rounded."""
+    return "float32" if card.released else "float16"
+
+
+def _stages(worker: Worker, card: Card) -> "Stages":
+    from pknet.model import Stages, load_model
+
+    def load() -> Stages:
+        with warnings.catch_warnings(action="ignore"):  # they come back as the prompt's notes
+            return Stages(load_model(card, worker.device))
+
+    return worker.model("pknet", card.digest, load)

@@ -1,0 +1,1 @@
+"""Run folders, and the exports and reports that are made from them."""

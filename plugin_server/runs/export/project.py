@@ -1,0 +1,17 @@
+"""A run's annotations in a QuPath project, new or existing."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from plugin_server.qupath import Addition, write_project
+from plugin_server.runs.export.selection import Selection
+
+
+def write_qupath(selection: Selection, path: Path) -> list[str]:
+    def additions() -> Iterator[Addition]:
+        for slide in selection.slides():
+            slide.open().close()  # boxes must not land on a slide that has been replaced
+            features = [mark.feature for mark in slide.marks]
+            yield Addition(slide.entry.path, features, slide.entry.no_crop, slide.mpp)
+
+    return str(write_project(path, additions())).splitlines()

@@ -1,1 +1,0 @@
-"""Finding regions for an expression, and the `cells` grounder."""

@@ -1,0 +1,1 @@
+"""One request's slide, area and layers, and the selections and statistics over them."""

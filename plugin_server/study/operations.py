@@ -1,0 +1,75 @@
+"""The operations on a slide that take no text: describe it, stream it, index it."""
+
+import io
+from contextlib import closing
+from dataclasses import replace
+
+from PIL import Image
+
+from plugin_server.annotations.detections import NucleusFeatures
+from plugin_server.api.requests import SlideRequest, TilesRequest
+from plugin_server.api.results import IndexSummary, NucleiSummary, Result, SlideInfo
+from plugin_server.core.jobs import EncodedTile
+from plugin_server.index.store import nuclei_model
+from plugin_server.slides.streaming import read_ahead
+from plugin_server.slides.tiles import Tile, TileGrid
+from plugin_server.study.bands import count_nuclei
+from plugin_server.study.study import Study
+
+
+def describe(study: Study, _request: SlideRequest) -> Result[SlideInfo]:
+    slide = study.slide
+    size = slide.known_pixel_size
+    return Result(
+        SlideInfo(
+            name=slide.name,
+            fingerprint=slide.fingerprint,
+            width=slide.frame.width,
+            height=slide.frame.height,
+            offset_x=slide.frame.x,
+            offset_y=slide.frame.y,
+            mpp_x=size.x_um if size else None,
+            mpp_y=size.y_um if size else None,
+            downsamples=list(slide.downsamples),
+        )
+    )
+
+
+def stream_tiles(study: Study, request: TilesRequest) -> Result[SlideInfo]:
+    """Emit the tiles that the area touches, as PNG."""
+    slide, step = study.slide, request.downsample
+    grid = TileGrid(slide.box, step, step, request.side)
+
+    def encode(tile: Tile) -> EncodedTile:
+        pixels, buffer = grid.read(slide, tile), io.BytesIO()
+        Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
+        box = replace(grid.core(tile), width=pixels.shape[1] * step, height=pixels.shape[0] * step)
+        return EncodedTile(box, buffer.getvalue())
+
+    with closing(read_ahead(encode, grid.tiles(study.area))) as tiles:
+        for tile in tiles:
+            study.job.emit(tile)
+    return describe(study, request)
+
+
+def detect_nuclei(study: Study, _request: SlideRequest) -> Result[NucleiSummary]:
+    summary = NucleiSummary(
+        model=nuclei_model(),
+        counts=study.nuclei.counts(),
+        area_mm2=study.tissue_mm2,
+        notes=study.notes,
+    )
+    slide = study.slide
+    return Result(summary, NucleusFeatures(study.nuclei, slide.pixel_size, slide.fingerprint))
+
+
+def index(study: Study, _request: SlideRequest) -> Result[IndexSummary]:
+    summary = IndexSummary(
+        model=nuclei_model(),
+        counts=count_nuclei(study),
+        area_mm2=study.tissue_mm2,
+        notes=study.notes,
+        tiles=len(study.tiles),
+        new_tiles=study.new_tiles,
+    )
+    return Result(summary)

@@ -1,0 +1,1 @@
+"""Training data from slides, and the training and scoring of models."""

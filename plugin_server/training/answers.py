@@ -1,0 +1,95 @@
+"""Running Path-RAG's evaluation with the workers and the configured models."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from pathrag.evaluation.datasets import Example
+from pathrag.evaluation.journal import Journal
+from pathrag.evaluation.report import report
+from pathrag.evaluation.run import Evaluation, needs_reasoner, read_variant
+from pathrag.method import Method
+from pathrag.nuclei import Nuclei
+from plugin_server.ask.focus import focus_of
+from plugin_server.core.files import replacing
+from plugin_server.core.geometry import Rgb
+from plugin_server.core.jobs import Job, Progress
+from plugin_server.engine import Engine
+from plugin_server.errors import RequestError, writing
+from plugin_server.index.store import nuclei_model
+from plugin_server.models.language.catalogue import Models
+from plugin_server.models.nuclei import detector_of
+from plugin_server.workers.task import Worker
+
+
+@dataclass(frozen=True)
+class DetectInImage:
+    rgb: Rgb
+    mpp: float
+
+    def run(self, worker: Worker) -> Nuclei:
+        return detector_of(worker).detect(self.rgb, self.mpp)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    variants: Sequence[str]
+    vlm: str = ""
+    reasoner: str = ""
+    normalisation: str = ""
+    stain_check: bool = False
+
+
+def evaluate(
+    examples: Sequence[Example], folder: Path, choices: Choices, engine: Engine, job: Job
+) -> tuple[str, list[str]]:
+    """Answer what `folder` lacks, and write the tables there. Returns them, and any failures."""
+    variants = dict(map(read_variant, choices.variants))
+    normalisation = Method.named(normalisation=choices.normalisation).normalisation
+    models = Models(engine.settings, engine.pool)
+    vlm, reasoner = models.for_answer(choices.vlm, choices.reasoner, job)
+    if vlm is None:
+        raise RequestError("An evaluation needs a vision-language model. Name one with --vlm.")
+    if models.wants_no_reasoner(choices.reasoner) and any(map(needs_reasoner, variants.values())):
+        raise RequestError("Without a reasoner, give only --variant concatenate:… or answer:none.")
+    about = {
+        "vlm": vlm.identify(),
+        "reasoner": (reasoner or vlm).identify(),
+        "detector": nuclei_model(),
+        "normalisation": str(normalisation),
+        "H&E check": "colour and nuclei" if choices.stain_check else "nuclei",
+    }
+    evaluation = Evaluation(
+        variants=variants,
+        detect=lambda rgb, mpp: engine.pool.run(DetectInImage(rgb, mpp), job),
+        vlm=vlm,
+        reasoner=reasoner,
+        normalisation=normalisation,
+        stain_check=choices.stain_check,
+        focus=focus_of,
+    )
+    with writing(folder), _alone_in(folder):
+        journal = Journal(folder / "answers.jsonl", about)
+        failures = evaluation.run(
+            examples, journal, lambda *far: job.emit(Progress("Answering", *far))
+        )
+    heading = "; ".join(f"{name}: {value}" for name, value in about.items())
+    text = f"{heading}\n\n{report(examples, list(variants), journal)}\n"
+    with replacing(folder / "report.md") as file:
+        file.write(text.encode())
+    return text, failures
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / ".lock", blocking=False):
+            yield
+    except Timeout:
+        raise RequestError(
+            f"Another evaluation is writing to {folder}. Wait for it, or choose another folder."
+        ) from None

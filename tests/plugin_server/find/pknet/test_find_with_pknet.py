@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+import shapely
+from shapely.geometry import shape
+
+from pknet.card import read_card
+from pknet.checkpoint import write_network
+from pknet.config import SHIPPED_WEIGHTS, Config
+from pknet.training.start import new_network
+from plugin_server.api.find import FindRequest
+from plugin_server.core.jobs import Progress
+from plugin_server.core.settings import PKNetSettings
+from plugin_server.errors import AccessError, RequestError
+from plugin_server.find.pknet.choice import identify
+from plugin_server.find.pknet.windows import Windows
+
+PATCHES = shapely.box(100, 100, 356, 356), shapely.box(700, 600, 956, 856)
+
+
+@pytest.fixture(scope="module")
+def slide(tissue, write_slide):
+    """Two patches of epidermis on glass."""
+    pixels = np.full((1024, 1100, 3), 243, np.uint8)
+    pixels[100:356, 100:356] = pixels[600:856, 700:956] = tissue[60:316, 130:386]
+    return write_slide(pixels)
+
+
+def patches_hit(result):
+    boxes = [shape(feature["geometry"]) for feature in result.features]
+    assert all(
+        any(patch.buffer(32, join_style="mitre").covers(box) for patch in PATCHES) for box in boxes
+    )
+    return [any(patch.intersects(box) for box in boxes) for patch in PATCHES]
+
+
+def test_boxes_lie_on_the_cells_and_a_repeat_reads_no_pixels(client, slide, monkeypatch):
+    first = client.find(slide, "tumour cells with mitoses", grounder="pknet")
+    monkeypatch.setattr(Windows, "read", lambda *_: pytest.fail("pixels were read"))
+
+    again = client.find(slide, "tumour cells with mitoses", grounder="pknet")
+
+    assert patches_hit(first) == [True, True]
+    assert again == first
+    assert (first.summary.grounder, first.summary.unused) == ("pknet", ["with mitoses"])
+    assert first.summary.knowledge[0].looks == "epithelial cells"
+    assert any("benign" in note for note in first.summary.notes)
+    assert first.features[0]["properties"]["measurements"]["Epithelial nuclei"] > 3
+
+
+def test_position_words_refer_to_the_region(client, slide):
+    whole = client.find(slide, "epithelium in the lower right", grounder="pknet")
+    part = client.find(slide, "epithelium, lower right", grounder="pknet", region=(0, 0, 460, 400))
+
+    assert patches_hit(whole) == [False, True]
+    assert patches_hit(part) == [True, False]
+    assert all(shapely.box(230, 200, 460, 400).covers(shape(f["geometry"])) for f in part.features)
+
+
+def test_all_tiles_widens_the_shortlist(client, slide):
+    def shown(**options):
+        events = []
+        client.find(slide, "lymphocytes", grounder="pknet", on_event=events.append, **options)
+        return max(e.total for e in events if isinstance(e, Progress) and "PKNet" in e.stage)
+
+    assert shown() < shown(all_tiles=True) < 16
+
+
+@pytest.mark.parametrize("all_tiles", [False, True])
+def test_a_blank_slide_has_nothing(client, blank_slide, all_tiles):
+    result = client.find(
+        blank_slide, "lymphocytic infiltrate", grounder="pknet", all_tiles=all_tiles
+    )
+
+    assert not result.features
+
+
+def test_a_network_with_one_box_a_tile_is_kept_to_tissue(client, slide, tmp_path):
+    """Its heads are set to claim the middle of every tile, glass or not."""
+    shipped = read_card().config
+    sizes = {"grid": 2, "cross_layers": 1, "mpp": 0.5, "fields_px": (256, 512), "frozen_text": True}
+    network = new_network(
+        Config(text_encoder=shipped.text_encoder, text_revision=shipped.text_revision, **sizes)
+    )
+    for head, value in (network.box_head, 0), (network.presence_head, 2):
+        head.layers[-1].weight.data.zero_()
+        head.layers[-1].bias.data.fill_(value)
+    write_network(network, tmp_path / "a.safetensors", {})
+
+    result = client.find(slide, "necrosis at the top", weights=tmp_path / "a.safetensors")
+
+    boxes = [shape(feature["geometry"]) for feature in result.features]
+    assert boxes
+    assert all(box.intersects(PATCHES[0]) for box in boxes)
+    assert result.features[0]["properties"]["measurements"]["Score"] == pytest.approx(0.8808)
+    assert result.summary.understood == ['"necrosis", upper part of the searched region']
+    assert [term.term for term in result.summary.knowledge] == ["necrosis"]
+
+
+def test_refusals_reach_the_caller(client, slide, tmp_path):
+    (tmp_path / "cut.pth").write_bytes(b"PK\3\4" + bytes(100))
+
+    with pytest.raises(RequestError, match="not trained on sparse"):
+        client.find(slide, "scattered lymphocytes", grounder="pknet")
+    with pytest.raises(RequestError, match="truncated"):
+        client.find(slide, "stroma", weights=tmp_path / "cut.pth")
+
+
+def test_a_servers_clients_cannot_name_weights(remote, slide):
+    with pytest.raises(AccessError, match="SLIDEQUERY_WEIGHTS"):
+        remote.find(slide, "stroma", weights=SHIPPED_WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("configured", "asked", "grounder"),
+    [
+        (None, {}, "cells"),
+        (None, {"grounder": "pknet"}, "pknet"),
+        (SHIPPED_WEIGHTS, {}, "pknet"),
+        (SHIPPED_WEIGHTS, {"grounder": "cells"}, "cells"),
+        (SHIPPED_WEIGHTS, {"weights": str(SHIPPED_WEIGHTS)}, "pknet"),
+    ],
+)
+def test_the_default_is_the_users_weights_or_else_cells(configured, asked, grounder):
+    request = FindRequest(slide="a", expression="stroma", **asked)
+
+    assert identify(PKNetSettings(weights=configured), request, trusted=False)[0] == grounder
