@@ -7,6 +7,14 @@ from pathlib import Path
 from plugin_server.errors import NotFoundError, RequestError
 
 
+def encodable(text: str) -> str:
+    """`text` with lone surrogates spelt out, as in `\\udcff`, so that it can be saved as UTF-8.
+
+    Undecodable file names and a model's output can hold them.
+    """
+    return text.encode(errors="backslashreplace").decode()
+
+
 def read_text(path: Path) -> str:
     """Decode UTF-8, UTF-16 or Windows-1252, without a byte-order mark and with plain newlines."""
     try:

@@ -15,6 +15,7 @@ from plugin_server.slides.source import (
     GLASS,
     MICRONS_IN,
     Level,
+    Source,
     Window,
     not_colour,
     on_glass,
@@ -22,7 +23,7 @@ from plugin_server.slides.source import (
 )
 
 
-class ArraySource:
+class ArraySource(Source):
     """One focal plane of three 8-bit channels. `axes` names x, y, c and any others."""
 
     def __init__(self, name: str, axes: Sequence[str], arrays: Sequence[Any]) -> None:

@@ -5,9 +5,44 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
+from plugin_server.errors import UnreadableSlideError
+
 _WHOLE_FILE_LIMIT = 256 << 20
 _SAMPLES = 64
 _SAMPLE_BYTES = 64 << 10
+_WATCHED_FILES = 256
+
+
+class FileWatch:
+    """Notices when a slide's files are replaced, moved or written to after it was made.
+
+    Of the many chunks of an OME-Zarr, it watches the metadata and an even sample of the rest.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._name = path.name
+        files = files_of(path)
+        shallow = sorted(files, key=lambda file: len(file.parts))[:_WATCHED_FILES]
+        watched = {*shallow, *files[:: len(files) // _WATCHED_FILES + 1]}
+        self.stamps = tuple((file.absolute(), _stamp(file)) for file in sorted(watched))
+
+    def check(self) -> None:
+        """Raise `UnreadableSlideError` unless every file is as it was."""
+        try:
+            if all(_stamp(file) == stamp for file, stamp in self.stamps):
+                return
+            cause = "was replaced or changed"
+        except OSError as error:
+            cause = f"went out of reach ({error.strerror})"
+        raise UnreadableSlideError(
+            f"{self._name} {cause} while it was being read, so that work was dropped. "
+            "Ask again once the file is in place."
+        )
+
+
+def _stamp(file: Path) -> tuple[int, ...]:
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def fingerprint(path: Path) -> str:
@@ -18,10 +53,7 @@ def fingerprint(path: Path) -> str:
     """
     if is_zarr(path):
         return _listing_digest(path)
-    digests = []
-    for file in files_of(path):
-        status = file.stat()
-        digests.append(_digest(file, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    digests = [_digest(file, _stamp(file)) for file in files_of(path)]
     return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
 
 
@@ -81,7 +113,8 @@ def _listing_digest(folder: Path) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _digest(path: Path, size: int, modified_ns: int, _changed_ns: int) -> bytes:
+def _digest(path: Path, stamp: tuple[int, ...]) -> bytes:
+    size, modified_ns = stamp[:2]
     with path.open("rb") as file:
         if size <= _WHOLE_FILE_LIMIT:
             return hashlib.file_digest(file, "sha256").digest()

@@ -16,7 +16,7 @@ from plugin_server.slides.source import Source
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def open_source(path: Path) -> Source:
+def open_source(path: Path, series: int | None = None) -> Source:
     try:
         return _open_folder(path) if path.is_dir() else _open_file(path)
     except SlideQueryError:

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from plugin_server.core.geometry import PixelSize, Rgb
-from plugin_server.slides.source import Level, Window, not_colour, on_glass
+from plugin_server.slides.source import Level, Source, Window, not_colour, on_glass
 
 
-class ImageSource:
+class ImageSource(Source):
     """Decoded whole on the first read. Its dots per inch describe print, so they are ignored."""
 
     def __init__(self, path: Path) -> None:

@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from urllib.parse import unquote
 
+from plugin_server.core.text import encodable
 from plugin_server.errors import NotFoundError, UnreadableSlideError
-from plugin_server.slides.fingerprint import fingerprint
+from plugin_server.slides.fingerprint import FileWatch, fingerprint
 from plugin_server.slides.slide import Slide
 from plugin_server.slides.source import Source
 
@@ -29,32 +30,34 @@ def open_slide(
     mpp: float | None = None,
     crop: bool = True,
     icc: bool = False,
-    opener: Callable[[Path, str], Source] | None = None,
+    series: int | None = None,
+    opener: Callable[[Path, Hashable, int | None], Source] | None = None,
 ) -> Slide:
-    """Open a slide, with an `opener` of path and fingerprint or else in this process.
+    """Open a slide, in this process unless an `opener` (such as `Readers.open`) is given.
 
-    `mpp` overrides its pixel size, `crop` keeps to its scanned bounds, and `icc` converts its
-    colours to sRGB by its own profile.
+    `mpp` overrides its µm per pixel, `crop` keeps to its scanned bounds, and `icc` converts its
+    colours to sRGB by its own profile. `series` picks one of several scenes or planes, from 0.
     """
     try:
         if not path.exists():
             raise NotFoundError(f"There is no file {path}. Check the name and the folder.")
         if not path.is_file() and not path.is_dir():
             raise UnreadableSlideError(f"{path} is not a file. Give the slide's own file.")
+        watch = FileWatch(path)
         identity = fingerprint(path)
     except OSError as error:
         raise UnreadableSlideError(
             f"Cannot read {path}: {error.strerror}. Check its name and permissions."
         ) from error
     if opener:
-        source = opener(path, identity)
+        source = opener(path, (identity, watch.stamps), series)
     else:
         from plugin_server.slides.formats import open_source
 
-        source = open_source(path)
-    name = path.name.encode(errors="replace").decode()
-    slide = Slide(source, name, identity, mpp=mpp, crop=crop)
+        source = open_source(path, series)
+    slide = Slide(source, encodable(path.name), identity, mpp=mpp, crop=crop, watch=watch)
     try:
+        slide.check_unchanged()
         if icc:
             slide.use_colour_profile()
     except BaseException:

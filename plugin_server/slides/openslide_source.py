@@ -8,12 +8,12 @@ import openslide
 
 from plugin_server.core.geometry import Rgb
 from plugin_server.slides.jpeg_tiles import JpegTiles
-from plugin_server.slides.source import Level, Window, on_glass, stated_pixel_size
+from plugin_server.slides.source import Level, Source, Window, on_glass, stated_pixel_size
 
 _PLAIN_TIFF_VENDORS = ("aperio", "generic-tiff")
 
 
-class OpenSlideSource:
+class OpenSlideSource(Source):
     """Geometry always comes from OpenSlide, as in QuPath; plain JPEG tiles are decoded directly."""
 
     def __init__(self, path: Path, *, direct: bool = True) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from plugin_server.core.geometry import PixelSize, Rgb
 from plugin_server.errors import ReaderCrashError
-from plugin_server.slides.source import Level, Source, Window
+from plugin_server.slides.source import Level, Provenance, Source, Window
 from plugin_server.workers.process import NO_DEVICE, WorkerProcess
 from plugin_server.workers.task import Task, Worker
 
@@ -25,21 +25,24 @@ _IDLE_PROCESSES = 2
 @dataclass(frozen=True)
 class _File:
     path: Path
-    fingerprint: str
+    identity: Hashable
+    series: int | None
 
     def source(self, worker: Worker) -> Source:
         from plugin_server.slides.formats import open_source
 
-        return worker.model("slide", self, lambda: open_source(self.path))
+        return worker.model("slide", self, lambda: open_source(self.path, self.series))
 
 
 @dataclass(frozen=True)
 class _Describe:
     file: _File
 
-    def run(self, worker: Worker) -> tuple[tuple[Level, ...], PixelSize | None, Window | None]:
+    def run(
+        self, worker: Worker
+    ) -> tuple[tuple[Level, ...], PixelSize | None, Window | None, Provenance]:
         source = self.file.source(worker)
-        return source.levels, source.pixel_size, source.bounds
+        return source.levels, source.pixel_size, source.bounds, source.provenance
 
 
 @dataclass(frozen=True)
@@ -86,9 +89,9 @@ class Readers:
             if not self._idle and not self._closed:
                 self._idle.append((WorkerProcess(NO_DEVICE), None))
 
-    def open(self, path: Path, fingerprint: str, check: Check) -> Source:
+    def open(self, path: Path, identity: Hashable, series: int | None, check: Check) -> Source:
         """`check` raises to end a read that is taking long, as on a stalled network drive."""
-        source = _IsolatedSource(self, _File(path.absolute(), fingerprint), check)
+        source = _IsolatedSource(self, _File(path.absolute(), identity, series), check)
         with self._lock:
             self._open_sources += 1
         return source
@@ -157,7 +160,9 @@ class Readers:
 class _IsolatedSource:
     def __init__(self, readers: Readers, file: _File, check: Check) -> None:
         self._readers, self._file, self._check = readers, file, check
-        self.levels, self.pixel_size, self.bounds = readers.run(file, _Describe(file), check)
+        self.levels, self.pixel_size, self.bounds, self.provenance = readers.run(
+            file, _Describe(file), check
+        )
 
     def read(self, level: int, window: Window) -> Rgb:
         return self._readers.run(self._file, _Read(self._file, level, window), self._check)

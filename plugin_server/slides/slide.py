@@ -16,6 +16,7 @@ from plugin_server.errors import (
     UnknownPixelSizeError,
     UnreadableSlideError,
 )
+from plugin_server.slides.fingerprint import FileWatch
 from plugin_server.slides.source import GLASS, Source, Window
 
 BELIEVABLE_MPP = (0.05, 20.0)
@@ -29,11 +30,23 @@ class Slide:
     """Pixels at any place and scale. Several threads may read at once."""
 
     def __init__(
-        self, source: Source, name: str, fingerprint: str, *, mpp: float | None, crop: bool
+        self,
+        source: Source,
+        name: str,
+        fingerprint: str,
+        *,
+        mpp: float | None,
+        crop: bool,
+        watch: FileWatch | None = None,
     ) -> None:
         self.name = name
         self.fingerprint = fingerprint
-        self._source = source
+        """Names the pixels, whatever the file is called. Indexes and ids are keyed by it."""
+        if variant := source.provenance.variant:
+            self._become(variant)
+        self.notes = list(source.provenance.notes)
+        """Sentences about how the file was read, which every result should carry."""
+        self._source, self._watch = source, watch
         whole = Window(0, 0, source.levels[0].width, source.levels[0].height)
         bounds = source.bounds if crop else None
         self.frame = bounds if bounds and bounds.width > 0 and bounds.height > 0 else whole
@@ -76,7 +89,18 @@ class Slide:
                 raise UnreadableSlideError(
                     f"The colour profile of {self.name} is damaged. Turn the setting icc off."
                 ) from error
-            self.fingerprint = hashlib.sha256(f"{self.fingerprint} icc".encode()).hexdigest()[:32]
+            self._become("icc")
+
+    def _become(self, variant: str) -> None:
+        self.fingerprint = hashlib.sha256(f"{self.fingerprint} {variant}".encode()).hexdigest()[:32]
+
+    def check_unchanged(self) -> None:
+        """Raise if the files are no longer those that were fingerprinted. It costs a `stat` each.
+
+        Call it after reading pixels, and before storing or returning what was made of them.
+        """
+        if self._watch:
+            self._watch.check()
 
     def read_within(self, box: BoxPx, side: int) -> Rgb:
         """Read `box`, reduced if need be so that neither side exceeds `side` pixels."""
@@ -176,6 +200,7 @@ class Slide:
         except (ReaderCrashError, CancelledError, MemoryError):
             raise
         except Exception:  # each decoder has its own idea of what to raise
+            self.check_unchanged()  # a file that is being replaced is not a damaged one
             return None
 
     def close(self) -> None:

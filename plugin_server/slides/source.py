@@ -41,6 +41,18 @@ class Window:
     height: int
 
 
+@dataclass(frozen=True)
+class Provenance:
+    """What a reader has to say about the picture that it took from a file."""
+
+    notes: tuple[str, ...] = ()
+    """Sentences for the user, such as which of several scenes was read."""
+    variant: str = ""
+    """Empty for the file's first picture as it is stored. Any other gets an index of its own."""
+    magnification: float | None = None
+    """Of the objective, where the file states it."""
+
+
 class Source(Protocol):
     """A pyramid of RGB pixels in the file's own frame."""
 
@@ -50,6 +62,7 @@ class Source(Protocol):
     """As the file states it, believable or not."""
     bounds: Window | None
     """The scanned part of level 0, where the file states one."""
+    provenance: Provenance = Provenance()
 
     def read(self, level: int, window: Window) -> Rgb:
         """Decode a window that lies wholly inside the level. Any error means damaged data."""

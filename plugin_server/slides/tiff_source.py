@@ -8,10 +8,10 @@ from tiffslide import TiffSlide
 
 from plugin_server.core.geometry import PixelSize, Rgb
 from plugin_server.errors import LimitError
-from plugin_server.slides.source import GLASS, MAX_DECODED_PIXELS, Level, Window, on_glass
+from plugin_server.slides.source import GLASS, MAX_DECODED_PIXELS, Level, Source, Window, on_glass
 
 
-class TiffSource:
+class TiffSource(Source):
     def __init__(self, path: Path) -> None:
         # An open file, because tiffslide would take characters of a name for parts of a URL.
         self._file = path.open("rb")

@@ -25,6 +25,7 @@ from plugin_server.slides.slide import Slide
 from plugin_server.slides.source import (
     GLASS,
     Level,
+    Source,
     Window,
     not_colour,
     on_glass,
@@ -39,7 +40,7 @@ MAX_OVERVIEW_PX = 4096
 _COARSEST_OVERVIEW_MPP = 20
 
 
-class Upload:
+class Upload(Source):
     """A `Source` of one level. Pieces lie as they came in a file that vanishes with it."""
 
     def __init__(self, request: BeginUploadRequest, folder: Path) -> None:
