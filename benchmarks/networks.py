@@ -39,8 +39,9 @@ def least_times(*works, rounds=4):
 
 def nuclei(image):
     """Both work at 0.5 µm/px. InstanSeg's is untrained, at the sizes of its training script."""
-    network, _, ranges = load_network(SHIPPED_WEIGHTS)
-    eight_bit, rgb = EightBitNetwork(network, ranges), np.array(image.crop((0, 0, 512, 512)))
+    trained = load_network(SHIPPED_WEIGHTS)
+    network = trained.network
+    eight_bit, rgb = EightBitNetwork(trained), np.array(image.crop((0, 0, 512, 512)))
     # Importing the package would need its plotting and post-processing libraries too.
     source = Path(find_spec("instanseg").origin).parent / "utils/models/InstanSeg_UNet.py"
     peer = (

@@ -2,8 +2,22 @@
 
 from pathlib import Path
 
+from pathrag.nuclei.contours import RAYS
 from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Nuclei
 
-SHIPPED_WEIGHTS = Path(__file__).parent / "weights" / "nuclei.safetensors"
+_WEIGHTS = Path(__file__).parent / "weights"
+SHIPPED_MODELS = {"breast-1": _WEIGHTS / "nuclei.safetensors"}
+"""The weights file of each model that comes with the package."""
+DEFAULT_MODEL = "breast-1"
+SHIPPED_WEIGHTS = SHIPPED_MODELS["breast-1"]
+"""The first release's model, whichever is the default."""
 
-__all__ = ["CLASSES", "DETECTOR_MPP", "SHIPPED_WEIGHTS", "Nuclei"]
+__all__ = [
+    "CLASSES",
+    "DEFAULT_MODEL",
+    "DETECTOR_MPP",
+    "RAYS",
+    "SHIPPED_MODELS",
+    "SHIPPED_WEIGHTS",
+    "Nuclei",
+]

@@ -1,8 +1,9 @@
-"""Training batches: crops of breast tissue, made to look like other tissues and other labs."""
+"""Training batches: crops of labelled fields, made to look like other tissues and other labs."""
 
 import io
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 from torch import Tensor
 
-from pathrag.nuclei.dataset import DENSITY, Field, Stamp
+from pathrag.nuclei.contours import radii_of_polygons
+from pathrag.nuclei.dataset import CORNERS, DENSITY, Field, Stamp
 from pathrag.nuclei.network import STRIDE
 from pathrag.nuclei.painting import (
     CROP_PX,
@@ -22,6 +24,7 @@ from pathrag.nuclei.painting import (
     turn,
     usual_density,
     with_blood,
+    with_carbon,
     with_gland,
     with_ink,
     with_slivers,
@@ -31,40 +34,65 @@ from pathrag.nuclei.table import Floats
 _SIGMA_PX = 3.4
 
 
+class TrainingBatch(NamedTuple):
+    """Crops, and what the network and its contour head should make of them."""
+
+    images: Tensor
+    """(N, 3, H, W)."""
+    maps: Tensor
+    """(N, 4, H/4, W/4): heat, the x and y offsets, and the class."""
+    complete: Tensor
+    """(N,) 1 for a crop in which every nucleus is marked, and otherwise 0."""
+    contours: Tensor
+    """A row for each outlined nucleus: its crop, x and y near its centre, and its rays (px)."""
+
+
 def training_batch(
-    fields: list[Field], size: int, rng: Generator, stamps: Sequence[Stamp] = ()
-) -> tuple[Tensor, Tensor]:
-    """Return crops (N, 3, H, W) and their targets (N, 4, H/4, W/4): heat, x, y and class.
+    fields: Sequence[Field], rng: Generator, stamps: Sequence[Stamp] = ()
+) -> TrainingBatch:
+    """Return one crop of each field. With `stamps`, some have nuclei and blood painted in."""
+    crops = [_painted(field, stamps, rng) for field in fields]
+    images = np.stack([_scanned(_restained(crop.density, rng), rng) for crop in crops])
+    return TrainingBatch(
+        torch.from_numpy(images).permute(0, 3, 1, 2),
+        torch.from_numpy(np.stack([_targets(crop.xy_px, crop.classes) for crop in crops])),
+        torch.tensor([float(field.complete) for field in fields]),
+        torch.from_numpy(np.vstack([_contours(n, crop, rng) for n, crop in enumerate(crops)])),
+    )
 
-    With `stamps`, some crops have nuclei and blood painted in.
-    """
-    samples = [_sample(fields[rng.integers(len(fields))], stamps, rng) for _ in range(size)]
-    images, targets = (torch.from_numpy(np.stack(part)) for part in zip(*samples, strict=True))
-    return images.permute(0, 3, 1, 2), targets
 
-
-def _sample(field: Field, stamps: Sequence[Stamp], rng: Generator) -> tuple[Floats, Floats]:
+def _painted(field: Field, stamps: Sequence[Stamp], rng: Generator) -> Crop:
     shape, chance = _distortion(rng), rng.random()
     crop = _crop(field, shape, rng)
-    if stamps and chance < 0.25:
-        crop = (with_gland if chance < 0.18 else with_slivers)(crop, stamps, rng)
+    if stamps and chance < 0.22 and field.complete and field.outlines_px is None:
+        crop = (with_gland if chance < 0.14 else with_slivers)(crop, stamps, rng)
     else:
         crop = _imitation(crop, partial(_crop, field, shape, rng), rng)
-    if stamps and rng.random() < 0.15:
+    if stamps and rng.random() < 0.1:
         crop = with_blood(crop, stamps, rng)
-    if rng.random() < 0.06:
-        crop = with_ink(crop, rng)
-    return _scanned(_restained(crop.density, rng), rng), _targets(crop.xy_px, crop.classes)
+    if rng.random() < 0.1:
+        crop = (with_ink if rng.random() < 0.45 else with_carbon)(crop, rng)
+    return crop
+
+
+def _contours(number: int, crop: Crop, rng: Generator) -> Floats:
+    """Rays start a little off the centre, as they do from a detected peak."""
+    known = np.isfinite(crop.outlines_px[:, 0, 0]) & (abs(crop.xy_px / CROP_PX - 0.5) < 0.48).all(1)
+    misses = rng.normal(0, 0.8, (known.sum(), 2))
+    radii = radii_of_polygons((crop.outlines_px[known] - misses[:, None]).astype(np.float32))
+    rows = np.column_stack([np.full(len(radii), number), crop.xy_px[known] + misses, radii])
+    return np.asarray(rows[(radii > 0.3).all(axis=1)], np.float32)
 
 
 def _imitation(crop: Crop, another: Callable[[], Crop], rng: Generator) -> Crop:
-    density, xy_px, classes = crop
+    density, xy_px, classes, outlines_px = crop
     if rng.random() < 0.12:  # a thick section: two layers of one tissue, so nuclei overlap
         other, share = another(), rng.uniform(0.35, 0.5)
         density *= 1 - share
         density += other.density * share
         density *= rng.uniform(1, 1.3)
         xy_px, classes = np.concatenate([xy_px, other.xy_px]), np.tile(classes, 2)
+        outlines_px = np.concatenate([outlines_px, other.outlines_px])
     elif rng.random() < 0.3:  # pale nuclei among dark ones
         fading = smooth_noise(int(rng.integers(3, 20)), rng) * rng.uniform(0.5, 1)
         density = density - np.maximum(density - usual_density(density, 0.4), 0) * fading[..., None]
@@ -73,7 +101,7 @@ def _imitation(crop: Crop, another: Callable[[], Crop], rng: Generator) -> Crop:
         veil *= smooth_noise(int(rng.integers(2, 6)), rng)
         blue = (STAINS[0] * rng.uniform(0.2, 0.9)).astype(np.float32)
         density = density * rng.uniform(0.45, 0.9) + veil[..., None] * blue
-    return Crop(density, xy_px, classes)
+    return Crop(density, xy_px, classes, outlines_px)
 
 
 def _distortion(rng: Generator) -> Doubles:
@@ -91,7 +119,9 @@ def _crop(field: Field, shape: Doubles, rng: Generator) -> Crop:
     """A turned square as optical density, and the field's points in it. Beyond is glass."""
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else rng.integers(4) * np.pi / 2
     to_field = turn(angle) @ shape
-    centre = rng.uniform(CROP_PX / 2.5, np.array(field.image.size) - CROP_PX / 2.5)
+    size = np.array(field.image.size)
+    margin = np.minimum(CROP_PX / 2.1, size / 2)
+    centre = rng.uniform(margin, size - margin)
     origin = centre - to_field @ np.full(2, CROP_PX / 2)
     image = field.image.transform(
         (CROP_PX, CROP_PX),
@@ -100,13 +130,21 @@ def _crop(field: Field, shape: Doubles, rng: Generator) -> Crop:
         Image.Resampling.BILINEAR,
         fillcolor=(int(rng.integers(228, 256)),) * 3,
     )
-    xy_px = (field.xy_px - origin) @ np.linalg.inv(to_field).T
-    return Crop(DENSITY.take(np.asarray(image)), xy_px, field.classes)
+    to_crop, outlines_px = np.linalg.inv(to_field).T, field.outlines_px
+    if outlines_px is None:
+        outlines_px = np.full((len(field.xy_px), CORNERS, 2), np.nan, np.float32)
+    density = DENSITY.take(np.asarray(image))
+    if rng.random() < 0.5:  # a camera's grey ground, made whiter as a scanner would
+        ground = DENSITY.take(np.asarray(field.image)[::8, ::8].max(axis=(0, 1)))
+        density = np.maximum(density - ground * np.float32(rng.uniform(0.5, 1)), 0)
+    return Crop(density, (field.xy_px - origin) @ to_crop, field.classes, outlines_px @ to_crop)
 
 
 def _restained(density: Floats, rng: Generator) -> Image.Image:
     """Change the strength and hue of each stain, and the lamp."""
     strength = np.exp(rng.normal(-0.03, 0.18) + rng.normal([-0.05, 0, 0], [0.2, 0.3, 0.3]))
+    if rng.random() < 0.14:  # an old slide: haematoxylin fades, and often eosin with it
+        strength *= rng.uniform(0.3, 0.75) ** np.array([1, rng.uniform(0, 1), 1])
     stains = (STAINS + rng.normal(0, 0.06, (3, 3))) * strength[:, None]
     mixing = (np.linalg.inv(STAINS) @ stains).astype(np.float32)
     mixed = (density ** np.float32(np.exp(rng.normal(0, 0.1)))).reshape(-1, 3) @ mixing
@@ -118,8 +156,8 @@ def _restained(density: Floats, rng: Generator) -> Image.Image:
 def _scanned(image: Image.Image, rng: Generator) -> Floats:
     """Another focus and compression."""
     chance = rng.random()
-    if chance < 0.12:
-        image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.0)))
+    if chance < 0.2:
+        image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.4, 2.6)))
     elif chance < 0.7:  # bilinear resampling softens; real tiles are often crisper
         image = Image.blend(image.filter(ImageFilter.BoxBlur(1)), image, rng.uniform(1.3, 3))
     if rng.random() < 0.6:

@@ -1,4 +1,4 @@
-"""Point-labelled fields and their split by patient, and outlined nuclei to paint with."""
+"""Labelled fields at the detector's scale, and outlined nuclei to paint with."""
 
 import csv
 from collections import defaultdict
@@ -11,9 +11,16 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from pathrag.nuclei.table import Floats
+from pathrag.nuclei.contours import directions
+from pathrag.nuclei.table import DETECTOR_MPP, Floats
 
 LABELS = {"tumour_or_epithelial": 0, "lymphocyte": 1, "stromal": 2}
+_SYNONYMS = {"tumour": 0, "mitotic_figure": 0, "plasma_cell": 1, "fibroblast": 2, "macrophage": 2}
+UNTYPED = -1
+CORNERS = 32
+"""Corners of the polygon that stands for a drawn outline."""
+_UNKNOWN_SCALE_AREA_PX2 = 150
+"""A field of unknown scale is resized until its median nucleus has this area."""
 TUNING_EVERY = 6
 """Every sixth training patient, in order of name, is kept back for tuning."""
 DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
@@ -23,10 +30,19 @@ _SMALLEST_STAMP_PX2 = 120
 
 @dataclass(frozen=True)
 class Field:
+    """An image at `DETECTOR_MPP` and its labelled nuclei."""
+
     name: str
     image: Image.Image
     xy_px: Floats
     classes: NDArray[np.intp]
+    """Indexes into `CLASSES`, or `UNTYPED`."""
+    outlines_px: Floats | None = None
+    """(N, `CORNERS`, 2) corners, measured from each nucleus's centre."""
+    kind: str = ""
+    """The organ or tissue, where the set names one."""
+    complete: bool = True
+    """Whether every nucleus is marked, so that the field can teach detection."""
 
 
 class Stamp(NamedTuple):
@@ -55,22 +71,56 @@ def read_stamps(folder: Path) -> list[Stamp]:
 
 
 def read_fields(folder: Path, part: str) -> list[Field]:
-    """Read the `fit` or `tune` part of the train split, or the `test` split."""
+    """Read the `train` or `test` split, or the `fit` or `tune` part of the train split."""
     index = _index(folder, "test" if part == "test" else "train")
-    if part != "test":
+    if part in ("fit", "tune"):
         tuning = sorted({row["patient_or_slide"] for row in index})[::TUNING_EVERY]
         index = [row for row in index if (row["patient_or_slide"] in tuning) == (part == "tune")]
     points = defaultdict(list)
-    with (folder / "nuclei.csv").open(newline="") as file:
-        for row in csv.DictReader(file):
-            point = float(row["x"]) + 0.5, float(row["y"]) + 0.5, LABELS[row["class"]]
-            points[row["image"]].append(point)
-    fields = []
-    for name in (row["image"] for row in index):
-        image = _image(folder, name)
-        table = np.array(points[name], np.float32).reshape(-1, 3)
-        fields.append(Field(name, image, table[:, :2], table[:, 2].astype(np.intp)))
-    return fields
+    if (folder / "nuclei.csv").exists():
+        with (folder / "nuclei.csv").open(newline="") as file:
+            for row in csv.DictReader(file):
+                label = (LABELS | _SYNONYMS).get(row["class"], UNTYPED)
+                points[row["image"]].append((float(row["x"]) + 0.5, float(row["y"]) + 0.5, label))
+    return [_field(folder, row, points[row["image"]]) for row in index]
+
+
+def _field(folder: Path, row: dict[str, str], points: list[tuple[float, float, int]]) -> Field:
+    name, outlines = row["image"], None
+    table = np.array(points, np.float32).reshape(-1, 3)
+    xy_px, classes = table[:, :2], table[:, 2].astype(np.intp)
+    if (path := folder / "instances" / f"{name}.png").exists():
+        xy_px, outlines = _outlines(np.asarray(Image.open(path)))
+        if len(classes) != len(xy_px):
+            classes = np.full(len(xy_px), UNTYPED)
+    zoom = float(row.get("mpp") or DETECTOR_MPP) / DETECTOR_MPP
+    if not row.get("mpp") and outlines is not None and len(outlines):
+        areas = np.pi * (outlines**2).sum(axis=2).mean(axis=1)
+        zoom = float(np.sqrt(_UNKNOWN_SCALE_AREA_PX2 / np.median(areas)))
+    image = _image(folder, name)
+    size = round(image.width * zoom), round(image.height * zoom)
+    zooms = np.divide(size, image.size, dtype=np.float32)
+    return Field(
+        name,
+        image.resize(size, Image.Resampling.LANCZOS),
+        xy_px * zooms,
+        classes,
+        None if outlines is None else outlines * zooms,
+        row.get("class") or row.get("organ", ""),
+    )
+
+
+def _outlines(instances: NDArray[np.uint16]) -> tuple[Floats, Floats]:
+    """The centre of each numbered object, and where rays from there cross its edge."""
+    pixels = ndimage.value_indices(instances.astype(np.int32), ignore_value=0)
+    centres = [(columns.mean() + 0.5, rows.mean() + 0.5) for rows, columns in pixels.values()]
+    xy_px, rays = np.array(centres, np.float32).reshape(-1, 2), directions(CORNERS)
+    steps = np.arange(0.25, 48, 0.5, dtype=np.float32)[:, None, None]
+    x, y = np.floor(xy_px[:, None, None] + steps * rays).astype(np.int32).transpose(3, 0, 1, 2) + 1
+    framed = np.pad(instances, 1)
+    met = framed[y.clip(0, len(framed) - 1), x.clip(0, framed.shape[1] - 1)]
+    radii = (met == np.array(list(pixels))[:, None, None]).sum(axis=1) * 0.5
+    return xy_px, (np.maximum(radii, 0.5)[..., None] * rays).astype(np.float32)
 
 
 def _index(folder: Path, split: str) -> list[dict[str, str]]:

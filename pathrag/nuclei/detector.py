@@ -11,9 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pathrag.nuclei import SHIPPED_WEIGHTS
+from pathrag.nuclei import DEFAULT_MODEL, SHIPPED_MODELS
+from pathrag.nuclei.contours import RAYS, directions, shapes
 from pathrag.nuclei.glass import padded, squeezed
-from pathrag.nuclei.measure import measure
+from pathrag.nuclei.measure import DEPTHS, UNMIX, darkness_inside, measure
 from pathrag.nuclei.network import load_network
 from pathrag.nuclei.peaks import Peaks, find_peaks, find_peaks_on_device
 from pathrag.nuclei.table import DETECTOR_MPP, Nuclei
@@ -27,22 +28,28 @@ class NucleiDetector:
     """The nuclei network on one device. Images are (H, W, 3) arrays of 8-bit RGB."""
 
     def __init__(
-        self, weights: Path = SHIPPED_WEIGHTS, device: str = "cpu", *, exact: bool = False
+        self,
+        weights: Path = SHIPPED_MODELS[DEFAULT_MODEL],
+        device: str = "cpu",
+        *,
+        exact: bool = False,
     ) -> None:
         """Unless `exact`, a CPU works in 8 bits and skips glass, and CUDA works in 16 bits."""
-        network, self._threshold, ranges = load_network(weights)
+        trained = load_network(weights)
+        network, self._threshold = trained.network, trained.threshold
         self._device = torch.device(device)
         self._eight_bit = None
         if self._device.type == "cpu" and not exact:
             from pathrag.nuclei.eight_bit import EightBitNetwork
 
-            self._eight_bit = EightBitNetwork(network, ranges)
+            self._eight_bit = EightBitNetwork(trained)
         cuda = self._device.type == "cuda"
         self._copies = torch.cuda.Stream(self._device) if cuda else None
         self._dtype = torch.float16 if cuda and not exact else torch.float32
         self._network = network.to(self._device)
         for part in self._network.children():
             part.to(torch.float32 if part is network.head else self._dtype)
+        self._contours = trained.contours.to(self._device) if trained.contours else None
         self._threads = ThreadPoolExecutor(torch.get_num_threads(), "nuclei")
 
     def detect(self, rgb: Rgb, mpp: float = DETECTOR_MPP) -> Nuclei:
@@ -75,7 +82,12 @@ class NucleiDetector:
         tissue = squeezed(padded(rgb))
         if not tissue.rgb.size:
             return Nuclei.concatenate([])
-        peaks = find_peaks(self._eight_bit(tissue.rgb), self._threshold)
+        maps, features = self._eight_bit(tissue.rgb)
+        peaks = find_peaks(maps, self._threshold)
+        if self._contours:
+            radii_px = self._eight_bit.radii_px(features, peaks.xy_px)
+            darkness = darkness_inside(tissue.rgb, peaks.xy_px, radii_px)
+            peaks = peaks._replace(measures=np.column_stack([radii_px, darkness]))
         return _measured(rgb, peaks._replace(xy_px=tissue.restored(peaks.xy_px)))
 
     def _peaks(self, images: Sequence[Rgb], check: Callable[[], None]) -> Iterator[Peaks]:
@@ -86,9 +98,23 @@ class NucleiDetector:
         pixels = next(copied, None)
         while pixels is not None:
             check()
-            _, maps = self._maps(pixels)
+            features, maps = self._maps(pixels)
+            measures = partial(self._measures, pixels, features) if self._contours else None
             pixels = next(copied, None)
-            yield from find_peaks_on_device(maps, self._threshold)
+            yield from find_peaks_on_device(maps, self._threshold, measures)
+
+    def _measures(self, pixels: Tensor, features: Tensor, images: Tensor, xy_px: Tensor) -> Tensor:
+        """Each centre's rays and then its `darkness_inside`, worked out on the device."""
+        assert self._contours
+        radii_px = self._contours(features.permute(0, 2, 3, 1), images, xy_px)
+        steps = xy_px.new_tensor(DEPTHS[:, None, None] * directions())
+        x, y = (xy_px[:, None, None] + radii_px[:, None, :, None] * steps).long().unbind(dim=3)
+        _, height, width, _ = pixels.shape
+        rgb = pixels[images[:, None, None], y.clamp(0, height - 1), x.clamp(0, width - 1)]
+        density = -((rgb.float() + 1) / 256).log10() @ xy_px.new_tensor(UNMIX)
+        weights = radii_px.square()
+        darkness = (density.mean(dim=1) * weights).sum(dim=1) / weights.sum(dim=1)
+        return torch.column_stack([radii_px, darkness])
 
     @torch.no_grad()
     def _maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -112,5 +138,9 @@ class NucleiDetector:
 
 def _measured(rgb: Rgb, peaks: Peaks) -> Nuclei:
     inside = ((peaks.xy_px >= 0) & (peaks.xy_px < rgb.shape[1::-1])).all(axis=1)
-    xy_px, confidence, probabilities = (column[inside] for column in peaks)
-    return Nuclei(xy_px * DETECTOR_MPP, probabilities, confidence, *measure(rgb, xy_px))
+    xy_px, confidence, probabilities, measures = (column[inside] for column in peaks)
+    found = xy_px * DETECTOR_MPP, probabilities, confidence
+    if not measures.shape[1]:  # the model has no contours
+        return Nuclei(*found, *measure(rgb, xy_px))
+    radii_um = measures[:, :RAYS] * DETECTOR_MPP
+    return Nuclei(*found, *shapes(radii_um), measures[:, RAYS], radii_um)

@@ -1,4 +1,8 @@
-"""The nuclei network in 8-bit integers on ONNX Runtime: twice as fast on a CPU as in floats."""
+"""The nuclei network in 8-bit integers on ONNX Runtime: twice as fast on a CPU as in floats.
+
+The graph is built here because ONNX Runtime's own quantiser gives a slower one: it leaves the first
+convolution on a slow kernel, and either rounds the heat map to bytes or runs the head in floats.
+"""
 
 import os
 from collections.abc import Mapping
@@ -9,7 +13,19 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from torch import nn
 
-from pathrag.nuclei.network import MEAN, SPREAD, NucleiNet, Range
+from pathrag.nuclei.contours import RAYS
+from pathrag.nuclei.network import (
+    FEATURE_WIDTH,
+    LOG_LIMIT,
+    MEAN,
+    SPREAD,
+    STRIDE,
+    USUAL_RADIUS_PX,
+    ContourHead,
+    NucleiNet,
+    Range,
+    Trained,
+)
 from pathrag.nuclei.table import Floats
 
 # Its official builds report to their maker unless this is set before they load.
@@ -32,19 +48,40 @@ class _Value(NamedTuple):
 class EightBitNetwork:
     """Each call runs on the calling thread alone, and any number of threads may call."""
 
-    def __init__(self, network: NucleiNet, ranges: Mapping[str, Range]) -> None:
-        """`network` is ready for inference, and `ranges` are what `value_ranges` gave for it."""
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.enable_mem_pattern = options.enable_cpu_mem_arena = False  # sizes vary
-        model = _Graph(network, ranges).model()
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    def __init__(self, trained: Trained) -> None:
+        """`trained` is frozen, as `load_network` returns it."""
+        graph = _Graph(trained.network, trained.ranges)
+        self._network = _session(graph.model())
+        if trained.contours:
+            self._contours = _session(graph.contour_model(trained.contours))
 
-    def __call__(self, rgb: NDArray[np.uint8]) -> Floats:
-        """The maps (6, H/4, W/4) of an image (H, W, 3) whose sides are multiples of 16."""
-        maps: Floats = self._session.run(None, {"rgb": rgb[None]})[0][0]
-        return maps
+    def __call__(self, rgb: NDArray[np.uint8]) -> tuple[Floats, NDArray[np.uint8]]:
+        """The maps (6, H/4, W/4) and coded features (H/4, W/4, 32) of an image (H, W, 3).
+
+        Its sides are multiples of 16.
+        """
+        maps, features = self._network.run(None, {"rgb": rgb[None]})
+        return maps[0], features[0]
+
+    def radii_px(self, features: NDArray[np.uint8], xy_px: Floats) -> Floats:
+        """What the model's `ContourHead` gives for centres (N, 2) in one image's features."""
+        height, width, depth = features.shape
+        cells, steps = np.floor(xy_px / STRIDE), np.arange(-1, 2)
+        x, y = cells.astype(np.intp).T[..., None, None]
+        places = (y + steps[:, None]).clip(0, height - 1) * width + (x + steps).clip(0, width - 1)
+        around = features.reshape(-1, depth).take(places, axis=0).reshape(-1, 9 * depth)
+        inputs = {"around": around, "offsets": xy_px - (cells + 0.5) * STRIDE}
+        logs = self._contours.run(None, inputs)[0]
+        radii: Floats = USUAL_RADIUS_PX * np.exp(logs.clip(-LOG_LIMIT, LOG_LIMIT))
+        return radii
+
+
+def _session(model: bytes) -> Any:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = options.enable_cpu_mem_arena = False  # sizes vary
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 class _Graph:
@@ -62,12 +99,36 @@ class _Graph:
         coarse = self._sum("narrow16", coarse, self._part("context", coarse))
         middle = self._sum("up8.0", middle, self._doubled(self._part("narrow16", coarse)))
         narrowed = self._part("narrow8", self._part("up8", middle))
-        maps = self._head(self._part("up4", self._sum("up4.0.0", fine, self._doubled(narrowed))))
-        ends = (
-            [helper.make_tensor_value_info("rgb", TensorProto.UINT8, [1, "H", "W", 3])],
-            [helper.make_tensor_value_info(maps, TensorProto.FLOAT, [1, 6, "h", "w"])],
-        )
-        graph = helper.make_graph(self._nodes, "nuclei", *ends, self._constants)
+        features = self._part("up4", self._sum("up4.0.0", fine, self._doubled(narrowed)))
+        pixels = features._replace(name=self._node("Transpose", features.name, perm=[0, 2, 3, 1]))
+        outputs = [
+            (self._head(pixels), TensorProto.FLOAT, [1, 6, "h", "w"]),
+            (pixels.name, TensorProto.UINT8, [1, "h", "w", FEATURE_WIDTH]),
+        ]
+        return self._finished([("rgb", TensorProto.UINT8, [1, "H", "W", 3])], outputs)
+
+    def contour_model(self, head: ContourHead) -> bytes:
+        """The layers of `head`, in floats, on features that are coded as `model` gives them."""
+        around = self._node("DequantizeLinear", "around", *self._coding_for("after up4.1.0"))
+        value = self._node("Concat", around, "offsets", axis=1)
+        for layer in head.layers:
+            if isinstance(layer, nn.Linear):
+                value = self._node(
+                    "Gemm", value, *map(self._constant, _parameters(layer)), transB=1
+                )
+            else:
+                value = self._node("Relu", value)
+        inputs = [
+            ("around", TensorProto.UINT8, ["N", 9 * FEATURE_WIDTH]),
+            ("offsets", TensorProto.FLOAT, ["N", 2]),
+        ]
+        return self._finished(inputs, [(value, TensorProto.FLOAT, ["N", RAYS])])
+
+    def _finished(self, *ends: list[Any]) -> bytes:
+        """The nodes so far as a model with these inputs and outputs. The next starts empty."""
+        inputs, outputs = ([helper.make_tensor_value_info(*end) for end in side] for side in ends)
+        graph = helper.make_graph(self._nodes, "nuclei", inputs, outputs, self._constants)
+        self._nodes, self._constants = [], []
         model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
         return bytes(model.SerializeToString())
 
@@ -123,9 +184,8 @@ class _Graph:
         """Its sums are not rounded to bytes, which would make neighbours equal on a peak."""
         weights, bias = _parameters(self._network.head)
         whole, scales = _rounded(weights)
-        pixels = self._node("Transpose", features.name, perm=[0, 2, 3, 1])
         matrix = self._constant(whole[:, :, 0, 0].T)
-        sums = self._node("MatMulInteger", pixels, matrix, features.zero)
+        sums = self._node("MatMulInteger", features.name, matrix, features.zero)
         maps = self._node(
             "Cast", self._node("Transpose", sums, perm=[0, 3, 1, 2]), to=TensorProto.FLOAT
         )

@@ -1,4 +1,7 @@
-"""Size, shape and darkness of nuclei, from rays cast out of their centres."""
+"""Size, shape and darkness of nuclei, read from the pixels along rays out of their centres.
+
+A model without learned contours takes all three from here, and any other only the darkness.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -7,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from pathrag.nuclei.contours import directions
 from pathrag.nuclei.table import DETECTOR_MPP, Floats
 
 _RAYS = 16
@@ -17,10 +21,14 @@ _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _STEPS = np.arange(_REACH_PX + 1, dtype=np.float32)[:, None, None]
 _DENSITY = -np.log10((np.arange(256, dtype=np.float32) + 1) / 256)
 # Haematoxylin's share of each channel's density, with eosin removed.
-_UNMIX = np.linalg.pinv(np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]], np.float32))[:, 0]
+UNMIX = np.linalg.pinv(np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]], np.float32))[:, 0]
+DEPTHS = np.array([0.35, 0.6, 0.8], np.float32)
+"""Where darkness is read on each ray of a contour, as shares of its length."""
 
 
 class Shapes(NamedTuple):
+    """The columns of `Nuclei` that describe a nucleus's look."""
+
     area_um2: Floats
     elongation: Floats
     angle_rad: Floats
@@ -29,9 +37,23 @@ class Shapes(NamedTuple):
 
 def haematoxylin(rgb: NDArray[np.uint8]) -> Floats:
     """Its optical density (base 10) in each pixel of an array whose last axis is RGB."""
-    red, green, blue = ((_DENSITY * share).take(rgb[..., n]) for n, share in enumerate(_UNMIX))
+    red, green, blue = ((_DENSITY * share).take(rgb[..., n]) for n, share in enumerate(UNMIX))
     density: Floats = red + green + blue
     return density
+
+
+def darkness_inside(rgb: NDArray[np.uint8], xy_px: Floats, radii_px: Floats) -> Floats:
+    """The mean of `haematoxylin` within each contour, given as centres (N, 2) and rays (N, 16)."""
+    height, width = rgb.shape[:2]
+    reach = DEPTHS[:, None, None] * radii_px.T
+    x, y = (
+        (centres + along[:, None] * reach).astype(np.int32)
+        for centres, along in zip(xy_px.T, directions().T, strict=True)
+    )
+    pixels = rgb.reshape(-1, 3).take(y.clip(0, height - 1) * width + x.clip(0, width - 1), axis=0)
+    weights = radii_px.T**2
+    darkness: Floats = (haematoxylin(pixels).mean(axis=0) * weights).sum(0) / weights.sum(0)
+    return darkness
 
 
 def measure(rgb: NDArray[np.uint8], xy_px: Floats) -> Shapes:

@@ -12,8 +12,10 @@ from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from pathrag.errors import WeightsError
+from pathrag.nuclei.contours import RAYS
 
-FORMAT = "slidequery-nuclei/1"
+FORMATS = ("slidequery-nuclei/1", "slidequery-nuclei/2")
+"""A file of the second format also holds a `ContourHead`."""
 STRIDE = 4
 """Input pixels to one cell of the output maps."""
 SIDE_MULTIPLE = 16
@@ -22,6 +24,9 @@ FEATURE_WIDTH = 32
 MEAN, SPREAD = 180, 60
 """What is taken from each pixel, and what it is then divided by."""
 Range = tuple[float, float]
+_CONTOURS = "contours."
+USUAL_RADIUS_PX, LOG_LIMIT = 6.5, 2
+"""A ray is the usual radius times e to the head's output, which is kept within the limit."""
 
 
 def _block(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
@@ -64,18 +69,60 @@ class NucleiNet(nn.Module):
         return maps
 
 
+class ContourHead(nn.Module):
+    """Gives a nucleus's rays from the features of the nine cells around its centre.
+
+    It runs at centres only, so it costs little beside the network.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(9 * FEATURE_WIDTH + 2, 128),
+            nn.ReLU(inplace=True),
+            nn.Linear(128, 96),
+            nn.ReLU(inplace=True),
+            nn.Linear(96, RAYS),
+        )
+
+    def forward(self, features: Tensor, images: Tensor, xy_px: Tensor) -> Tensor:
+        """Return the rays (N, `RAYS`), in pixels, of the centres `xy_px` (N, 2).
+
+        `features` (images, H/4, W/4, 32) are the network's last features, and
+        `images` (N,) says which image each centre is in.
+        """
+        _, height, width, _ = features.shape
+        cells = (xy_px / STRIDE).floor()
+        steps = torch.arange(-1, 2, device=xy_px.device)
+        columns = (cells[:, 0, None, None].long() + steps).clamp(0, width - 1)
+        rows = (cells[:, 1, None, None].long() + steps[:, None]).clamp(0, height - 1)
+        places = ((images[:, None, None] * height + rows) * width + columns).flatten()
+        around = features.reshape(-1, FEATURE_WIDTH).index_select(0, places)
+        offsets = xy_px - (cells + 0.5) * STRIDE
+        logs: Tensor = self.layers(torch.cat([around.view(-1, 9 * FEATURE_WIDTH), offsets], dim=1))
+        return USUAL_RADIUS_PX * logs.clamp(-LOG_LIMIT, LOG_LIMIT).exp()
+
+
 class Trained(NamedTuple):
+    """What a weights file holds."""
+
     network: NucleiNet
     threshold: float
     """The confidence above which a peak counts as a nucleus."""
     ranges: dict[str, Range]
     """Of the values before and after each convolution, for running it in 8 bits."""
+    contours: ContourHead | None = None
+    """None for a model that learned from points alone."""
 
 
 def save_network(trained: Trained, path: Path) -> None:
-    tensors = {name: value.contiguous() for name, value in trained.network.state_dict().items()}
+    """Write a weights file, in the oldest format that can hold the model."""
+    state = dict(trained.network.state_dict())
+    if trained.contours:
+        state |= trained.contours.state_dict(prefix=_CONTOURS)
+    tensors = {name: value.contiguous() for name, value in state.items()}
     settings = {"threshold": f"{trained.threshold:.3f}", "ranges": json.dumps(trained.ranges)}
-    save_file(tensors, path, {"format": FORMAT, **settings})
+    save_file(tensors, path, {"format": FORMATS[trained.contours is not None], **settings})
 
 
 def load_network(path: Path, *, frozen: bool = True) -> Trained:
@@ -84,13 +131,23 @@ def load_network(path: Path, *, frozen: bool = True) -> Trained:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            if metadata.get("format") != FORMAT or not {"threshold", "ranges"} <= metadata.keys():
-                raise WeightsError(path, f"its format is not {FORMAT}")
-            network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+            if (
+                metadata.get("format") not in FORMATS
+                or not {"threshold", "ranges"} <= metadata.keys()
+            ):
+                raise WeightsError(path, f"its format is not {' or '.join(FORMATS)}")
+            state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        contours = ContourHead() if metadata["format"] == FORMATS[1] else None
+        if contours:
+            contours.load_state_dict(
+                {n: state.pop(_CONTOURS + n, None) for n in contours.state_dict()}
+            )
+            contours.requires_grad_(not frozen)
+        network.load_state_dict(state)
         threshold, ranges = float(metadata["threshold"]), json.loads(metadata["ranges"])
     except (OSError, SafetensorError, RuntimeError, ValueError) as error:
         raise WeightsError(path, str(error).splitlines()[0]) from error
-    return Trained(for_inference(network) if frozen else network, threshold, ranges)
+    return Trained(for_inference(network) if frozen else network, threshold, ranges, contours)
 
 
 def for_inference(network: NucleiNet) -> NucleiNet:

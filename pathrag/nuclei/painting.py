@@ -1,4 +1,4 @@
-"""What the labelled fields lack, painted into training crops: glands, slivers, blood and ink."""
+"""What the labelled fields lack, painted into training crops: glands, blood, ink and more."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from pathrag.nuclei.dataset import LABELS, Stamp
+from pathrag.nuclei.contours import directions
+from pathrag.nuclei.dataset import CORNERS, LABELS, Stamp
 from pathrag.nuclei.table import Floats
 
 Doubles = NDArray[np.float64]
-CROP_PX = 176
+CROP_PX = 144
 STAINS = np.array([[0.65, 0.70, 0.29], [0.22, 0.80, 0.56], [0.52, -0.57, 0.63]])
 """The optical densities of haematoxylin, eosin and what is neither."""
 _INKS = np.array([[1.7, 1.9, 1.8], [2.6, 1.3, 0.6], [2.2, 0.7, 1.1], [1.3, 1.7, 2.0]], np.float32)
@@ -22,16 +23,20 @@ _HALF_PX = 24
 
 
 class Crop(NamedTuple):
+    """A training image in the making, and its nuclei."""
+
     density: Floats
     """(`CROP_PX`, `CROP_PX`, 3) optical densities."""
     xy_px: Doubles
     classes: NDArray[np.intp]
+    outlines_px: Doubles
+    """(N, `CORNERS`, 2) corners from each centre; not a number where none was drawn."""
 
     def without(self, hidden: NDArray[np.bool_]) -> "Crop":
         """Drop the labels that lie under a mask."""
         columns, rows = self.xy_px.clip(0, CROP_PX - 1).astype(int).T
         seen = ~hidden[rows, columns]
-        return Crop(self.density, self.xy_px[seen], self.classes[seen])
+        return Crop(self.density, self.xy_px[seen], self.classes[seen], self.outlines_px[seen])
 
 
 class _Oval(NamedTuple):
@@ -66,7 +71,7 @@ def with_gland(crop: Crop, stamps: Sequence[Stamp], rng: Generator) -> Crop:
     density = crop.density * (1 - band) + colour * texture * grain[..., None] * band
 
     size, gap, ovals = rng.uniform([15, 7], [32, 13]), rng.uniform(0.6, 1), []
-    free = rng.uniform(0, CROP_PX, (1100, 2))
+    free = rng.uniform(0, CROP_PX, (740, 2))
     free = free[np.abs(np.hypot(*(free - centre).T) - radius) <= half - size[0] / 3]
     while len(free):
         place, angle = free[0], np.arctan2(*(free[0] - centre)[::-1])
@@ -102,6 +107,17 @@ def with_blood(crop: Crop, stamps: Sequence[Stamp], rng: Generator) -> Crop:
     return crop._replace(density=crop.density * (1 - 0.6 * cover[..., None]) + cells)
 
 
+def with_carbon(crop: Crop, rng: Generator) -> Crop:
+    """Specks of soot or pigment, some as large as a nucleus, but grey or brown and not violet."""
+    grains = smooth_noise(int(rng.integers(14, 50)), rng) + smooth_noise(70, rng) / 4
+    grains = grains + smooth_noise(4, rng) / 4
+    cover = np.clip((grains - np.quantile(grains, rng.uniform(0.9, 0.99))) * 20, 0, 1)
+    cover = ndimage.gaussian_filter(cover, rng.uniform(0.5, 1))
+    colour = rng.uniform(1.2, 3) * (1 + rng.uniform(0, 0.2) * np.array([-1, 0, 1]))
+    density = crop.density + cover[..., None] * colour.astype(np.float32)
+    return crop._replace(density=density).without(ndimage.uniform_filter(cover, 9) > 0.6)
+
+
 def with_ink(crop: Crop, rng: Generator) -> Crop:
     """Ink at a margin, or pigment: solid where it is thick, and in grains around that."""
     thickness = smooth_noise(5, rng) + smooth_noise(24, rng) / 3 - rng.uniform(0.8, 1.05)
@@ -133,10 +149,13 @@ def _with_nuclei(
     chromatin = 1 + rng.uniform(0.6, 2.7) * (smooth_noise(90, rng) - 0.5)
     layer = ndimage.gaussian_filter(layer * chromatin, rng.uniform(0.5, 1)).clip(0)
     colour = (STAINS[0] * rng.uniform(0.3, 0.9)).astype(np.float32)
+    circle = directions(CORNERS)
+    outlines = [circle * (oval.length, oval.width) / 2 @ turn(oval.angle).T for oval in ovals]
     return Crop(
         crop.density + layer[..., None] * colour,
         np.vstack([crop.xy_px, *(oval.centre for oval in ovals)]),
         np.append(crop.classes, np.full(len(ovals), label)),
+        np.concatenate([crop.outlines_px, np.reshape(outlines, (-1, CORNERS, 2))]),
     )
 
 

@@ -1,11 +1,13 @@
 """Nuclei as columns of numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from pathrag.nuclei.contours import directions, oval_radii
 
 CLASSES = ("Epithelial", "Lymphocyte", "Stromal")
 """Epithelial covers tumour and benign epithelium: the training labels do not part them."""
@@ -22,7 +24,7 @@ class Nuclei:
     xy_um: Floats
     """(N, 2) centres."""
     probabilities: Floats
-    """(N, 3) probability of each of `CLASSES`."""
+    """(N, classes) probability of each of `class_names`."""
     confidence: Floats
     """That this is a nucleus at all, from 0 to 1."""
     area_um2: Floats
@@ -32,39 +34,75 @@ class Nuclei:
     """Direction of the long axis, from the x axis toward the y axis."""
     darkness: Floats
     """Mean optical density (base 10) of haematoxylin inside the nucleus."""
+    radii_um: Floats | None = None
+    """(N, `RAYS`) distances from the centre to the edge; see `contours`. None stands for ovals."""
+    class_names: tuple[str, ...] = CLASSES
 
     def __len__(self) -> int:
         return len(self.xy_um)
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+        radii_um = None if self.radii_um is None else self.radii_um[rows]
+        columns: list[Any] = [column[rows] for column in self._columns()]
+        return type(self)(*[*columns, radii_um, self.class_names])
 
     @property
     def classes(self) -> NDArray[np.intp]:
-        """Each nucleus's most probable class, as an index into `CLASSES`."""
+        """Each nucleus's most probable class, as an index into `class_names`."""
         return np.asarray(self.probabilities.argmax(axis=1), np.intp)
 
     def counts(self) -> dict[str, int]:
         """How many nuclei each class has."""
-        totals = np.bincount(self.classes, minlength=len(CLASSES))
-        return dict(zip(CLASSES, totals.tolist(), strict=True))
+        totals = np.bincount(self.classes, minlength=len(self.class_names))
+        return dict(zip(self.class_names, totals.tolist(), strict=True))
+
+    def contours_um(self) -> Floats:
+        """(N, `RAYS`, 2) corners of each nucleus's contour, in the frame of `xy_um`.
+
+        Without `radii_um`, each is an oval of the nucleus's area, elongation and direction.
+        """
+        return self.xy_um[:, None] + self._radii_or_ovals()[..., None] * directions()
 
     def shifted(self, x_um: float, y_um: float) -> Self:
+        """The same nuclei, moved right and down."""
         return replace(self, xy_um=self.xy_um + np.array([x_um, y_um], np.float32))
 
     def to_rows(self) -> Floats:
-        """The table as one (N, `ROW_WIDTH`) array, with columns in the order of the fields."""
-        return np.column_stack([getattr(self, field.name) for field in fields(self)])
+        """The fields up to `darkness` as one array: `ROW_WIDTH` columns with three classes."""
+        return np.column_stack(self._columns())
 
     @classmethod
-    def from_rows(cls, rows: Floats) -> Self:
-        return cls(rows[:, :2], rows[:, 2:5], *rows[:, 5:].T)
+    def from_rows(
+        cls, rows: Floats, radii_um: Floats | None = None, class_names: tuple[str, ...] = CLASSES
+    ) -> Self:
+        """The inverse of `to_rows`, which holds neither radii nor names."""
+        end = 2 + len(class_names)
+        confidence, area_um2, elongation, angle_rad, darkness = rows[:, end:].T
+        measures = confidence, area_um2, elongation, angle_rad, darkness
+        return cls(rows[:, :2], rows[:, 2:end], *measures, radii_um, class_names)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Nuclei"]) -> Self:
-        """Join tables. No tables give an empty one."""
-        empty = np.empty((0, ROW_WIDTH), np.float32)
-        return cls.from_rows(np.concatenate([empty, *(part.to_rows() for part in parts)]))
+        """Join tables that have the same classes. No tables give an empty one."""
+        parts = [part for part in parts if len(part)] or parts[:1]
+        if not parts:
+            return cls.from_rows(np.empty((0, ROW_WIDTH), np.float32))
+        if len({part.class_names for part in parts}) > 1:
+            raise ValueError("Nuclei with different class names cannot be joined.")
+        radii_um = None
+        if any(part.radii_um is not None for part in parts):
+            radii_um = np.concatenate([part._radii_or_ovals() for part in parts])
+        rows = np.concatenate([part.to_rows() for part in parts])
+        return cls.from_rows(rows, radii_um, parts[0].class_names)
+
+    def _columns(self) -> tuple[Floats, ...]:
+        shape = self.area_um2, self.elongation, self.angle_rad
+        return self.xy_um, self.probabilities, self.confidence, *shape, self.darkness
+
+    def _radii_or_ovals(self) -> Floats:
+        if self.radii_um is None:
+            return oval_radii(self.area_um2, self.elongation, self.angle_rad)
+        return self.radii_um
 
 
 ROW_WIDTH = 10

@@ -21,17 +21,19 @@ from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Floats
 
 MATCH_PX = 6 / DETECTOR_MPP
 _AS_GOOD = 0.003
-_RANGE_CROPS = 48
+_RANGE_CROPS = 96
 _CLIPPED = 1e-5
 """The share of values at either end that may fall outside a range."""
 
 
-def _matches(truth: Floats, found: Floats) -> int:
+def count_matches(truth: Floats, found: Floats) -> int:
+    """How many points (px) can be paired one to one within `MATCH_PX`."""
     near = csr_array(cdist(truth, found) <= MATCH_PX)
     return int((maximum_bipartite_matching(near) >= 0).sum()) if near.nnz else 0
 
 
-def _maps(network: NucleiNet, fields: list[Field]) -> Iterator[Floats]:
+def field_maps(network: NucleiNet, fields: list[Field]) -> Iterator[Floats]:
+    """The network's maps (6, H/4, W/4) of each field, in floats on the CPU."""
     network = for_inference(copy.deepcopy(network).cpu())
     for field in fields:
         rgb = padded(np.asarray(field.image)).astype(np.float32)
@@ -44,7 +46,7 @@ def calibrate(network: NucleiNet, fields: list[Field], threshold: float) -> None
     The loss favours the rarer classes, which would otherwise be counted too high. Only as many
     peaks count as there are labels: the faintest go unlabelled, and few of them are lymphocytes.
     """
-    found = [find_peaks(maps, threshold) for maps in _maps(network, fields)]
+    found = [find_peaks(maps, threshold) for maps in field_maps(network, fields)]
     surest = np.argsort(-np.concatenate([peaks.confidence for peaks in found]))
     surest = surest[: sum(len(field.classes) for field in fields)]
     logits = np.log(np.concatenate([peaks.probabilities for peaks in found])[surest] + 1e-9)
@@ -59,25 +61,21 @@ def calibrate(network: NucleiNet, fields: list[Field], threshold: float) -> None
     bias[3:] += torch.from_numpy(shift).to(bias)
 
 
-def tune_threshold(network: NucleiNet, fields: list[Field]) -> tuple[float, float, float]:
-    """Return the lowest threshold with about the best detection F1, that F1, and its class F1.
+def tune_threshold(network: NucleiNet, sets: list[list[Field]]) -> tuple[float, list[float]]:
+    """Return the lowest threshold with about the best mean detection F1, and each set's F1 there.
 
     The lowest, because it is nuclei missed, not nuclei invented, that other tissues suffer from.
     """
     thresholds = np.arange(0.14, 0.46, 0.02)
-    tallies = np.zeros((len(thresholds), 1 + len(CLASSES), 2))
-    for field, maps in zip(fields, _maps(network, fields), strict=True):
-        for tally, threshold in zip(tallies, thresholds, strict=True):
-            peaks = find_peaks(maps, threshold)
-            called = peaks.probabilities.argmax(axis=1)
-            pairs = [(field.xy_px, peaks.xy_px)] + [
-                (field.xy_px[field.classes == label], peaks.xy_px[called == label])
-                for label in range(len(CLASSES))
-            ]
-            tally += [(2 * _matches(*pair), len(pair[0]) + len(pair[1])) for pair in pairs]
+    tallies = np.zeros((len(sets), len(thresholds), 2))
+    for of_set, fields in zip(tallies, sets, strict=True):
+        for field, maps in zip(fields, field_maps(network, fields), strict=True):
+            for tally, threshold in zip(of_set, thresholds, strict=True):
+                found = find_peaks(maps, threshold).xy_px
+                tally += 2 * count_matches(field.xy_px, found), len(field.xy_px) + len(found)
     f1 = tallies[..., 0] / np.maximum(tallies[..., 1], 1)
-    best = (f1[:, 0] >= f1[:, 0].max() - _AS_GOOD).argmax()
-    return float(thresholds[best]), float(f1[best, 0]), float(f1[best, 1:].mean())
+    best = (f1.mean(axis=0) >= f1.mean(axis=0).max() - _AS_GOOD).argmax()
+    return float(thresholds[best]), f1[:, best].tolist()
 
 
 def value_ranges(network: NucleiNet, fields: list[Field]) -> dict[str, Range]:
@@ -97,5 +95,7 @@ def value_ranges(network: NucleiNet, fields: list[Field]) -> dict[str, Range]:
     for name, layer in network.named_modules():
         if isinstance(layer, nn.Conv2d):
             layer.register_forward_hook(partial(record, name))
-    network(training_batch(fields, _RANGE_CROPS, np.random.default_rng(0))[0])
+    rng = np.random.default_rng(0)
+    chosen = [fields[n] for n in rng.integers(len(fields), size=_RANGE_CROPS)]
+    network(training_batch(chosen, rng).images)
     return ranges

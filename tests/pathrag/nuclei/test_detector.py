@@ -4,17 +4,19 @@ import numpy as np
 import pytest
 from PIL import Image
 from safetensors.torch import save_file
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from pathrag.errors import WeightsError
-from pathrag.nuclei import SHIPPED_WEIGHTS, Nuclei
+from pathrag.nuclei import DETECTOR_MPP, SHIPPED_MODELS, SHIPPED_WEIGHTS, Nuclei
 from pathrag.nuclei.augmentation import training_batch
-from pathrag.nuclei.dataset import Field, read_fields
+from pathrag.nuclei.contours import directions
+from pathrag.nuclei.dataset import CORNERS, Field, read_fields
 from pathrag.nuclei.detector import NucleiDetector
 from pathrag.nuclei.measure import measure
 from pathrag.nuclei.network import NucleiNet, load_network
 from pathrag.nuclei.training import train
-from pathrag.nuclei.tuning import tune_threshold
+from pathrag.nuclei.tuning import count_matches
 
 
 def drawn(centres, long=7, short=7, angle=0.0, colour=(70, 40, 120), side=200):
@@ -75,40 +77,62 @@ def test_other_files_are_not_taken_for_weights(tmp_path):
 
 
 def test_targets_follow_the_pixels_through_augmentation():
-    field = Field("a", Image.fromarray(drawn(GRID)), GRID, np.ones(len(GRID), np.intp))
+    outlines = np.tile(7 * directions(CORNERS), (len(GRID), 1, 1))
+    field = Field("a", Image.fromarray(drawn(GRID)), GRID, np.ones(len(GRID), np.intp), outlines)
 
-    images, targets = training_batch([field], 16, np.random.default_rng(0))
+    batch = training_batch([field] * 16, np.random.default_rng(0))
 
-    green = images[:, 1, 2::4, 2::4]
+    green = batch.images[:, 1]
     darkness = green.mean(dim=(1, 2), keepdim=True) - green
-    assert (darkness[targets[:, 0] > 0.7] > 0).float().mean() > 0.97
+    assert (darkness[:, 2::4, 2::4][batch.maps[:, 0] > 0.7] > 0).float().mean() > 0.97
+    rows = batch.contours.numpy()
+
+    def darkness_at(share):
+        xy = rows[:, None, 1:3] + share * rows[:, 3:, None] * directions()
+        x, y = xy.astype(int).clip(0, green.shape[1] - 1).T
+        return darkness.numpy()[rows[:, 0].astype(int), y, x]
+
+    assert (darkness_at(0.7) > darkness_at(1.3)).mean() > 0.9
 
 
-def test_training_learns_and_keeps_its_patients_apart(tmp_path):
-    (tmp_path / "images").mkdir()
-    index, points = [("image", "patient_or_slide", "split")], [("image", "x", "y", "class")]
-    for name, split in zip("abc", ("train", "train", "test"), strict=True):
-        Image.fromarray(drawn(GRID)).save(tmp_path / "images" / f"{name}.png")
-        index.append((name, name, split))
+def test_training_learns_classes_and_contours(tmp_path):
+    folder = tmp_path / "brca_m2c"
+    for part in ("images", "instances"):
+        (folder / part).mkdir(parents=True)
+    index, points = [("image", "patient_or_slide", "split", "mpp")], [("image", "x", "y", "class")]
+    image = drawn(GRID, 9, 9)
+    instances = ndimage.label(image[..., 0] < 100)[0].astype(np.uint16)
+    for name in "ab":
+        Image.fromarray(image).save(folder / "images" / f"{name}.png")
+        Image.fromarray(instances).save(folder / "instances" / f"{name}.png")
+        index.append((name, name, "train", 0.5))
         points += [(name, x, y, "lymphocyte") for x, y in GRID]
+    index.append(("has no image, and so must not be read", "c", "test", 0.5))
     for name, rows in (("index", index), ("nuclei", points)):
-        with (tmp_path / f"{name}.csv").open("w", newline="") as file:
+        with (folder / f"{name}.csv").open("w", newline="") as file:
             csv.writer(file).writerows(rows)
 
-    train(tmp_path, tmp_path / "first.safetensors", steps=40)
-    train(tmp_path, tmp_path / "out.safetensors", steps=10, refit=tmp_path / "first.safetensors")
+    train(tmp_path, tmp_path / "out.safetensors", steps=20)
 
-    parts = {part: read_fields(tmp_path, part) for part in ("tune", "fit", "test")}
-    assert [field.name for fields in parts.values() for field in fields] == ["a", "b", "c"]
-    assert tune_threshold(load_network(tmp_path / "out.safetensors")[0], parts["test"])[1] > 0.8
-    found = NucleiDetector(tmp_path / "out.safetensors").detect(drawn(GRID))
+    found = NucleiDetector(tmp_path / "out.safetensors").detect(image)
     assert found.counts()["Lymphocyte"] == pytest.approx(len(GRID), abs=3)
+    assert np.median(found.radii_um) == pytest.approx(4.5, rel=0.15)
 
 
-def test_the_shipped_weights_keep_their_accuracy(shared):
+@pytest.mark.parametrize("model", SHIPPED_MODELS)
+def test_shipped_models_keep_their_accuracy_in_eight_bits_at_their_own_threshold(shared, model):
     fields = read_fields(shared / "data" / "brca_m2c", "test")
 
-    _, detection, by_class = tune_threshold(load_network(SHIPPED_WEIGHTS)[0], fields)
+    tables = NucleiDetector(SHIPPED_MODELS[model]).detect_batch([np.array(f.image) for f in fields])
 
-    assert detection > 0.88
-    assert by_class > 0.75
+    def f1(labels):
+        matched = total = 0
+        for field, found in zip(fields, tables, strict=True):
+            truth = field.xy_px[np.isin(field.classes, labels)]
+            called = found.xy_um[np.isin(found.classes, labels)] / DETECTOR_MPP
+            matched += count_matches(truth, called)
+            total += len(truth) + len(called)
+        return 2 * matched / total
+
+    assert f1([0, 1, 2]) > 0.88
+    assert np.mean([f1([label]) for label in range(3)]) > 0.75

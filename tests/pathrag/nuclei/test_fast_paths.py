@@ -12,7 +12,7 @@ import torch
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from pathrag.nuclei import SHIPPED_WEIGHTS, glass
+from pathrag.nuclei import SHIPPED_MODELS, glass
 from pathrag.nuclei.detector import NucleiDetector
 from pathrag.nuclei.eight_bit import EightBitNetwork
 from pathrag.nuclei.network import load_network
@@ -28,6 +28,11 @@ def skin():
         return np.array(slide.read_region((700, 1900), 0, (768, 768)).convert("RGB"))
 
 
+@pytest.fixture(params=SHIPPED_MODELS)
+def weights(request):
+    return SHIPPED_MODELS[request.param]
+
+
 def agreement(found, wanted):
     distances, nearest = KDTree(found.xy_um).query(wanted.xy_um)
     same = (distances < 1.5) & (found.classes[nearest] == wanted.classes)
@@ -35,24 +40,27 @@ def agreement(found, wanted):
 
 
 @pytest.mark.parametrize("shape", [(16, 16), (48, 400), (768, 768)])
-def test_eight_bit_maps_follow_the_floats_to_the_very_edge(skin, shape):
-    network, _, ranges = load_network(SHIPPED_WEIGHTS)
+def test_eight_bit_maps_follow_the_floats_to_the_very_edge(skin, weights, shape):
+    trained = load_network(weights)
     rgb = skin[-shape[0] :, -shape[1] :].copy()
 
-    fast = EightBitNetwork(network, ranges)(rgb)
+    fast, _ = EightBitNetwork(trained)(rgb)
 
-    plain = network(torch.from_numpy(rgb).permute(2, 0, 1)[None].float())[0].numpy()
+    plain = trained.network(torch.from_numpy(rgb).permute(2, 0, 1)[None].float())[0].numpy()
     error = np.abs(fast - plain)
     assert error[:, [0, -1]].mean() < 0.12
     assert error[:, :, [0, -1]].mean() < 0.12
     assert error.mean() < 0.1
 
 
-def test_eight_bits_find_what_floats_find(skin):
-    fast, exact = (NucleiDetector(exact=exact).detect(skin) for exact in (False, True))
+def test_eight_bits_find_what_floats_find(skin, weights):
+    fast, exact = (NucleiDetector(weights, exact=exact).detect(skin) for exact in (False, True))
 
     assert len(fast) == pytest.approx(len(exact), rel=0.02)
     assert agreement(fast, exact) > 0.93
+    nearest = KDTree(fast.xy_um).query(exact.xy_um)[1]
+    assert np.median(abs(fast.contours_um()[nearest] - exact.contours_um())) < 0.1
+    assert np.median(abs(fast.darkness[nearest] / exact.darkness - 1)) < 0.02
 
 
 def test_skipping_glass_moves_no_nucleus(skin, monkeypatch):

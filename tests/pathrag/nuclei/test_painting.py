@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 
 from pathrag.nuclei import painting
-from pathrag.nuclei.dataset import LABELS, read_stamps
+from pathrag.nuclei.dataset import CORNERS, LABELS, read_stamps
 
-GRID = np.mgrid[20:170:45, 20:170:45].reshape(2, -1).T.astype(float)
+GRID = np.mgrid[16:140:37, 16:140:37].reshape(2, -1).T.astype(float)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,8 @@ def stamps(tmp_path_factory):
 
 def stroma():
     density = np.full((painting.CROP_PX, painting.CROP_PX, 3), (0.1, 0.3, 0.2), np.float32)
-    return painting.Crop(density, GRID, np.full(len(GRID), LABELS["stromal"]))
+    undrawn = np.full((len(GRID), CORNERS, 2), np.nan)
+    return painting.Crop(density, GRID, np.full(len(GRID), LABELS["stromal"]), undrawn)
 
 
 def red_at(crop, xy_px):
