@@ -1,0 +1,62 @@
+"""The bulk of a tumour: its nests with all that lies between them, and its invasive border."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from plugin_server.core.geometry import Points
+from plugin_server.study.distances import Mask, edge_points
+
+WIDEST_GAP_UM = 400.0
+"""Nests that are closer than this belong to one bulk."""
+SMALLEST_BULK_MM2 = 0.01
+"""A group of nests with less tumour than this is no bulk."""
+_BLOCK = 4
+"""The bulk is first found on blocks of this many cells a side."""
+_SURROUNDINGS_UM = 200.0
+_LEAST_OUTSIDE = 0.2
+"""The share of a border point's surroundings that must be tissue outside the bulk."""
+
+
+def bulk_of(tumour: Mask, necrosis: Mask, cell_um: tuple[float, float]) -> Mask:
+    """Join the nests of `tumour` and the necrosis beside them, and fill what they enclose."""
+    block_um = np.multiply(cell_um[::-1], _BLOCK)
+    radius = WIDEST_GAP_UM / 2
+    pad = math.ceil(radius / block_um.min()) + 2
+    mass = tumour | necrosis
+    nests = np.pad(_block_shares(mass) >= 0.25, pad)
+    if not nests.any():
+        return np.zeros_like(tumour)
+    grown = ndimage.distance_transform_edt(~nests, block_um) <= radius
+    gaps, _ = ndimage.label((ndimage.distance_transform_edt(grown, block_um) <= radius) & ~nests)
+    closed = (gaps != gaps[0, 0])[pad:-pad, pad:-pad]
+
+    groups, _ = ndimage.label(closed, np.ones((3, 3)))
+    tumour_mm2 = np.bincount(groups.ravel(), _block_shares(tumour).ravel()) * block_um.prod() / 1e6
+    closed &= (tumour_mm2 >= SMALLEST_BULK_MM2)[groups]
+    # Blocks give the inside, and the cells of the nests themselves give the rim.
+    inside = _to_cells(ndimage.minimum_filter(closed, 3), tumour.shape)
+    return inside | (mass & _to_cells(ndimage.maximum_filter(closed, 3), tumour.shape))
+
+
+def invasive_border(bulk: Mask, tissue: Mask, cell_um: tuple[float, float]) -> Points:
+    """Points, in µm from the raster's corner, where the bulk meets other tissue and not glass."""
+    points = edge_points(bulk, cell_um)
+    block_um = np.multiply(cell_um, _BLOCK)
+    window = 2 * round(_SURROUNDINGS_UM / block_um.mean() / 2) + 1
+    outside = ndimage.uniform_filter(_block_shares(tissue & ~bulk), window, mode="constant")
+    columns, rows = (points // block_um).astype(np.intp).T
+    return np.asarray(points[outside[rows, columns] >= _LEAST_OUTSIDE])
+
+
+def _block_shares(mask: Mask) -> NDArray[np.float32]:
+    cells = np.pad(mask, [(0, -side % _BLOCK) for side in mask.shape]).view(np.uint8)
+    rows = np.add.reduce([cells[start::_BLOCK] for start in range(_BLOCK)], dtype=np.uint8)
+    blocks = np.add.reduce([rows[:, start::_BLOCK] for start in range(_BLOCK)], dtype=np.uint8)
+    return np.asarray(blocks / np.float32(_BLOCK**2))
+
+
+def _to_cells(blocks: Mask, shape: tuple[int, ...]) -> Mask:
+    return blocks.repeat(_BLOCK, 1).repeat(_BLOCK, 0)[: shape[0], : shape[1]]

@@ -1,0 +1,102 @@
+"""The round field of a given area that holds the most points."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy import fft
+
+from plugin_server.core.geometry import PixelSize, Points
+
+HPF_MM2 = 0.237
+"""A high-power field: 0.55 mm across, as with a 40× objective and field number 22."""
+_BINS_IN_A_RADIUS = 6
+_MOST_BINS = 2048
+_RIVALS = 6
+_RIVAL_SHARE = 0.85
+"""A place whose rough count is this share of the best may still win when counted exactly."""
+_MOVES = np.stack(np.meshgrid(*[np.arange(-3, 4)] * 2), axis=-1).reshape(-1, 2)
+
+
+@dataclass(frozen=True)
+class Hotspot:
+    """A round field, in µm from QuPath's origin, and the number of points in it."""
+
+    x_um: float
+    y_um: float
+    area_mm2: float
+    count: int
+
+    @property
+    def radius_um(self) -> float:
+        """Half the field's width."""
+        return 1000 * math.sqrt(self.area_mm2 / math.pi)
+
+    @property
+    def per_mm2(self) -> float:
+        """The count over the whole field's area, whether or not all of that is tissue."""
+        return self.count / self.area_mm2
+
+    def holds(self, xy_um: Points) -> NDArray[np.bool_]:
+        """Which of the points lie in the field."""
+        return np.asarray(np.hypot(*(xy_um - (self.x_um, self.y_um)).T) <= self.radius_um)
+
+    def outline_px(self, size: PixelSize) -> shapely.Geometry:
+        """The field in QuPath's pixels."""
+        circle = shapely.Point(self.x_um, self.y_um).buffer(self.radius_um, quad_segs=24)
+        return shapely.transform(circle, lambda xy: xy / (size.x_um, size.y_um))
+
+
+def hottest_fields(xy_um: Points, area_mm2: float = HPF_MM2, count: int = 1) -> list[Hotspot]:
+    """Up to `count` fields, the fullest first. None holds a point that an earlier one overlaps."""
+    fields: list[Hotspot] = []
+    while len(xy_um) and len(fields) < count:
+        if fields:
+            last = fields[-1]
+            xy_um = xy_um[np.hypot(*(xy_um - (last.x_um, last.y_um)).T) > 2 * last.radius_um]
+        if len(xy_um):
+            fields.append(_hottest(np.asarray(xy_um, np.float64), area_mm2))
+    return fields
+
+
+def _hottest(xy_um: Points, area_mm2: float) -> Hotspot:
+    """Count roughly on a lattice of bins, then exactly around the best few places."""
+    radius = 1000 * math.sqrt(area_mm2 / math.pi)
+    x, y = np.ascontiguousarray(xy_um.T)
+    side = max(radius / _BINS_IN_A_RADIUS, max(np.ptp(x), np.ptp(y)) / _MOST_BINS)
+    columns, rows = ((x - x.min()) / side).astype(np.intp), ((y - y.min()) / side).astype(np.intp)
+    height, width = rows.max() + 1, columns.max() + 1
+    bins = np.bincount(rows * width + columns, minlength=height * width).reshape(height, width)
+    reach = math.ceil(radius / side)
+    offsets = np.arange(-reach, reach + 1)
+    disc = np.clip(radius / side + 0.5 - np.hypot(offsets, offsets[:, None]), 0, 1)
+    shape = [fft.next_fast_len(int(length) + 2 * reach, real=True) for length in bins.shape]
+    rough = fft.irfft2(fft.rfft2(bins, shape) * fft.rfft2(disc, shape), shape)
+    rough = rough[reach : reach + height, reach : reach + width].copy()
+
+    enough, found = _RIVAL_SHARE * rough.max(), []
+    for _ in range(_RIVALS):
+        row, column = divmod(int(rough.argmax()), width)
+        if rough[row, column] < enough:
+            break
+        near = (abs(rows - row) <= reach + 3) & (abs(columns - column) <= reach + 3)
+        start = np.array([x.min() + (column + 0.5) * side, y.min() + (row + 0.5) * side])
+        found.append(_climb(x[near], y[near], start, radius, side / 2))
+        rough[max(row - 3, 0) : row + 4, max(column - 3, 0) : column + 4] = 0
+    most, centre = max(found, key=lambda place: place[0])
+    return Hotspot(float(centre[0]), float(centre[1]), area_mm2, most)
+
+
+def _climb(x: Points, y: Points, centre: Points, radius: float, step: float) -> tuple[int, Points]:
+    """The best centre near `centre` with its exact count, trying ever smaller moves."""
+    for move in (step, step / 4):
+        lines = np.arange(-3, 4)[:, None] * move
+        across, down = (x - centre[0] - lines) ** 2, (y - centre[1] - lines) ** 2
+        counts = (across[None] <= radius**2 - down[:, None]).sum(axis=2).ravel()
+        # Of equal counts, the move nearest their middle centres the field on its points.
+        equals = _MOVES[counts == counts.max()]
+        middle = np.abs(equals - equals.mean(axis=0)).sum(axis=1).argmin()
+        centre = centre + equals[middle] * move
+    return int(counts.max()), centre
