@@ -1,0 +1,82 @@
+"""Teaching and its summary. Field names are those of `protos/slidequery/v1/teach.proto`."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from plugin_server.api.requests import Request, SlideRequest
+from plugin_server.api.results import Summary
+
+MODEL_ENDING = ".safetensors"
+_MAX_NAME_CHARS = 4096
+
+
+class SlideExamples(SlideRequest):
+    """One slide, and the annotations drawn on it as GeoJSON in QuPath's pixels."""
+
+    examples_geojson: str = ""
+
+
+class _Naming(Request):
+    name: str = Field(default="", max_length=_MAX_NAME_CHARS)
+    """The name to keep the model under. Empty makes a draft."""
+    replace: bool = False
+
+
+class TeachRequest(_Naming):
+    """Fit a tissue model to the examples on one slide or several."""
+
+    slides: list[SlideExamples] = Field(default=[], max_length=2000)
+    encoder: str = Field(default="", max_length=_MAX_NAME_CHARS)
+
+
+class PutTissueModelRequest(_Naming):
+    """Keep a taught model's file, so that requests can name it."""
+
+    content: bytes = b""
+
+
+class GetTissueModelRequest(Request):
+    """Fetch the file of a taught model."""
+
+    model: str = Field(min_length=1, max_length=_MAX_NAME_CHARS)
+
+
+class ClassReport(Summary):
+    """How well one class was learnt."""
+
+    name: str
+    examples: int = 0
+    area_mm2: float = 0
+    score: float | None = None
+    """Dice, from 0 to 1, on examples that were left out. None with too few examples to tell."""
+    confused_with: str = ""
+    """What the left-out examples were most often mistaken for."""
+    confused_share: float = 0
+
+
+class _WithModel(Summary):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    model: str
+    """Give this as `tissue_model`."""
+    content: bytes = Field(default=b"", repr=False)
+    """The model as a safetensors file."""
+
+
+class TeachSummary(_WithModel):
+    """A taught model, and how good it is."""
+
+    classes: list[ClassReport] = []
+    left_out: Literal["slides", "annotations", ""] = ""
+    """What was left out in turn for the scores. Empty if nothing could be."""
+    report: list[str] = []
+    """How good the model is and what to draw next, in sentences."""
+    notes: list[str] = []
+    """What was not used, and anything amiss with the slides."""
+
+
+class TissueModelFile(_WithModel):
+    """A taught model that is kept under a name, or as a draft."""
+
+    classes: list[str] = []
