@@ -14,9 +14,11 @@ class ExpressionError(PKNetError):
 class UnmeasurableError(ExpressionError):
     """What an expression asks for cannot be measured on nuclei. `terms` are its words for it."""
 
-    def __init__(self, message: str, terms: tuple[str, ...] = ()) -> None:
+    def __init__(self, message: str, terms: tuple[str, ...] = (), mistyped: bool = False) -> None:
         super().__init__(message)
         self.terms = terms
+        self.mistyped = mistyped
+        """The term is probably a slip for a known word."""
 
 
 class CheckpointError(PKNetError):

@@ -38,7 +38,7 @@ def open_exclusion(word: Word) -> ExpressionError:
 
 def mistyped(word: Word, meant: str) -> UnmeasurableError:
     message = f"{quote(word.typed)} is not a known word. Did you mean {quote(meant)}?"
-    return UnmeasurableError(message, (word.typed,))
+    return UnmeasurableError(message, (word.typed,), mistyped=True)
 
 
 def unmeasurable(words: Iterable[Word]) -> UnmeasurableError:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.requests import MAX_TEXT_CHARS, SlideRequest
 from plugin_server.api.results import Summary
 
@@ -11,10 +12,14 @@ from plugin_server.api.results import Summary
 class FindRequest(SlideRequest):
     expression: str = Field(default="", max_length=MAX_TEXT_CHARS)
     top: int | None = Field(default=None, gt=0, lt=2**31)
-    grounder: Literal["cells", "pknet"] | None = None
+    grounder: str | None = Field(default=None, max_length=100)
     weights: str = ""
     all_tiles: bool = False
     provisional: bool = False
+    shape: Literal["box", "outline"] = "box"
+    min_score: float | None = Field(default=None, ge=0, le=1)
+    like_geojson: str = Field(default="", repr=False)
+    nuclei: OwnNuclei | None = None
 
 
 class Term(Summary):

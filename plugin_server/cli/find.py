@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,34 +15,50 @@ from plugin_server.cli.one_slide import (
     print_json,
     with_option_groups,
 )
+from plugin_server.find.grounders import NAMES
 
 if TYPE_CHECKING:
     from plugin_server.api.find import FindSummary
 
 
-class Grounder(StrEnum):
-    CELLS = "cells"
-    PKNET = "pknet"
+Grounder = StrEnum("Grounder", {name.upper(): name for name in NAMES})  # type: ignore[misc]
+
+
+class Shape(StrEnum):
+    BOX = "box"
+    OUTLINE = "outline"
 
 
 @with_option_groups
 def find(
     context: typer.Context,
     slide: SlideArgument,
-    expression: Annotated[str, typer.Argument(help='What to find: "dense lymphocytes".')],
     where: Where,
     outputs: Outputs,
+    expression: Annotated[
+        str, typer.Argument(help='What to find: "dense lymphocytes".', show_default=False)
+    ] = "",
+    shape: Annotated[Shape, typer.Option(help="Rectangles, or a polygon a structure.")] = Shape.BOX,
+    min_score: Annotated[
+        float | None, typer.Option(help="Leave out what scores less, from 0 to 1.", metavar="S")
+    ] = None,
+    like: Annotated[
+        Path | None, typer.Option(help="Find more of the regions in this GeoJSON file.")
+    ] = None,
+    nuclei: Annotated[
+        Path | None, typer.Option(help="Search the nuclei in this QuPath GeoJSON file.")
+    ] = None,
     top: Annotated[int | None, typer.Option(help="Keep only the best N.", metavar="N")] = None,
-    grounder: Annotated[Grounder | None, typer.Option(help="Measured cells, or PKNet.")] = None,
+    grounder: Annotated[Grounder | None, typer.Option(help="The way of finding.")] = None,
     weights: Annotated[Path | None, typer.Option(help="PKNet weights to use.")] = None,
     all_tiles: Annotated[
         bool, typer.Option("--all-tiles", help="Show PKNet all tissue, not a shortlist.")
     ] = False,
 ) -> None:
-    """Box the regions that match a description. Without -o, GeoJSON goes to standard output."""
+    """Find the regions that match a description. Without -o, GeoJSON goes to standard output."""
     check_quoted(expression, context.args)
-    outputs.check(slide, where)
-    choice: Any = grounder and grounder.value
+    for other_input in {nuclei, like} - {None} or {None}:
+        outputs.check(slide, where, other_input)
     with where.connect() as client:
         with progress() as show:
             options = where.options()
@@ -51,9 +67,13 @@ def find(
                 slide,
                 expression,
                 top=top,
-                grounder=choice,
+                grounder=grounder.value if grounder else None,
                 weights=weights,
                 all_tiles=all_tiles,
+                shape=shape.value,
+                min_score=min_score,
+                like=like,
+                nuclei=nuclei,
                 **options,
             )
         lines = report(result.summary)
@@ -64,7 +84,9 @@ def find(
 
 
 def report(summary: "FindSummary") -> list[str]:
+    """The lines that tell the user what was found and what limits it."""
     from plugin_server.api.find import caveats
 
     count = {0: "Nothing found", 1: "1 region"}.get(summary.hits, f"{summary.hits} regions")
-    return [f'{count} for "{summary.expression}" ({summary.grounder}).', *caveats(summary)]
+    query = f'"{summary.expression}"' if summary.expression else "the examples"
+    return [f"{count} for {query} ({summary.grounder}).", *caveats(summary)]

@@ -3,46 +3,68 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pknet.knowledge import describe
-from pknet.knowledge.reading import CellType, Reading, Target
+import shapely
+
+from pknet.knowledge import Reading, Target, describe
 from plugin_server.annotations.features import Annotation
 from plugin_server.api.features import Feature, LazyFeatures
 from plugin_server.api.find import FindSummary, Term, caveats
-from plugin_server.api.results import Result
 from plugin_server.core.geometry import BoxPx
+
+ANY_CLASS = "Match"
 
 
 @dataclass(frozen=True)
 class Hit:
-    box: BoxPx
+    """One region that was found."""
+
+    outline_px: BoxPx | shapely.Geometry
+    """A box or a polygon, in QuPath's full-resolution pixels."""
     score: float
     """From 0 to 1. It orders hits; it is not a probability."""
     name: str
-    classification: str = "Match"
+    classification: str = ANY_CLASS
     measurements: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def box(self) -> BoxPx:
+        """The bounds of the outline."""
+        outline = self.outline_px
+        return outline if isinstance(outline, BoxPx) else BoxPx.from_corners(*outline.bounds)
+
+
+@dataclass(frozen=True)
+class Found:
+    """A grounder's hits, and what it has to say of them. The fields are those of `FindSummary`."""
+
+    hits: list[Hit]
+    understood: Sequence[str] = ()
+    unused: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    knowledge: Sequence[Term] = ()
+    identity: str = ""
+    """What tells this query from others in the hits' ids, if the expression does not."""
+
+    @classmethod
+    def by_reading(cls, hits: list[Hit], reading: Reading, notes: Sequence[str] = ()) -> "Found":
+        """Hits of a search that followed `reading`, with any further `notes`."""
+        knowledge = [Term(term=k.term, looks=k.looks, source=k.source) for k in reading.knowledge]
+        understood = [describe(target) for target in reading.targets]
+        return cls(hits, understood, reading.unused, [*reading.notes, *notes], knowledge)
 
 
 def class_of(target: Target) -> str:
-    types: frozenset[CellType] = target.population.types
-    return next(iter(types)).value if len(types) == 1 else "Match"
-
-
-def summary_of(reading: Reading, grounder: str, model: str) -> FindSummary:
-    return FindSummary(
-        expression=reading.expression,
-        grounder=grounder,
-        model=model,
-        understood=[describe(target) for target in reading.targets],
-        unused=list(reading.unused),
-        notes=list(reading.notes),
-        knowledge=[Term(term=k.term, looks=k.looks, source=k.source) for k in reading.knowledge],
-    )
+    """The class that a target's annotations get in QuPath."""
+    types = target.population.types
+    return next(iter(types)).value if len(types) == 1 else ANY_CLASS
 
 
 class HitFeatures(LazyFeatures):
-    """Each box carries the caveats too, since QuPath keeps nothing but the features."""
+    """Each annotation carries the caveats too, since QuPath keeps nothing but the features."""
 
-    def __init__(self, hits: Sequence[Hit], summary: FindSummary, slide_id: str) -> None:
+    def __init__(
+        self, hits: Sequence[Hit], summary: FindSummary, slide_id: str, query_id: str
+    ) -> None:
         self._hits = hits
         self._metadata = {
             "kind": "hit",
@@ -52,9 +74,9 @@ class HitFeatures(LazyFeatures):
         }
         if summary.unused:
             self._metadata["unused"] = ", ".join(summary.unused)
-        self._description = "\n".join([f"Query: {summary.expression}", *caveats(summary)])
-        query = " ".join(summary.expression.casefold().split())
-        self._identity = slide_id, "find", summary.grounder, query
+        query = [f"Query: {summary.expression}"] if summary.expression else []
+        self._description = "\n".join([*query, *caveats(summary)])
+        self._identity = slide_id, "find", summary.grounder, query_id
 
     def __len__(self) -> int:
         return len(self._hits)
@@ -63,14 +85,5 @@ class HitFeatures(LazyFeatures):
         hit = self._hits[index]
         figures = {"Score": hit.score, **hit.measurements}
         return Annotation(
-            hit.box, hit.name, hit.classification, self._description, figures, self._metadata
+            hit.outline_px, hit.name, hit.classification, self._description, figures, self._metadata
         ).feature(*self._identity)
-
-
-def find_result(
-    hits: Sequence[Hit], summary: FindSummary, slide_id: str, top: int | None
-) -> Result[FindSummary]:
-    """The best `top` hits, best first."""
-    best = sorted(hits, key=lambda hit: (-hit.score, hit.box.y, hit.box.x))[:top]
-    summary = summary.model_copy(update={"hits": len(best)})
-    return Result(summary, HitFeatures(best, summary, slide_id))

@@ -1,50 +1,69 @@
 """Answering a find request with the grounder that it calls for."""
 
-from functools import partial
+from dataclasses import replace
 
-from pathrag.nuclei import Nuclei
-from pknet.knowledge import read_expression
 from plugin_server.api.find import FindRequest, FindSummary
 from plugin_server.api.results import Result
-from plugin_server.core.jobs import Progress, Provisional
-from plugin_server.find.cells import ground
-from plugin_server.find.hits import HitFeatures, find_result, summary_of
-from plugin_server.find.pknet.choice import chosen_weights
-from plugin_server.find.pknet.grounder import find_with_pknet
-from plugin_server.find.tile_order import promising_first
-from plugin_server.index.cell_graph import CellGraph
-from plugin_server.index.store import nuclei_model
-from plugin_server.study.bands import bands
+from plugin_server.core.geometry import BoxPx
+from plugin_server.core.jobs import Provisional
+from plugin_server.find.boxes import boxes_of_outline
+from plugin_server.find.grounders import choose
+from plugin_server.find.hits import Found, Hit, HitFeatures
 from plugin_server.study.study import Study
-
-_DARKNESS_NOTE = (
-    "Dark and pale are relative to the other nuclei of that type around the searched area."
-)
 
 
 def find(study: Study, request: FindRequest) -> Result[FindSummary]:
-    if card := chosen_weights(study.settings, request, study.job.trusted):
-        return find_with_pknet(study, request, card)
-    return find_with_cells(study, request)
+    """The regions of the study's area that match an expression or examples, best first.
+
+    The features are annotations in QuPath's pixels. Finding none is a result, not an error.
+    """
+    name, grounder = choose(study.settings, request, study.job.trusted)
+
+    def result(found: Found) -> Result[FindSummary]:
+        hits, notes = _selected(found.hits, request)
+        summary = FindSummary(
+            expression=request.expression,
+            grounder=name,
+            model=grounder.model,
+            hits=len(hits),
+            understood=list(found.understood),
+            unused=list(found.unused),
+            notes=list(dict.fromkeys([*found.notes, *notes, *study.notes])),
+            knowledge=list(found.knowledge),
+        )
+        identity = found.identity or " ".join(request.expression.casefold().split())
+        return Result(summary, HitFeatures(hits, summary, study.slide.fingerprint, identity))
+
+    def show_early(found: Found) -> None:
+        if features := result(found).features:
+            study.job.emit(Provisional(features))
+
+    if request.provisional and (search_early := getattr(grounder, "search_early", None)):
+        search_early(study, show_early)
+    return result(grounder.search(study))
 
 
-def find_with_cells(study: Study, request: FindRequest) -> Result[FindSummary]:
-    reading = read_expression(request.expression)
-    summary = summary_of(reading, "cells", nuclei_model())
-    job, area, slide = study.job, study.area, study.slide
+def _selected(hits: list[Hit], request: FindRequest) -> tuple[list[Hit], list[str]]:
+    """The best hits in the shape that was asked for, and notes on what that left out."""
+    notes = []
+    if request.shape == "box":
+        hits = [box for hit in hits for box in _as_boxes(hit)]
+    elif any(isinstance(hit.outline_px, BoxPx) for hit in hits):
+        notes.append("This grounder draws boxes only, so these are not outlines.")
+    good = [hit for hit in hits if round(hit.score, 4) >= (request.min_score or 0)]
+    if len(good) < len(hits):
+        notes.append(
+            f"{len(hits) - len(good):,} of {len(hits):,} regions scored under "
+            f"{request.min_score:g} and were left out."
+        )
+    good.sort(key=lambda hit: (-hit.score, hit.box.y, hit.box.x))
+    return good[: request.top], notes
 
-    def show_early(nuclei: Nuclei) -> None:
-        if hits := ground(CellGraph(nuclei), reading.targets, area, slide.pixel_size):
-            job.emit(Provisional(HitFeatures(hits, summary, slide.fingerprint)))
 
-    if request.provisional:
-        study.complete(show_early, partial(promising_first, study, reading.targets))
-    hits = []
-    for graph, band_um in bands(study):
-        job.emit(Progress("Searching"))
-        hits += ground(graph, reading.targets, area, slide.pixel_size, band_um, job.check)
-    notes = summary.notes + study.notes
-    if any(target.population.darkness for target in reading.targets):
-        notes.append(_DARKNESS_NOTE)
-    summary = summary.model_copy(update={"notes": notes})
-    return find_result(hits, summary, slide.fingerprint, request.top)
+def _as_boxes(hit: Hit) -> list[Hit]:
+    if isinstance(hit.outline_px, BoxPx):
+        return [hit]
+    boxes = boxes_of_outline(hit.outline_px)
+    # The figures of a whole outline would be counted once for each of its boxes.
+    figures = hit.measurements if len(boxes) == 1 else {}
+    return [replace(hit, outline_px=box, measurements=figures) for box in boxes]

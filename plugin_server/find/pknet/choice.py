@@ -1,4 +1,4 @@
-"""Which grounder a request gets, and what it will be asked. Nothing here loads a model."""
+"""Which weights a request gets, and what they will be asked. Nothing here loads a model."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,9 +10,9 @@ from pknet.positions import split_position
 from pknet.prompt import make_prompt
 from pknet.scope import trained_target
 from plugin_server.api.find import FindRequest
-from plugin_server.core.settings import PKNetSettings
-from plugin_server.errors import AccessError, RequestError, library_errors
-from plugin_server.index.store import nuclei_model
+from plugin_server.core.settings import PKNetSettings, Settings
+from plugin_server.errors import AccessError, library_errors
+from plugin_server.find.grounders import PKNET, choose, entry_for
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,8 @@ class Query:
     """For the shipped weights, what they will look for."""
 
 
-def chosen_weights(settings: PKNetSettings, request: FindRequest, trusted: bool) -> Card | None:
-    """The weights for this request, or None if it goes to `cells`.
-
-    With no grounder named, that is the user's own weights, or else `cells`, which measures
-    better than the shipped weights (docs/pknet-compact.md).
-    """
-    if request.grounder == "cells":
-        if request.weights:
-            raise RequestError("The cells grounder takes no weights. Leave out one of the two.")
-        return None
+def weights_for(settings: PKNetSettings, request: FindRequest, trusted: bool) -> Card:
+    """The weights that the request names, or else the configured ones, or else the shipped."""
     configured = settings.weights
     offered = (str(configured), str(configured.absolute())) if configured else ()
     if request.weights and not trusted and request.weights not in offered:
@@ -44,20 +36,20 @@ def chosen_weights(settings: PKNetSettings, request: FindRequest, trusted: bool)
             "This server does not let clients name a weights file. Leave out --weights, or "
             "start the server with SLIDEQUERY_WEIGHTS set to that file."
         )
-    path = request.weights or configured
     with library_errors():
-        return read_card(path) if path or request.grounder == "pknet" else None
+        return read_card(request.weights or configured)
 
 
-def identify(settings: PKNetSettings, request: FindRequest, trusted: bool) -> tuple[str, str]:
+def chosen_weights(settings: Settings, request: FindRequest, trusted: bool) -> Card | None:
+    """The weights for this request, or None if it goes to another grounder."""
+    ours = entry_for(settings, request) is PKNET
+    return weights_for(settings, request, trusted) if ours else None
+
+
+def identify(settings: Settings, request: FindRequest, trusted: bool) -> tuple[str, str]:
     """The grounder and model version that will answer. Raises what they would raise at once."""
-    card = chosen_weights(settings, request, trusted)
-    with library_errors():
-        if card is None:
-            read_expression(request.expression)
-            return "cells", nuclei_model()
-        read_query(card, request.expression)
-        return "pknet", card.name
+    name, grounder = choose(settings, request, trusted)
+    return name, grounder.model
 
 
 def read_query(card: Card, expression: str) -> Query:

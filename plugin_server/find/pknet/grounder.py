@@ -11,13 +11,13 @@ from pknet.knowledge import Population, Position, Target, describe, explain, sho
 from pknet.positions import safe_flips
 from pknet.prompt import make_prompt, restatement
 from pknet.result import Located
-from plugin_server.api.find import FindRequest, FindSummary, Term
-from plugin_server.api.results import Result
+from plugin_server.api.find import FindRequest, Term
 from plugin_server.core.area import Area, polygons_of
 from plugin_server.core.geometry import BoxPx
 from plugin_server.core.jobs import Progress
-from plugin_server.find.hits import Hit, class_of, find_result
-from plugin_server.find.pknet.choice import Query, read_query
+from plugin_server.core.settings import Settings
+from plugin_server.find.hits import Found, Hit, class_of
+from plugin_server.find.pknet.choice import Query, read_query, weights_for
 from plugin_server.find.pknet.evidence import Evidence
 from plugin_server.find.pknet.merging import Sighting, agreements, merge, without_covered
 from plugin_server.find.pknet.stitching import stitch
@@ -43,32 +43,35 @@ _LEAST_SUPPORT = 0.05
 _LEAST_INSIDE = 0.5
 
 
-def find_with_pknet(study: Study, request: FindRequest, card: Card) -> Result[FindSummary]:
-    """Search with the weights that `choice.chosen_weights` gave."""
-    query = read_query(card, request.expression)
-    study.require_he()
-    text, knowledge = _encoded(study, card, query)
-    evidence = Evidence(study, query.reading)
-    area = _part(study.area, query.position)
-    sightings = _search(study, card, text, evidence, area, request.all_tiles) if area else []
-    name, classification = query.text, "Match"
-    if query.trained:
-        name, classification = short_name(query.trained), class_of(query.trained)
-    hits = [
-        Hit(box, each.score, name, classification, each.measurements | evidence.measured(box))
-        for each in sightings
-        if area and (box := _clipped(each.box, area))
-    ]
-    summary = FindSummary(
-        expression=request.expression,
-        grounder="pknet",
-        model=card.name,
-        understood=[_understood(query)],
-        unused=list(query.reading.unused) if query.reading and query.trained else [],
-        notes=[*_notes(card, query), *text.prompt.notes, *study.notes],
-        knowledge=knowledge,
-    )
-    return find_result(hits, summary, study.slide.fingerprint, request.top)
+class PKNetGrounder:
+    """Searches with the weights that the request names, the configured ones or the shipped."""
+
+    revision = 1
+
+    def __init__(self, settings: Settings, request: FindRequest, trusted: bool) -> None:
+        self._card = weights_for(settings, request, trusted)
+        self._query = read_query(self._card, request.expression)
+        self._all_tiles = request.all_tiles
+        self.model = self._card.name
+
+    def search(self, study: Study) -> Found:
+        card, query = self._card, self._query
+        study.require_he()
+        text, knowledge = _encoded(study, card, query)
+        evidence = Evidence(study, query.reading)
+        area = _part(study.area, query.position)
+        sightings = _search(study, card, text, evidence, area, self._all_tiles) if area else []
+        name, classification = query.text, "Match"
+        if query.trained:
+            name, classification = short_name(query.trained), class_of(query.trained)
+        hits = [
+            Hit(box, each.score, name, classification, each.measurements | evidence.measured(box))
+            for each in sightings
+            if area and (box := _clipped(each.box, area))
+        ]
+        unused = query.reading.unused if query.reading and query.trained else ()
+        notes = [*_notes(card, query), *text.prompt.notes]
+        return Found(hits, [_understood(query)], unused, notes, knowledge)
 
 
 def _search(

@@ -22,22 +22,23 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from plugin_server.rpc.generated import ask_pb2 as slidequery_dot_v1_dot_ask__pb2
 from plugin_server.rpc.generated import common_pb2 as slidequery_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18slidequery/v1/find.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"\xad\x01\n\x0b\x46indRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x12\n\nexpression\x18\x03 \x01(\t\x12\x0b\n\x03top\x18\x04 \x01(\r\x12\x10\n\x08grounder\x18\x05 \x01(\t\x12\x0f\n\x07weights\x18\x06 \x01(\t\x12\x11\n\tall_tiles\x18\x07 \x01(\x08\x12\x13\n\x0bprovisional\x18\x08 \x01(\x08\"3\n\x04Term\x12\x0c\n\x04term\x18\x01 \x01(\t\x12\r\n\x05looks\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\"\xab\x01\n\x0b\x46indSummary\x12\x12\n\nexpression\x18\x01 \x01(\t\x12\x10\n\x08grounder\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x0c\n\x04hits\x18\x04 \x01(\r\x12\x12\n\nunderstood\x18\x05 \x03(\t\x12\x0e\n\x06unused\x18\x06 \x03(\t\x12\r\n\x05notes\x18\x07 \x03(\t\x12&\n\tknowledge\x18\x08 \x03(\x0b\x32\x13.slidequery.v1.Term\"\xd0\x01\n\x0c\x46indResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12.\n\x0bprovisional\x18\x02 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12+\n\x08\x66\x65\x61tures\x18\x03 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12-\n\x07summary\x18\x04 \x01(\x0b\x32\x1a.slidequery.v1.FindSummaryH\x00\x42\x07\n\x05\x65ventb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18slidequery/v1/find.proto\x12\rslidequery.v1\x1a\x17slidequery/v1/ask.proto\x1a\x1aslidequery/v1/common.proto\"\x8f\x02\n\x0b\x46indRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x12\n\nexpression\x18\x03 \x01(\t\x12\x0b\n\x03top\x18\x04 \x01(\r\x12\x10\n\x08grounder\x18\x05 \x01(\t\x12\x0f\n\x07weights\x18\x06 \x01(\t\x12\x11\n\tall_tiles\x18\x07 \x01(\x08\x12\x13\n\x0bprovisional\x18\x08 \x01(\x08\x12\r\n\x05shape\x18\t \x01(\t\x12\x11\n\tmin_score\x18\n \x01(\x01\x12\x14\n\x0clike_geojson\x18\x0b \x01(\t\x12(\n\x06nuclei\x18\x0c \x01(\x0b\x32\x18.slidequery.v1.OwnNuclei\"3\n\x04Term\x12\x0c\n\x04term\x18\x01 \x01(\t\x12\r\n\x05looks\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\"\xab\x01\n\x0b\x46indSummary\x12\x12\n\nexpression\x18\x01 \x01(\t\x12\x10\n\x08grounder\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x0c\n\x04hits\x18\x04 \x01(\r\x12\x12\n\nunderstood\x18\x05 \x03(\t\x12\x0e\n\x06unused\x18\x06 \x03(\t\x12\r\n\x05notes\x18\x07 \x03(\t\x12&\n\tknowledge\x18\x08 \x03(\x0b\x32\x13.slidequery.v1.Term\"\xd0\x01\n\x0c\x46indResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12.\n\x0bprovisional\x18\x02 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12+\n\x08\x66\x65\x61tures\x18\x03 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12-\n\x07summary\x18\x04 \x01(\x0b\x32\x1a.slidequery.v1.FindSummaryH\x00\x42\x07\n\x05\x65ventb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'slidequery.v1.find_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_FINDREQUEST']._serialized_start=72
-  _globals['_FINDREQUEST']._serialized_end=245
-  _globals['_TERM']._serialized_start=247
-  _globals['_TERM']._serialized_end=298
-  _globals['_FINDSUMMARY']._serialized_start=301
-  _globals['_FINDSUMMARY']._serialized_end=472
-  _globals['_FINDRESPONSE']._serialized_start=475
-  _globals['_FINDRESPONSE']._serialized_end=683
+  _globals['_FINDREQUEST']._serialized_start=97
+  _globals['_FINDREQUEST']._serialized_end=368
+  _globals['_TERM']._serialized_start=370
+  _globals['_TERM']._serialized_end=421
+  _globals['_FINDSUMMARY']._serialized_start=424
+  _globals['_FINDSUMMARY']._serialized_end=595
+  _globals['_FINDRESPONSE']._serialized_start=598
+  _globals['_FINDRESPONSE']._serialized_end=806
 # @@protoc_insertion_point(module_scope)

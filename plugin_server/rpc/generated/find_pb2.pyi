@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from plugin_server.rpc.generated import ask_pb2 as _ask_pb2
 from plugin_server.rpc.generated import common_pb2 as _common_pb2
 import builtins as _builtins
 import sys
@@ -31,20 +32,34 @@ class FindRequest(_message.Message):
     WEIGHTS_FIELD_NUMBER: _builtins.int
     ALL_TILES_FIELD_NUMBER: _builtins.int
     PROVISIONAL_FIELD_NUMBER: _builtins.int
+    SHAPE_FIELD_NUMBER: _builtins.int
+    MIN_SCORE_FIELD_NUMBER: _builtins.int
+    LIKE_GEOJSON_FIELD_NUMBER: _builtins.int
+    NUCLEI_FIELD_NUMBER: _builtins.int
     slide: _builtins.str
     expression: _builtins.str
     top: _builtins.int
     """Keep only this many of the best. 0 keeps all that pass the threshold."""
     grounder: _builtins.str
-    """"cells" or "pknet". Empty leaves the choice to the server."""
+    """One of the `grounders` in Capabilities. Empty leaves the choice to the server."""
     weights: _builtins.str
     """A server refuses any but the PKNet weights that it was configured with."""
     all_tiles: _builtins.bool
     """Show PKNet every tissue tile, not only a shortlist."""
     provisional: _builtins.bool
     """Send provisional boxes while the slide is being indexed."""
+    shape: _builtins.str
+    """"box" or "outline". Empty means "box"."""
+    min_score: _builtins.float
+    """Leave out regions that score under this, from 0 to 1."""
+    like_geojson: _builtins.str
+    """Example regions as GeoJSON, in QuPath's pixels, to find more of. It takes no expression."""
     @_builtins.property
     def scope(self) -> _common_pb2.Scope: ...
+    @_builtins.property
+    def nuclei(self) -> _ask_pb2.OwnNuclei:
+        """Search these nuclei in place of the detector's."""
+
     def __init__(
         self,
         *,
@@ -56,10 +71,14 @@ class FindRequest(_message.Message):
         weights: _builtins.str = ...,
         all_tiles: _builtins.bool = ...,
         provisional: _builtins.bool = ...,
+        shape: _builtins.str = ...,
+        min_score: _builtins.float = ...,
+        like_geojson: _builtins.str = ...,
+        nuclei: _ask_pb2.OwnNuclei | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["nuclei", b"nuclei", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_tiles", b"all_tiles", "expression", b"expression", "grounder", b"grounder", "provisional", b"provisional", "scope", b"scope", "slide", b"slide", "top", b"top", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_tiles", b"all_tiles", "expression", b"expression", "grounder", b"grounder", "like_geojson", b"like_geojson", "min_score", b"min_score", "nuclei", b"nuclei", "provisional", b"provisional", "scope", b"scope", "shape", b"shape", "slide", b"slide", "top", b"top", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -158,7 +177,7 @@ class FindResponse(_message.Message):
 
     @_builtins.property
     def features(self) -> _common_pb2.Features:
-        """The final boxes, best first."""
+        """The final regions, best first."""
 
     @_builtins.property
     def summary(self) -> Global___FindSummary:

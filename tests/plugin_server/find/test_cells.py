@@ -8,7 +8,7 @@ from pathrag.nuclei import CLASSES, Nuclei
 from pknet.knowledge import read_expression
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import BoxPx, PixelSize
-from plugin_server.find.cells import ground
+from plugin_server.find.groups import ground
 from plugin_server.index.cell_graph import CellGraph
 
 WHOLE = Area.of(BoxPx(0, 0, 3000, 3000))

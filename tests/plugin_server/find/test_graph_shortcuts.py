@@ -12,7 +12,7 @@ from plugin_server.core import threads
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import BoxPx, BoxUm, PixelSize
 from plugin_server.find import regions
-from plugin_server.find.cells import ground
+from plugin_server.find.groups import ground
 from plugin_server.find.regions import groups
 from plugin_server.index.cell_graph import CellGraph
 from plugin_server.study import matching
