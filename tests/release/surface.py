@@ -1,0 +1,136 @@
+"""The public surface of whichever slidequery is imported, as one fact a line.
+
+A later release may add facts. It may lose none, and may not require more of a caller.
+"""
+
+import dataclasses
+import enum
+import inspect
+import typing
+from importlib import import_module
+
+import typer
+from google.protobuf import descriptor_pb2
+
+PACKAGES = ("plugin_server", "plugin_server.qupath", "pknet", "pknet.knowledge", "pathrag")
+SHOWN_IN_THE_DOCS = ("pathrag.nuclei.detector:NucleiDetector.detect", "pknet.model:Model.ground")
+REQUIRES = " requires "
+_PLAIN = (str, int, float, type(None))
+
+
+def surface():
+    from plugin_server.cli.app import app
+
+    return sorted({*_commands(typer.main.get_command(app), "slidequery"), *_protos(), *_python()})
+
+
+def broken(released, now):
+    """The released facts that are gone, and what is newly required of released calls."""
+    released, now = set(released), set(now)
+    lost = [f"lost: {fact}" for fact in released - now if REQUIRES not in fact]
+    demands = [fact for fact in now - released if REQUIRES in fact]
+    return sorted(lost + [f"new: {it}" for it in demands if it.split(REQUIRES)[0] in released])
+
+
+def _commands(command, path):
+    yield path
+    arguments = [one for one in command.params if one.param_type_name == "argument"]
+    for one in command.params:
+        is_argument = one in arguments
+        names = [f"argument {arguments.index(one) + 1}"] if is_argument else one.opts
+        if one.required:
+            yield f"{path}{REQUIRES}{min(names)}"
+        for name in [*names, *one.secondary_opts]:
+            is_flag = getattr(one, "is_flag", False)
+            yield f"{path} takes {name}{' as a switch' * is_flag}"
+            if one.multiple or one.nargs == -1:
+                yield f"{path} takes {name} several times"
+            for choice in _choices(one):
+                yield f"{path} takes {name} {choice}"
+            if one.default is not None and isinstance(one.default, _PLAIN) and not is_flag:
+                yield f"{path} takes {name}, by default {one.default}"
+    for name, child in getattr(command, "commands", {}).items():
+        yield from _commands(child, f"{path} {name}")
+
+
+def _choices(parameter):
+    if hasattr(parameter, "type"):  # an older typer, which is built on click
+        return getattr(parameter.type, "choices", ())
+    kind = parameter.type_descriptor.annotation
+    kinds = [it for it in (kind, *typing.get_args(kind)) if isinstance(it, enum.EnumType)]
+    return [member.value for kind in kinds for member in kind]
+
+
+def _protos():
+    service = import_module("plugin_server.rpc.generated.service_pb2").DESCRIPTOR
+    seen = set()
+
+    def fields(message):
+        if message.full_name in seen:
+            return
+        seen.add(message.full_name)
+        for field in message.fields:
+            kind = descriptor_pb2.FieldDescriptorProto.Type.Name(field.type)
+            kind = field.message_type.full_name if field.message_type else kind
+            label = "repeated" if field.is_repeated else "optional" * field.has_presence
+            yield " ".join(f"{field.full_name} = {field.number} is {label} {kind}".split())
+            if field.message_type:
+                yield from fields(field.message_type)
+
+    for method in (m for one in service.services_by_name.values() for m in one.methods):
+        reply = "stream " * method.server_streaming + method.output_type.full_name
+        yield f"rpc {method.full_name}({method.input_type.full_name}) returns {reply}"
+        yield from fields(method.input_type)
+        yield from fields(method.output_type)
+
+
+def _python():
+    for package in map(import_module, PACKAGES):
+        for name in package.__all__:
+            yield from _object(f"{package.__name__}.{name}", getattr(package, name))
+    errors = import_module("plugin_server.errors")
+    for name, value in vars(errors).items():
+        if inspect.isclass(value) and issubclass(value, errors.SlideQueryError):
+            yield from _object(f"{errors.__name__}.{name}", value)
+    for shown in SHOWN_IN_THE_DOCS:
+        module, path = shown.split(":")
+        owner, method = path.split(".")
+        value = getattr(getattr(import_module(module), owner), method)
+        yield from _object(f"{module}.{path}", value)
+
+
+def _object(path, value):
+    yield path
+    if inspect.isroutine(value):
+        yield from _parameters(path, value)
+    elif inspect.isclass(value) and issubclass(value, Exception):
+        yield from (f"{path} is a {base.__name__}" for base in value.__mro__[1:-2])
+    elif inspect.isclass(value):
+        ours = [base for base in value.__mro__ if base.__module__.startswith(PACKAGES)]
+        if any("__init__" in vars(base) for base in ours):
+            yield from _parameters(path, value)
+        if dataclasses.is_dataclass(value):
+            yield from (
+                f"{path}.{it.name}" for it in dataclasses.fields(value) if it.name[0] != "_"
+            )
+        for name in {name for base in ours for name in vars(base) if name[0] != "_"}:
+            member = getattr(value, name, None)
+            yield from _object(f"{path}.{name}", member if inspect.isroutine(member) else None)
+
+
+def _parameters(path, function):
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    for position, one in enumerate(parameters, 1):
+        if one.kind is one.VAR_KEYWORD:
+            for keywords in typing.get_args(one.annotation):  # Unpack[Options]
+                names = getattr(keywords, "__annotations__", ())
+                yield from (f"{path} takes {name}=" for name in names)
+        elif one.kind is not one.VAR_POSITIONAL:
+            if one.kind is not one.POSITIONAL_ONLY:
+                yield f"{path} takes {one.name}="
+            if one.kind is not one.KEYWORD_ONLY:
+                yield f"{path} takes {one.name} in place {position}"
+            if one.default is one.empty:
+                yield f"{path}{REQUIRES}{one.name}"
+            elif one.default is not None and isinstance(one.default, _PLAIN):
+                yield f"{path} takes {one.name}=, by default {one.default}"
