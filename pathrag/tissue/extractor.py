@@ -1,0 +1,65 @@
+"""Makes the features of images. On a CPU the network runs in 8 bits, and torch is not loaded."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pathrag.tissue.constants import CELL_PX, EIGHT_BIT_FILE, FLOAT_FILE, STRIDE_PX, WEIGHTS
+from pathrag.tissue.features import FEATURE_ZERO, Features, colour_levels
+
+_Network = Callable[[NDArray[np.uint8]], NDArray[np.float32]]
+
+
+class TissueExtractor:
+    """Each call computes on the calling thread alone, and any number of threads may call."""
+
+    def __init__(self, device: str = "cpu", weights: Path = WEIGHTS) -> None:
+        """`device` is torch's name for it, and `weights` is a folder that training wrote."""
+        self._network = _in_eight_bits(weights) if device == "cpu" else _in_floats(weights, device)
+
+    def features_batch(
+        self, images: Sequence[NDArray[np.uint8]], check: Callable[[], None] = lambda: None
+    ) -> list[Features]:
+        """The features of RGB images at `TISSUE_MPP`. `check` may raise, to stop between images.
+
+        A cell that the right or the bottom edge cuts short still has its row. Cells within
+        `HALO_UM` of an edge are described from less than the network could see.
+        """
+        found = []
+        for image in images:
+            check()
+            found.append(self._features(image))
+        return found
+
+    def _features(self, image: NDArray[np.uint8]) -> Features:
+        if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8 or not image.size:
+            raise ValueError(f"Expected RGB bytes (H, W, 3), but got {image.dtype} {image.shape}.")
+        height, width = image.shape[:2]
+        extra = (0, -height % STRIDE_PX), (0, -width % STRIDE_PX), (0, 0)
+        padded = np.pad(image, extra, "symmetric")
+        levels = np.concatenate([self._network(padded[None])[0], colour_levels(padded)], axis=2)
+        levels = levels[: -(-height // CELL_PX), : -(-width // CELL_PX)]
+        return np.asarray(np.clip(np.rint(levels) + FEATURE_ZERO, 0, 255), np.uint8)
+
+
+def _in_eight_bits(weights: Path) -> _Network:
+    # Its official builds report to their maker unless this is set before they load.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False  # Sizes vary.
+    model = (weights / EIGHT_BIT_FILE).read_bytes()
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    return lambda pixels: session.run(None, {"rgb": pixels})[0]
+
+
+def _in_floats(weights: Path, device: str) -> _Network:
+    from pathrag.tissue.network import load_feature_net
+
+    return load_feature_net(weights / FLOAT_FILE, device).levels
