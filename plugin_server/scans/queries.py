@@ -31,6 +31,13 @@ def read_queries(path: Path) -> Iterator[tuple[str, Query]]:
             yield f"{path}, row {row.number}", query
 
 
+def typed_query(kind: Kind | None, text: str, columns: dict[str, str] | None = None) -> Query:
+    """A query without the separator that may end it. Without `kind`, its wording decides."""
+    text = text.rstrip().rstrip(";,\uff1b\t ")
+    kind = kind or ("ask" if _QUESTION.fullmatch(text) else "find")
+    return Query(kind=kind, text=text, columns=columns or {})
+
+
 def _find_header(rows: Sequence[Row]) -> int | None:
     """The words find and ask head columns, but also stand in cells, before a query."""
     at = named_header(rows, _TEXT_COLUMNS)
@@ -42,12 +49,12 @@ def _find_header(rows: Sequence[Row]) -> int | None:
 
 def _from_line(table: Table, row: Row) -> Query:
     if prefixed := _PREFIXED.fullmatch("\t".join(row.filled)):
-        return Query(kind=_KINDS[prefixed[1].lower()], text=prefixed[3])
+        return typed_query(_KINDS[prefixed[1].lower()], prefixed[3])
     if len(row.filled) > 1 or "\t" in row.filled[0]:
         raise table.error(
             row, "it has several cells, but the list has no header. Head one column `query`."
         )
-    return Query(kind=_kind_by_wording(row.filled[0]), text=row.filled[0])
+    return typed_query(None, row.filled[0])
 
 
 def _from_columns(table: Table, row: Row) -> list[Query]:
@@ -64,18 +71,10 @@ def _from_columns(table: Table, row: Row) -> list[Query]:
         raise table.error(row, f"{stated!r} is not a kind of query. Write find or ask.")
     others = table.other_cells(row, columns + stating)
     queries = [
-        Query(
-            kind=_KINDS.get(plain_name(stated)) or kind or _kind_by_wording(row[column]),
-            text=row[column],
-            columns=others,
-        )
+        typed_query(_KINDS.get(plain_name(stated)) or kind, row[column], others)
         for column, kind in zip(columns, kinds, strict=True)
         if row[column]
     ]
     if not queries:
         raise table.error(row, "it has no query. Write one, or delete the row.")
     return queries
-
-
-def _kind_by_wording(text: str) -> Kind:
-    return "ask" if _QUESTION.fullmatch(text) else "find"

@@ -7,11 +7,14 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from plugin_server.errors import RequestError
 from plugin_server.runs.records import SlideEntry
-from plugin_server.scans.discovery import Finder, has_slide_ending
+from plugin_server.scans.discovery import Finder, Found, has_slide_ending
+from plugin_server.scans.names import ByName
 from plugin_server.scans.tables import Row, Table, named_header, plain_name, read_table
 from plugin_server.slides.opening import local_path
 
@@ -20,9 +23,16 @@ _SLIDE_COLUMNS = {
     for thing in ("", "slide", "image", "wsi", "file", "full")
     for part in ("", "s", "path", "paths", "file", "files", "name", "filename", "filepath", "uri")
 } - {"", "s", "full", "fulls", "name"}
-_MPP_COLUMN = re.compile(
-    r"(mpp|pixel(size|width|spacing)|(um|microns?|micromet(er|re)s?)(per)?(px|pixel)).*"
+_ID_COLUMNS = {"slideid", "imageid", "wsiid"}
+_LENGTH = r"([nmcu]m|microns?|(micro|nano|milli)met(er|re)s?)"
+_MPP_NAME = r"(mpp|pixel(size|width|spacing)|(um|microns?|micromet(er|re)s?)(per)?(px|pixel))"
+_MPP_DETAIL = (
+    rf"([xy]|in|at|of|per|px|pixels?|{_LENGTH}|mpp|[0-9]+x|l(evel)?0|width|height"
+    r"|value|base|native|slide|scan(ner)?|override)"
 )
+_MPP_COLUMN = re.compile(rf"{_MPP_NAME}{_MPP_DETAIL}{{0,8}}")
+"""A name for the pixel size with at most its axis, unit or level. MPP is also a cell and a gene."""
+_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _NO_VALUE = ("", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown")
 
 
@@ -41,7 +51,12 @@ def name_under(path: Path, folder: Path) -> str:
 class _SlideList:
     def __init__(self, path: Path, finder: Finder, notes: list[str]) -> None:
         self._folder, self._finder, self._notes = path.parent, finder, notes
+        self._by_id = False
+        """Whether the list names its slides without their endings."""
         self._table: Table = read_table(path, self._find_header)
+        if not any(self._is_slide(cell) for row in self._table.rows for cell in row.cells):
+            self._by_id = True
+            self._table = read_table(path, self._find_header)
 
     def entries(self) -> list[SlideEntry]:
         first_seen: dict[str, tuple[Row, SlideEntry]] = {}
@@ -54,11 +69,15 @@ class _SlideList:
                 )
         return [entry for _, entry in first_seen.values()]
 
+    @property
+    def _slide_headers(self) -> set[str]:
+        return _SLIDE_COLUMNS | _ID_COLUMNS if self._by_id else _SLIDE_COLUMNS
+
     def _find_header(self, rows: Sequence[Row]) -> int | None:
         """A row that names a slide column, or else the one above the first slide."""
         with_slides = (at for at, row in enumerate(rows) if any(map(self._is_slide, row.cells)))
         first = next(with_slides, len(rows))
-        at = named_header(rows[:first], _SLIDE_COLUMNS)
+        at = named_header(rows[:first], self._slide_headers)
         if at is None and 0 < first < len(rows):
             above, below = rows[first - 1], rows[first]
             return first - 1 if len(above.filled) > 1 and len(below.filled) > 1 else None
@@ -91,11 +110,7 @@ class _SlideList:
         table, rows = self._table, self._rows()
         assert table.header
         column = self._slide_column(rows)
-        names = enumerate(map(plain_name, table.header.cells))
-        sizes = [at for at, name in names if _MPP_COLUMN.fullmatch(name)]
-        for name in (table.header[at] for at in sizes):
-            if re.search(r"(?i)(?<![a-z])[nmc]m(?![a-z])", name):
-                raise table.error(table.header, f"{name!r} is not in µm. Convert it to µm/px.")
+        sizes = list(self._mpp_columns(table.header))
         for row in rows:
             others = table.other_cells(row, [column, *sizes])
             if not row[column]:
@@ -106,11 +121,23 @@ class _SlideList:
             update = {"mpp": min(values, default=None), "columns": others}
             yield row, self._entry(row, row[column]).model_copy(update=update)
 
+    def _mpp_columns(self, header: Row) -> Iterator[int]:
+        for column, name in enumerate(header.cells):
+            if _MPP_COLUMN.fullmatch(plain_name(name)) and not re.search("[%#+]", name):
+                if re.search(r"(?i)(?<![a-z])[nmc]m(?![a-z])|nanomet|millimet", name):
+                    raise self._table.error(header, f"{name!r} is not in µm. Convert it to µm/px.")
+                yield column
+            elif re.match(_MPP_NAME, plain_name(name)):
+                self._notes.append(
+                    f"The column {name!r} was not taken for the pixel size. "
+                    "If it is that, head it `mpp`."
+                )
+
     def _slide_column(self, rows: Sequence[Row]) -> int:
         """Headers such as `slide` often stand over identifiers, so the cells decide."""
         table = self._table
         assert table.header
-        named = table.columns(_SLIDE_COLUMNS)
+        named = table.columns(self._slide_headers)
 
         def merit(column: int) -> tuple[bool, bool, bool]:
             cells = [row[column] for row in rows]
@@ -153,15 +180,41 @@ class _SlideList:
 
     def _entry(self, row: Row, text: str) -> SlideEntry:
         try:
-            found = self._finder.one(self._path(text))
+            found = self._look_for(text, row) or self._finder.one(self._path(text))
         except RequestError as error:
             raise self._table.error(row, str(error)) from None
         return SlideEntry(name=name_under(found.known_as, self._folder), path=str(found.path))
 
+    def _look_for(self, text: str, row: Row) -> Found | None:
+        """The slide that a cell stands for, if the cell is not its path.
+
+        The Genomic Data Commons puts each file in a folder named by another cell of its row.
+        """
+        if self._exists(text) and not (self._by_id and self._named(text)):
+            return None
+        if has_slide_ending(text) and not any(map(_UUID.fullmatch, row.cells)):
+            return None
+        found = self._named(text)
+        in_own_folder = [one for one in found if one.path.parent.name in row.cells]
+        found = in_own_folder if in_own_folder or has_slide_ending(text) else found
+        if len(found) > 1:
+            first, second = (name_under(one.known_as, self._folder) for one in found[:2])
+            raise RequestError(f"{text} could be {first} or {second}. Give the file's path.")
+        return found[0] if found else None
+
+    def _named(self, text: str) -> list[Found]:
+        return self._slides_below.called(text)
+
+    @cached_property
+    def _slides_below(self) -> ByName[Found]:
+        """The slides in the list's folder and below it."""
+        found = replace(self._finder, closed=[]).in_folder(self._folder)
+        return ByName((name_under(one.known_as, self._folder), one) for one in found)
+
     def _is_slide(self, text: str) -> bool:
-        return has_slide_ending(text) or (
-            self._exists(text) and self._finder.is_one_slide(self._path(text))
-        )
+        if has_slide_ending(text) or (self._by_id and self._named(text)):
+            return True
+        return self._exists(text) and self._finder.is_one_slide(self._path(text))
 
     def _exists(self, text: str) -> bool:
         return bool(text.strip("./\\~")) and self._there(self._path(text))

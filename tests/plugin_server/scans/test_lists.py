@@ -176,3 +176,62 @@ def test_any_text_gives_entries_or_our_own_error(save, text):
         assert all(name for name, *_ in slides(path))
     with suppress(RequestError):
         assert all(kind in ("find", "ask") for kind, _ in queries(path))
+
+
+@pytest.mark.parametrize(
+    "name", ["MPP_fraction", "MPP7 expression", "MPP (%)", "mpp cells", "MPP1"]
+)
+def test_a_column_that_only_starts_like_the_pixel_size_passes_through(save, name):
+    notes = []
+    assert slides(save(f"slide,{name}\na.svs,0.3\n"), notes) == [("a.svs", None, {name: "0.3"})]
+    assert "not taken for the pixel size" in notes[0]
+
+
+@pytest.mark.parametrize("name", ["mpp_x", "MPP (µm/px)", "mpp level 0", "Pixel size in microns"])
+def test_a_pixel_size_may_name_its_axis_unit_or_level(save, name):
+    assert slides(save(f"slide,{name}\na.svs,0.3\n")) == [("a.svs", 0.3, {})]
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+@pytest.mark.parametrize("header", ["id\tfilename\tsize", "File ID\tFile Name\tsize"])
+@pytest.mark.parametrize("below", ["", "download/"])
+def test_a_gdc_manifest_beside_its_folders(save, tmp_path, header, below):
+    first, second, lost = (f"0000000{n}-0000-0000-0000-000000000000" for n in "123")
+    touch(tmp_path, f"{below}{first}/DX1.svs", f"{below}{second}/DX1.svs")
+    path = save(f"{header}\n" + "".join(f"{id}\tDX1.svs\t1\n" for id in (second, first, lost)))
+    wanted = [f"{below}{second}/DX1.svs", f"{below}{first}/DX1.svs", "DX1.svs"]
+    assert [name for name, *_ in slides(path)] == wanted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a\nTCGA-1\nc.1\nlost\n",
+        "slide_id\na\nTCGA-1\nc.1\nlost\n",
+        "case_id,slide_id,label\na,a,0\na,TCGA-1,1\na,c.1,0\nP2,lost,1\n",
+        "slide\na.svs\ntcga-1\nx/c.1\nlost\n",
+    ],
+)
+def test_slides_named_without_their_endings(save, tmp_path, text):
+    files = ["a.svs", "x/TCGA-1.0f3a.svs", "x/c.1.ome.tif"]
+    touch(tmp_path, *files, "a.2.svs")
+    assert [name for name, *_ in slides(save(text))] == [*files, "lost"]
+
+
+def test_a_name_that_fits_two_slides_is_refused(save, tmp_path):
+    touch(tmp_path, "x/a.svs", "y/a.ndpi")
+    with pytest.raises(RequestError, match=r"row 2: a could be x/a\.svs or y/a\.ndpi"):
+        slides(save("slide\na\n"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["stroma;\nAny fat?;\n", "query,group\nstroma;,a\nAny fat? ;,b\n", '"stroma;"\nask: Any fat?;'],
+)
+def test_a_query_may_end_in_a_semicolon(save, text):
+    assert queries(save(text)) == [("find", "stroma"), ("ask", "Any fat?")]
