@@ -3,42 +3,46 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, TypeVar
 
+from pathrag.nuclei import DEFAULT_MODEL, SHIPPED_MODELS
 from plugin_server.annotations.roi import area_of
 from plugin_server.api import operations
 from plugin_server.api.operations import Operation
 from plugin_server.api.requests import Request, Scope, SlideRequest
 from plugin_server.api.results import Capabilities, Result, Summary
-from plugin_server.ask.operation import ask
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings
 from plugin_server.errors import library_errors
-from plugin_server.find.operation import find
-from plugin_server.models.language.catalogue import Models
 from plugin_server.slides.access import path_under, require_parts_under
 from plugin_server.slides.opening import local_path, open_slide
 from plugin_server.slides.readers import Readers
 from plugin_server.slides.slide import Slide
 from plugin_server.slides.uploads import UPLOAD_PREFIX, Uploads
-from plugin_server.study.operations import describe, detect_nuclei, index, stream_tiles
+from plugin_server.study.layers import IndexUse
+from plugin_server.study.notes import Notes
 from plugin_server.study.study import Study
+from plugin_server.study.tissue_models import offered_tissue_models
 from plugin_server.workers.pool import WorkerPool
 
 Q = TypeVar("Q", bound=Request)
 S = TypeVar("S", bound=Summary)
 
-_ON_A_SLIDE: dict[Operation[Any, Any], Callable[[Study, Any], Result[Any]]] = {
-    operations.DESCRIBE: describe,
-    operations.TILES: stream_tiles,
-    operations.INDEX: index,
-    operations.NUCLEI: detect_nuclei,
-    operations.FIND: find,
-    operations.ASK: ask,
+_ON_A_SLIDE: dict[Operation[Any, Any], str] = {
+    operations.DESCRIBE: "study.operations:describe",
+    operations.TILES: "study.operations:stream_tiles",
+    operations.INDEX: "study.operations:index",
+    operations.NUCLEI: "study.operations:detect_nuclei",
+    operations.TISSUE: "tissue.operation:map_tissue",
+    operations.FIND: "find.operation:find",
+    operations.ASK: "ask.operation:ask",
 }
+"""Each is a function of a `Study` and the request. It is imported when it is first needed."""
 
 
 class Engine:
@@ -75,14 +79,21 @@ class Engine:
         job.check()
         scope = request.scope
         with self._open(request.slide, scope, job) as slide:
-            study = Study(slide, area_of(scope, slide.box), scope, self.settings, self.pool, job)
-            with closing(study):
-                yield study
+            area, use = area_of(scope, slide.box), IndexUse(slide, self.settings, self.pool, job)
+            with closing(use):
+                notes = Notes(slide, area)
+                yield Study(slide, area, scope, self.settings, self.pool, job, use, notes)
 
     def on_slide(self, operation: Operation[Q, S], study: Study, request: Q) -> Result[S]:
         """Run an operation on a slide that is already open."""
+        own = getattr(request, "nuclei", None)
+        if own and own != study.own_nuclei:
+            study = replace(study, own_nuclei=own)
         with library_errors():
-            return _ON_A_SLIDE[operation](study, request)
+            run = resolve_name(f"plugin_server.{_ON_A_SLIDE[operation]}")
+            result: Result[S] = run(study, request)
+        study.slide.check_unchanged()
+        return result
 
     def warm_up(self) -> None:
         """Start the processes now that the first request would otherwise wait for."""
@@ -103,14 +114,22 @@ class Engine:
             require_parts_under(self.roots, path)
         opener = partial(self._readers.open, check=job.check)
         crop, icc = not scope.no_crop, self.settings.icc
-        return open_slide(path, mpp=scope.mpp, crop=crop, icc=icc, opener=opener)
+        return open_slide(
+            path, mpp=scope.mpp, crop=crop, icc=icc, series=scope.series, opener=opener
+        )
 
     def _capabilities(self, _request: Request, _job: Job) -> Result[Capabilities]:
+        from plugin_server.find import grounders
+        from plugin_server.models.language.catalogue import Models
+
         return Result(
             Capabilities(
                 version=version("slidequery"),
-                grounders=["cells", "pknet"],
+                grounders=grounders.names(self.settings),
                 vlms=Models(self.settings, self.pool).offered(),
                 devices=list(self.pool.devices),
+                tissue_models=offered_tissue_models(self.settings),
+                nuclei_models=sorted(SHIPPED_MODELS, key=lambda name: name != DEFAULT_MODEL),
+                operations=list(operations.BY_RPC),
             )
         )

@@ -1,12 +1,37 @@
-"""Errors, free of any transport. Each message is one line with the cause and the remedy."""
+"""Errors, free of any transport. Each is one line with the cause and the remedy."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+_OPTION = re.compile(r"\{([a-z_]+)\}")
 
 
 class SlideQueryError(Exception):
-    """Base of every error that slidequery raises on purpose."""
+    """Base of every error that slidequery raises on purpose.
+
+    `cause` says what is wrong, and `facts` holds its figures and names. `remedy` says what to do,
+    with each option written as `{name}`, so that a front end can word it in its own terms.
+    """
+
+    def __init__(self, cause: object = "", *more: object, remedy: str = "", **facts: Any) -> None:
+        super().__init__(cause, *more)
+        self.cause, self.remedy, self.facts = str(cause), remedy, facts
+
+    def __str__(self) -> str:
+        keywords = {name: f"{name}= ({_flag(name)})" for name in _OPTION.findall(self.remedy)}
+        return self.worded(keywords)
+
+    def worded(self, options: Mapping[str, str] | None = None) -> str:
+        """The whole message. An option that `options` has no words for is named by its flag."""
+        remedy = _OPTION.sub(lambda at: (options or {}).get(at[1]) or _flag(at[1]), self.remedy)
+        return f"{self.cause} {remedy}".strip()
+
+
+def _flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
 
 
 class RequestError(SlideQueryError):
@@ -82,7 +107,9 @@ def library_errors() -> Iterator[None]:
         from pknet.errors import PKNetError
 
         if isinstance(error, PKNetError | PathRagError):
-            raise RequestError(str(error)) from error
+            remedy = getattr(error, "remedy", "")
+            cause = getattr(error, "cause", error) if remedy else error
+            raise RequestError(str(cause), remedy=remedy) from error
         raise
 
 

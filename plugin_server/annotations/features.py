@@ -1,22 +1,26 @@
 """GeoJSON features that QuPath 0.6 and 0.7 import. One bad feature would lose the whole file."""
 
+import colorsys
 import hashlib
 import html
-import json
 import math
+import re
 import uuid
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii
 from typing import Any
 
+import pydantic_core
 import shapely
-from shapely.geometry import mapping, shape
+from shapely.geometry import shape
 
 from plugin_server.api.features import Feature
 from plugin_server.core.area import polygons_of
 from plugin_server.core.geometry import BoxPx
+from plugin_server.core.text import encodable
 
 COLOURS = {
     "Epithelial": (255, 110, 0),
@@ -25,9 +29,19 @@ COLOURS = {
     "Match": (140, 190, 0),
     "Answer": (20, 20, 20),
     "Evidence": (0, 200, 200),
+    "Tumor": (200, 0, 0),
+    "Stroma": (150, 200, 150),
+    "Immune cells": (160, 90, 160),
+    "Necrosis": (50, 50, 50),
+    "Epithelium": (230, 110, 0),
+    "Benign": (0, 114, 178),
+    "Fat": (240, 220, 60),
+    "Unknown": (86, 180, 233),
 }
-"""Every class that we write. QuPath refuses a class without a colour."""
+"""Of our own classes. The first four of the tissue's are QuPath's built-in ones."""
 _NAME_CHARS = 40
+_BREAKS = re.compile(r"[\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
+"""QuPath's export of measurements does not escape these, so no value may hold one."""
 _IDS = uuid.UUID("5f1d7c0e-6b0b-4a53-9a55-0c6f3c1de7a4").bytes
 
 
@@ -38,12 +52,14 @@ class Annotation:
     outline_px: shapely.Geometry | BoxPx
     name: str
     classification: str
-    """A key of `COLOURS`."""
+    """Any name. In QuPath, a colon parts a class from one derived from it."""
     description: str = ""
     """Plain text; it is escaped here."""
     measurements: Mapping[str, float] = field(default_factory=dict)
     metadata: Mapping[str, str] = field(default_factory=dict)
     """Keys get the prefix `slidequery.`, by which our objects are told from the user's."""
+    colour: tuple[int, int, int] | None = None
+    """Red, green and blue, in place of the class's own."""
 
     def feature(self, *identity: str) -> Feature:
         """As GeoJSON. The id follows from `identity` (slide and query) and the place."""
@@ -58,8 +74,8 @@ class Annotation:
             "geometry": geometry,
             "properties": {
                 "objectType": "annotation",
-                "name": name,
-                "classification": classification(self.classification),
+                **({"name": name} if name else {}),
+                "classification": classification(self.classification, self.colour),
                 "measurements": {
                     key: round(float(value) * 1e4) / 1e4
                     for key, value in self.measurements.items()
@@ -75,10 +91,10 @@ def _texts(
     name: str, description: str, metadata: tuple[tuple[str, str], ...]
 ) -> tuple[str, dict[str, str]]:
     """The name and metadata as QuPath gets them. Thousands of boxes have the same."""
-    shared = {f"slidequery.{key}": _encodable(text) for key, text in metadata}
+    shared = {f"slidequery.{key}": _BREAKS.sub(" ", encodable(text)) for key, text in metadata}
     if description:
-        shared["ANNOTATION_DESCRIPTION"] = literal_html(_encodable(description))
-    name = " ".join(_encodable(name).split())
+        shared["ANNOTATION_DESCRIPTION"] = literal_html(encodable(description))
+    name = " ".join(encodable(name).split())
     return name if len(name) <= _NAME_CHARS else name[: _NAME_CHARS - 1] + "…", shared
 
 
@@ -86,8 +102,18 @@ def box_of(feature: Feature) -> BoxPx:
     return BoxPx.from_corners(*shape(feature["geometry"]).bounds)
 
 
-def classification(name: str) -> dict[str, Any]:
-    return {"name": name, "color": list(COLOURS[name])}
+def classification(name: str, colour: tuple[int, int, int] | None = None) -> dict[str, Any]:
+    """A class as QuPath's GeoJSON has it. QuPath refuses one without a colour."""
+    return {"name": _BREAKS.sub(" ", name), "color": list(colour or colour_of(name))}
+
+
+def colour_of(class_name: str) -> tuple[int, int, int]:
+    """Red, green and blue. A class that is not ours gets a hue that follows from its name."""
+    if class_name in COLOURS:
+        return COLOURS[class_name]
+    hue = zlib.crc32(encodable(class_name).encode()) / 2**32
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.85, 0.85))
+    return red, green, blue
 
 
 def stable_id(*parts: str) -> str:
@@ -100,21 +126,19 @@ def stable_id(*parts: str) -> str:
 
 def literal_html(text: str) -> str:
     """QuPath renders a description as a live web page. This form shows `text` and nothing else."""
-    return f'<html><div style="white-space:pre-wrap">{html.escape(text, quote=False)}</div></html>'
-
-
-def _encodable(text: str) -> str:
-    """Lone surrogates, which undecodable file names and model text can hold, are not UTF-8."""
-    return text.encode(errors="replace").decode()
+    lines = html.escape(text, quote=False).expandtabs(4).splitlines()
+    return f'<html><div style="white-space:pre-wrap">{"<br>".join(lines)}</div></html>'
 
 
 def _geometry(outline: shapely.Geometry | BoxPx) -> tuple[dict[str, Any], Sequence[float]]:
     """GeoJSON, and its bounds: valid at the two decimals that QuPath keeps, and never empty."""
     if not isinstance(outline, BoxPx):
-        rounded = shapely.set_precision(polygons_of(shapely.make_valid(outline)), 0.01)
-        if not rounded.is_empty and not rounded.equals(rounded.envelope):
+        rounded = shapely.transform(outline, lambda xy: xy.round(2))
+        if not (rounded.geom_type.endswith("Polygon") and rounded.is_valid):
+            rounded = shapely.set_precision(polygons_of(shapely.make_valid(outline)), 0.01)
+        if not rounded.is_empty and rounded.area < rounded.envelope.area * (1 - 1e-12):
             turned = shapely.orient_polygons(rounded.normalize())
-            return json.loads(json.dumps(mapping(turned))), rounded.bounds
+            return pydantic_core.from_json(shapely.to_geojson(turned)), rounded.bounds
         outline = BoxPx.from_corners(*(outline if rounded.is_empty else rounded).bounds)
     left, top, right, bottom = (round(float(at), 2) for at in outline.corners)
     right, bottom = max(right, round(left + 0.01, 2)), max(bottom, round(top + 0.01, 2))

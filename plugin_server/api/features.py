@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, overload
 
 import pydantic_core
@@ -18,11 +18,20 @@ def to_json(feature: Feature) -> str:
     return text
 
 
+def texts_of(features: Sequence[Feature]) -> Iterator[str]:
+    """Each feature as JSON, without parsing those that are held as text."""
+    return features.texts() if isinstance(features, LazyFeatures) else map(to_json, features)
+
+
 class LazyFeatures(Sequence[Feature]):
     """Features made as they are read, because a slide's nuclei would not fit in memory as dicts."""
 
     @abstractmethod
     def _make(self, index: int) -> Feature: ...
+
+    def texts(self) -> Iterator[str]:
+        """Each feature as JSON."""
+        return map(to_json, self)
 
     @overload
     def __getitem__(self, index: int) -> Feature: ...
@@ -44,6 +53,9 @@ class JsonFeatures(LazyFeatures):
 
     def __len__(self) -> int:
         return len(self._texts)
+
+    def texts(self) -> Iterator[str]:
+        return iter(self._texts)
 
     def _make(self, index: int) -> Feature:
         feature: Feature = pydantic_core.from_json(self._texts[index])

@@ -9,6 +9,7 @@ from plugin_server.api.find import FindRequest, FindSummary
 from plugin_server.api.requests import Request, SlideRequest, TilesRequest
 from plugin_server.api.results import Capabilities, IndexSummary, NucleiSummary, SlideInfo, Summary
 from plugin_server.api.scans import RunRequest, ScanRequest, ScanSummary
+from plugin_server.api.tissue import TissueRequest, TissueSummary
 
 Q = TypeVar("Q", bound=Request)
 S = TypeVar("S", bound=Summary)
@@ -27,6 +28,7 @@ DESCRIBE = Operation("DescribeSlide", SlideRequest, SlideInfo)
 TILES = Operation("StreamTiles", TilesRequest, SlideInfo)
 INDEX = Operation("Index", SlideRequest, IndexSummary)
 NUCLEI = Operation("DetectNuclei", SlideRequest, NucleiSummary)
+TISSUE = Operation("MapTissue", TissueRequest, TissueSummary)
 FIND = Operation("Find", FindRequest, FindSummary)
 ASK = Operation("Ask", AskRequest, AskSummary)
 START_SCAN = Operation("StartScan", ScanRequest, ScanSummary)

@@ -41,6 +41,9 @@ class Scope(Request):
     mpp: float | None = Field(default=None, ge=0.01, le=100)
     no_crop: bool = False
     assume_he: bool = False
+    series: int | None = Field(default=None, ge=0, lt=2**31)
+    nuclei_model: str = Field(default="", max_length=200)
+    tissue_model: str = Field(default="", max_length=4096, pattern="^[^\\x00]*$")
 
 
 class SlideRequest(Request):

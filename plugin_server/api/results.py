@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from plugin_server.api.features import Feature, to_json
+from plugin_server.api.features import Feature, texts_of
 from plugin_server.core.files import replacing
 
 FORMAT_VERSION = 1
@@ -40,8 +40,8 @@ class Result(Generic[S]):
         with replacing(Path(path)) as file:
             head = json.dumps(self._head(), ensure_ascii=False).removesuffix("}")
             file.write(f'{head}, "features": ['.encode())
-            for number, feature in enumerate(self.features):
-                file.write(f"{',' if number else ''}\n{to_json(feature)}".encode())
+            for number, text in enumerate(texts_of(self.features)):
+                file.write(f"{',' if number else ''}\n{text}".encode())
             file.write(b"\n]}\n")
 
     def _head(self) -> dict[str, Any]:
@@ -83,3 +83,7 @@ class Capabilities(Summary):
     """The names that a client may give as `vlm`."""
     devices: list[str] = []
     """Of the workers that have started."""
+    tissue_models: list[str] = []
+    nuclei_models: list[str] = []
+    operations: list[str] = []
+    """The methods of the service. A server of version 0.1 leaves this empty."""

@@ -18,8 +18,7 @@ from plugin_server.ask.scenes import scene_of
 from plugin_server.core.files import replacing
 from plugin_server.core.geometry import Points, Rgb
 from plugin_server.core.jobs import Progress
-from plugin_server.index.store import nuclei_model
-from plugin_server.models.nuclei import detector_of
+from plugin_server.models.nuclei import detector_of, nuclei_model
 from plugin_server.study.study import Study
 from plugin_server.workers.task import Worker
 
@@ -81,7 +80,7 @@ def write_graph(study: Study, request: GraphRequest, path: Path) -> CellGraph:
 def _features(
     study: Study, scene: Scene, source: str, normalisation: Normalisation
 ) -> NDArray[np.float32]:
-    count, grid = len(scene.nuclei), study.index.grid
+    count, grid = len(scene.nuclei), study.layers.grid
     features = np.empty((count, 0), np.float32)
     if source == "none":
         return features

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from pathrag.method import Normalisation
 from pathrag.normalisation import Normaliser
-from pathrag.nuclei import DETECTOR_MPP, Nuclei
+from pathrag.nuclei import Nuclei
 from plugin_server.core.geometry import BoxUm, Points, Rgb
 from plugin_server.core.jobs import Progress
+from plugin_server.index.nuclei import placed
 from plugin_server.models.nuclei import DetectNuclei, tiles_in_a_task
 from plugin_server.slides.streaming import read_ahead
 from plugin_server.slides.tiles import Tile, TileGrid
@@ -31,7 +32,7 @@ def fit_normaliser(study: Study, xy_um: Points, kind: Normalisation) -> Normalis
     crops = [slide.read(slide.pixel_size.box_px(box), 128, 128) for box in boxes]
     normaliser = Normaliser.fit(np.concatenate(crops), kind)
     if normaliser is None:
-        study.note("Two stains could not be told apart here, so they were not normalised.")
+        study.notes.add("Two stains could not be told apart here, so they were not normalised.")
     return normaliser
 
 
@@ -51,7 +52,7 @@ def read_tiles(
     study: Study, tiles: Sequence[Tile], normaliser: Normaliser | None
 ) -> Generator[Rgb, None, None]:
     """Tiles of the index's grid, with their halo. Close the generator before the slide."""
-    grid = study.index.grid
+    grid = study.layers.grid
 
     def read(tile: Tile) -> Rgb:
         rgb = grid.read(study.slide, tile)
@@ -65,18 +66,16 @@ def normalised_nuclei(study: Study, kind: Normalisation) -> Nuclei:
     normaliser = fit_normaliser(study, study.nuclei.xy_um, kind)
     if normaliser is None:
         return study.nuclei
-    grid, size = study.index.grid, study.slide.pixel_size
+    grid, size = study.layers.grid, study.slide.pixel_size
     tiles = list(rows_by_tile(grid, size.points_px(study.nuclei.xy_um)))
     parts = []
     with closing(read_tiles(study, tiles, normaliser)) as images:
         batches = iter(lambda: list(islice(images, tiles_in_a_task(study.pool))), [])
-        results = study.pool.map(map(DetectNuclei, batches), study.job)
+        tasks = (DetectNuclei(batch, study.nuclei_layer.model) for batch in batches)
+        results = study.pool.map(tasks, study.job)
         for tile, found in zip(tiles, chain.from_iterable(results), strict=True):
-            core = grid.core(tile)
-            xy_px = (found.xy_um / DETECTOR_MPP - grid.halo) * (grid.step_x, grid.step_y)
-            xy_px += core.x, core.y
-            found.xy_um[:] = xy_px * (size.x_um, size.y_um)
-            parts.append(found[core.holds(xy_px) & study.area.holds(xy_px)])
+            found = placed(found, study.slide, grid, tile)
+            parts.append(found[study.area.holds(size.points_px(found.xy_um))])
             study.job.emit(Progress("Finding nuclei after normalising", len(parts), len(tiles)))
-    study.note(f"Nuclei were found after {kind.title()} stain normalisation.")
+    study.notes.add(f"Nuclei were found after {kind.title()} stain normalisation.")
     return Nuclei.concatenate(parts)

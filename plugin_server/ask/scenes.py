@@ -1,7 +1,6 @@
 """The asked part of a slide as Path-RAG's scene. Its pixels are QuPath's."""
 
 import math
-from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -14,11 +13,6 @@ from pathrag.stain import Stain, check_stain
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.ask.normalised import normalised_nuclei
 from plugin_server.core.geometry import BoxPx, PixelSize, Rgb
-from plugin_server.core.jobs import Progress
-from plugin_server.index.builder import read_ground
-from plugin_server.slides.ground import Ground
-from plugin_server.slides.streaming import read_ahead
-from plugin_server.slides.tiles import Tile
 from plugin_server.study.own_nuclei import own_nuclei_in
 from plugin_server.study.study import Study
 
@@ -45,7 +39,7 @@ def scene_of(
     nuclei, tissue_mm2 = Nuclei.concatenate([]), None
     if own:
         nuclei, labels = own_nuclei_in(study, own, size)
-        tissue_mm2 = _tissue_mm2(study) if known and is_he and measure_tissue else None
+        tissue_mm2 = study.tissue_mm2 if known and is_he and measure_tissue else None
     elif is_he or (known and stain is Stain.BLANK):
         study.slide.pixel_size  # noqa: B018 (raises if it is unknown)
         nuclei, tissue_mm2 = normalised_nuclei(study, normalisation), study.tissue_mm2
@@ -60,7 +54,7 @@ def scene_of(
         whole=study.area.outline_px.covers(shapely.box(*study.slide.box.corners)),
         tissue_mm2=tissue_mm2,
         own_labels=labels,
-        notes=tuple(study.notes),
+        notes=tuple(study.notes.texts()),
     )
 
 
@@ -81,21 +75,3 @@ def _view(study: Study, box: Box) -> Rgb:
     y = box.top + (np.arange(height) + 0.5) * box.height / height
     inside = shapely.intersects_xy(outline, x[None], y[:, None])
     return np.where(inside[..., None], rgb, np.uint8(_GLASS))
-
-
-def _tissue_mm2(study: Study) -> float:
-    """The area of tissue, without the detector that the index would run."""
-    grid, size = study.index.grid, study.slide.pixel_size
-
-    def tissue_px(tile: Tile) -> float:
-        ground, core = read_ground(study.slide, grid, tile), grid.core(tile)
-        step = np.array([core.width, core.height]) / ground.shape[::-1]
-        centres = (np.argwhere(ground == Ground.TISSUE)[:, ::-1] + 0.5) * step + (core.x, core.y)
-        return float(study.area.holds(centres).sum() * step.prod())
-
-    total = 0.0
-    with closing(read_ahead(tissue_px, study.tiles)) as areas:
-        for done, area in enumerate(areas, 1):
-            total += area
-            study.job.emit(Progress("Finding tissue", done, len(study.tiles)))
-    return min(total, float(study.area.outline_px.area)) * size.x_um * size.y_um / 1e6

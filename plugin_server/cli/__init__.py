@@ -17,8 +17,9 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("SLIDEQUERY_DEBUG"):
             raise
-        message = str(error)
-        if not isinstance(error, SlideQueryError):
+        if isinstance(error, SlideQueryError):
+            message = error.worded()
+        else:
             message = (
                 f"Unexpected {type(error).__name__}: {error}. "
                 "Please report it, with the output under SLIDEQUERY_DEBUG=1."

@@ -52,7 +52,7 @@ def graph(
         made = write_graph(study, request, output)
     count, width = made.features.shape
     say(
-        *study.notes,
+        *study.notes.texts(),
         f"Wrote {output}: {count:,} nuclei, {width} features each, "
         f"{made.edge_index.shape[1]:,} edges.",
     )

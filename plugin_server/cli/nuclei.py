@@ -36,7 +36,7 @@ def index(
                 with progress() as show:
                     summary = client.index(slide, **where.options() | {"on_event": show})
             except SlideQueryError as error:
-                say(f"Error: {error}")
+                say(f"Error: {error.worded()}")
                 failed = True
             else:
                 tiles = f"{summary.tiles} tiles, {summary.new_tiles} new"

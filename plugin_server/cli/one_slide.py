@@ -51,6 +51,15 @@ class Where:
     assume_he: Annotated[
         bool, _option("--assume-he", text="Go on even if the stain does not look like H&E.")
     ] = False
+    series: Annotated[
+        int | None, _option(text="Which scene or plane of the file, from 0.", metavar="N")
+    ] = None
+    nuclei_model: Annotated[
+        str | None, _option(text="breast-1 gives the nuclei of slidequery 0.1.", metavar="NAME")
+    ] = None
+    tissue_model: Annotated[
+        str | None, _option(text="default, colon, or one that you taught.", metavar="NAME|PATH")
+    ] = None
     server: Annotated[str | None, _option(text="Use this running server.", metavar="HOST:PORT")] = (
         None
     )
@@ -69,6 +78,9 @@ class Where:
             "mpp": self.mpp,
             "no_crop": self.no_crop,
             "assume_he": self.assume_he,
+            "series": self.series,
+            "nuclei_model": self.nuclei_model,
+            "tissue_model": self.tissue_model,
         }
 
     def on(self, slide: str | None) -> "Where":
@@ -155,7 +167,7 @@ class Outputs:
             if not self.output:
                 result.save(saved)
             advice = f"The result is in {saved}; drag that file onto the slide in QuPath."
-            raise type(error)(f"{error} {advice}") from error
+            raise type(error)(f"{error.worded()} {advice}") from error
 
 
 def _unused_name(stem: str) -> Path:

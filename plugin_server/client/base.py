@@ -31,6 +31,12 @@ class Options(TypedDict, total=False):
     """The slide is open in QuPath with `--no-crop`."""
     assume_he: bool
     """Go on even if the stain does not look like H&E."""
+    series: int | None
+    """Which scene or focal plane of the file to read, counted from 0."""
+    nuclei_model: str | None
+    """The name "breast-1" gives the nuclei of slidequery 0.1."""
+    tissue_model: PathLike | None
+    """The name "default", "colon", or the name or file of a taught model."""
     on_event: OnEvent | None
     """Called with progress and streamed text. If it raises, the work stops."""
     timeout_s: float | None
@@ -65,15 +71,19 @@ def target_of(slide: PathLike, options: Options) -> dict[str, Any]:
     sides = {} if numbers is None else dict(zip(Region.model_fields, numbers, strict=True))
     scope = Scope(
         region=Region(**sides) if sides else None,
-        roi_geojson=_roi_text(options.get("roi")),
+        roi_geojson=geojson_text(options.get("roi")),
         mpp=options.get("mpp"),
         no_crop=options.get("no_crop", False),
         assume_he=options.get("assume_he", False),
+        series=options.get("series"),
+        nuclei_model=options.get("nuclei_model") or "",
+        tissue_model=os.fspath(options.get("tissue_model") or ""),
     )
     return {"slide": os.fspath(slide), "scope": scope}
 
 
-def _roi_text(roi: object) -> str:
+def geojson_text(roi: object) -> str:
+    """The text of a GeoJSON file, or of GeoJSON or shapely objects. None gives no text."""
     if roi is None:
         return ""
     if isinstance(roi, str | os.PathLike):

@@ -8,7 +8,7 @@ from typing import Any, Literal, Unpack
 from plugin_server.api import operations
 from plugin_server.api.find import FindRequest, FindSummary
 from plugin_server.api.results import Result
-from plugin_server.client.base import Calls, Options, PathLike, _roi_text, target_of
+from plugin_server.client.base import Calls, Options, PathLike, geojson_text, target_of
 
 
 class FindCalls(Calls):
@@ -53,7 +53,7 @@ class FindCalls(Calls):
             provisional=provisional,
             shape=shape,
             min_score=min_score,
-            like_geojson=_roi_text(like),
+            like_geojson=geojson_text(like),
             nuclei=own_nuclei,
         )
         found = self._run(operations.FIND, request, options)

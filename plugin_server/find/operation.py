@@ -28,7 +28,7 @@ def find(study: Study, request: FindRequest) -> Result[FindSummary]:
             hits=len(hits),
             understood=list(found.understood),
             unused=list(found.unused),
-            notes=list(dict.fromkeys([*found.notes, *notes, *study.notes])),
+            notes=list(dict.fromkeys([*found.notes, *notes, *study.notes.texts()])),
             knowledge=list(found.knowledge),
         )
         identity = found.identity or " ".join(request.expression.casefold().split())

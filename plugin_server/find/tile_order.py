@@ -20,7 +20,7 @@ _GLANCE_PIXELS = 30e6
 
 def promising_first(study: Study, targets: Sequence[Target], tiles: list[Tile]) -> list[Tile]:
     """The likeliest few, judged by dye at low power, then the rest in the order that reads best."""
-    slide, grid = study.slide, study.index.grid
+    slide, grid = study.slide, study.layers.grid
     if len(tiles) <= _FIRST or slide.box.width * slide.box.height > (
         _GLANCE_PIXELS * slide.downsamples[-1] ** 2
     ):

@@ -1,56 +1,69 @@
-"""The nuclei and cell graph of many rows of tiles in one piece, which loads far more quickly.
+"""What follows from many tiles of the layers, kept in one piece because that loads far faster.
 
-A snapshot repeats what the tiles hold. Without it, or with a damaged one, nothing is lost.
+A snapshot adds nothing to what the layers hold. Without it, or with a damaged one, nothing is lost.
 """
 
-import shutil
-import uuid
-from collections.abc import Sequence
+import zipfile
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
-from zarr.codecs import Crc32cCodec
 
-from pathrag.nuclei import Nuclei
+from plugin_server.core.files import replacing
+from plugin_server.errors import StorageError
+from plugin_server.index.layer import digest_of
 from plugin_server.index.tile_array import FORMAT_VERSION
-from plugin_server.slides.tiles import Tile
+
+Arrays = Mapping[str, NDArray[Any]]
 
 
-def read_snapshot(index: Path, tiles: Sequence[Tile]) -> tuple[Nuclei, NDArray[np.int32]] | None:
-    folder = _folder(index, tiles)
-    if not folder.exists():
-        return None
-    try:
-        arrays = [zarr.open_array(folder / name, mode="r") for name in ("nuclei", "neighbours")]
-        if all(array.nchunks_initialized == array.nchunks for array in arrays):
-            columns, neighbours = (np.asarray(array[:]) for array in arrays)
-            return Nuclei.from_rows(columns.T), neighbours
-    except Exception:  # codecs raise several kinds on damaged bytes
-        pass
-    shutil.rmtree(folder, ignore_errors=True)
-    return None
+class Snapshot:
+    """Named arrays under a `key`, which must name all that they depend on.
+
+    Of each `kind`, the `keep` that were written last are kept.
+    """
+
+    def __init__(self, index_folder: Path, kind: str, key: object, keep: int = 8) -> None:
+        self._kind, self._keep = kind, keep
+        self._path = index_folder / "snapshots" / f"{kind}-{digest_of([FORMAT_VERSION, key])}.npz"
+
+    def read(self) -> Arrays | None:
+        """The archive's checksums cover each array's shape as well as its values."""
+        try:
+            with zipfile.ZipFile(self._path) as archive:
+                return {
+                    name.removesuffix(".npy"): _whole_array(archive, name)
+                    for name in archive.namelist()
+                } or None
+        except Exception:  # absent or damaged; zipfile and numpy raise many kinds
+            return None
+
+    def write(self, arrays: Arrays, *, compress: bool = False) -> None:
+        method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+        with suppress(StorageError, OSError):  # a full disk should not fail the query
+            with (
+                replacing(self._path) as file,
+                zipfile.ZipFile(file, "w", method, compresslevel=1) as archive,
+            ):
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array)
+            kept = sorted(self._path.parent.glob(f"{self._kind}-*"), key=_written_at)
+            for old in kept[: -self._keep]:
+                old.unlink()
 
 
-def write_snapshot(
-    index: Path, tiles: Sequence[Tile], nuclei: Nuclei, neighbours: NDArray[np.int32]
-) -> None:
-    scratch = index / f".{uuid.uuid4().hex}"
-    with suppress(OSError):  # the disk is full, or another process was first
-        group = zarr.create_group(scratch, attributes={"format_version": FORMAT_VERSION})
-        for name, data in (("nuclei", nuclei.to_rows().T), ("neighbours", neighbours)):
-            group.create_array(
-                name,
-                data=np.ascontiguousarray(data),
-                chunks=(1, len(nuclei)),
-                compressors=Crc32cCodec(),
-                config={"write_empty_chunks": True},
-            )
-        scratch.rename(_folder(index, tiles))
-    shutil.rmtree(scratch, ignore_errors=True)
+def _whole_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    """A member's checksum is only tested when it is read to its end."""
+    with archive.open(name) as member:
+        array: NDArray[Any] = np.lib.format.read_array(member)
+        if member.read():
+            raise ValueError(f"{name} is longer than its shape")
+    return array
 
 
-def _folder(index: Path, tiles: Sequence[Tile]) -> Path:
-    return index / f"graph-{tiles[0].row}-{tiles[-1].row}"
+def _written_at(path: Path) -> int:
+    return path.stat().st_mtime_ns

@@ -1,29 +1,32 @@
-"""A Zarr array with one chunk a tile, filled in any order by any number of processes."""
+"""A Zarr array with one chunk a tile, filled in any order by any number of processes.
 
+Chunks are read and written here directly: going through `zarr` takes several times as long as
+decoding them, and nothing is then taken on trust from the array's metadata.
+"""
+
+import json
 import os
-import shutil
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
+from numcodecs import zstd
 from numpy.typing import NDArray
-from zarr.codecs import ZstdCodec
 
 from plugin_server.errors import writing
 from plugin_server.slides.tiles import Tile
 
-FORMAT_VERSION = 1
-_READ_BYTES = 16 << 20
+FORMAT_VERSION = 2
+_LEVEL = 1
 
 
 class TileArray:
     """Has the shape (rows, columns, *`item_shape`). A tile is done when its chunk exists.
 
-    Zarr writes a chunk under another name and then renames it, so no reader sees half of one.
+    A chunk is written under another name and then renamed, so no reader sees half of one.
     Chunks carry a checksum: a damaged one reads as not done, and so is computed again.
     """
 
@@ -35,78 +38,75 @@ class TileArray:
         dtype: str,
         attributes: Mapping[str, Any] | None = None,
     ) -> None:
-        self._folder = folder
-        self._layout: dict[str, Any] = {
-            "shape": (*grid_shape, *item_shape),
-            "chunks": (1, 1, *item_shape),
-            "dtype": dtype,
+        self.folder = folder
+        self.item_shape, self._dtype = item_shape, np.dtype(dtype).newbyteorder("<")
+        chunks = {"chunk_shape": [1, 1, *item_shape]}
+        metadata = {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": [*grid_shape, *item_shape],
+            "data_type": dtype,
+            "chunk_grid": {"name": "regular", "configuration": chunks},
+            "chunk_key_encoding": {"name": "v2", "configuration": {"separator": "."}},
+            "fill_value": 0,
+            "codecs": [
+                {"name": "bytes", "configuration": {"endian": "little"}},
+                {"name": "zstd", "configuration": {"level": _LEVEL, "checksum": True}},
+            ],
             "attributes": {"format_version": FORMAT_VERSION, **(attributes or {})},
-            "compressors": ZstdCodec(level=1, checksum=True),
-            "chunk_key_encoding": {"name": "v2", "separator": "."},
         }
-        with writing(folder):
-            try:
-                self._array = self._open()
-            except Exception:  # absent or damaged: either way it can be computed again
-                self._create()
-                self._array = self._open()
+        self._metadata = json.dumps(metadata, indent=1).encode()
+        with suppress(OSError):
+            if (folder / "zarr.json").read_bytes() == self._metadata:
+                return
+        self._put("zarr.json", self._metadata)
 
     def done(self) -> set[Tile]:
         """The tiles that have a chunk."""
         try:
-            keys = [name.split(".") for name in os.listdir(self._folder)]  # noqa: PTH208
+            keys = [name.split(".") for name in os.listdir(self.folder)]  # noqa: PTH208
         except FileNotFoundError:
             return set()
-        return {Tile(int(key[0]), int(key[1])) for key in keys if all(map(str.isdigit, key))}
+        return {Tile(int(key[0]), int(key[1])) for key in keys if "".join(key).isdigit()}
 
-    def sizes(self) -> dict[Tile, int]:
-        """The bytes of each tile that is done."""
-        return {tile: size for tile in self.done() if (size := self._size(tile))}
-
-    def read(self, tiles: Sequence[Tile]) -> Iterator[tuple[Tile, NDArray[Any]]]:
-        """Yield those of `tiles` that are done and undamaged. Each array is a short-lived view."""
-        longest = max(_READ_BYTES * self._array.nchunks // self._array.nbytes, 1)
-        run: list[Tile] = []
-        for tile in sorted(self.done().intersection(tiles)):
-            if run and (tile != (run[-1].row, run[-1].column + 1) or len(run) == longest):
-                yield from self._read_run(run)
-                run = []
-            run.append(tile)
-        if run:
-            yield from self._read_run(run)
-
-    def write(self, tile: Tile, item: NDArray[Any]) -> None:
-        with writing(self._folder):
-            self._array[tile.row, tile.column] = item
-
-    def _read_run(self, run: list[Tile]) -> list[tuple[Tile, NDArray[Any]]]:
+    def size(self, tile: Tile) -> int:
+        """The bytes of a tile's chunk, or 0 if it has none."""
         try:
-            block = np.asarray(self._array[run[0].row, run[0].column : run[-1].column + 1])
-        except Exception:  # codecs raise several kinds on damaged bytes
-            return [pair for tile in run if len(run) > 1 for pair in self._read_run([tile])]
-        # Zarr reads a chunk that was deleted a moment ago as zeros.
-        return [(tile, item) for tile, item in zip(run, block, strict=True) if self._size(tile)]
-
-    def _size(self, tile: Tile) -> int:
-        name = f"{self._folder}/{tile.row}.{tile.column}{'.0' * (len(self._layout['shape']) - 2)}"
-        try:
-            return os.path.getsize(name)  # noqa: PTH202
+            return os.path.getsize(f"{self.folder}/{self._name(tile)}")  # noqa: PTH202
         except FileNotFoundError:
             return 0
 
-    def _open(self) -> "zarr.Array[Any]":
-        array = zarr.open_array(self._folder, mode="r+", zarr_format=3)
-        if (array.shape, array.chunks) != (self._layout["shape"], self._layout["chunks"]):
-            raise ValueError(f"{self._folder} has another layout")
-        return array.with_config({"write_empty_chunks": True})
+    def read(self, tiles: Iterable[Tile]) -> Iterator[tuple[Tile, NDArray[Any]]]:
+        """Yield those of `tiles` that are done and undamaged, as read-only arrays."""
+        for tile in tiles:
+            path = f"{self.folder}/{self._name(tile)}"
+            try:
+                with open(path, "rb") as file:  # noqa: PTH123
+                    data = zstd.decompress(file.read())
+                item = np.frombuffer(data, self._dtype).reshape(self.item_shape)
+            except (OSError, RuntimeError, ValueError, MemoryError):
+                continue
+            yield tile, item
 
-    def _create(self) -> None:
-        """Lay the metadata in with a rename. Two processes that race write the same bytes."""
-        scratch = self._folder.with_name(f".{uuid.uuid4().hex}")
-        try:
-            zarr.create_array(scratch, zarr_format=3, **self._layout)
-            with suppress(FileExistsError):
-                self._folder.mkdir()
-            (scratch / "zarr.json").replace(self._folder / "zarr.json")
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+    def write(self, tile: Tile, item: NDArray[Any]) -> None:
+        data = np.ascontiguousarray(item, self._dtype).reshape(self.item_shape)
+        self._put(self._name(tile), zstd.compress(data, _LEVEL, True))
+
+    def discard(self, tile: Tile) -> None:
+        """Delete a tile's chunk, so that it is computed again."""
+        with writing(self.folder):
+            (self.folder / self._name(tile)).unlink(missing_ok=True)
+
+    def _name(self, tile: Tile) -> str:
+        return f"{tile.row}.{tile.column}{'.0' * len(self.item_shape)}"
+
+    def _put(self, name: str, data: bytes) -> None:
+        partial = self.folder / f".{uuid.uuid4().hex}.partial"
+        with writing(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                partial.write_bytes(data)
+                partial.replace(self.folder / name)
+            except OSError:
+                partial.unlink(missing_ok=True)
+                raise

@@ -42,35 +42,45 @@ class EncodeText:
 
 
 @dataclass(frozen=True)
+class EncodeImages:
+    """Gives the visual features of each window, in the type in which the index keeps them."""
+
+    card: Card
+    images: Sequence[Rgb]
+
+    def run(self, worker: Worker) -> list[Array]:
+        from PIL import Image
+
+        stages = _stages(worker, self.card)
+
+        def encode(images: Sequence[Rgb]) -> list[Array]:
+            encoded = stages.encode_images([Image.fromarray(image) for image in images])
+            return list(encoded.cpu().numpy().astype(feature_type(self.card)))
+
+        return worker.in_batches("pknet images", encode, self.images)
+
+
+@dataclass(frozen=True)
 class Locate:
-    """Pair a text with a batch of windows, given as pixels or as their cached features."""
+    """Pairs a text with the features of some windows. Boxes are shares of their windows."""
 
     card: Card
     text: EncodedText
-    images: Sequence[Rgb] = ()
-    features: Sequence[Array] = ()
+    features: Sequence[Array]
 
-    def run(self, worker: Worker) -> tuple[list[Located], list[Array]]:
-        """Return boxes as shares of their windows, and the features if they are new."""
+    def run(self, worker: Worker) -> list[Located]:
         import torch
-        from PIL import Image
 
         from pknet.networks.layers import Text
 
         stages = _stages(worker, self.card)
         text = Text(*(torch.tensor(part, device=worker.device) for part in self.text.arrays))
 
-        def encode(images: Sequence[Rgb]) -> list[Array]:
-            encoded = stages.encode_images([Image.fromarray(image) for image in images])
-            # Rounded as the index will round them, so that a repeat gives the same boxes.
-            return list(encoded.cpu().numpy().astype(feature_type(self.card)))
-
         def locate(features: Sequence[Array]) -> list[Located]:
             visual = torch.from_numpy(np.stack(features))
             return stages.locate(visual, text, [(1, 1)] * len(features), hedge=False)
 
-        new = worker.in_batches("pknet images", encode, self.images)
-        return worker.in_batches("pknet fusion", locate, new or self.features), new
+        return worker.in_batches("pknet fusion", locate, self.features)
 
 
 def feature_type(card: Card) -> str:

@@ -23,7 +23,7 @@ from plugin_server.engine import Engine
 from plugin_server.rpc import listening, messages
 from plugin_server.rpc.front_door import FrontDoor
 from plugin_server.rpc.service import Call
-from plugin_server.rpc.statuses import KIND_TRAILER, status_of
+from plugin_server.rpc.statuses import status_of, trailers_of
 
 Context = RequestContext[Any, Any]
 
@@ -96,8 +96,8 @@ class _Application(ConnectASGIApplication[Engine]):
             finally:
                 call.cancel()
         except Exception as error:
-            code, kind, text = status_of(error)
-            context.response_trailers[KIND_TRAILER] = kind
+            code, _, text = status_of(error)
+            context.response_trailers.update(trailers_of(error))
             raise ConnectError(Code[code.replace("CANCELLED", "CANCELED")], text) from None
 
 

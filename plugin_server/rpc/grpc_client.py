@@ -77,7 +77,8 @@ class RemoteEngine:
         return request.model_copy(update=whole)
 
     def _translated(self, error: Any) -> SlideQueryError:
-        kind = dict(error.trailing_metadata() or ()).get(KIND_TRAILER)
+        trailers = dict(error.trailing_metadata() or ())
+        kind = trailers.get(KIND_TRAILER)
         code = error.code().name
         if not kind and code == "UNAVAILABLE":
             return UnavailableError(
@@ -87,7 +88,7 @@ class RemoteEngine:
             )
         if not kind and code == "DEADLINE_EXCEEDED":
             return DeadlineError()
-        return error_of(code, kind, error.details() or code)
+        return error_of(code, trailers, error.details() or code)
 
 
 def _collect(stream: Any, kind: type[S], job: Job) -> Result[S]:

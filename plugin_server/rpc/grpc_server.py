@@ -15,7 +15,7 @@ from plugin_server.core import addresses
 from plugin_server.engine import Engine
 from plugin_server.rpc import listening, messages
 from plugin_server.rpc.service import Call
-from plugin_server.rpc.statuses import KIND_TRAILER, status_of
+from plugin_server.rpc.statuses import status_of, trailers_of
 
 _OPTIONS = [
     ("grpc.so_reuseport", 0),
@@ -102,6 +102,6 @@ def _reporting(context: grpc.ServicerContext) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        code, kind, text = status_of(error)
-        context.set_trailing_metadata(((KIND_TRAILER, kind),))
+        code, _, text = status_of(error)
+        context.set_trailing_metadata(tuple(trailers_of(error).items()))
         context.abort(grpc.StatusCode[code], text)

@@ -1,6 +1,6 @@
 """Between the engine's types and the messages of `protos/`, which share their field names."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from pydantic import BaseModel
 
-from plugin_server.api.features import Feature, JsonFeatures, to_json
+from plugin_server.api.features import Feature, JsonFeatures, texts_of
 from plugin_server.api.results import Result, Summary
 from plugin_server.core.geometry import BoxPx
 from plugin_server.core.jobs import EncodedTile, Event, Progress, Provisional, Text
@@ -82,11 +82,10 @@ def to_event(response: Any) -> Event | None:
     return None
 
 
-def _batches(features: Iterable[Feature]) -> Iterator[list[bytes]]:
+def _batches(features: Sequence[Feature]) -> Iterator[list[bytes]]:
     batch: list[bytes] = []
     size = 0
-    for feature in features:
-        text = to_json(feature).encode()
+    for text in map(str.encode, texts_of(features)):
         if batch and size + len(text) > _BATCH_BYTES:
             yield batch
             batch, size = [], 0

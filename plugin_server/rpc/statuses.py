@@ -1,8 +1,14 @@
 """The one table between our errors and status codes, whose names gRPC and Connect share."""
 
+import json
+from collections.abc import Mapping
+
 from plugin_server import errors
+from plugin_server.core.text import encodable
 
 KIND_TRAILER = "slidequery-error"
+REMEDY_TRAILER = "slidequery-remedy"
+_REMEDY_BYTES = 1500
 _MESSAGE_BYTES = 2000  # percent-encoded, this stays within the 8 KiB that gRPC allows for trailers
 _CODES: dict[type[errors.SlideQueryError], str] = {
     errors.RequestError: "INVALID_ARGUMENT",
@@ -26,16 +32,30 @@ _CODES: dict[type[errors.SlideQueryError], str] = {
 def status_of(error: Exception) -> tuple[str, str, str]:
     """Code name, kind and message. An unforeseen error's text stays here."""
     kind = next((kind for kind in type(error).__mro__ if kind in _CODES), None)
-    if kind is None:
+    if kind is None or not isinstance(error, errors.SlideQueryError):
         return "INTERNAL", "SlideQueryError", "The server failed unexpectedly. See its log."
-    text = str(error).encode(errors="replace")
+    text = encodable(error.worded()).encode()
     if len(text) > _MESSAGE_BYTES:  # the cause comes first and the remedy last
         text = text[: _MESSAGE_BYTES // 2] + b" ... " + text[-_MESSAGE_BYTES // 2 :]
     return _CODES[kind], kind.__name__, text.decode(errors="ignore")
 
 
-def error_of(code: str, kind: str | None, message: str) -> errors.SlideQueryError:
+def trailers_of(error: Exception) -> dict[str, str]:
+    """The error's kind and, if it has a remedy of its own, the parts of its message as JSON."""
+    trailers = {KIND_TRAILER: status_of(error)[1]}
+    if isinstance(error, errors.SlideQueryError) and error.remedy:
+        parts = json.dumps({"cause": encodable(error.cause), "remedy": error.remedy})
+        if len(parts) <= _REMEDY_BYTES:
+            trailers[REMEDY_TRAILER] = parts
+    return trailers
+
+
+def error_of(code: str, trailers: Mapping[str, str], message: str) -> errors.SlideQueryError:
     """The error that a server raised, or failing that the first one with its code."""
-    by_name = (error for error in _CODES if error.__name__ == kind)
+    by_name = (error for error in _CODES if error.__name__ == trailers.get(KIND_TRAILER))
     by_code = (error for error, its_code in _CODES.items() if its_code == code)
-    return (next(by_name, None) or next(by_code, errors.SlideQueryError))(message)
+    kind = next(by_name, None) or next(by_code, errors.SlideQueryError)
+    if REMEDY_TRAILER not in trailers:
+        return kind(message)
+    parts = json.loads(trailers[REMEDY_TRAILER])
+    return kind(parts["cause"], remedy=parts["remedy"])

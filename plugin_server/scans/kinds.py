@@ -15,8 +15,8 @@ from plugin_server.ask.operation import plan
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings
 from plugin_server.find.pknet.choice import chosen_weights, identify
-from plugin_server.index.store import nuclei_model
 from plugin_server.models.language.catalogue import Models
+from plugin_server.models.nuclei import nuclei_model
 from plugin_server.runs.records import Query, Setting
 from plugin_server.study.study import Study
 

@@ -74,7 +74,7 @@ class SlideJob:
         study, fallback = open_with(self.entry.mpp), self.options.mpp
         if fallback and not study.slide.known_pixel_size:
             study = open_with(fallback)
-            study.note(f"It states no pixel size, so {fallback:g} µm/px was taken, as asked.")
+            study.notes.add(f"It states no pixel size, so {fallback:g} µm/px was taken, as asked.")
         return study
 
     def _study(self, engine: "Engine", study: Study) -> SlideResult:
@@ -85,9 +85,9 @@ class SlideJob:
         with suppress(UnsuitableSlideError, UnknownPixelSizeError):
             result.outcome.counts = study.nuclei.counts()
             result.outcome.tissue_mm2 = study.tissue_mm2
-        notes = list(study.notes)
+        notes = study.notes
         for query in self.queries:
-            study.notes = list(notes)  # or a result would depend on the queries before it
+            study.notes = notes.copy()  # or a result would depend on the queries before it
             try:
                 with library_errors():
                     answer = kinds.run(engine, study, query, target, self.options)

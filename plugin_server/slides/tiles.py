@@ -9,11 +9,16 @@ import shapely
 
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import BoxPx, Rgb
+from plugin_server.errors import LimitError
 from plugin_server.slides.slide import Slide
 
 TILE_PX = 1024
 HALO_PX = 48
 """The index's tiles, and what is read around each, in pixels of 0.5 µm."""
+WIDEST_HALO_PX = 64
+"""The most that any layer needs around a tile."""
+_MOST_TILES = 400_000
+"""Of the index, these would be 100,000 mm²: fifty glass slides."""
 _SNAP = 0.03
 
 
@@ -71,8 +76,17 @@ class TileGrid:
 
     def tiles(self, area: Area) -> list[Tile]:
         """The tiles whose cores share more than an edge with `area`, row by row."""
-        rows, columns = np.indices(self.shape).reshape(2, -1)
         width, height = self.side * self.step_x, self.side * self.step_y
+        low, high = np.reshape(area.outline_px.bounds, (2, 2))[:, ::-1] / (height, width)
+        first = np.maximum(np.floor(low), 0).astype(int)
+        counts = np.maximum(np.minimum(np.ceil(high), self.shape) - first, 0).astype(int)
+        if counts.prod() > _MOST_TILES:
+            raise LimitError(
+                f"This area would take {counts.prod():,} tiles, far more than any slide has.",
+                remedy="Correct the pixel size with {mpp}, or choose a part with {region}.",
+                tiles=int(counts.prod()),
+            )
+        rows, columns = np.indices(counts).reshape(2, -1) + first[:, None]
         left, top, margin = columns * width, rows * height, 1e-6
         cores = shapely.box(
             left + margin, top + margin, left + width - margin, top + height - margin

@@ -1,12 +1,13 @@
 """The cell graph in level bands of bounded size, so that memory does not grow with the slide."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
 from pathrag.nuclei import Nuclei
 from plugin_server.index.cell_graph import CellGraph
-from plugin_server.index.snapshots import read_snapshot, write_snapshot
+from plugin_server.index.snapshots import Snapshot
 from plugin_server.slides.tiles import Tile
 from plugin_server.study.study import Study
 
@@ -14,43 +15,46 @@ BAND_BYTES = 32 << 20
 """Of a band's chunks in the index: about 900,000 nuclei. Most slides are one or two bands."""
 WORTH_KEEPING = 50_000
 """Nuclei from which a graph is quicker to read than to make."""
+_MOST_BANDS = 64
 
 
 def bands(study: Study) -> Iterator[tuple[CellGraph, tuple[float, float]]]:
     """Each band's graph, which takes in a row of tiles on either side, and its own y in µm."""
-    study.complete()
-    edges, held = [-math.inf], 0
-    for row, tiles in groupby(study.tiles, lambda tile: tile.row):
-        size = sum(study.sizes.get(tile, 0) for tile in tiles)
+    study.prepare_nuclei()
+    all_tiles, edges, held = study.layers.tiles, [-math.inf], 0
+    for row, tiles in groupby(all_tiles, lambda tile: tile.row):
+        size = sum(map(study.nuclei_layer.array.size, tiles))
         if held and held + size > BAND_BYTES:
             edges, held = [*edges, row], 0
         held += size
-    height_um = study.slide.pixel_size.box_um(study.index.grid.core(Tile(0, 0))).height
+    height_um = study.slide.pixel_size.box_um(study.layers.grid.core(Tile(0, 0))).height
     for first, stop in zip(edges, [*edges[1:], math.inf], strict=True):
-        in_view = [tile for tile in study.tiles if first - 1 <= tile.row <= stop]
+        in_view = [tile for tile in all_tiles if first - 1 <= tile.row <= stop]
         yield _graph(study, in_view), (first * height_um, stop * height_um)
 
 
 def count_nuclei(study: Study) -> dict[str, int]:
     """By class, in the study's area. This also makes the graphs that a search will want."""
-    counts = Nuclei.concatenate([]).counts()
+    counts: Counter[str] = Counter()
     for graph, (top, bottom) in bands(study):
         xy = graph.nuclei.xy_um
         ours = (xy[:, 1] >= top) & (xy[:, 1] < bottom)
         ours &= study.area.holds(study.slide.pixel_size.points_px(xy))
-        for name, more in graph.nuclei[ours].counts().items():
-            counts[name] += more
-    return counts
+        counts.update(graph.nuclei[ours].counts())
+    return dict(counts)
 
 
 def _graph(study: Study, tiles: list[Tile]) -> CellGraph:
     """Only the whole slide's bands are kept, or every region would leave a snapshot behind."""
-    index, keep = study.index, study.touches_every_tile
-    if keep and (kept := read_snapshot(index.folder, tiles)):
-        return CellGraph(*kept)
-    graph = CellGraph(study.nuclei_in(tiles))
+    source = study.nuclei_source
+    keep = study.layers.is_whole_slide and source.key is not None
+    key = [source.key, tiles[0].row, tiles[-1].row]
+    snapshot = Snapshot(study.layers.folder, "graph", key, _MOST_BANDS)
+    if keep and (kept := snapshot.read()):
+        return CellGraph(Nuclei.from_rows(kept["columns"].T), kept["neighbours"])
+    graph = CellGraph(source.of_tiles(tiles))
     if keep and len(graph.nuclei) >= WORTH_KEEPING and not study.slide.damaged:
         study.job.check()
-        write_snapshot(index.folder, tiles, graph.nuclei, graph.neighbours)
+        snapshot.write({"columns": graph.nuclei.to_rows().T.copy(), "neighbours": graph.neighbours})
         del graph.tree
     return graph

@@ -10,11 +10,11 @@ from plugin_server.annotations.detections import NucleusFeatures
 from plugin_server.api.requests import SlideRequest, TilesRequest
 from plugin_server.api.results import IndexSummary, NucleiSummary, Result, SlideInfo
 from plugin_server.core.jobs import EncodedTile
-from plugin_server.index.store import nuclei_model
 from plugin_server.slides.streaming import read_ahead
 from plugin_server.slides.tiles import Tile, TileGrid
 from plugin_server.study.bands import count_nuclei
 from plugin_server.study.study import Study
+from plugin_server.study.suitability import check_scale
 
 
 def describe(study: Study, _request: SlideRequest) -> Result[SlideInfo]:
@@ -54,22 +54,25 @@ def stream_tiles(study: Study, request: TilesRequest) -> Result[SlideInfo]:
 
 def detect_nuclei(study: Study, _request: SlideRequest) -> Result[NucleiSummary]:
     summary = NucleiSummary(
-        model=nuclei_model(),
+        model=study.nuclei_source.name,
         counts=study.nuclei.counts(),
         area_mm2=study.tissue_mm2,
-        notes=study.notes,
+        notes=study.notes.texts(),
     )
     slide = study.slide
     return Result(summary, NucleusFeatures(study.nuclei, slide.pixel_size, slide.fingerprint))
 
 
 def index(study: Study, _request: SlideRequest) -> Result[IndexSummary]:
+    """Fill the layers that queries read, and make the snapshots that speed them up."""
+    check_scale(study.slide, study.notes)
+    study.prepare(study.nuclei_layer, *study.nuclei_source.layers()[1:])
     summary = IndexSummary(
-        model=nuclei_model(),
+        model=study.nuclei_source.name,
         counts=count_nuclei(study),
         area_mm2=study.tissue_mm2,
-        notes=study.notes,
-        tiles=len(study.tiles),
-        new_tiles=study.new_tiles,
+        notes=study.notes.texts(),
+        tiles=len(study.layers.tiles),
+        new_tiles=study.index_use.computed[study.nuclei_layer.array.folder],
     )
     return Result(summary)

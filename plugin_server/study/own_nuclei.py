@@ -35,12 +35,12 @@ def own_nuclei_in(study: Study, own: OwnNuclei, size: PixelSize) -> tuple[Nuclei
             f"{off:,} of the {len(xy_px):,} nuclei given lie off the slide. "
             "Check that they are from this slide, in QuPath's pixels."
         )
-    study.note(
+    study.notes.add(
         "The nuclei and their classes are the ones given, not the built-in detector's. "
         "Densities hold only if they cover the whole region."
     )
     if off:
-        study.note(f"{off:,} of the nuclei given lie off the slide, and were left out.")
+        study.notes.add(f"{off:,} of the nuclei given lie off the slide, and were left out.")
     kin = np.array(
         [[name.lower().startswith(_KIN[ours]) for ours in CLASSES] for name in own.classes]
     ).reshape(-1, len(CLASSES))

@@ -1,10 +1,7 @@
-"""An open slide, the area asked about, and the means to study it."""
+"""One request's slide and area, and what the index knows of them."""
 
-import math
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import shapely
@@ -12,33 +9,37 @@ from numpy.typing import NDArray
 
 from pathrag.nuclei import Nuclei
 from pathrag.stain import Stain
+from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.requests import Scope
 from plugin_server.core.area import Area
 from plugin_server.core.jobs import Job
 from plugin_server.core.lazy import cached_property
+from plugin_server.core.raster import CellMap
 from plugin_server.core.settings import Settings
-from plugin_server.errors import StorageError, UnreadableSlideError, UnsuitableSlideError
-from plugin_server.index.areas import area_px
-from plugin_server.index.builder import build
-from plugin_server.index.quota import keep_in_use, make_room, record_use
-from plugin_server.index.stain import sample_stain
-from plugin_server.index.store import SlideIndex
+from plugin_server.index.ground import GroundLayer
+from plugin_server.index.layer import CELLS, Layer
+from plugin_server.index.nuclei import NucleiLayer
+from plugin_server.index.snapshots import Snapshot
+from plugin_server.models.nuclei import open_nuclei_model
 from plugin_server.slides.ground import Ground
 from plugin_server.slides.slide import Slide
-from plugin_server.slides.tiles import Tile
+from plugin_server.study.layers import AreaLayers, IndexUse, OnTile, Order
+from plugin_server.study.notes import Notes
+from plugin_server.study.nuclei_sources import DetectedNuclei, GivenNuclei, NucleiSource
+from plugin_server.study.suitability import check_he, check_scale, stain_of
+from plugin_server.study.tissue_map import GLASS_LABEL, TissueMap
+from plugin_server.study.tissue_models import TissueMapper, open_tissue_model
 from plugin_server.workers.pool import WorkerPool
 
-T = TypeVar("T")
-COARSEST_MPP = 1.2
-_COARSE_MPP = 0.7
-_SAME_SCALE = 0.1
 _NOTABLE_INK_MM2 = 0.05
-_DAMAGED = "The file is damaged"
+_WORTH_KEEPING_TILES = 32
+"""A map of this many tiles is quicker to read from a snapshot than to make."""
+_ROWS_AT_ONCE = 4
 
 
 @dataclass
 class Study:
-    """Lives for one request. Each property does its work when first read."""
+    """Lives for one request. Each property does its work when it is first read."""
 
     slide: Slide
     area: Area
@@ -46,113 +47,82 @@ class Study:
     settings: Settings
     pool: WorkerPool
     job: Job
-    new_tiles: int = 0
-    sizes: dict[Tile, int] = field(default_factory=dict)
-    """The bytes of each indexed tile's nuclei, as `complete` left them."""
-    _notes: list[str] = field(default_factory=list)
-    _complete: bool = False
-    _unread: set[Tile] = field(default_factory=set)
-    _unstored: dict[Tile, tuple[NDArray[np.uint8], Nuclei]] = field(default_factory=dict)
-    _nuclei: Nuclei | None = None
+    index_use: IndexUse
+    notes: Notes
+    own_nuclei: OwnNuclei | None = None
+    _maps: dict[str, TissueMap] = field(default_factory=dict, init=False)
+
+    def within(self, area: Area) -> Self:
+        """A study of another area of the slide, with notes of its own."""
+        return replace(self, area=area, notes=replace(self.notes.copy(), area=area))
+
+    def around(self, margin_um: float) -> Self:
+        """A study of this area and all of the slide that lies within `margin_um` of it."""
+        size, outline = self.slide.pixel_size, self.area.outline_px
+        if outline.covers(shapely.box(*self.slide.box.corners)):
+            return self
+        margin_px = margin_um / min(size.x_um, size.y_um)
+        wider = outline.simplify(margin_px / 20).buffer(1.1 * margin_px, quad_segs=4)
+        return self.within(Area.of(self.slide.box, None, wider.union(outline)))
 
     @cached_property
-    def index(self) -> SlideIndex:
-        index = SlideIndex(self.settings.cache, self.slide)
-        record_use(index.folder)
-        return index
+    def layers(self) -> AreaLayers:
+        return AreaLayers(self.index_use, self.slide, self.area)
 
     @property
-    def notes(self) -> list[str]:
-        """What the user should know about the slide, gathered as the work goes."""
-        damaged = shapely.union_all(
-            [shapely.box(*box.corners) for box in self.slide.damaged.copy()]
-        )
-        lost = damaged.intersection(self.area.outline_px)
-        if not lost.area:
-            return list(self._notes)
-        damage = (
-            f"{_DAMAGED}: {lost.area:,.0f} pixels, the first near x {lost.bounds[0]:.0f}, "
-            f"y {lost.bounds[1]:.0f}, could not be decoded and were left out."
-        )
-        return [*(note for note in self._notes if not note.startswith(_DAMAGED)), damage]
+    def ground_layer(self) -> GroundLayer:
+        return self.index_use.index.ground
 
-    @notes.setter
-    def notes(self, notes: list[str]) -> None:
-        self._notes = notes
+    @property
+    def tissue_layer(self) -> Layer[NDArray[np.uint8]]:
+        return self.index_use.index.tissue
 
     @cached_property
-    def tiles(self) -> list[Tile]:
-        """The tiles of the index that the area touches."""
-        return self.index.grid.tiles(self.area)
-
-    @property
-    def touches_every_tile(self) -> bool:
-        return len(self.tiles) == math.prod(self.index.grid.shape)
+    def nuclei_layer(self) -> NucleiLayer:
+        return self.index_use.index.nuclei(open_nuclei_model(self.scope.nuclei_model))
 
     @cached_property
     def stain(self) -> Stain:
-        """Judged once for the whole slide, and kept in the index."""
-        with suppress(ValueError):
-            return Stain(self.index.stain or "")
-        stain, of_tissue = sample_stain(self.slide, self.index.grid, self.tiles, self.job)
-        if of_tissue or (self.touches_every_tile and not self.slide.damaged):
-            self.index.stain = stain.value
-        return stain
+        return stain_of(self.slide, self.layers, self.job)
 
     def require_he(self) -> None:
         """Raise unless H&E cell types mean something on this slide."""
-        size = self.slide.pixel_size
-        mpp = max(size.x_um, size.y_um)
-        if mpp > COARSEST_MPP:
-            raise UnsuitableSlideError(
-                f"{self.slide.name} has pixels of {mpp:.3g} µm, too coarse to show nuclei. "
-                f"Use a scan of {COARSEST_MPP} µm/px or finer, or correct the figure with --mpp."
-            )
-        if mpp > _COARSE_MPP:
-            self.note(f"At {mpp:.2g} µm/px this scan is coarse, so its nuclei are less reliable.")
-        stated = self.slide.stated_pixel_size
-        if stated and not math.isclose(stated.x_um, size.x_um, rel_tol=_SAME_SCALE):
-            self.note(
-                f"Read at {size.x_um:.3g} µm/px as asked, but the file states {stated.x_um:.3g}."
-            )
-        if warning := self.stain.warning:
-            if not self.scope.assume_he:
-                cause = warning.replace("This image", self.slide.name)
-                raise UnsuitableSlideError(f"{cause} If it is H&E after all, add --assume-he.")
-            self.note(f"{warning} It was read as H&E, as asked.")
+        check_scale(self.slide, self.notes)
+        check_he(self.slide, self.stain, self.scope.assume_he, self.notes)
 
-    def complete(
-        self,
-        on_new_tile: Callable[[Nuclei], None] | None = None,
-        order: Callable[[list[Tile]], list[Tile]] = list,
+    def prepare(
+        self, *layers: Layer[Any], on_tile: OnTile | None = None, order: Order = list
     ) -> None:
-        """Index those of `tiles` that are not yet, in the `order` given."""
-        if not self._complete:
-            self.require_he()
-            self.sizes = self.index.sizes()
-            if missing := [tile for tile in self.tiles if tile not in self.sizes]:
-                self._build(order(missing), on_new_tile)
-                self.sizes = self.index.sizes()
-            if len(missing) == len(self.tiles) and not self.new_tiles:
-                raise UnreadableSlideError(
-                    f"No tile of {self.slide.name} could be decoded here: the file is damaged or "
-                    "incomplete. Copy or scan it again."
-                )
-            self._complete = True
-            self._note_what_was_not_seen()
+        """Check the slide, fill `layers` over the area, and note what could not be seen there."""
+        self.require_he()
+        self.layers.fill(self.ground_layer, *layers, on_tile=on_tile, order=order)
+        self._note_what_was_not_seen()
 
-    def nuclei_in(self, tiles: list[Tile]) -> Nuclei:
-        """The nuclei of some of `tiles`."""
-        self.complete()
-        found = self._stored(self.index.nuclei, tiles)
-        found |= {tile: self._unstored[tile][1] for tile in self._unstored.keys() & tiles}
-        return Nuclei.concatenate([found[tile] for tile in sorted(found)])
+    @cached_property
+    def ground_map(self) -> CellMap:
+        """The `Ground` of each cell of the area's tiles."""
+        self.layers.fill(self.ground_layer)
+        cells = self.layers.stitched(self.ground_layer)
+        return CellMap(cells, *self.layers.map_frame(), self.slide.pixel_size)
+
+    @property
+    def tissue_mm2(self) -> float:
+        """How much of the area is tissue rather than glass or ink."""
+        self.require_he()
+        return self._ground_mm2[Ground.TISSUE]
+
+    @cached_property
+    def nuclei_source(self) -> NucleiSource:
+        return GivenNuclei(self, self.own_nuclei) if self.own_nuclei else DetectedNuclei(self)
+
+    def prepare_nuclei(self, on_tile: OnTile | None = None, order: Order = list) -> None:
+        """`prepare` the layers that the nuclei come from."""
+        check_scale(self.slide, self.notes)  # before the index is opened for a mistaken scale
+        self.prepare(*self.nuclei_source.layers(), on_tile=on_tile, order=order)
 
     def nuclei_of_tiles(self) -> Nuclei:
-        """The nuclei of all `tiles`, some of them outside the area."""
-        if self._nuclei is None:
-            self._nuclei = self.nuclei_in(self.tiles)
-        return self._nuclei
+        """The nuclei of all the tiles that the area touches, so some lie outside it."""
+        return self._nuclei_of_tiles
 
     @cached_property
     def nuclei(self) -> Nuclei:
@@ -161,77 +131,74 @@ class Study:
         return nuclei[self.area.holds(self.slide.pixel_size.points_px(nuclei.xy_um))]
 
     @cached_property
-    def ground(self) -> dict[Tile, NDArray[np.uint8]]:
-        """The `Ground` map of each of `tiles` that could be decoded."""
-        self.complete()
-        return self._ground_of(self.tiles)
+    def tissue_model(self) -> TissueMapper:
+        """The model that the request names. Loading it reads no pixels."""
+        return open_tissue_model(self.scope.tissue_model, self.settings, self.job.trusted)
 
     @cached_property
-    def tissue_mm2(self) -> float:
-        """How much of the area is tissue rather than glass or ink."""
-        return self._mm2(Ground.TISSUE, self.ground)
+    def default_tissue_model(self) -> TissueMapper:
+        return open_tissue_model("", self.settings, self.job.trusted)
 
-    def note(self, text: str) -> None:
-        if text not in self._notes:
-            self._notes.append(text)
+    @property
+    def tissue_map(self) -> TissueMap:
+        """The classes of `tissue_model`, over the tiles that the area touches."""
+        return self.map_by(self.tissue_model)
 
-    def close(self) -> None:
-        if "index" in vars(self):
-            record_use(self.index.folder, grew=self.new_tiles > 0)
+    def map_by(self, model: TissueMapper) -> TissueMap:
+        """The classes of any tissue model, over the tiles that the area touches."""
+        if model.version not in self._maps:
+            check_scale(self.slide, self.notes)
+            self.prepare(*model.layers(self))
+            snapshot = self.snapshot("tissue", model.version, *self._folders(model))
+            arrays = snapshot.read() if snapshot else None
+            if arrays is None:
+                arrays = self._classified(model)
+                if snapshot and not self.slide.damaged:
+                    snapshot.write(arrays, compress=True)
+            frame = *self.layers.map_frame(), self.slide.pixel_size
+            made = TissueMap(arrays["labels"], *frame, arrays["scores"], model.classes)
+            self._maps[model.version] = made
+        return self._maps[model.version]
 
-    def _mm2(self, kind: Ground, grounds: dict[Tile, NDArray[np.uint8]]) -> float:
-        size = self.slide.pixel_size
-        return area_px(kind, grounds, self.index.grid, self.area) * size.x_um * size.y_um / 1e6
+    def snapshot(self, kind: str, *key: object) -> Snapshot | None:
+        """Where to keep what follows from the area's tiles and `key`, unless they are few."""
+        layers = self.layers
+        if len(layers.tiles) < _WORTH_KEEPING_TILES or self.slide.damaged:
+            return None
+        return Snapshot(
+            layers.folder, kind, [key, self.ground_layer.array.folder.name, layers.tiles]
+        )
+
+    def _folders(self, model: TissueMapper) -> list[str]:
+        return [layer.array.folder.name for layer in model.layers(self)]
+
+    def _classified(self, model: TissueMapper) -> dict[str, Any]:
+        ground, span = self.ground_map.labels, self.layers.span[0]
+        labels, scores = np.zeros((2, *ground.shape), np.uint8)
+        for at in range(0, len(span), _ROWS_AT_ONCE):
+            self.job.check()
+            rows = slice(at * CELLS, (at + _ROWS_AT_ONCE) * CELLS)
+            labels[rows], sureness = model.classify(self, span[at : at + _ROWS_AT_ONCE])
+            scores[rows] = sureness * 255 + 0.5
+        labels[ground == Ground.ARTEFACT] = GLASS_LABEL
+        scores[labels == GLASS_LABEL] = 0
+        return {"labels": labels, "scores": scores}
+
+    @cached_property
+    def _nuclei_of_tiles(self) -> Nuclei:
+        self.prepare_nuclei()
+        return self.nuclei_source.of_tiles(self.layers.tiles)
+
+    @cached_property
+    def _ground_mm2(self) -> list[float]:
+        return list(self.ground_map.label_areas_mm2(self.area, len(Ground)).tolist())
 
     def _note_what_was_not_seen(self) -> None:
-        """Or "nothing found" could mean that there was nothing to look at."""
-        inked = self.index.inked().intersection(self.tiles)
-        hidden = self._mm2(Ground.ARTEFACT, self._ground_of(sorted(inked)))
+        """Without these notes, "nothing found" could mean that there was nothing to look at."""
+        hidden = self._ground_mm2[Ground.ARTEFACT]
         whole = self.slide.pixel_size.box_um(self.area.box)
         if hidden >= min(_NOTABLE_INK_MM2, whole.width * whole.height / 1e8):
-            self.note(f"{hidden:.2g} mm² is under ink or a dark border, and was not searched.")
-        fullest = max(self.tiles, key=lambda t: self.sizes.get(t, 0))  # one nearly always tells
-        if not self._mm2(Ground.TISSUE, self._ground_of([fullest])) and not self.tissue_mm2:
-            self.note("There is no tissue in the searched area.")
-
-    def _ground_of(self, tiles: list[Tile]) -> dict[Tile, NDArray[np.uint8]]:
-        found = self._stored(self.index.ground, tiles)
-        return found | {tile: self._unstored[tile][0] for tile in self._unstored.keys() & tiles}
-
-    def _stored(
-        self, read: Callable[[list[Tile]], dict[Tile, T]], tiles: list[Tile]
-    ) -> dict[Tile, T]:
-        """Read tiles from the index, computing again any that were damaged or deleted there."""
-
-        def lacking() -> list[Tile]:
-            return [
-                t for t in tiles if not (t in found or t in self._unstored or t in self._unread)
-            ]
-
-        found = read(tiles)
-        if broken := lacking():
-            self._build(broken, None)
-            found |= read(broken)
-        if lacking():
-            raise StorageError(
-                f"Tiles vanish from {self.index.folder} as they are written. "
-                "Stop whatever clears that folder, or set another as the cache."
-            )
-        return found
-
-    def _build(self, tiles: list[Tile], on_tile: Callable[[Nuclei], None] | None) -> None:
-        def built(tile: Tile, ground: NDArray[np.uint8], nuclei: Nuclei) -> None:
-            """A tile with damage in it is not stored: the fault may be the network's, and pass."""
-            if any(map(self.index.grid.core(tile).intersection, self.slide.damaged.copy())):
-                self._unstored[tile] = ground, nuclei
-            else:
-                self.index.store(tile, ground, nuclei)
-            self._unread.discard(tile)
-            self.new_tiles += 1
-            keep_in_use(self.index.folder)
-            if on_tile:
-                on_tile(nuclei)
-
-        make_room(self.index.folder, self.settings.max_cache_gb)
-        self._unread.update(tiles)
-        build(self.slide, self.index.grid, tiles, self.pool, self.job, built)
+            text = f"{hidden:.2g} mm² is under ink or a dark border, and was not searched."
+            self.notes.add(text, "ink", area_mm2=hidden)
+        if not self._ground_mm2[Ground.TISSUE]:
+            self.notes.add("There is no tissue in the searched area.", "no tissue")

@@ -19,9 +19,8 @@ from plugin_server.core.geometry import Rgb
 from plugin_server.core.jobs import Job, Progress
 from plugin_server.engine import Engine
 from plugin_server.errors import RequestError, writing
-from plugin_server.index.store import nuclei_model
 from plugin_server.models.language.catalogue import Models
-from plugin_server.models.nuclei import detector_of
+from plugin_server.models.nuclei import detector_of, nuclei_model
 from plugin_server.workers.task import Worker
 
 

@@ -10,7 +10,7 @@ from plugin_server.core.area import Area
 from plugin_server.core.geometry import BoxPx, BoxUm, Points
 from plugin_server.find.groups import measurements
 from plugin_server.index.cell_graph import CellGraph
-from plugin_server.index.store import GROUND_PX
+from plugin_server.index.layer import CELLS
 from plugin_server.slides.ground import Ground
 from plugin_server.study.matching import match
 from plugin_server.study.study import Study
@@ -26,7 +26,7 @@ class Evidence:
     """Only the cell types of a reading are used. The rest of it is for the network to judge."""
 
     def __init__(self, study: Study, reading: Reading | None) -> None:
-        self._subject, self._size = study, study.slide.pixel_size
+        self._study, self._size = study, study.slide.pixel_size
         self._nuclei = study.nuclei_of_tiles()
         self._graph = CellGraph(self._nuclei)
         kinds = [target.population.types for target in reading.targets] if reading else []
@@ -51,13 +51,13 @@ class Evidence:
             fit = self._fit[self._rows(box)]
             share = fit.sum() / (len(fit) + _HALF_SURE_AT)
         else:
-            core = self._subject.index.grid.core(self._subject.tiles[0])
-            cell_px2 = core.width * core.height / GROUND_PX**2
+            core = self._study.layers.grid.core(self._study.layers.tiles[0])
+            cell_px2 = core.width * core.height / CELLS**2
             share = len(_within(self._tissue_tree(), box)) * cell_px2 / (box.width * box.height)
         return min(float(share) / _FULL_SUPPORT, 1.0)
 
     def on_tissue(self, points_px: Points) -> NDArray[np.bool_]:
-        self._subject.job.check()
+        self._study.job.check()
         reach_px = _GROUND_CELL_UM / min(self._size.x_um, self._size.y_um)
         return np.asarray(
             self._tissue_tree().query(points_px, distance_upper_bound=reach_px)[0] < np.inf
@@ -73,9 +73,9 @@ class Evidence:
     def _tissue_tree(self) -> KDTree:
         if self._tissue is None:
             points = [np.empty((0, 2))]
-            for tile, ground in self._subject.ground.items():
-                core = self._subject.index.grid.core(tile)
-                cells = (np.argwhere(ground == Ground.TISSUE)[:, ::-1] + 0.5) / GROUND_PX
+            for tile, ground in self._study.layers.read(self._study.ground_layer).items():
+                core = self._study.layers.grid.core(tile)
+                cells = (np.argwhere(ground == Ground.TISSUE)[:, ::-1] + 0.5) / CELLS
                 points.append(cells * [core.width, core.height] + [core.x, core.y])
             self._tissue = KDTree(np.concatenate(points), balanced_tree=False, compact_nodes=False)
         return self._tissue

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aslidequery/v1/common.proto\x12\rslidequery.v1\"=\n\x06Region\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\r\n\x05width\x18\x03 \x01(\x01\x12\x0e\n\x06height\x18\x04 \x01(\x01\"\x81\x01\n\x05Scope\x12%\n\x06region\x18\x01 \x01(\x0b\x32\x15.slidequery.v1.Region\x12\x13\n\x0broi_geojson\x18\x02 \x01(\t\x12\x10\n\x03mpp\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07no_crop\x18\x04 \x01(\x08\x12\x11\n\tassume_he\x18\x05 \x01(\x08\x42\x06\n\x04_mpp\"6\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\r\x12\r\n\x05total\x18\x03 \x01(\r\"\x1b\n\x08\x46\x65\x61tures\x12\x0f\n\x07geojson\x18\x01 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aslidequery/v1/common.proto\x12\rslidequery.v1\"=\n\x06Region\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\r\n\x05width\x18\x03 \x01(\x01\x12\x0e\n\x06height\x18\x04 \x01(\x01\"\xcd\x01\n\x05Scope\x12%\n\x06region\x18\x01 \x01(\x0b\x32\x15.slidequery.v1.Region\x12\x13\n\x0broi_geojson\x18\x02 \x01(\t\x12\x10\n\x03mpp\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07no_crop\x18\x04 \x01(\x08\x12\x11\n\tassume_he\x18\x05 \x01(\x08\x12\x13\n\x06series\x18\x06 \x01(\rH\x01\x88\x01\x01\x12\x14\n\x0cnuclei_model\x18\x07 \x01(\t\x12\x14\n\x0ctissue_model\x18\x08 \x01(\tB\x06\n\x04_mppB\t\n\x07_series\"6\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\r\x12\r\n\x05total\x18\x03 \x01(\r\"\x1b\n\x08\x46\x65\x61tures\x12\x0f\n\x07geojson\x18\x01 \x03(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,9 +34,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REGION']._serialized_start=45
   _globals['_REGION']._serialized_end=106
   _globals['_SCOPE']._serialized_start=109
-  _globals['_SCOPE']._serialized_end=238
-  _globals['_PROGRESS']._serialized_start=240
-  _globals['_PROGRESS']._serialized_end=294
-  _globals['_FEATURES']._serialized_start=296
-  _globals['_FEATURES']._serialized_end=323
+  _globals['_SCOPE']._serialized_end=314
+  _globals['_PROGRESS']._serialized_start=316
+  _globals['_PROGRESS']._serialized_end=370
+  _globals['_FEATURES']._serialized_start=372
+  _globals['_FEATURES']._serialized_end=399
 # @@protoc_insertion_point(module_scope)

@@ -59,6 +59,9 @@ class Scope(_message.Message):
     MPP_FIELD_NUMBER: _builtins.int
     NO_CROP_FIELD_NUMBER: _builtins.int
     ASSUME_HE_FIELD_NUMBER: _builtins.int
+    SERIES_FIELD_NUMBER: _builtins.int
+    NUCLEI_MODEL_FIELD_NUMBER: _builtins.int
+    TISSUE_MODEL_FIELD_NUMBER: _builtins.int
     roi_geojson: _builtins.str
     """GeoJSON as QuPath writes it. With a region, their common part is used."""
     mpp: _builtins.float
@@ -66,6 +69,12 @@ class Scope(_message.Message):
     no_crop: _builtins.bool
     assume_he: _builtins.bool
     """Go on even if the stain does not look like H&E."""
+    series: _builtins.int
+    """Which scene or focal plane of the file to read, counted from 0."""
+    nuclei_model: _builtins.str
+    """One of Capabilities.nuclei_models. Empty is the default one."""
+    tissue_model: _builtins.str
+    """One of Capabilities.tissue_models. Empty is the default one."""
     @_builtins.property
     def region(self) -> Global___Region: ...
     def __init__(
@@ -76,14 +85,22 @@ class Scope(_message.Message):
         mpp: _builtins.float | None = ...,
         no_crop: _builtins.bool = ...,
         assume_he: _builtins.bool = ...,
+        series: _builtins.int | None = ...,
+        nuclei_model: _builtins.str = ...,
+        tissue_model: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "mpp", b"mpp", "region", b"region"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_series", b"_series", "mpp", b"mpp", "region", b"region", "series", b"series"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "assume_he", b"assume_he", "mpp", b"mpp", "no_crop", b"no_crop", "region", b"region", "roi_geojson", b"roi_geojson"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_series", b"_series", "assume_he", b"assume_he", "mpp", b"mpp", "no_crop", b"no_crop", "nuclei_model", b"nuclei_model", "region", b"region", "roi_geojson", b"roi_geojson", "series", b"series", "tissue_model", b"tissue_model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mpp: _TypeAlias = _typing.Literal["mpp"]  # noqa: Y015
     _WhichOneofArgType__mpp: _TypeAlias = _typing.Literal["_mpp", b"_mpp"]  # noqa: Y015
+    _WhichOneofReturnType__series: _TypeAlias = _typing.Literal["series"]  # noqa: Y015
+    _WhichOneofArgType__series: _TypeAlias = _typing.Literal["_series", b"_series"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mpp) -> _WhichOneofReturnType__mpp | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__series) -> _WhichOneofReturnType__series | None: ...
 
 Global___Scope: _TypeAlias = Scope  # noqa: Y015
 

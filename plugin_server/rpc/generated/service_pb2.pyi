@@ -44,6 +44,9 @@ class Capabilities(_message.Message):
     GROUNDERS_FIELD_NUMBER: _builtins.int
     VLMS_FIELD_NUMBER: _builtins.int
     DEVICES_FIELD_NUMBER: _builtins.int
+    TISSUE_MODELS_FIELD_NUMBER: _builtins.int
+    NUCLEI_MODELS_FIELD_NUMBER: _builtins.int
+    OPERATIONS_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     @_builtins.property
     def grounders(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -55,6 +58,16 @@ class Capabilities(_message.Message):
     def devices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Of the workers that have started."""
 
+    @_builtins.property
+    def tissue_models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names that a client may give in a Scope. The default one is first."""
+
+    @_builtins.property
+    def nuclei_models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def operations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The methods of this service. A server of version 0.1 leaves this empty."""
+
     def __init__(
         self,
         *,
@@ -62,10 +75,13 @@ class Capabilities(_message.Message):
         grounders: _abc.Iterable[_builtins.str] | None = ...,
         vlms: _abc.Iterable[_builtins.str] | None = ...,
         devices: _abc.Iterable[_builtins.str] | None = ...,
+        tissue_models: _abc.Iterable[_builtins.str] | None = ...,
+        nuclei_models: _abc.Iterable[_builtins.str] | None = ...,
+        operations: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "grounders", b"grounders", "version", b"version", "vlms", b"vlms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "grounders", b"grounders", "nuclei_models", b"nuclei_models", "operations", b"operations", "tissue_models", b"tissue_models", "version", b"version", "vlms", b"vlms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

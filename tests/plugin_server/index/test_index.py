@@ -110,20 +110,20 @@ def test_zarr_alone_reads_it(fresh, cache, tissue, write_slide):
 
     group = zarr.open_group(next(cache.glob("*.zarr")), mode="r")
 
-    rows = group["nuclei"][0, 0]
-    confidence = rows[:, group["nuclei"].attrs["columns"].index("confidence")]
-    assert group.attrs["format_version"] == 1
+    [nuclei] = [array for name, array in group.arrays() if name.startswith("nuclei-")]
+    confidence = nuclei[0, 0][:, nuclei.attrs["columns"].index("confidence")]
+    assert group.attrs["format_version"] == 2
     assert (confidence > 0).sum() == sum(summary.counts.values())
 
 
 @pytest.mark.parametrize(
-    "part", ["nuclei/0.0.0.0", "ground/0.0.0.0", "nuclei/zarr.json", "zarr.json"]
+    "part", ["nuclei-*/0.0.0.0", "ground-*/0.0.0.0", "nuclei-*/zarr.json", "zarr.json"]
 )
 @pytest.mark.parametrize("how", ["truncate", "flip", "delete"])
 def test_a_damaged_index_is_rebuilt(fresh, cache, tissue, write_slide, part, how):
     client, slide = fresh(), write_slide(tissue[192:320, :256])
     before = client.nuclei(slide).geojson()
-    path = next(cache.glob("*.zarr")) / part
+    path = next(cache.glob(f"*.zarr/{part}"))
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 0xFF
     path.write_bytes(data if how == "flip" else data[:10])
@@ -178,7 +178,7 @@ def test_bands_and_snapshots_give_what_one_graph_gives(
 
     for state in ("written", "read", "damaged"):
         assert (client.find(slide, "nuclei").geojson(), client.index(slide)) == plain, state
-        chunks = list(cache.glob("*.zarr/graph-*/nuclei/c/0/0"))
+        chunks = list(cache.glob("*.zarr/snapshots/graph-*"))
         assert len(chunks) == 4
         if state == "read":
             chunks[0].write_bytes(b"damage")
@@ -191,10 +191,10 @@ def test_promising_tiles_go_first(engine, tissue, write_slide):
     targets = read_expression("lymphocytes").targets
 
     with engine.study(SlideRequest(slide=str(write_slide(pixels))), Job()) as study:
-        ordered = promising_first(study, targets, study.tiles)
+        ordered = promising_first(study, targets, study.layers.tiles)
 
     assert ordered[0] == (0, 13)
-    assert sorted(ordered) == study.tiles
+    assert sorted(ordered) == study.layers.tiles
 
 
 def test_an_index_deleted_midway_loses_no_nucleus(fresh, cache, strip, write_slide):

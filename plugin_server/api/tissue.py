@@ -1,0 +1,18 @@
+"""A tissue map's request and summary. Field names are those of `tissue.proto`."""
+
+from plugin_server.api.requests import SlideRequest
+from plugin_server.api.results import Summary
+
+
+class TissueRequest(SlideRequest):
+    provisional: bool = False
+
+
+class TissueSummary(Summary):
+    model: str
+    """The tissue model's name and version."""
+    areas_mm2: dict[str, float] = {}
+    """By class, with `Unknown` for what is unlike anything that the model learned."""
+    tissue_mm2: float = 0
+    """The sum of those areas. Glass and ink are left out."""
+    notes: list[str] = []

@@ -1,0 +1,22 @@
+"""The client's tissue maps."""
+
+from typing import Unpack
+
+from plugin_server.api import operations
+from plugin_server.api.results import Result
+from plugin_server.api.tissue import TissueRequest, TissueSummary
+from plugin_server.client.base import Calls, Options, PathLike, target_of
+
+
+class TissueCalls(Calls):
+    def tissue(
+        self, slide: PathLike, *, provisional: bool = False, **options: Unpack[Options]
+    ) -> Result[TissueSummary]:
+        """Outline the classes of tissue, in QuPath's pixels. The summary has their areas in mm².
+
+        `tissue_model` chooses the classes. With `provisional`, `on_event` also gets a coarse map,
+        and then finer parts of it, while the slide is still being indexed.
+        """
+        request = TissueRequest(**target_of(slide, options), provisional=provisional)
+        mapped = self._run(operations.TISSUE, request, options)
+        return Result(mapped.summary, list(mapped.features))

@@ -1,0 +1,100 @@
+"""The layer of nuclei."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from pathrag.nuclei import DETECTOR_MPP, Nuclei
+from pathrag.nuclei.table import ROW_WIDTH
+from plugin_server.core.geometry import Points, Rgb
+from plugin_server.index.layer import CELLS, Layer, TileView
+from plugin_server.index.tile_array import TileArray
+from plugin_server.models.nuclei import DetectNuclei, NucleiModel, tiles_in_a_task
+from plugin_server.slides.ground import Ground
+from plugin_server.slides.slide import Slide
+from plugin_server.slides.tiles import HALO_PX, Tile, TileGrid
+from plugin_server.workers.pool import WorkerPool
+
+METHOD = 1
+"""Raise this when the placing or measuring of nuclei changes, so old tiles are not mixed in."""
+_CAPACITY = 8192
+"""Nuclei that a tile can hold: 31,000 a mm², half as many again as packed lymphocytes reach."""
+_COLUMNS = (
+    *("x_um", "y_um", "p_epithelial", "p_lymphocyte", "p_stromal", "confidence"),
+    *("area_um2", "elongation", "angle_rad", "darkness"),
+)
+_RAYS = 16
+_RADIUS_STEP_UM = 0.1
+
+
+class NucleiLayer(Layer[Nuclei]):
+    """The nuclei whose centres lie in each tile, in µm from QuPath's origin."""
+
+    def __init__(self, index_folder: Path, grid: TileGrid, model: NucleiModel) -> None:
+        key = {"model": model.version, "method": METHOD, "columns": _COLUMNS}
+        super().__init__(index_folder, "nuclei", key, grid.shape, (_CAPACITY, ROW_WIDTH), "float32")
+        self.model = model
+        self._contours = None
+        if model.draws_contours:
+            folder = index_folder / self.array.folder.name.replace("nuclei", "contours")
+            unit = {"model": model.version, "radius_step_um": _RADIUS_STEP_UM}
+            self._contours = TileArray(folder, grid.shape, (_CAPACITY, _RAYS), "uint8", unit)
+
+    def input_of(self, view: TileView) -> Rgb | None:
+        return np.ascontiguousarray(view.pixels(HALO_PX)) if view.has_tissue else None
+
+    def task(self, inputs: Sequence[Rgb]) -> DetectNuclei:
+        return DetectNuclei(inputs, self.model)
+
+    def batch_size(self, pool: WorkerPool) -> int:
+        return tiles_in_a_task(pool)
+
+    def value_of(self, view: TileView, output: Nuclei | None) -> Nuclei:
+        """The nuclei of the tile's core that are on neither ink nor glass."""
+        if output is None:
+            return Nuclei.concatenate([])
+        nuclei = placed(output, view.slide, view.grid, view.tile)
+        core = view.grid.core(view.tile)
+        xy = view.slide.pixel_size.points_px(nuclei.xy_um) - (core.x, core.y)
+        column, row = (xy * CELLS // (core.width, core.height)).clip(0, CELLS - 1).astype(int).T
+        tissue = view.ground == Ground.TISSUE
+        near_tissue = ndimage.maximum_filter(tissue, 7, mode="constant", cval=1)
+        nuclei = nuclei[(near_tissue & (view.ground != Ground.ARTEFACT))[row, column]]
+        return nuclei[np.argsort(-nuclei.confidence, kind="stable")[:_CAPACITY]]
+
+    def store(self, tile: Tile, value: Nuclei) -> None:
+        if self._contours and value.radii_um is not None and len(value):
+            steps = np.zeros((_CAPACITY, _RAYS), np.uint8)
+            steps[: len(value)] = np.rint(value.radii_um / _RADIUS_STEP_UM).clip(1, 255)
+            self._contours.write(tile, steps)
+        rows = np.zeros((_CAPACITY, ROW_WIDTH), np.float32)
+        rows[: len(value)] = value.to_rows()
+        self.array.write(tile, rows)
+
+    def read(self, tiles: Iterable[Tile]) -> Iterator[tuple[Tile, Nuclei]]:
+        for tile, rows in self.array.read(tiles):
+            count = np.count_nonzero(rows[:, _COLUMNS.index("confidence")])
+            nuclei = Nuclei.from_rows(rows[:count].copy())
+            if not (self._contours and count):
+                yield tile, nuclei
+                continue
+            for _, steps in self._contours.read([tile]):
+                yield tile, replace(nuclei, radii_um=steps[:count] * np.float32(_RADIUS_STEP_UM))
+
+
+def placed(found: Nuclei, slide: Slide, grid: TileGrid, tile: Tile) -> Nuclei:
+    """Of the nuclei `found` in a tile's image, those of its core, in µm from QuPath's origin."""
+    core, size = grid.core(tile), slide.pixel_size
+    steps = np.array([grid.step_x, grid.step_y])
+    xy_px: Points = (found.xy_um / DETECTOR_MPP - grid.halo) * steps + (core.x, core.y)
+    stretch = float(steps.prod() * size.x_um * size.y_um / DETECTOR_MPP**2)
+    moved = replace(
+        found,
+        xy_um=(xy_px * [size.x_um, size.y_um]).astype(np.float32),
+        area_um2=found.area_um2 * stretch,
+        radii_um=None if found.radii_um is None else found.radii_um * stretch**0.5,
+    )
+    return moved[core.holds(xy_px) & slide.box.holds(xy_px)]

@@ -1,0 +1,1 @@
+"""The tissue map of a slide, as annotations."""

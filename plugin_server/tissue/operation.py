@@ -1,0 +1,53 @@
+"""Answering a request for a tissue map."""
+
+import numpy as np
+from pathrag.tissue import UNKNOWN
+
+from plugin_server.api.features import JsonFeatures, to_json
+from plugin_server.api.results import Result
+from plugin_server.api.tissue import TissueRequest, TissueSummary
+from plugin_server.core.jobs import Progress
+from plugin_server.study.study import Study
+from plugin_server.tissue.annotations import tissue_features
+
+_REVISION = 1
+"""Raise this when the outlines or their annotations change, so that stored ones are not used."""
+_NOTABLE_UNKNOWN = 0.01
+
+
+def map_tissue(study: Study, request: TissueRequest) -> Result[TissueSummary]:
+    """The classes of tissue in the study's area, as annotations in QuPath's pixels."""
+    model = study.tissue_model
+    areas = study.tissue_map.areas_mm2(study.area)
+    total = sum(areas.values())
+    if areas[UNKNOWN] > _NOTABLE_UNKNOWN * total:
+        study.notes.add(
+            f"{areas[UNKNOWN] / total:.0%} of the tissue is unlike anything that the model "
+            "learned, and is marked Unknown.",
+            "unknown",
+        )
+    if "Epithelium" in model.classes and "Tumor" not in model.classes:
+        study.notes.add("Epithelium is tumour and benign alike: this model cannot tell them apart.")
+    if model.name == "colon":
+        study.notes.add("Tumor and Benign were learned on colon, and mean nothing in other organs.")
+    summary = TissueSummary(
+        model=f"{model.name} ({model.version})",
+        areas_mm2=areas,
+        tissue_mm2=total,
+        notes=study.notes.texts(),
+    )
+    return Result(summary, _features(study, summary))
+
+
+def _features(study: Study, summary: TissueSummary) -> JsonFeatures:
+    """Tracing a whole slide takes seconds, so its annotations are kept with the index."""
+    key = _REVISION, summary.model, summary.notes, study.area.outline_px.wkb_hex
+    snapshot = study.snapshot("outlines", *key)
+    if snapshot and (kept := snapshot.read()):
+        return JsonFeatures(kept["lines"].tobytes().decode().splitlines())
+    study.job.emit(Progress("Tracing outlines"))
+    texts = [to_json(each) for each in tissue_features(study, study.tissue_map, study.area)]
+    if snapshot:
+        lines = np.frombuffer("\n".join(texts).encode(), np.uint8)
+        snapshot.write({"lines": lines}, compress=True)
+    return JsonFeatures(texts)
