@@ -12,28 +12,42 @@ from plugin_server.core.geometry import BoxPx
 
 _LABELLED = 12
 _LINE_PX = 22
+_NARROWEST_PX = 400
+_TINT = 125
+"""How much of a class's colour lies over its tissue, out of 255."""
+Colour = tuple[int, ...]
 
 
 def draw_preview(
     view: Image.Image, box: BoxPx, features: Iterable[Feature], caption: str = ""
 ) -> Image.Image:
-    """Draw `features` on `view`, which shows `box`. Only the first few get a label."""
+    """Draw `features`, which are in QuPath's pixels, on `view`, which shows `box`.
+
+    A tissue map is tinted and gets a legend. Of other annotations, the first few get a label.
+    """
     image = view.convert("RGB")
     draw, font = ImageDraw.Draw(image), ImageFont.load_default(14)
     origin, scale = (box.x, box.y), (image.width / box.width, image.height / box.height)
-    labels: list[tuple[float, float, str, tuple[int, ...]]] = []
+    labels: list[tuple[float, float, str, Colour]] = []
+    legend: dict[str, Colour] = {}
     for feature in features:
         properties = feature["properties"]
         colour = tuple(properties["classification"]["color"])
         outline = shapely.transform(shape(feature["geometry"]), lambda xy: (xy - origin) * scale)
-        is_annotation = properties["objectType"] == "annotation"
+        is_tissue = properties.get("metadata", {}).get("slidequery.kind") == "tissue"
+        stands_out = properties["objectType"] == "annotation" and not is_tissue
+        if is_tissue:
+            legend[properties["classification"]["name"]] = colour
+            _tint(image, outline, colour)
         for ring in shapely.get_rings(shapely.get_parts(outline)):
-            if is_annotation:
+            if stands_out:
                 draw.line(list(ring.coords), "white", 4)
-            draw.line(list(ring.coords), colour, 2 if is_annotation else 1)
-        if is_annotation and len(labels) < _LABELLED:
+            draw.line(list(ring.coords), colour, 2 if stands_out else 1)
+        if stands_out and len(labels) < _LABELLED:
             score = properties["measurements"].get("Score")
-            text = properties["name"] if score is None else f"{len(labels) + 1}: {score:.2f}"
+            text = (
+                properties.get("name", "") if score is None else f"{len(labels) + 1}: {score:.2f}"
+            )
             labels.append((outline.bounds[0], outline.bounds[1], text, colour))
     taken = shapely.Polygon()
     for x, y, text, colour in labels:
@@ -44,11 +58,42 @@ def draw_preview(
         taken = taken.union(shapely.box(x, y, x + width, y + 17))
         draw.rectangle((x, y, x + width, y + 17), colour)
         draw.text((x + 3, y), text, "white", font)
+    image = _with_legend(image, legend) if legend else image
     return _captioned(image, caption) if caption else image
 
 
+def _tint(image: Image.Image, outline: shapely.Geometry, colour: Colour) -> None:
+    for polygon in shapely.get_parts(outline.intersection(shapely.box(0, 0, *image.size))):
+        if not polygon.area:
+            continue
+        left, top, right, bottom = map(int, polygon.bounds)
+        mask = Image.new("L", (right - left + 2, bottom - top + 2))
+        for number, ring in enumerate(shapely.get_rings(polygon)):
+            points = (shapely.get_coordinates(ring) - (left, top)).ravel().tolist()
+            ImageDraw.Draw(mask).polygon(points, 0 if number else _TINT)
+        image.paste(colour, (left, top), mask)
+
+
+def _with_legend(image: Image.Image, legend: dict[str, Colour]) -> Image.Image:
+    """The image with a swatch and a name for each class below it."""
+    font, width = ImageFont.load_default(15), max(image.width, _NARROWEST_PX)
+    x, y, places = 8.0, image.height + 6, {}
+    for name in sorted(legend):
+        length = font.getlength(name) + 40
+        if x > 8 and x + length > width:
+            x, y = 8, y + _LINE_PX
+        places[name], x = (x, y), x + length
+    page = Image.new("RGB", (width, y + _LINE_PX), "white")
+    page.paste(image)
+    draw = ImageDraw.Draw(page)
+    for name, (x, y) in places.items():
+        draw.rectangle((x, y + 1, x + 16, y + 17), legend[name])
+        draw.text((x + 22, y), name, "black", font)
+    return page
+
+
 def _captioned(image: Image.Image, caption: str) -> Image.Image:
-    width = max(image.width, 400)
+    width = max(image.width, _NARROWEST_PX)
     caption = caption.replace("²", "2").replace("µ", "u")  # Pillow's font has neither
     lines = [part for line in caption.splitlines() for part in textwrap.wrap(line, width // 8)]
     page = Image.new("RGB", (width, image.height + _LINE_PX * len(lines) + 12), "white")

@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pathrag.nuclei import DETECTOR_MPP
 from plugin_server.core.files import replacing
@@ -14,12 +14,10 @@ from plugin_server.index import ground
 from plugin_server.index.layer import digest_of
 from plugin_server.index.nuclei import NucleiLayer
 from plugin_server.index.tile_array import FORMAT_VERSION
+from plugin_server.index.tissue import TissueLayer
 from plugin_server.models.nuclei import FIRST_MODEL, NucleiModel, open_nuclei_model
 from plugin_server.slides.slide import Slide
 from plugin_server.slides.tiles import HALO_PX, TILE_PX, Tile, TileGrid
-
-if TYPE_CHECKING:
-    from plugin_server.index.tissue import TissueLayer
 
 
 class SlideIndex:
@@ -44,9 +42,7 @@ class SlideIndex:
         return ground.GroundLayer(self.folder, self.grid)
 
     @cached_property
-    def tissue(self) -> "TissueLayer":
-        from plugin_server.index.tissue import TissueLayer
-
+    def tissue(self) -> TissueLayer:
         return TissueLayer(self.folder, self.grid)
 
     def nuclei(self, model: NucleiModel) -> NucleiLayer:

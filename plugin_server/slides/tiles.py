@@ -15,7 +15,7 @@ from plugin_server.slides.slide import Slide
 TILE_PX = 1024
 HALO_PX = 48
 """The index's tiles, and what is read around each, in pixels of 0.5 µm."""
-WIDEST_HALO_PX = 64
+WIDEST_HALO_PX = 96
 """The most that any layer needs around a tile."""
 _MOST_TILES = 400_000
 """Of the index, these would be 100,000 mm²: fifty glass slides."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from plugin_server.core.area import Area
 from plugin_server.core.jobs import Job
@@ -151,11 +151,15 @@ class AreaLayers:
         return (first.x, first.y), (first.width / CELLS, first.height / CELLS)
 
     def stitched(
-        self, layer: Layer[NDArray[np.uint8]], rows: range | None = None
+        self, layer: Layer[NDArray[np.uint8]], rows: range | None = None, blank: ArrayLike = 0
     ) -> NDArray[np.uint8]:
-        """A layer of 8 µm cells over the area, or some `rows` of its tiles. Other tiles are 0."""
+        """A layer of 8 µm cells over the area, or some `rows` of its tiles.
+
+        The cells of other tiles are `blank`, which has the shape of one cell's value.
+        """
         rows, columns = rows or self.span[0], self.span[1]
-        whole = np.zeros((len(rows), CELLS, len(columns), *layer.array.item_shape[1:]), np.uint8)
+        whole = np.empty((len(rows), CELLS, len(columns), CELLS, *np.shape(blank)), np.uint8)
+        whole[:] = blank
         for tile, cells in self.use.stream(layer, [t for t in self.tiles if t.row in rows]):
             whole[tile.row - rows[0], :, tile.column - columns[0]] = cells
         return whole.reshape(len(rows) * CELLS, len(columns) * CELLS, *whole.shape[4:])

@@ -66,7 +66,8 @@ def detect_nuclei(study: Study, _request: SlideRequest) -> Result[NucleiSummary]
 def index(study: Study, _request: SlideRequest) -> Result[IndexSummary]:
     """Fill the layers that queries read, and make the snapshots that speed them up."""
     check_scale(study.slide, study.notes)
-    study.prepare(study.nuclei_layer, *study.nuclei_source.layers()[1:])
+    study.prepare(study.nuclei_layer, *study.tissue_model.layers(study))
+    study.map_by(study.tissue_model)
     summary = IndexSummary(
         model=study.nuclei_source.name,
         counts=count_nuclei(study),

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from pathrag.nuclei import Nuclei
 from pathrag.stain import Stain
+from pathrag.tissue import GLASS_LABEL
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.requests import Scope
 from plugin_server.core.area import Area
@@ -20,6 +20,7 @@ from plugin_server.index.ground import GroundLayer
 from plugin_server.index.layer import CELLS, Layer
 from plugin_server.index.nuclei import NucleiLayer
 from plugin_server.index.snapshots import Snapshot
+from plugin_server.index.tissue import TissueLayer
 from plugin_server.models.nuclei import open_nuclei_model
 from plugin_server.slides.ground import Ground
 from plugin_server.slides.slide import Slide
@@ -27,7 +28,7 @@ from plugin_server.study.layers import AreaLayers, IndexUse, OnTile, Order
 from plugin_server.study.notes import Notes
 from plugin_server.study.nuclei_sources import DetectedNuclei, GivenNuclei, NucleiSource
 from plugin_server.study.suitability import check_he, check_scale, stain_of
-from plugin_server.study.tissue_map import GLASS_LABEL, TissueMap
+from plugin_server.study.tissue_map import TissueMap
 from plugin_server.study.tissue_models import TissueMapper, open_tissue_model
 from plugin_server.workers.pool import WorkerPool
 
@@ -74,7 +75,7 @@ class Study:
         return self.index_use.index.ground
 
     @property
-    def tissue_layer(self) -> Layer[NDArray[np.uint8]]:
+    def tissue_layer(self) -> TissueLayer:
         return self.index_use.index.tissue
 
     @cached_property
@@ -173,6 +174,8 @@ class Study:
         return [layer.array.folder.name for layer in model.layers(self)]
 
     def _classified(self, model: TissueMapper) -> dict[str, Any]:
+        from pathrag.tissue.outlines import without_specks
+
         ground, span = self.ground_map.labels, self.layers.span[0]
         labels, scores = np.zeros((2, *ground.shape), np.uint8)
         for at in range(0, len(span), _ROWS_AT_ONCE):
@@ -181,6 +184,7 @@ class Study:
             labels[rows], sureness = model.classify(self, span[at : at + _ROWS_AT_ONCE])
             scores[rows] = sureness * 255 + 0.5
         labels[ground == Ground.ARTEFACT] = GLASS_LABEL
+        labels = without_specks(labels)
         scores[labels == GLASS_LABEL] = 0
         return {"labels": labels, "scores": scores}
 

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pathrag.tissue import UNKNOWN, UNKNOWN_LABEL
 from plugin_server.core.area import Area
 from plugin_server.core.raster import CellMap
-
-UNKNOWN = "Unknown"
-GLASS_LABEL, UNKNOWN_LABEL, FIRST_CLASS_LABEL = range(3)
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,18 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from pathrag.tissue import (
+    CONTEXT_CELLS,
+    SHIPPED_MODELS,
+    TissueModel,
+    glass_features,
+    load_tissue_model,
+)
 from plugin_server.core.settings import Settings
 from plugin_server.errors import RequestError
 from plugin_server.index.layer import CELLS, Layer
 
 if TYPE_CHECKING:
-    from pathrag.tissue import TissueModel
-
     from plugin_server.study.study import Study
 
 DEFAULT = "default"
@@ -45,34 +50,28 @@ class ShippedMapper:
     name: str
     version: str
     classes: tuple[str, ...]
-    model: "TissueModel"
+    model: TissueModel
 
     def layers(self, study: "Study") -> Sequence[Layer[Any]]:
         return [study.tissue_layer]
 
     def classify(self, study: "Study", rows: range) -> Classified:
-        from pathrag.tissue import CONTEXT_CELLS
-
         span = study.layers.span[0]
         around = range(max(rows.start - 1, span.start), min(rows.stop + 1, span.stop))
-        features = study.layers.stitched(study.tissue_layer, around)
+        features = study.layers.stitched(study.tissue_layer, around, glass_features())
         top, bottom = ((at - around.start) * CELLS for at in (rows.start, rows.stop))
         first = max(top - CONTEXT_CELLS, 0)
-        features = features[first : bottom + CONTEXT_CELLS]
-        labels, scores = self.model.classify(features)
-        labels[~features.any(axis=2)] = 0
+        labels, scores = self.model.classify(features[first : bottom + CONTEXT_CELLS])
         return labels[top - first : bottom - first], scores[top - first : bottom - first]
 
 
 def offered_tissue_models(settings: Settings) -> list[str]:
     """The names that any client may give as `tissue_model`."""
-    return [DEFAULT, "colon"]
+    return list(SHIPPED_MODELS)
 
 
 def open_tissue_model(name: str, settings: Settings, trusted: bool) -> TissueMapper:
     """The model of that name, or with "" the default one. A path needs a `trusted` caller."""
-    from pathrag.tissue import SHIPPED_MODELS, load_tissue_model
-
     name = name or DEFAULT
     if name not in SHIPPED_MODELS:
         offered = ", ".join(offered_tissue_models(settings))

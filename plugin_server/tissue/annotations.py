@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from pathrag.tissue.outlines import trace
 
+from pathrag.tissue import UNKNOWN_LABEL
+from pathrag.tissue.outlines import trace
 from plugin_server.annotations.features import Annotation
 from plugin_server.api.features import Feature
 from plugin_server.core.area import Area, polygons_of
 from plugin_server.core.raster import coverage
 from plugin_server.study.study import Study
-from plugin_server.study.tissue_map import UNKNOWN_LABEL, TissueMap
+from plugin_server.study.tissue_map import TissueMap
 
 _OWN_OBJECTS = 1000
 """The largest structures are each an annotation. The rest are gathered by class."""
