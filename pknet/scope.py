@@ -35,7 +35,7 @@ def trained_target(reading: Reading) -> Target:
     if len(reading.targets) > 1:
         raise _refusal("several things at once", "Ask for each in turn")
     (target,) = reading.targets
-    if target.extent:
+    if target.extent or target.cells or target.area_um2 or target.width_um or target.hottest_mm2:
         raise _refusal("the size of a region")
     if len(target.relations) > 1:
         raise _refusal("more than one relation")
@@ -43,7 +43,7 @@ def trained_target(reading: Reading) -> Target:
     relations = []
     for relation in target.relations:
         other = _population(relation.other)
-        if relation.link not in LINKS:
+        if relation.link not in LINKS or (relation.distance_um and relation.distance_um.least):
             raise _refusal("long distances")
         if not population.types or other.density or other.types == population.types:
             raise _refusal("a relation other than one between two plain cell types")

@@ -6,6 +6,7 @@ from pknet.knowledge.naming import describe, short_name
 from pknet.knowledge.reader import look_up, read_expression, read_topic
 from pknet.knowledge.reading import (
     Arrangement,
+    Bounds,
     CellType,
     Degree,
     Knowledge,
@@ -15,10 +16,13 @@ from pknet.knowledge.reading import (
     Reading,
     Relation,
     Target,
+    Zone,
 )
+from pknet.knowledge.vocabulary import cell_type_of, classes_named
 
 __all__ = [
     "Arrangement",
+    "Bounds",
     "CellType",
     "Degree",
     "ExpressionError",
@@ -31,6 +35,9 @@ __all__ = [
     "Relation",
     "Target",
     "UnmeasurableError",
+    "Zone",
+    "cell_type_of",
+    "classes_named",
     "describe",
     "explain",
     "look_up",

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from pknet.knowledge import refusals
-from pknet.knowledge.glossary import Role
+from pknet.knowledge.glossary import Kinds, Role
 from pknet.knowledge.reading import CellType
 from pknet.knowledge.words import EXCLUDING, JOINTS, NOUNS, Word
 
@@ -76,9 +76,9 @@ def settle_amounts(words: list[Word]) -> list[Word]:
 
 def _is_bare_grade(before: Word, word: Word, after: Word) -> bool:
     """Whether the three are like "tumour low TILs", which lacks only its "with"."""
-    kinds = [*before.entry.types], [*after.entry.types]
+    kinds = CellType.EPITHELIAL in before.entry.types and CellType.LYMPHOCYTE in after.entry.types
     graded = _key(word) in ("low", "high") and word.role is Role.AMOUNT and not word.negation
-    return graded and kinds == ([CellType.EPITHELIAL], [CellType.LYMPHOCYTE])
+    return graded and kinds
 
 
 def _is_holding(word: Word, link: Word) -> bool:
@@ -162,7 +162,7 @@ def _is_aside(word: Word) -> bool:
     return word.value in ("scale", "degree", "is", "count")
 
 
-def scarcity(words: Sequence[Word], types: frozenset[CellType]) -> list[Word]:
+def scarcity(words: Sequence[Word], types: Kinds) -> list[Word]:
     """The words of a phrase that ask for little or none of its cells."""
     found = []
     for at, word in enumerate(words):

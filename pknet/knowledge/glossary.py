@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pknet.knowledge.reading import CellType
+from pknet.knowledge.reading import CellType, Zone
 from pknet.knowledge.spelling import fold, is_mistyping, stems
 
 DATA = Path(__file__).with_name("data")
@@ -30,6 +30,7 @@ class Role(Enum):
     QUALITY = auto()  # irregular: not measurable, and leaves the subject what it is
     NUMBER = auto()
     UNIT = auto()
+    MEASURE = auto()  # fewer than 15 cells
     POSITION = auto()
     SUFFIX = auto()  # -rich, -free
     NOT = auto()
@@ -49,6 +50,24 @@ _TERMS = (Role.TYPE, Role.FOREIGN, Role.FEATURE, Role.CONTEXT)
 _MINOR = (None, Role.FILLER, Role.QUALITY, Role.NUMBER, Role.UNIT, Role.TAIL, Role.ASPECT)
 
 
+class Layer(Enum):
+    """Whose class a name is: a tissue model's, or that of a user's own nuclei."""
+
+    TISSUE = auto()
+    NUCLEI = auto()
+
+
+class Named(NamedTuple):
+    """A class that a model or a user named."""
+
+    layer: Layer
+    name: str
+
+
+Kinds = frozenset[CellType | Named | Zone]
+"""What a noun stands for. A cell type beside a tissue class means those cells in that tissue."""
+
+
 class Entry(NamedTuple):
     """The meaning of a word or phrase. Only glossary terms have `looks`."""
 
@@ -56,14 +75,18 @@ class Entry(NamedTuple):
     role: Role
     value: str = ""
     """The kind of link, suffix, position or amount."""
-    types: frozenset[CellType] = frozenset()
+    types: Kinds = frozenset()
     features: tuple[str, ...] = ()
     relation: tuple[str, ...] = ()
-    """A link and a cell type, as in ("near", "Epithelial")."""
+    """A link and a term, as in ("near", "tumour")."""
     notes: tuple[str, ...] = ()
     needs: str = ""
     instead: str = ""
     looks: str = ""
+    tissue: str = ""
+    """The kind of tissue class that makes it measurable."""
+    class_type: CellType | None = None
+    """The cell type that it stands for as the name of a class of nuclei, as "Spindle" does."""
 
 
 class Glossary:
@@ -71,6 +94,8 @@ class Glossary:
 
     def __init__(self) -> None:
         self.phrases: dict[tuple[str, ...], Entry] = {}
+        self.map_phrases: dict[tuple[str, ...], Entry] = {}
+        """Those that take the place of `phrases` when there is a tissue map."""
         self.terms: list[Entry] = []
         self.clashes: list[str] = []
         self._written: list[str] = []
@@ -85,13 +110,19 @@ class Glossary:
                 for term, fields in table.items():
                     self.terms.append(_entry(term, Role[role.upper()], fields))
                     self._add(self.terms[-1], f"{term}, {fields.get('also', '')}")
-        self.longest = max(map(len, self.phrases))
+        for role, table in _load(DATA / "tissue_map.toml").items():
+            for term, fields in table.items():
+                entry = _entry(term, Role[role.upper()], fields)
+                self._add(entry, f"{term}, {fields['also']}", self.map_phrases)
 
-    def _add(self, entry: Entry, phrases: str) -> None:
+    def _add(
+        self, entry: Entry, phrases: str, table: dict[tuple[str, ...], Entry] | None = None
+    ) -> None:
+        table = self.phrases if table is None else table
         self._written.append(phrases)
         for phrase in phrases.replace("-", " ").split(","):
             key = tuple(map(fold, phrase.split()))
-            if key and self.phrases.setdefault(key, entry) is not entry:
+            if key and table.setdefault(key, entry) is not entry:
                 self.clashes.append(phrase.strip())
 
     def suggest(self, key: str) -> str | None:
@@ -121,17 +152,20 @@ def _load(path: Path) -> dict[str, Any]:
 
 
 def _entry(term: str, role: Role, fields: dict[str, str]) -> Entry:
+    types = [*map(CellType, fields.get("cells", "").split())]
     return Entry(
         term,
         role,
         value=fields.get("kind", ""),
-        types=frozenset(map(CellType, fields.get("cells", "").split())),
+        types=frozenset([Zone(fields["zone"])] if "zone" in fields else types),
         features=tuple(fields.get("features", "").split()),
         relation=tuple(fields.get("relation", "").split()),
         notes=tuple(fields.get("notes", "").split()),
         needs=fields.get("needs", ""),
         instead=fields.get("instead", ""),
         looks=fields["looks"],
+        tissue=fields.get("tissue", ""),
+        class_type=CellType(fields["class"]) if "class" in fields else None,
     )
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from pknet.knowledge import refusals
 from pknet.knowledge.amounts import scarcity
-from pknet.knowledge.glossary import Role
-from pknet.knowledge.reading import Arrangement, CellType, Degree, Link, Population
+from pknet.knowledge.glossary import Kinds, Layer, Named, Role
+from pknet.knowledge.reading import Arrangement, CellType, Degree, Link, Population, Zone
 from pknet.knowledge.words import NOUNS, Word
 
 FEATURES: dict[str, tuple[str, Degree | Arrangement]] = {
@@ -30,10 +30,16 @@ _OPPOSITE = {
     "clustered": "single",
 }
 _OPPOSITE |= {b: a for a, b in _OPPOSITE.items()}
+_ALWAYS = {
+    CellType.LYMPHOCYTE: ("small", "round", "dark", "uniform"),
+    CellType.STROMAL: ("elongated",),
+}
+"""Looks that are simply true of a cell type, and so select none of its cells."""
 _CELL_ENDINGS = ("cell", "nucleus", "cyte", "blast", "til", "caf")
 _MALIGNANT = ("malignant", "neoplastic", "cancerous")
 _APPROXIMATE = {"only", "subtype", "invasion", "situ"}
 _ADJECTIVE_ENDINGS = ("y", "ful", "ed", "ing", "ive", "ous", "ish", "est")
+_STRUCTURES = ("gland", "duct", "acinus", "lobule", "tubule", "crypt")
 _STROMAL = frozenset({CellType.STROMAL})
 
 
@@ -45,15 +51,23 @@ class Phrase:
         self.words = list(words)
         """Its own words, and those of the phrases that say more about it."""
         self.head: Word | None = None
-        self.types: frozenset[CellType] = frozenset()
+        self.types: Kinds = frozenset()
         self.claims: list[tuple[str, list[Word]]] = []
         """Names in FEATURES, each with the words that ask for it."""
         self.relations: list[tuple[Link, Phrase, list[Word]]] = []
         self.positions: list[Word] = []
+        self.measures = [word for word in words if word.role is Role.MEASURE]
         self.used: list[Word] = []
         self.blockers: list[Word] = []
         """Words that make the phrase name something unmeasurable."""
         self.notes: list[str] = []
+
+    @classmethod
+    def of(cls, types: Kinds, words: Sequence[Word] = ()) -> "Phrase":
+        """A phrase that names `types` and says no more."""
+        phrase = cls(words)
+        phrase.types = types
+        return phrase
 
     @property
     def role(self) -> Role | None:
@@ -83,6 +97,7 @@ class Phrase:
         self.words += other.words
         self.claims += other.claims
         self.relations += other.relations
+        self.measures += other.measures
         self.used += other.used
         self.notes += other.notes
 
@@ -96,9 +111,19 @@ class Phrase:
             self.relations = []
             self.notes.append("compartment")
 
+    def truisms(self) -> list[Word]:
+        """The adjectives that are true of all these cells, and so select none."""
+        found = (words for name, words in self.claims if self._is_truism(name, words))
+        return [word for words in found for word in words]
+
     def features(self) -> tuple[dict[str, Any], list[Word]]:
         """Values by field, and the words that set them. Claims that disagree cancel out."""
         claims = self.claims
+        if self.types and not (self._cell_types or self._named(Layer.NUCLEI)):
+            # Necrosis and fat have no nuclei to be dark or dense.
+            claims = [claim for claim in claims if claim[0] in ("extensive", "focal", "clustered")]
+        truisms = [claim for claim in claims if self._is_truism(*claim)]
+        claims = [claim for claim in claims if claim not in truisms]
         names = {name for name, _ in claims}
         if "clustered" in names:
             # An isolated cluster stands apart, but its cells do not. A cord is a kind of cluster.
@@ -108,12 +133,37 @@ class Phrase:
         for name, _ in claims:
             values.setdefault(FEATURES[name][0], set()).add(FEATURES[name][1])
         agreed = {field: next(iter(found)) for field, found in values.items() if len(found) == 1}
-        return agreed, [w for name, words in claims if FEATURES[name][0] in agreed for w in words]
+        applied = [claim for claim in claims if FEATURES[claim[0]][0] in agreed]
+        return agreed, [word for _, words in applied + truisms for word in words]
 
     def population(self) -> Population:
         values = self.features()[0]
         values.pop("extent", None)
-        return Population(self.types, **values)
+        return Population(
+            self._cell_types,
+            tissue=self._named(Layer.TISSUE),
+            zone=next((kind for kind in self.types if isinstance(kind, Zone)), None),
+            classes=self._named(Layer.NUCLEI),
+            **values,
+        )
+
+    @property
+    def _cell_types(self) -> frozenset[CellType]:
+        return frozenset(kind for kind in self.types if isinstance(kind, CellType))
+
+    def _named(self, layer: Layer) -> frozenset[str]:
+        return frozenset(k.name for k in self.types if isinstance(k, Named) and k.layer is layer)
+
+    def _is_truism(self, name: str, words: list[Word]) -> bool:
+        """Whether a claim holds for all of these cells. "Darkest" and "very dark" do not."""
+        before = self.words[: self.words.index(words[0])] if words[0] in self.words else []
+        stressed = words[0].keys[0].endswith(("er", "est")) and words[0].keys != ("slender",)
+        stressed |= any(w.value in ("degree", "high") for w in before[-1:]) or len(words) > 1
+        if stressed or len(self._cell_types) != 1:
+            return False
+        if words[0].entry.term == "atypical":
+            return bool(self.mentions("tumour")) and words[0].keys == ("atypical",)
+        return name in _ALWAYS.get(min(self._cell_types), ())
 
 
 def names_cells(word: Word) -> bool:
@@ -177,11 +227,17 @@ def _take_nouns(phrase: Phrase, words: list[Word]) -> None:
     if sites and words.index(sites[-1]) > last and not (typed and sites[-1].value == "organ"):
         phrase.blockers.append(sites[-1])
     if typed:
-        phrase.types = typed[-1].entry.types
+        # In "benign glands" and "malignant glands" the first word says which glands.
+        narrower = [w for w in nouns if w.entry.types > typed[-1].entry.types and not w.negation]
+        phrase.types = (narrower or typed)[-1].entry.types
         phrase.used += [w for w in nouns if w.value == "weak" and w.entry.types == phrase.types]
     for word in typed:
-        if word.entry.types == phrase.types:
+        if word.entry.types <= phrase.types:
             phrase.used.append(word)
+        elif word.entry.term == "necrosis" and words.index(word) < words.index(typed[-1]):
+            raise refusals.dead_tissue(word)
+        elif not word.entry.types & set(CellType):
+            phrase.relations.append((Link.NEAR, read_phrase([word]), []))
         elif word.keys[0] in _MALIGNANT or "tumour" in typed[-1].entry.notes:
             raise refusals.other_lineage([word, typed[-1]])
         else:
@@ -196,22 +252,17 @@ def _take_negated(phrase: Phrase, word: Word, negation: Word) -> None:
     """Read "non-epithelial cells" as the other types, and "non-tumour area" as an absence."""
     if word.entry.types & phrase.types:
         return
+    of_nuclei = word.entry.types <= set(CellType)
     if _APPROXIMATE & set(word.entry.notes) or word.entry.features or word.entry.relation:
         phrase.blockers.append(word)
-    elif not phrase.types and (phrase.role is Role.CELL or names_cells(word)):
+    elif not phrase.types and of_nuclei and (phrase.role is Role.CELL or names_cells(word)):
         if {"tumour", "benign"} & set(word.entry.notes):
             raise refusals.inseparable([word])
         phrase.types = frozenset(CellType) - word.entry.types
         phrase.head = phrase.head or word
         phrase.used += [word, negation]
     else:
-        phrase.relations.append((Link.WITHOUT, _bare(word.entry.types), [word, negation]))
-
-
-def _bare(types: frozenset[CellType]) -> Phrase:
-    phrase = Phrase()
-    phrase.types = types
-    return phrase
+        phrase.relations.append((Link.WITHOUT, Phrase.of(word.entry.types), [word, negation]))
 
 
 def _take_unknown(phrase: Phrase, words: list[Word]) -> None:
@@ -250,16 +301,16 @@ def _take_modifiers(phrase: Phrase, words: list[Word]) -> None:
         )
         if earlier and earlier.value == "low" and word.entry.term == "inflamed":
             if not (word.negation or earlier.negation):
-                infiltrate = _bare(frozenset({CellType.LYMPHOCYTE}))
+                infiltrate = Phrase.of(frozenset({CellType.LYMPHOCYTE}))
                 infiltrate.claims.append(("dense", [earlier]))
                 phrase.relations.append((Link.WITHOUT, infiltrate, sources))
             continue
         if not own or (earlier and _weakens(earlier, word)):
             continue
         if word.entry.relation:
-            link, other = Link(word.entry.relation[0]), CellType(word.entry.relation[1])
+            link = Link(word.entry.relation[0])
             link = _negated(link) if word.negation else link
-            phrase.relations.append((link, _bare(frozenset({other})), sources))
+            phrase.relations.append((link, Phrase.of(word.neighbour), sources))
         for name in word.entry.features:
             if word.negation:
                 if name not in _OPPOSITE or len(word.entry.features) > 1:
@@ -276,6 +327,8 @@ def _is_adverb_of(word: Word, later: Word) -> bool:
 
 
 def _negated(link: Link) -> Link:
+    if link is Link.OUTSIDE:
+        return Link.AMONG
     return Link.NEAR if link in (Link.WITHOUT, Link.FAR) else Link.WITHOUT
 
 
@@ -314,6 +367,9 @@ def _counts_cells(phrase: Phrase, amount: Word, near: list[Word]) -> bool:
 
 def _scope(phrase: Phrase, word: Word, name: str, words: list[Word], at: int) -> str | None:
     """Decide whether an everyday adjective speaks of nuclei, of the region, or of neither."""
+    structure = phrase.head and phrase.head.entry.term in _STRUCTURES
+    if structure and FEATURES[name][0] == "density" and not any(map(names_cells, phrase.words)):
+        return None  # "Crowded glands" lie close to each other, whatever their nuclei do.
     if word.value == "count":  # "scattered nests" says nothing of the nuclei within a nest
         heads = [w for w in words[at + 1 :] if w.role in (Role.TYPE, Role.CELL, Role.GROUP)]
         return None if heads and not names_cells(heads[-1]) and heads[-1].entry.features else name

@@ -1,7 +1,9 @@
-"""What an expression means, as features that can be measured on nuclei."""
+"""What an expression means, as features that can be measured on nuclei and on a tissue map."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum
+from typing import Any
 
 
 class CellType(StrEnum):
@@ -26,9 +28,45 @@ class Arrangement(StrEnum):
     """Centres lie along a line, as in cords and single files."""
 
 
+class Zone(StrEnum):
+    """A part of the slide, whatever class of tissue lies there."""
+
+    TISSUE = "tissue"
+    """All of it."""
+    BULK = "bulk"
+    """A tumour's nests, and what lies between them."""
+    MARGIN = "margin"
+    """A band on both sides of the bulk's border."""
+    CORE = "core"
+    """The bulk without its margin."""
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """A range with both of its ends. An end left at None is open."""
+
+    least: float | None = None
+    most: float | None = None
+
+    def holds(self, values: Any) -> Any:
+        """Whether a number, or each of an array's, is in the range."""
+        most = math.inf if self.most is None else self.most
+        return (values >= (self.least or 0)) & (values <= most)
+
+    def __and__(self, other: "Bounds | None") -> "Bounds":
+        both = (self, other or self)
+        return Bounds(
+            max((each.least for each in both if each.least is not None), default=None),
+            min((each.most for each in both if each.most is not None), default=None),
+        )
+
+
 @dataclass(frozen=True)
 class Population:
-    """A kind of nuclei. A feature left at None is not asked for."""
+    """A kind of nuclei or of tissue. A feature left at None is not asked for.
+
+    "Lymphocytes" has only `types`, "necrosis" only `tissue`, and "stroma" both.
+    """
 
     types: frozenset[CellType] = frozenset()
     """Any of these. Empty means nuclei of every type."""
@@ -39,6 +77,26 @@ class Population:
     variation: Degree | None = None
     """Spread of nuclear size among neighbours: high is pleomorphic, low is uniform."""
     arrangement: Arrangement | None = None
+    tissue: frozenset[str] = frozenset()
+    """Any of these classes of the tissue model. Empty means anywhere."""
+    zone: Zone | None = None
+    """With a zone of a tumour, `tissue` holds the classes that count as tumour."""
+    classes: frozenset[str] = frozenset()
+    """Any of these classes of a user's own nuclei, in place of `types`."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it asks for no look, density or arrangement."""
+        looks = (self.density, self.size, self.elongation, self.darkness, self.variation)
+        return not (any(looks) or self.arrangement)
+
+    @property
+    def is_compartment(self) -> bool:
+        """Whether the tissue map alone shows it. Each part of the map is a cluster already."""
+        clustered = self.arrangement is Arrangement.CLUSTERED
+        return (
+            bool(self.tissue) and (replace(self, arrangement=None) if clustered else self).is_plain
+        )
 
 
 class Link(StrEnum):
@@ -50,12 +108,23 @@ class Link(StrEnum):
     """The other population is absent from the place."""
     FAR = "far"
     """Well away from the other population."""
+    OUTSIDE = "outside"
+    """Anywhere but in the other, which is a part of the tissue map."""
+    SHARE = "share"
+    """The other makes up a stated share of the tissue within `SHARE_RADIUS_UM`."""
+
+
+SHARE_RADIUS_UM = 250
 
 
 @dataclass(frozen=True)
 class Relation:
     link: Link
     other: Population
+    distance_um: Bounds | None = None
+    """To the other's edge, or to its nearest nucleus. It goes with `NEAR` or `FAR`."""
+    share: Bounds | None = None
+    """From 0 to 1. It goes with `SHARE`."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +144,18 @@ class Target:
     position: Position | None = None
     extent: Degree | None = None
     """Size of the region itself: "small cluster" is low, "large sheet" is high."""
+    cells: Bounds | None = None
+    """How many of its nuclei a region holds."""
+    area_um2: Bounds | None = None
+    width_um: Bounds | None = None
+    """The greatest distance across a region."""
+    hottest_mm2: float | None = None
+    """Asks for the field of this area that holds the most of the population."""
+
+    @property
+    def populations(self) -> tuple[Population, ...]:
+        """Its own, and then those of its relations."""
+        return (self.population, *(relation.other for relation in self.relations))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The one-line errors of the knowledge step. Each names the words at fault and what would help."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pknet.errors import ExpressionError, UnmeasurableError
 from pknet.knowledge.glossary import Role, glossary
@@ -41,7 +41,31 @@ def mistyped(word: Word, meant: str) -> UnmeasurableError:
     return UnmeasurableError(message, (word.typed,), mistyped=True)
 
 
-def unmeasurable(words: Iterable[Word]) -> UnmeasurableError:
+def bare_distance(word: Word) -> ExpressionError:
+    return ExpressionError(
+        f"Cannot tell whether {quote(word.typed)} is the least or the greatest distance. "
+        'Write it like "within 50 µm of", "more than 50 µm from" or "20 to 50 µm from".'
+    )
+
+
+def stray_measure(word: Word) -> ExpressionError:
+    return ExpressionError(
+        f'Cannot apply {quote(word.typed)} here. Write it like "lymphocytes within 20 µm of '
+        'tumour", "tumour islands of fewer than 15 cells", "necrosis larger than 0.1 mm²" or '
+        '"the densest 1 mm² of lymphocytes".'
+    )
+
+
+def dead_tissue(word: Word) -> UnmeasurableError:
+    return UnmeasurableError(
+        f"Cannot measure {quote(word.typed)} as a quality: the map does not show what dead tissue "
+        'once was. Write "necrosis", or "necrosis next to" something.',
+        (word.typed,),
+    )
+
+
+def unmeasurable(words: Iterable[Word], tissue: Sequence[str] = ()) -> UnmeasurableError:
+    """`tissue` holds the classes of the tissue model, which the message offers."""
     ordered = sorted(set(words), key=lambda word: word.start)
     first = next((word for word in ordered if word.entry.needs), ordered[0])
     if first.role is Role.UNKNOWN and (meant := glossary().suggest(first.keys[0])):
@@ -52,6 +76,8 @@ def unmeasurable(words: Iterable[Word]) -> UnmeasurableError:
     message += glossary().needs[first.entry.needs or fallback]
     if first.entry.instead:
         message += f" The nearest measurable wording is {quote(first.entry.instead)}."
+    elif tissue and first.entry.needs in ("", "model"):
+        message += f" The tissue model's classes are {', '.join(map(quote, tissue[:12]))}."
     return UnmeasurableError(message, terms)
 
 

@@ -7,8 +7,8 @@ from pknet.knowledge.amounts import scarcity
 from pknet.knowledge.clauses import clauses, is_abstract, link_of
 from pknet.knowledge.glossary import Role
 from pknet.knowledge.phrase import Phrase, read_phrase
-from pknet.knowledge.reading import CellType, Link, Population
-from pknet.knowledge.words import BREAK, EXCLUDING, Word
+from pknet.knowledge.reading import CellType, Link
+from pknet.knowledge.words import BREAK, EXCLUDING, Word, is_outside
 
 _LINKS = {
     "near": Link.NEAR,
@@ -56,6 +56,7 @@ class Sentence:
         self._lead = Phrase()  # what came before any subject, as in "near tumour, lymphocytes"
         self._object: Phrase | None = None
         self._link: str | None = None
+        self._reaching: list[Word] = []  # a distance or "except", which covers a whole list
         self._with_no = False
         self._closed = False
         parts = [(joints, read_phrase(body)) for joints, body in clauses(self._cut_tail(words))]
@@ -118,6 +119,7 @@ class Sentence:
             # "Areas infiltrated by lymphocytes" are the lymphocytes.
             link = "with" if all(s.role is Role.PLACE and not s.types for s in self._open) else link
         if link:
+            self._reaching = [w for w in sources if w.measure or is_outside(w)]
             self._with_no = link == "without" and joints[-1].entry.value == "determiner"
             self._with_no |= link == "poor" and joints[-1].keys[0] == "with"
         elif Role.AND in roles and self._link in EXCLUDING and self._open and not goes_on:
@@ -202,6 +204,7 @@ class Sentence:
     def _continue(self, alternative: bool, sources: list[Word], phrase: Phrase) -> None:
         """Take the second object of "near tumour and stroma" or "near tumour or stroma"."""
         link, first = self._link or "other", self._object
+        sources = self._reaching + sources
         if not alternative or link in EXCLUDING:
             if link in _DESCRIBING and not (first and first.blockers and not phrase.head):
                 self._object = None
@@ -221,6 +224,8 @@ class Sentence:
         """Let `second` stand in for `first` in the relations of the open subjects."""
         holders = [s for s in self._open if any(other is first for _, other, _ in s.relations)]
         plain = not (first.claims or second.claims or first.relations or second.relations)
+        plain &= not any(word.on_map for word in second.words)
+        plain &= first.types | second.types <= set(CellType)
         if holders and plain and second.types not in [s.types for s in holders]:
             first.types |= second.types
             first.used += second.used
@@ -292,7 +297,10 @@ class Sentence:
             self.used += sources
             return
         self._object = phrase
-        if link == "except" and subject.role is Role.CELL and not subject.types and phrase.types:
+        if link == "is" and any(word.entry.term == "necrosis" for word in phrase.used):
+            raise refusals.dead_tissue(phrase.used[-1])
+        other_cells = phrase.types and phrase.types <= set(CellType)
+        if link == "except" and subject.role is Role.CELL and not subject.types and other_cells:
             if phrase.mentions("tumour") or phrase.mentions("benign"):
                 raise refusals.inseparable(phrase.mentions("tumour") + phrase.mentions("benign"))
             if not (phrase.claims or phrase.relations or phrase.mentions("subtype")):
@@ -304,10 +312,7 @@ class Sentence:
             return
         if phrase.types == subject.types and phrase.types:
             _check_separable(subject, phrase)
-            if phrase.population() in (
-                subject.population(),
-                Population(phrase.types),
-            ):
+            if phrase.population() == subject.population() or phrase.population().is_plain:
                 if link in ("without", "except"):
                     raise refusals.inseparable(w for w in (subject.head, phrase.head) if w)
                 return

@@ -91,6 +91,11 @@ def tokenize(text: str) -> list[Token]:
     return tokens
 
 
+def keys_of(text: str) -> tuple[str, ...]:
+    """The keys of a phrase's tokens, by which it is looked up."""
+    return tuple(token.key for token in tokenize(text))
+
+
 def _hyphen(text: str, at: int) -> str:
     """What a hyphen stands for: a sign ("-"), a dash (","), or nothing if it only joins."""
     if not at or _LOOSE.match(text, at):

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from pknet.knowledge.glossary import Entry, Role, glossary
+from pknet.knowledge.glossary import Entry, Kinds, Role, glossary
+from pknet.knowledge.measures import Dimension, Measure, find_measures
 from pknet.knowledge.reading import CellType
-from pknet.knowledge.spelling import Token, fold, tokenize
+from pknet.knowledge.spelling import Token, fold, keys_of, tokenize
+from pknet.knowledge.vocabulary import Vocabulary, vocabulary
 
 NOUNS = (Role.TYPE, Role.CELL, Role.GROUP, Role.PLACE, Role.ASPECT, Role.SITE, Role.FOREIGN)
 JOINTS = (Role.LINK, Role.OF, Role.AND, Role.OR, Role.COMMA, Role.TAIL)
@@ -50,6 +52,11 @@ class Word:
         self.role = entry.role
         self.value = entry.value
         self.negation: Word | None = None
+        self.measure: Measure | None = None
+        self.neighbour: Kinds = frozenset()
+        """What the entry's relation is to: tumour, for "peritumoral"."""
+        self.on_map = False
+        """Whether it was read with a tissue map."""
 
     @classmethod
     def nothing(cls) -> "Word":
@@ -62,7 +69,7 @@ class Word:
     @property
     def is_meaningful(self) -> bool:
         """Whether the user must be told if this word has no effect."""
-        if self.value == "except":
+        if self.value == "except" or self.measure:
             return True
         if self.role is Role.FILLER:
             return False
@@ -73,11 +80,12 @@ class Word:
         return self.entry.role not in (Role.FILLER, Role.OF, Role.AND, Role.OR, Role.COMMA)
 
 
-def find_words(text: str) -> list[Word]:
-    """Cover the text with the longest known phrases, from left to right."""
-    known = glossary()
+def find_words(text: str, known: Vocabulary | None = None) -> list[Word]:
+    """Cover the text with measures and the longest known phrases, from left to right."""
+    known = known or vocabulary()
     tokens = [part for token in tokenize(text) for part in _split_prefix(token)]
     keys = tuple(token.key for token in tokens)
+    measures = {measure.start: measure for measure in find_measures(text)}
     words: list[Word] = []
     at = 0
     while at < len(tokens):
@@ -86,9 +94,47 @@ def find_words(text: str) -> list[Word]:
                 break
         if entry and stop - at > 1 and words and _breaks_term(words[-1], keys[at], entry):
             stop, entry = at + 1, known.phrases[keys[at : at + 1]]
-        words.append(Word(text, tokens[at:stop], entry or _guess(keys[at])))
+        measure = measures.get(tokens[at].start)
+        if measure:
+            end = sum(token.start < measure.end for token in tokens)
+            if keys[at:stop] in known.class_words or not _counts(measure, words, keys[end:], known):
+                measure = None
+            else:
+                stop, entry = end, _entry_of(measure)
+        word = Word(text, tokens[at:stop], entry or _guess(keys[at]))
+        word.measure, word.on_map = measure, bool(known.tissue)
+        if word.entry.relation:
+            word.neighbour = known.phrases[keys_of(word.entry.relation[1])].types
+        words.append(word)
         at = stop
     return words
+
+
+def is_outside(word: Word) -> bool:
+    """Whether a link leaves out only its object itself, as "except" and "not in" do."""
+    not_in = word.negation is not None and word.value == "among"
+    return word.value == "except" or not_in or word.keys[0] in ("outside", "out", "non")
+
+
+def _counts(
+    measure: Measure, before: list[Word], after: tuple[str, ...], known: Vocabulary
+) -> bool:
+    """A percentage is a measure only of tissue, and "50 lymphocytes" only of a group's size."""
+    if measure.dimension is Dimension.SHARE:
+        entry = known.phrases.get(after[:1])
+        of_cells = after[1:2] in (("cell",), ("nucleus",), ("cellularity",), ("content",))
+        named = entry and entry.role is Role.TYPE and CellType.LYMPHOCYTE not in entry.types
+        return bool(known.tissue and named) and not (of_cells or measure.is_exact)
+    if measure.dimension is not Dimension.NAMED_CELLS:
+        return True
+    nouns = [word for word in before if word.role in NOUNS]
+    return bool(nouns) and (nouns[-1].role is Role.GROUP or "clustered" in nouns[-1].entry.features)
+
+
+def _entry_of(measure: Measure) -> Entry:
+    if measure.dimension is not Dimension.DISTANCE_TO:
+        return Entry("measure", Role.MEASURE)
+    return Entry("distance", Role.LINK, "far" if measure.bounds.most is None else "near")
 
 
 def _breaks_term(before: Word, first: str, entry: Entry) -> bool:
@@ -169,7 +215,7 @@ def _settle_adjectives(words: list[Word]) -> None:
     seen_noun = False
     for at, word in enumerate(words):
         seen_noun = seen_noun or word.role in NOUNS
-        if word.role is not Role.LINK:
+        if word.role is not Role.LINK or word.measure:
             continue
         bare_next = _role(words, at + 1) not in (None, Role.FILLER, *JOINTS)
         if word.value.endswith("_adjective"):
@@ -189,7 +235,7 @@ def _settle_adjectives(words: list[Word]) -> None:
 
 
 def _settle_numbers(words: list[Word]) -> None:
-    """A distance cannot be honoured, but "within 50 µm of" still means near."""
+    """A distance in pixels or cells is not applied, but "within 3 cells of" still means near."""
     for word in words:
         if word.role is Role.UNIT:
             word.become(Role.NUMBER)

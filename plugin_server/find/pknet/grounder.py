@@ -31,6 +31,7 @@ from plugin_server.study.study import Study
 _SHIPPED_NOTE = (
     "These weights learned from boxes derived from labelled breast nuclei, not a pathologist's."
 )
+_DISTANCE_NOTE = 'These weights know no distances, so the one that was stated was read as "near".'
 _RELEASED_NOTE = (
     "The authors' weights give a box for any text, and were trained on what appears to be lung "
     "tumour. The score is how well shifted tiles agree, times the evidence in the box."
@@ -157,6 +158,7 @@ def _understood(query: Query) -> str:
 
 def _notes(card: Card, query: Query) -> list[str]:
     if query.trained and query.reading:
-        return [*query.reading.notes, _SHIPPED_NOTE]
+        stated = any(relation.distance_um for relation in query.reading.targets[0].relations)
+        return [*query.reading.notes, *[_DISTANCE_NOTE] * stated, _SHIPPED_NOTE]
     notes = [_RELEASED_NOTE] if card.released else []
     return notes if all(safe_flips(query.text)) else [*notes, _POSITION_NOTE]

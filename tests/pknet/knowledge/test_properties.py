@@ -65,11 +65,12 @@ def test_no_content_word_vanishes(pairs):
     except ExpressionError:
         return
     measured = " ".join(map(describe, reading.targets))
+    truisms = tuple(note for note in reading.notes if note.startswith("All such cells"))
     negated = any(glue in ("no", "not", "non", "except", "but") for _, glue in pairs)
     compounds = {key for found in find_words(text) if len(found.keys) > 1 for key in found.keys}
     for word in (word for word, _ in pairs if fold(word) not in compounds):
         shown = CONTENT[word] is not None and (CONTENT[word] in measured or negated)
-        assert shown or word in " ".join(reading.unused), (text, measured, reading.unused)
+        assert shown or word in " ".join(reading.unused + truisms), (text, measured, reading.unused)
 
 
 def test_reading_imports_no_array_library():

@@ -137,8 +137,8 @@ cellular stroma | dense S
 densely inflamed stroma | S near L | densely
 mild inflammation | sparse L
 tumour with mild nuclear pleomorphism | E | mild nuclear pleomorphism
-lymphocytes within 50 µm of tumour | L near E | 50 µm
-lymphocytes more than 100 um from tumour | L far from E | more than 100 um
+lymphocytes within 50 µm of tumour | L within 50 µm of E
+lymphocytes more than 100 um from tumour | L more than 100 µm from E
 micropapillary tumour cells | E | micropapillary
 lymphocytes near vessels | L | near vessels
 sparkly lymphocytes | L | sparkly
