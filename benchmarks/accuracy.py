@@ -1,6 +1,8 @@
-"""Nuclei and `find` against labelled nuclei, through the product and ../shared/tools.
+"""Nuclei and `find` against labelled nuclei, through the product and the scoring tools.
 
-python -m benchmarks.accuracy ../shared [--split tune] [--set brca_m2c consep crchisto monuseg]
+python -m benchmarks.accuracy SHARED [--split train] [--set NAME ...] [--model NAME] [--no-find]
+
+SHARED is the folder that holds `data` and `tools`.
 """
 
 import argparse
@@ -17,8 +19,8 @@ from PIL import Image
 from scipy import ndimage
 
 import plugin_server
-from pathrag.nuclei.dataset import read_fields
 
+TYPED = "brca_m2c", "consep", "crchisto"
 WORDINGS = {
     "Lymphocyte": [
         "lymphocytic infiltrate",
@@ -58,12 +60,8 @@ def centres(data):
 
 
 def make_slide(shared, name, split, folder):
-    """The split `tune` is the part of brca_m2c's train split that only a refit learns from."""
     data, view = shared / "data" / name, folder / name
     view.mkdir()
-    if split == "tune":
-        rows = [(field.name, "tune", 0.5) for field in read_fields(data, "tune")]
-        write_rows(view / "index.csv", [("image", "split", "mpp"), *rows])
     if not (data / "nuclei.csv").exists():
         write_rows(view / "nuclei.csv", [("image", "x", "y", "class"), *centres(data)])
     for entry in data.resolve().iterdir():
@@ -83,17 +81,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("shared", type=Path)
     parser.add_argument("--split", default="test")
-    parser.add_argument("--set", nargs="+", default=["brca_m2c", "consep", "crchisto", "monuseg"])
+    parser.add_argument("--set", nargs="+", default=[*TYPED, "monuseg", "nuinsseg"])
+    parser.add_argument("--model", default="", help="a shipped nuclei model")
+    parser.add_argument("--no-find", action="store_true")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["SLIDEQUERY_CACHE"] = folder
         with plugin_server.connect() as client:
             for name in args.set:
                 slide = make_slide(args.shared, name, args.split, Path(folder))
-                print(name, "nuclei", score(args.shared, slide, client.nuclei(slide), "nuclei"))
-                for target, wordings in WORDINGS.items() if name != "monuseg" else ():
+                nuclei = client.nuclei(slide, nuclei_model=args.model)
+                print(name, "nuclei", score(args.shared, slide, nuclei, "nuclei"), flush=True)
+                for target, wordings in (
+                    WORDINGS.items() if name in TYPED and not args.no_find else ()
+                ):
                     for wording in wordings if name == "brca_m2c" else wordings[:1]:
-                        found = client.find(slide, wording, grounder="cells")
+                        found = client.find(
+                            slide, wording, grounder="cells", nuclei_model=args.model
+                        )
                         figures = score(args.shared, slide, found, "find", "--target", target)
                         print(name, repr(wording), figures)
 

@@ -3,7 +3,8 @@
 python benchmarks/gpu.py [--device cuda:0] [--tiff FILE] [--seconds 10]
 
 It runs from a checkout with only torch, transformers, numpy, scipy and tifffile, and downloads
-nothing. The nuclei weights are those that ship; PKNet's are made from a seed.
+nothing. The nuclei and tissue weights are those that ship; PKNet's are made from a seed. The ground
+and quality layers have no network, and always run on the CPU.
 """
 
 import argparse
@@ -25,9 +26,12 @@ from scipy.spatial import KDTree
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from pathrag.nuclei.detector import NucleiDetector
+from pathrag.tissue import load_tissue_model
+from pathrag.tissue.extractor import TissueExtractor
 from pknet.networks.released import ReleasedNet
 
-SAME_NUCLEI = 0.98
+SAME_NUCLEI = SAME_TISSUE = 0.98
+CONTOUR_TOLERANCE_UM = 0.25
 BOX_TOLERANCE = 0.005
 """As a share of the tile's side."""
 
@@ -112,12 +116,29 @@ def check_nuclei(tiles, device, batch, seconds):
     for found, wanted in zip(fast.detect_batch(many), cycle(plain)):
         if len(found):
             apart, nearest = KDTree(found.xy_um).query(wanted.xy_um)
-            same += ((apart < 0.5) & (found.classes[nearest] == wanted.classes)).sum()
+            edges = abs(found.contours_um()[nearest] - wanted.contours_um()).mean(axis=(1, 2))
+            alike = (found.classes[nearest] == wanted.classes) & (edges < CONTOUR_TOLERANCE_UM)
+            same += ((apart < 0.5) & alike).sum()
         total += max(len(found), len(wanted))
     share = same / max(total, 1)
-    print(f"Nuclei: {share:.1%} of {total:,} have the CPU's place and class")
+    print(f"Nuclei: {share:.1%} of {total:,} have the CPU's place, class and contour")
     print_rate("Nuclei, measured too", lambda: fast.detect_batch(many), batch, device, seconds)
     return share >= SAME_NUCLEI
+
+
+def check_tissue(tiles, device, batch, seconds):
+    """Both sides work in floats: "cpu:0" is torch's CPU, where "cpu" would mean 8 bits."""
+    halved = [tile[::2, ::2].copy() for tile in tiles]
+    fast = TissueExtractor("cpu:0" if device.type == "cpu" else str(device))
+    model, many = load_tissue_model("default"), list(islice(cycle(halved), batch))
+    wanted, found = (
+        np.stack([model.classify(features)[0] for features in extractor.features_batch(halved)])
+        for extractor in (TissueExtractor("cpu:0"), fast)
+    )
+    share = (found == wanted).mean()
+    print(f"Tissue: {share:.1%} of {found.size:,} cells have the CPU's class")
+    print_rate("Tissue features", lambda: fast.features_batch(many), batch, device, seconds)
+    return share >= SAME_TISSUE
 
 
 @torch.inference_mode()
@@ -161,9 +182,8 @@ def main():
     rng = np.random.default_rng(0)
     drawn = (drawn_tile(args.side, rng) for _ in range(3))
     tiles = tiles_of(args.tiff, args.side) if args.tiff else list(drawn)
-    passed = [
-        check(tiles, args.device, args.batch, args.seconds) for check in (check_nuclei, check_pknet)
-    ]
+    checks = check_nuclei, check_tissue, check_pknet
+    passed = [check(tiles, args.device, args.batch, args.seconds) for check in checks]
     if not all(passed):
         raise SystemExit(f"{args.device} disagrees with the CPU. Set SLIDEQUERY_DEVICE=cpu.")
     print(f"{args.device} agrees with the CPU.")

@@ -15,9 +15,11 @@ import torch
 from torch.nn import functional
 
 from benchmarks.gpu import released_network
-from pathrag.nuclei import SHIPPED_WEIGHTS
-from pathrag.nuclei.eight_bit import EightBitNetwork
-from pathrag.nuclei.network import load_network
+from pathrag.nuclei import DETECTOR_MPP, SHIPPED_MODELS
+from pathrag.nuclei.detector import NucleiDetector
+from pathrag.quality.readings import read_cells
+from pathrag.tissue import TISSUE_MPP, load_tissue_model
+from pathrag.tissue.extractor import TissueExtractor
 from pknet.card import Card
 from pknet.config import Config
 from pknet.model import Model, Stages
@@ -27,21 +29,22 @@ from pknet.prompt import make_prompt
 from plugin_server.assets import DEMO_SLIDE
 
 
-def least_times(*works, rounds=4):
-    """Each takes its turn in every round, so that a busy spell falls on all of them."""
+def least_times(*works, rounds=3):
+    """Each takes its turn in every round, and is timed by the CPU time that it takes."""
     times = np.empty((rounds, len(works)))
     for at in np.ndindex(times.shape):
-        start = time.perf_counter()
+        start = time.process_time()
         works[at[1]]()
-        times[at] = time.perf_counter() - start
+        times[at] = time.process_time() - start
     return times.min(axis=0)
 
 
 def nuclei(image):
-    """Both work at 0.5 µm/px. InstanSeg's is untrained, at the sizes of its training script."""
-    trained = load_network(SHIPPED_WEIGHTS)
-    network = trained.network
-    eight_bit, rgb = EightBitNetwork(trained), np.array(image.crop((0, 0, 512, 512)))
+    """Both work at 0.5 µm/px. InstanSeg's is untrained, at the sizes of its training script.
+
+    Ours is timed from pixels to contours, and InstanSeg's network without its step to outlines.
+    """
+    rgb = np.array(image.crop((0, 0, 512, 512)))
     # Importing the package would need its plotting and post-processing libraries too.
     source = Path(find_spec("instanseg").origin).parent / "utils/models/InstanSeg_UNet.py"
     peer = (
@@ -50,11 +53,42 @@ def nuclei(image):
         .to(memory_format=torch.channels_last)
     )
     batch = torch.from_numpy(rgb).permute(2, 0, 1)[None].float()
+    eight_bit, exact = NucleiDetector(), NucleiDetector(exact=True)
     theirs, floats, ours = least_times(
-        lambda: peer(batch), lambda: network(batch), lambda: eight_bit(rgb)
+        lambda: peer(batch), lambda: exact.detect(rgb), lambda: eight_bit.detect(rgb), rounds=2
     )
-    print(f"Nuclei network: {theirs / ours:.0f} times as fast as InstanSeg's", end=" ")
+    print(
+        f"Nuclei with contours: {theirs / ours:.0f} times as fast as InstanSeg's network", end=" "
+    )
     print(f"({theirs / floats:.0f} times in float32)")
+    first, tile = NucleiDetector(SHIPPED_MODELS["breast-1"]), np.array(image)
+    old, new, checks = least_times(
+        lambda: first.detect(tile),
+        lambda: eight_bit.detect(tile),
+        lambda: read_cells(tile),
+        rounds=9,
+    )
+    print(
+        f"A tile's nuclei take {new / old:.2f} of the time that they take with breast-1,", end=" "
+    )
+    print(f"and its quality readings {checks / new:.2f} of the time of its nuclei")
+
+
+def tissue(image):
+    """The same area for both. The peer is an untrained ResNet-34 on 224 px patches at 0.5 µm/px."""
+    from transformers import ResNetConfig, ResNetModel
+
+    sizes = {"depths": [3, 4, 6, 3], "hidden_sizes": [64, 128, 256, 512], "layer_type": "basic"}
+    peer = ResNetModel(ResNetConfig(**sizes)).eval().to(memory_format=torch.channels_last)
+    area = image.crop((0, 0, 4 * 224, 4 * 224))
+    patches = np.array(area).reshape(4, 224, 4, 224, 3).swapaxes(1, 2).reshape(-1, 224, 224, 3)
+    batch = torch.from_numpy(patches).permute(0, 3, 1, 2).float()
+    extractor, model = TissueExtractor(), load_tissue_model("default")
+    rgb = np.array(area.reduce(round(TISSUE_MPP / DETECTOR_MPP)))
+    theirs, ours = least_times(
+        lambda: peer(batch), lambda: model.classify(extractor.features_batch([rgb])[0])
+    )
+    print(f"Tissue map at 8 µm: {theirs / ours:.0f} times as fast as ResNet-34 on 112 µm patches")
 
 
 def released(image):
@@ -97,6 +131,7 @@ def main():
     with openslide.OpenSlide(DEMO_SLIDE) as slide:
         image = slide.read_region((700, 1700), 0, (1024, 1024)).convert("RGB")
     nuclei(image)
+    tissue(image)
     released(image)
 
 

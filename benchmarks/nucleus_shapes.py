@@ -1,52 +1,66 @@
-"""Measured size, elongation and darkness against drawn outlines, at the outlines' own centres.
+"""Detected contours against drawn outlines: their overlap, size, elongation and darkness.
 
-python benchmarks/nucleus_shapes.py ../shared/data [SPLIT]
+python -m benchmarks.nucleus_shapes DATA [--split test] [--model NAME]
 """
 
-import csv
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
+import shapely
 from PIL import Image
 from scipy import ndimage
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
-from pathrag.nuclei import DETECTOR_MPP
-from pathrag.nuclei.measure import haematoxylin, measure
+from pathrag.nuclei import DEFAULT_MODEL, SHIPPED_MODELS
+from pathrag.nuclei.dataset import read_image, read_index
+from pathrag.nuclei.detector import NucleiDetector
+from pathrag.nuclei.measure import haematoxylin
+
+MATCH_UM = 6
 
 
-def outlined(labels, rgb, mpp):
-    """Centre (px), area (µm²), elongation and darkness of each outline off the image's edge."""
-    darkness = haematoxylin(rgb)
-    for number, (rows, columns) in ndimage.value_indices(labels, ignore_value=0).items():
-        on_edge = number in labels[[0, -1]] or number in labels[:, [0, -1]]
-        if len(rows) >= 12 and not on_edge:
-            short, long = np.linalg.eigvalsh(np.cov(columns, rows)) + 1 / 12
-            shape = len(rows) * mpp**2, (long / short) ** 0.5, darkness[rows, columns].mean()
-            yield columns.mean() + 0.5, rows.mean() + 0.5, *shape
+def matched(pixels, found, mpp):
+    """Pairs of an outline's pixels and a nucleus's number, one to one within `MATCH_UM`."""
+    centres = np.reshape([(x.mean() + 0.5, y.mean() + 0.5) for y, x in pixels], (-1, 2)) * mpp
+    apart = cdist(centres, found.xy_um)
+    pairs = zip(*linear_sum_assignment(np.minimum(apart, MATCH_UM)), strict=True)
+    return [(pixels[outline], n) for outline, n in pairs if apart[outline, n] < MATCH_UM]
 
 
-def compare(folder, split):
-    truth, measured = [], []
-    with (folder / "index.csv").open() as file:
-        fields = [row for row in csv.DictReader(file) if row["split"] == split]
-    for field in fields:
-        image = Image.open(next((folder / "images").glob(field["image"] + ".*"))).convert("RGB")
-        labels = np.asarray(Image.open(folder / "instances" / (field["image"] + ".png")))
-        mpp = float(field["mpp"])
-        rows = np.array(list(outlined(labels.astype(int), np.asarray(image), mpp)), np.float32)
-        factor = round(DETECTOR_MPP / mpp)
-        shapes = measure(np.asarray(image.reduce(factor)), rows[:, :2] / factor)
-        truth.append(rows[:, 2:])
-        measured.append(np.column_stack([shapes.area_um2, shapes.elongation, shapes.darkness]))
-    truth, measured = np.concatenate(truth), np.concatenate(measured)
-    for column, name in enumerate(("area", "elongation", "darkness")):
-        rank = spearmanr(truth[:, column], measured[:, column]).statistic
-        ratio = np.median(measured[:, column] / truth[:, column])
-        print(f"{folder.name} ({len(truth)}) {name}: Spearman {rank:.2f}, median ratio {ratio:.2f}")
+def compare(detector, folder, split):
+    overlaps, truth, measured = [], [], []
+    for field in read_index(folder, split):
+        rgb, mpp = np.asarray(read_image(folder, field["image"])), float(field["mpp"])
+        labels = np.asarray(Image.open(folder / "instances" / f"{field['image']}.png"), np.int32)
+        found = detector.detect(rgb, mpp)
+        contours = shapely.polygons(found.contours_um() / mpp)
+        pixels = list(ndimage.value_indices(labels, ignore_value=0).values())
+        for (y, x), n in matched(pixels, found, mpp):
+            both = shapely.contains_xy(contours[n], x + 0.5, y + 0.5).sum()
+            overlaps.append(both / (len(x) + contours[n].area - both))
+            short, long = np.linalg.eigvalsh(np.cov(x, y, bias=True)) + 1 / 12
+            truth.append((len(x) * mpp**2, (long / short) ** 0.5, haematoxylin(rgb[y, x]).mean()))
+            measured.append((found.area_um2[n], found.elongation[n], found.darkness[n]))
+    print(f"{folder.name}: median IoU {np.median(overlaps):.3f} of {len(overlaps):,} matched")
+    columns = ("area", "elongation", "darkness"), np.transpose(truth), np.transpose(measured)
+    for name, drawn, ours in zip(*columns, strict=True):
+        rank, ratio = spearmanr(drawn, ours).statistic, np.median(ours / drawn)
+        print(f"  {name}: Spearman {rank:.2f}, median ratio {ratio:.2f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--model", default=DEFAULT_MODEL, help="a shipped name, or a file")
+    args = parser.parse_args()
+    detector = NucleiDetector(SHIPPED_MODELS.get(args.model) or Path(args.model))
+    for name in ("monuseg", "consep", "nuinsseg", "tnbc"):
+        compare(detector, args.data / name, args.split)
 
 
 if __name__ == "__main__":
-    for name in ("monuseg", "consep"):
-        compare(Path(sys.argv[1]) / name, sys.argv[2] if len(sys.argv) > 2 else "test")
+    main()

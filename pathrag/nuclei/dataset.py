@@ -56,9 +56,9 @@ class Stamp(NamedTuple):
 def read_stamps(folder: Path) -> list[Stamp]:
     """The whole nuclei of the train split of a set with outlines in `instances/`."""
     stamps = []
-    for name in (row["image"] for row in _index(folder, "train")):
+    for name in (row["image"] for row in read_index(folder, "train")):
         outlines = np.asarray(Image.open(folder / "instances" / f"{name}.png"))
-        density = DENSITY.take(np.asarray(_image(folder, name))).mean(axis=2)
+        density = DENSITY.take(np.asarray(read_image(folder, name))).mean(axis=2)
         cut_off = np.concatenate([outlines[[0, -1]].ravel(), outlines[:, [0, -1]].ravel()])
         for number, box in enumerate(ndimage.find_objects(outlines), 1):
             if box is None or number in cut_off:
@@ -72,7 +72,7 @@ def read_stamps(folder: Path) -> list[Stamp]:
 
 def read_fields(folder: Path, part: str) -> list[Field]:
     """Read the `train` or `test` split, or the `fit` or `tune` part of the train split."""
-    index = _index(folder, "test" if part == "test" else "train")
+    index = read_index(folder, "test" if part == "test" else "train")
     if part in ("fit", "tune"):
         tuning = sorted({row["patient_or_slide"] for row in index})[::TUNING_EVERY]
         index = [row for row in index if (row["patient_or_slide"] in tuning) == (part == "tune")]
@@ -97,7 +97,7 @@ def _field(folder: Path, row: dict[str, str], points: list[tuple[float, float, i
     if not row.get("mpp") and outlines is not None and len(outlines):
         areas = np.pi * (outlines**2).sum(axis=2).mean(axis=1)
         zoom = float(np.sqrt(_UNKNOWN_SCALE_AREA_PX2 / np.median(areas)))
-    image = _image(folder, name)
+    image = read_image(folder, name)
     size = round(image.width * zoom), round(image.height * zoom)
     zooms = np.divide(size, image.size, dtype=np.float32)
     return Field(
@@ -123,10 +123,12 @@ def _outlines(instances: NDArray[np.uint16]) -> tuple[Floats, Floats]:
     return xy_px, (np.maximum(radii, 0.5)[..., None] * rays).astype(np.float32)
 
 
-def _index(folder: Path, split: str) -> list[dict[str, str]]:
+def read_index(folder: Path, split: str) -> list[dict[str, str]]:
+    """The rows of a set's `index.csv` for one split."""
     with (folder / "index.csv").open(newline="") as file:
         return [row for row in csv.DictReader(file) if row["split"] == split]
 
 
-def _image(folder: Path, name: str) -> Image.Image:
+def read_image(folder: Path, name: str) -> Image.Image:
+    """One of a set's images, at its own scale."""
     return Image.open(next((folder / "images").glob(f"{name}.*"))).convert("RGB")

@@ -14,7 +14,7 @@ from torch import Tensor
 from pathrag.nuclei import DEFAULT_MODEL, SHIPPED_MODELS
 from pathrag.nuclei.contours import RAYS, directions, shapes
 from pathrag.nuclei.glass import padded, squeezed
-from pathrag.nuclei.measure import DEPTHS, UNMIX, darkness_inside, measure
+from pathrag.nuclei.measure import DEPTHS, UNMIX, darkness_inside, is_soot, measure
 from pathrag.nuclei.network import load_network
 from pathrag.nuclei.peaks import Peaks, find_peaks, find_peaks_on_device
 from pathrag.nuclei.table import DETECTOR_MPP, Nuclei
@@ -137,10 +137,13 @@ class NucleiDetector:
 
 
 def _measured(rgb: Rgb, peaks: Peaks) -> Nuclei:
-    inside = ((peaks.xy_px >= 0) & (peaks.xy_px < rgb.shape[1::-1])).all(axis=1)
-    xy_px, confidence, probabilities, measures = (column[inside] for column in peaks)
+    has_contours = peaks.measures.shape[1] > 0
+    keep = ((peaks.xy_px >= 0) & (peaks.xy_px < rgb.shape[1::-1])).all(axis=1)
+    if has_contours:  # a model of the first format goes on giving exactly what it gave
+        keep &= ~is_soot(rgb, peaks.xy_px)
+    xy_px, confidence, probabilities, measures = (column[keep] for column in peaks)
     found = xy_px * DETECTOR_MPP, probabilities, confidence
-    if not measures.shape[1]:  # the model has no contours
+    if not has_contours:
         return Nuclei(*found, *measure(rgb, xy_px))
     radii_um = measures[:, :RAYS] * DETECTOR_MPP
     return Nuclei(*found, *shapes(radii_um), measures[:, RAYS], radii_um)

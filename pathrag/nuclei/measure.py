@@ -19,6 +19,7 @@ _NEIGHBOURS = 4
 _ANGLES = np.arange(_RAYS, dtype=np.float32) * np.float32(2 * np.pi / _RAYS)
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _STEPS = np.arange(_REACH_PX + 1, dtype=np.float32)[:, None, None]
+_AROUND_PX = np.mgrid[-2:3:2, -2:3:2].reshape(2, -1).T
 _DENSITY = -np.log10((np.arange(256, dtype=np.float32) + 1) / 256)
 # Haematoxylin's share of each channel's density, with eosin removed.
 UNMIX = np.linalg.pinv(np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]], np.float32))[:, 0]
@@ -54,6 +55,16 @@ def darkness_inside(rgb: NDArray[np.uint8], xy_px: Floats, radii_px: Floats) -> 
     weights = radii_px.T**2
     darkness: Floats = (haematoxylin(pixels).mean(axis=0) * weights).sum(0) / weights.sum(0)
     return darkness
+
+
+def is_soot(rgb: NDArray[np.uint8], xy_px: Floats) -> NDArray[np.bool_]:
+    """Whether each centre (N, 2) is on carbon or black ink. The darkest nucleus is still violet."""
+    height, width = rgb.shape[:2]
+    x, y = (xy_px.astype(np.int32) + _AROUND_PX[:, None]).transpose(2, 0, 1)
+    red, green, blue = np.moveaxis(rgb[y.clip(0, height - 1), x.clip(0, width - 1)], 2, 0)
+    brightest = np.maximum(np.maximum(red, green), blue)
+    black = (brightest < 60) & (brightest - np.minimum(np.minimum(red, green), blue) < 14)
+    return np.asarray(black.mean(axis=0) > 0.5)
 
 
 def measure(rgb: NDArray[np.uint8], xy_px: Floats) -> Shapes:
