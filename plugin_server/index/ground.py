@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from plugin_server.index.layer import CELLS, Layer, TileView
 from plugin_server.slides.tiles import TileGrid
 
-METHOD = 1
+METHOD = 2
 """Raise this when `classify_ground` changes, so that old tiles are not mixed in."""
 
 

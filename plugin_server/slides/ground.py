@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from pathrag.quality.marks import find_pen, without_tint
 from plugin_server.core.geometry import Rgb
 
 _BLOCK = np.ones((3, 3))
@@ -13,6 +14,8 @@ _DISC = np.hypot(*np.ogrid[-2:3, -2:3]) < 2.5
 
 
 class Ground(IntEnum):
+    """What a place on a slide shows."""
+
     GLASS = 0
     TISSUE = 1
     ARTEFACT = 2
@@ -22,25 +25,17 @@ class Ground(IntEnum):
 def classify_ground(rgb: Rgb) -> NDArray[np.uint8]:
     """Give each pixel of a view at about 8 µm/px its `Ground`.
 
-    The rules are absolute, not relative to the view, so that a view that is tissue from edge to
-    edge stays tissue, and a tile gets the same answer whichever region is searched.
+    Apart from taking out the tint of any glass in view, the rules are absolute, so that a view that
+    is tissue from edge to edge stays tissue.
     """
+    rgb = without_tint(rgb)
+    artefact = ndimage.binary_dilation(find_pen(rgb), _BLOCK, 3)
     red, green, blue = np.moveaxis(rgb.astype(np.int16), 2, 0)
-    brightest = np.maximum(np.maximum(red, green), blue)
-    chroma = brightest - np.minimum(np.minimum(red, green), blue)
+    chroma = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
     light = (3 * red + 6 * green + blue) // 10
     lightest = ndimage.maximum_filter(light, 5)
-    # Both dyes absorb green most, and green and blue pens red. A violet-blue pen has the colour
-    # of packed nuclei, but not their grain.
-    flat = lightest - ndimage.minimum_filter(light, 3) < 8
-    pen = (green > red + 30) | (
-        (blue > red + 90) & (green >= red - 10) & (flat | (green > red + 15))
-    )
-    black = (brightest < 90) & (chroma < 18)
-    artefact = ndimage.binary_opening(pen | black, _BLOCK)
-    artefact = ndimage.binary_dilation(artefact, _BLOCK, 3)
 
-    # Tinted glass is pale and flat; faint tissue is as pale, but darker than something beside
+    # Glass is pale and flat; faint tissue is as pale, but darker than something beside
     # it. Brightness decides, because JPEG bleeds colour well into the glass. It also rings
     # beside a strong edge, so there a pixel must be darker by more.
     contrast = lightest - ndimage.minimum_filter(light, 11)

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from plugin_server.slides.ground import Ground, classify_ground
+
 GLASS = 243
 
 
@@ -29,15 +31,53 @@ def test_fat_is_kept(index, tissue):
     assert index(fat).area_mm2 > 0.02
 
 
+@pytest.mark.parametrize("glass", [(217, 205, 227), (225, 195, 205), (215, 205, 170)])
+def test_tinted_glass_is_not_tissue(index, tissue, glass):
+    clear = np.pad(tissue, [(100, 100), (100, 300), (0, 0)], constant_values=GLASS)
+    tinted = (clear * np.divide(glass, GLASS)).clip(0, 255).astype(np.uint8)
+
+    assert index(tinted).area_mm2 == pytest.approx(index(clear).area_mm2, rel=0.05)
+
+
+@pytest.mark.parametrize("colour", [(218, 106, 134), (111, 60, 120), (235, 170, 210)])
+def test_bone_cartilage_and_colloid_are_tissue_though_they_are_smooth(colour):
+    view = np.full((80, 80, 3), GLASS, np.uint8)
+    view[10:70, 10:70] = colour + np.random.default_rng(0).integers(-1, 2, (60, 60, 1))
+
+    assert (classify_ground(view)[10:70, 10:70] == Ground.TISSUE).all()
+
+
 @pytest.mark.parametrize(
-    "colour",
-    [(40, 140, 90), (40, 80, 180), (50, 50, 170), (25, 25, 30), (0, 0, 0), (130, 130, 135)],
-    ids=["green", "blue", "violet", "black", "border", "coverslip"],
+    "colour", [(200, 30, 40), (40, 70, 190), (130, 50, 170), (240, 140, 40), (120, 80, 50)]
 )
-def test_pens_borders_and_edges_are_not_tissue(index, tissue, colour):
+def test_a_pen_that_lets_the_tissue_show_through_is_followed_across_it(tissue, colour):
+    view = np.full((80, 80, 3), GLASS, np.uint8)
+    view[24:56, 24:56] = Image.fromarray(tissue).reduce(16)
+    clean = classify_ground(view)
+    view[36:43] = (view[36:43] * np.divide(colour, GLASS)).clip(0, 255)
+
+    ground = classify_ground(view)
+
+    assert (ground[36:43] == Ground.ARTEFACT).all()
+    assert (ground[24:32] == clean[24:32]).mean() > 0.98
+
+
+MARKS = {
+    "green": (40, 140, 90),
+    "blue": (40, 80, 180),
+    "violet": (50, 50, 170),
+    "red": (205, 35, 45),
+    "black": (25, 25, 30),
+    "border": (0, 0, 0),
+    "coverslip": (130, 130, 135),
+}
+
+
+@pytest.mark.parametrize("mark", MARKS)
+def test_pens_borders_and_edges_are_not_tissue(index, tissue, mark):
     clean = np.pad(tissue, [(0, 0), (0, 400), (0, 0)], constant_values=GLASS)
     marked = Image.fromarray(clean)
-    ImageDraw.Draw(marked).line((700, 0, 760, 512), colour, 12 if colour[0] > 100 else 140)
+    ImageDraw.Draw(marked).line((700, 0, 760, 512), MARKS[mark], 12 if mark == "coverslip" else 140)
 
     before, after = index(clean), index(marked)
 

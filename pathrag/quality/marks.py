@@ -1,0 +1,82 @@
+"""Tinted glass and pen marks in a view at about 8 µm/px.
+
+Both are told from tissue by having no grain: at this scale even pale stroma varies from one
+pixel to the next, and a film of colour on glass does not.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+Rgb = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+CLEAR_GLASS = 243
+_BLOCK = np.ones((3, 3), bool)
+_FEWEST = 30
+"""Even pixels that glass or a stroke of pen must show: a patch of about 45 µm a side."""
+
+
+def is_tinted(colours: NDArray[np.generic]) -> Mask:
+    """Whether glass of each colour (..., 3) is dark and coloured enough to pass for tissue."""
+    values = np.asarray(colours, np.float32)
+    return np.asarray((np.ptp(values, axis=-1) >= 14) & (values @ [0.3, 0.6, 0.1] < 226))
+
+
+def without_tint(rgb: Rgb) -> Rgb:
+    """The view as it would look on clear glass. One that shows no tinted glass is unchanged."""
+    darkest = np.minimum(np.minimum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
+    padding = ndimage.maximum_filter(ndimage.minimum_filter(darkest, 3), 7) == 255
+    even = _even(rgb, 4) & ~padding
+    if even.sum() < _FEWEST:
+        return rgb
+    bare = even & (darkest >= darkest[even].max() - 12)
+    glass = np.median(rgb[bare], axis=0)
+    # Nothing is lighter than glass, so an even pool of colloid among lighter things is not it.
+    is_lightest = (darkest[~padding] > glass.min() + 14).mean() < 0.01
+    could_be_glass = bare.sum() >= _FEWEST and glass.min() >= 150 and np.ptp(glass) < 60
+    if not (is_lightest and could_be_glass and is_tinted(glass)):
+        return rgb
+    return np.asarray(np.minimum(rgb * (CLEAR_GLASS / glass), CLEAR_GLASS), np.uint8)
+
+
+def find_pen(rgb: Rgb) -> Mask:
+    """Where pen of any colour, or the dark border of a scan, covers the view."""
+    red, green, blue = np.moveaxis(rgb.astype(np.int16), 2, 0)
+    brightest = np.maximum(np.maximum(red, green), blue)
+    darkest = np.minimum(np.minimum(red, green), blue)
+    chroma = brightest - darkest
+    light = (3 * red + 6 * green + blue) // 10
+    # Both dyes absorb green most, and green and blue pens red. A violet-blue pen has the colour
+    # of packed nuclei, but not their grain.
+    flat = ndimage.maximum_filter(light, 5) - ndimage.minimum_filter(light, 3) < 8
+    bluish = (blue > red + 90) & (green >= red - 10)
+    pen = (green > red + 30) | (bluish & (flat | (green > red + 15) | (blue > 3 * red)))
+    pen |= (
+        (red > 3 * np.maximum(green, blue)) & (red > 100) & (blue < green + 25)
+    )  # beyond any blood
+    pen |= (brightest < 90) & (chroma < 18)
+
+    # Any other stroke is recognised where it lies on glass, and followed from there.
+    warm = (red >= green - 10) & (9 * (blue - green) < red - green)  # bone is a little bluer
+    foreign = (chroma >= 35) & ((green > red + 5) | warm)
+    strong = (darkest < 85) & ((chroma > 110) | (chroma < 20))
+    strokes = (_even(rgb, 10) & foreign) | (_even(rgb, 4) & strong)
+    numbers, _ = ndimage.label(strokes, _BLOCK)
+    for number in np.flatnonzero(np.bincount(numbers.ravel())[1:] >= _FEWEST) + 1:
+        stroke = numbers == number
+        colour = np.median(rgb[stroke], axis=0)
+        covered = stroke | (abs(rgb - colour) <= 10).all(axis=2)
+        if foreign[stroke].mean() > 0.5:
+            covered |= foreign
+        if colour.min() < 70:  # tissue under it is darker still, which bare tissue seldom is
+            covered |= (rgb <= colour + 10).all(axis=2)
+        covered = ndimage.binary_opening(covered, _BLOCK) | stroke
+        pen |= ndimage.binary_propagation(stroke, _BLOCK, covered)
+    return np.asarray(ndimage.binary_opening(pen, _BLOCK))
+
+
+def _even(rgb: Rgb, tolerance: int) -> Mask:
+    """The pixels of blocks, five a side, in which green varies by no more than `tolerance`."""
+    green = rgb[..., 1]
+    spread = ndimage.maximum_filter(green, 5) - ndimage.minimum_filter(green, 5)
+    return np.asarray(ndimage.minimum_filter(spread, 5) <= tolerance)
