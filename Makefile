@@ -1,17 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 PEERS := .venv/peers
 # Compiled here, as pip would: under PYTHONDONTWRITEBYTECODE each command would do it again.
 PACKAGES := pknet pathrag plugin_server
 
-.PHONY: demo test lint protos bench
+.PHONY: demo test test-slow test-all lint protos bench
 
 demo: $(INSTALLED)
 	$(BIN)/slidequery demo -o demo-output
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(PYTEST) -m 'not slow'
+
+# The tests with Ray, a JVM, a browser or a large model.
+test-slow: $(INSTALLED)
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,54 +1,105 @@
 """Nuclei as QuPath detections."""
 
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
 import numpy as np
 
-from pathrag.nuclei import Nuclei
+from pathrag.nuclei import RAYS, Nuclei
+from pathrag.nuclei.table import ROW_WIDTH
 from plugin_server.annotations.features import classification, stable_id
 from plugin_server.api.features import Feature, LazyFeatures
 from plugin_server.core.geometry import PixelSize, Points
+
+_UNIT_CIRCLE = np.exp(2j * np.pi * np.arange(12) / 12)
+_AREA_OF_DODECAGON = 3.0
+_BLOCK = 64
+"""Features made together. Many more would keep Python's garbage collector busy."""
+_IN_A_MESSAGE = 16_384
 
 
 class NucleusFeatures(LazyFeatures):
     """Each nucleus as its contour, or as an oval of its measured shape if it has none."""
 
     def __init__(self, nuclei: Nuclei, pixel_size: PixelSize, slide_id: str) -> None:
-        self._nuclei = nuclei
-        self._pixel_size = pixel_size
+        self.nuclei = nuclei
+        """The same nuclei as a table, in µm from QuPath's origin."""
+        self.pixel_size = pixel_size
         self._slide_id = slide_id
 
     def __len__(self) -> int:
-        return len(self._nuclei)
+        return len(self.nuclei)
 
-    def _outline_um(self, index: int) -> Points:
-        nuclei = self._nuclei
-        if nuclei.radii_um is not None:
-            return np.asarray(nuclei[index : index + 1].contours_um()[0], float)
-        area, elongation = float(nuclei.area_um2[index]), float(nuclei.elongation[index])
-        short = (area / _AREA_OF_DODECAGON / elongation) ** 0.5
-        oval = short * (elongation * _UNIT_CIRCLE.real + 1j * _UNIT_CIRCLE.imag)
-        oval = oval * np.exp(1j * float(nuclei.angle_rad[index])) + complex(*nuclei.xy_um[index])
-        return np.asarray(oval.view(float).reshape(-1, 2))
+    def __iter__(self) -> Iterator[Feature]:
+        for start in range(0, len(self), _BLOCK):
+            yield from self._features(self.nuclei[start : start + _BLOCK])
+
+    def columns(self) -> Iterator[dict[str, Any]]:
+        """The table in pieces, each with the fields of the message `NucleiColumns`."""
+        for start in range(0, len(self), _IN_A_MESSAGE):
+            part = self.nuclei[start : start + _IN_A_MESSAGE]
+            yield {
+                "rows": part.to_rows().astype("<f4").tobytes(),
+                "radii_um": b"" if part.radii_um is None else part.radii_um.astype("<f4").tobytes(),
+                "classes": part.class_names,
+                "mpp_x": self.pixel_size.x_um,
+                "mpp_y": self.pixel_size.y_um,
+                "fingerprint": self._slide_id,
+            }
+
+    @classmethod
+    def from_columns(cls, messages: Iterable[Any]) -> Self:
+        """Join one or more `NucleiColumns`."""
+        parts = []
+        for each in messages:
+            rows = np.frombuffer(each.rows, "<f4").reshape(-1, ROW_WIDTH)
+            radii = np.frombuffer(each.radii_um, "<f4").reshape(-1, RAYS) if each.radii_um else None
+            parts.append(Nuclei.from_rows(rows, radii, tuple(each.classes)))
+        return cls(Nuclei.concatenate(parts), PixelSize(each.mpp_x, each.mpp_y), each.fingerprint)
 
     def _make(self, index: int) -> Feature:
-        nuclei = self._nuclei
-        x, y = nuclei.xy_um[index].tolist()
-        area, elongation = float(nuclei.area_um2[index]), float(nuclei.elongation[index])
-        ring = self._pixel_size.points_px(self._outline_um(index)).round(2).tolist()
-        probabilities = nuclei.probabilities[index]
-        return {
-            "type": "Feature",
-            "id": stable_id(self._slide_id, f"nucleus {x:.1f} {y:.1f}"),
-            "geometry": {"type": "Polygon", "coordinates": [[*ring, ring[0]]]},
-            "properties": {
-                "objectType": "detection",
-                "classification": classification(nuclei.class_names[probabilities.argmax()]),
-                "measurements": {
-                    "Confidence": round(float(nuclei.confidence[index]), 3),
-                    "Class probability": round(float(probabilities.max()), 3),
-                    "Nucleus area µm^2": round(area, 1),
-                    "Elongation": round(elongation, 2),
-                    "Haematoxylin OD": round(float(nuclei.darkness[index]), 3),
-                },
-                "metadata": {"slidequery.kind": "nucleus"},
-            },
+        return next(self._features(self.nuclei[index : index + 1]))
+
+    def _features(self, nuclei: Nuclei) -> Iterator[Feature]:
+        rings = self.pixel_size.points_px(_outlines_um(nuclei)).round(2)
+        figures = {
+            "Confidence": (nuclei.confidence, 3),
+            "Class probability": (nuclei.probabilities.max(axis=1), 3),
+            "Nucleus area µm^2": (nuclei.area_um2, 1),
+            "Elongation": (nuclei.elongation, 2),
+            "Haematoxylin OD": (nuclei.darkness, 3),
         }
+        table = np.array(
+            [column.astype(float).round(digits) for column, digits in figures.values()]
+        )
+        for (x, y), ring, label, values in zip(
+            nuclei.xy_um.tolist(),
+            np.concatenate([rings, rings[:, :1]], axis=1).tolist(),
+            nuclei.classes.tolist(),
+            table.T.tolist(),
+            strict=True,
+        ):
+            yield {
+                "type": "Feature",
+                "id": stable_id(self._slide_id, f"nucleus {x:.1f} {y:.1f}"),
+                "geometry": {"type": "Polygon", "coordinates": [ring]},
+                "properties": {
+                    "objectType": "detection",
+                    "classification": classification(nuclei.class_names[label]),
+                    "measurements": dict(zip(figures, values, strict=True)),
+                    "metadata": {"slidequery.kind": "nucleus"},
+                },
+            }
+
+
+def _outlines_um(nuclei: Nuclei) -> Points:
+    """(N, vertices, 2) corners."""
+    if nuclei.radii_um is not None:
+        return nuclei.contours_um().astype(float)
+    area, elongation, angle = (
+        column.astype(float)[:, None]
+        for column in (nuclei.area_um2, nuclei.elongation, nuclei.angle_rad)
+    )
+    short = (area / _AREA_OF_DODECAGON / elongation) ** 0.5
+    ovals = short * (elongation * _UNIT_CIRCLE.real + 1j * _UNIT_CIRCLE.imag) * np.exp(1j * angle)
+    return np.asarray(np.stack([ovals.real, ovals.imag], axis=2) + nuclei.xy_um[:, None])

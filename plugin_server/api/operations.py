@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 from plugin_server.api import uploads
 from plugin_server.api.ask import AskRequest, AskSummary
 from plugin_server.api.find import FindRequest, FindSummary
-from plugin_server.api.requests import Request, SlideRequest, TilesRequest
+from plugin_server.api.requests import PlainRequest, Request, TilesRequest
 from plugin_server.api.results import Capabilities, IndexSummary, NucleiSummary, SlideInfo, Summary
 from plugin_server.api.scans import RunRequest, ScanRequest, ScanSummary
 from plugin_server.api.tissue import TissueRequest, TissueSummary
@@ -24,10 +24,10 @@ class Operation(Generic[Q, S]):
 
 
 CAPABILITIES = Operation("GetCapabilities", Request, Capabilities)
-DESCRIBE = Operation("DescribeSlide", SlideRequest, SlideInfo)
+DESCRIBE = Operation("DescribeSlide", PlainRequest, SlideInfo)
 TILES = Operation("StreamTiles", TilesRequest, SlideInfo)
-INDEX = Operation("Index", SlideRequest, IndexSummary)
-NUCLEI = Operation("DetectNuclei", SlideRequest, NucleiSummary)
+INDEX = Operation("Index", PlainRequest, IndexSummary)
+NUCLEI = Operation("DetectNuclei", PlainRequest, NucleiSummary)
 TISSUE = Operation("MapTissue", TissueRequest, TissueSummary)
 FIND = Operation("Find", FindRequest, FindSummary)
 ASK = Operation("Ask", AskRequest, AskSummary)

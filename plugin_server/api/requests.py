@@ -51,6 +51,13 @@ class SlideRequest(Request):
     scope: Scope = Scope()
 
 
+class PlainRequest(SlideRequest):
+    """The message `SlideRequest`, of the operations that need nothing but a slide."""
+
+    columns: bool = False
+    """For nuclei over RPC: send a table in place of GeoJSON."""
+
+
 class TilesRequest(SlideRequest):
     downsample: float = Field(default=1, ge=0.25, le=100_000)
     side: int = Field(default=512, ge=16, le=1024)

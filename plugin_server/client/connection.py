@@ -10,7 +10,13 @@ from plugin_server.annotations.preview import draw_preview
 from plugin_server.annotations.roi import area_of
 from plugin_server.api import operations
 from plugin_server.api.features import Feature
-from plugin_server.api.requests import Region, Request, Scope, SlideRequest, TilesRequest
+from plugin_server.api.requests import (
+    PlainRequest,
+    Region,
+    Request,
+    Scope,
+    TilesRequest,
+)
 from plugin_server.api.results import (
     Capabilities,
     IndexSummary,
@@ -33,18 +39,19 @@ class Client(TissueCalls, FindCalls, AskCalls, ScanCalls):
 
     def nuclei(self, slide: PathLike, **options: Unpack[Options]) -> Result[NucleiSummary]:
         """Every nucleus, as a classified QuPath detection."""
-        return self._run(operations.NUCLEI, SlideRequest(**target_of(slide, options)), options)
+        request = PlainRequest(**target_of(slide, options), columns=True)
+        return self._run(operations.NUCLEI, request, options)
 
     def index(self, slide: PathLike, **options: Unpack[Options]) -> IndexSummary:
         """Do ahead of time all that does not depend on a query's text."""
         return self._run(
-            operations.INDEX, SlideRequest(**target_of(slide, options)), options
+            operations.INDEX, PlainRequest(**target_of(slide, options)), options
         ).summary
 
     def describe(self, slide: PathLike, **options: Unpack[Options]) -> SlideInfo:
         """The slide's size and pixel size, in QuPath's frame."""
         return self._run(
-            operations.DESCRIBE, SlideRequest(**target_of(slide, options)), options
+            operations.DESCRIBE, PlainRequest(**target_of(slide, options)), options
         ).summary
 
     def capabilities(self) -> Capabilities:

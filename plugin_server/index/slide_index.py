@@ -10,7 +10,7 @@ from typing import Any
 from pathrag.nuclei import DETECTOR_MPP
 from plugin_server.core.files import replacing
 from plugin_server.core.lazy import cached_property
-from plugin_server.index import ground
+from plugin_server.index.ground import GroundLayer
 from plugin_server.index.layer import digest_of
 from plugin_server.index.nuclei import NucleiLayer
 from plugin_server.index.tile_array import FORMAT_VERSION
@@ -38,8 +38,8 @@ class SlideIndex:
             self._write_attributes(self._attributes())
 
     @cached_property
-    def ground(self) -> ground.GroundLayer:
-        return ground.GroundLayer(self.folder, self.grid)
+    def ground(self) -> GroundLayer:
+        return GroundLayer(self.folder, self.grid)
 
     @cached_property
     def tissue(self) -> TissueLayer:
@@ -58,19 +58,16 @@ class SlideIndex:
         self._write_attributes({"stain": verdict})
 
     def _take_over_version_1(self) -> None:
-        """Move in the chunks of the index that slidequery 0.1 made, which was for one model."""
+        """Move in what the models of slidequery 0.1 computed. Its maps of glass were less exact."""
         model = open_nuclei_model(FIRST_MODEL)
         key = {**self._key, "format_version": 1, "model": model.version, "method": 1}
         old = _folder(self.folder.parent, key)
         if not old.exists():
             return
-        homes = {"nuclei": self.nuclei(model).array.folder}
-        if ground.METHOD == 1:
-            homes["ground"] = self.ground.array.folder
+        home = self.nuclei(model).array.folder
         with suppress(OSError):  # another process is doing the same; at worst tiles are redone
-            for name, home in homes.items():
-                for chunk in (old / name).glob("[0-9]*"):
-                    chunk.replace(home / chunk.name)
+            for chunk in (old / "nuclei").glob("[0-9]*"):
+                chunk.replace(home / chunk.name)
             for features in old.glob("*-v1"):  # PKNet's, whose folders are named as they were
                 features.rename(self.folder / features.name)
             (old / "zarr.json").replace(self.folder / "zarr.json")

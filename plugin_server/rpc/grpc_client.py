@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import grpc
 
+from plugin_server.annotations.detections import NucleusFeatures
 from plugin_server.api.features import Feature, JsonFeatures
 from plugin_server.api.find import FindSummary
 from plugin_server.api.operations import Operation
@@ -95,6 +96,7 @@ def _collect(stream: Any, kind: type[S], job: Job) -> Result[S]:
     """Boxes are parsed while the server makes the next. Nuclei are too many, and stay text."""
     texts: list[str] = []
     boxes: list[Feature] = []
+    columns = []
     summary = None
     for response in stream:
         if event := messages.to_event(response):
@@ -103,8 +105,12 @@ def _collect(stream: Any, kind: type[S], job: Job) -> Result[S]:
             boxes += JsonFeatures(response.features.geojson)
         elif response.WhichOneof("event") == "features":
             texts += response.features.geojson
+        elif response.WhichOneof("event") == "columns":
+            columns.append(response.columns)
         elif response.HasField("summary"):
             summary = messages.to_summary(response.summary, kind)
     if summary is None:
         raise UnavailableError("The server ended its reply early. Ask again.")
+    if columns:
+        return Result(summary, NucleusFeatures.from_columns(columns))
     return Result(summary, boxes or JsonFeatures(texts))

@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from pydantic import BaseModel
 
+from plugin_server.annotations.detections import NucleusFeatures
 from plugin_server.api.features import Feature, JsonFeatures, texts_of
 from plugin_server.api.results import Result, Summary
 from plugin_server.core.geometry import BoxPx
@@ -61,8 +62,13 @@ def event_messages(event: Event, kind: Callable[..., Message]) -> Iterator[Messa
             yield from (kind(provisional={"geojson": part}) for part in _batches(event.features))
 
 
-def result_messages(result: Result[Summary], kind: Callable[..., Message]) -> Iterator[Message]:
-    yield from (kind(features={"geojson": part}) for part in _batches(result.features))
+def result_messages(
+    result: Result[Summary], kind: Callable[..., Message], as_columns: bool = False
+) -> Iterator[Message]:
+    if as_columns and isinstance(result.features, NucleusFeatures):
+        yield from (kind(columns=part) for part in result.features.columns())
+    else:
+        yield from (kind(features={"geojson": part}) for part in _batches(result.features))
     yield ParseDict({"summary": result.summary.model_dump(mode="json", exclude_none=True)}, kind())
 
 

@@ -77,7 +77,8 @@ class Call:
                 if isinstance(item, Exception):
                     raise item
                 if isinstance(item, Result):
-                    yield from self._timed(messages.result_messages(item, self._kind))
+                    as_columns = getattr(self._request, "columns", False)
+                    yield from self._timed(messages.result_messages(item, self._kind, as_columns))
                     return
                 latest = item if isinstance(item, Progress) else latest
                 yield from self._timed(messages.event_messages(item, self._kind))

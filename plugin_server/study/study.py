@@ -51,6 +51,8 @@ class Study:
     index_use: IndexUse
     notes: Notes
     own_nuclei: OwnNuclei | None = None
+    keeps_snapshots: bool = True
+    """False for a passing look at a part, whose snapshots would crowd out those worth keeping."""
     _maps: dict[str, TissueMap] = field(default_factory=dict, init=False)
 
     def within(self, area: Area) -> Self:
@@ -164,7 +166,8 @@ class Study:
     def snapshot(self, kind: str, *key: object) -> Snapshot | None:
         """Where to keep what follows from the area's tiles and `key`, unless they are few."""
         layers = self.layers
-        if len(layers.tiles) < _WORTH_KEEPING_TILES or self.slide.damaged:
+        few = len(layers.tiles) < _WORTH_KEEPING_TILES
+        if few or self.slide.damaged or not self.keeps_snapshots:
             return None
         return Snapshot(
             layers.folder, kind, [key, self.ground_layer.array.folder.name, layers.tiles]

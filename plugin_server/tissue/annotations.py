@@ -30,11 +30,11 @@ class _Structure:
     name: str = ""
 
 
-def tissue_features(study: Study, tissue: TissueMap, area: Area) -> Iterator[Feature]:
-    """The map's structures within `area`, the largest first."""
+def tissue_features(study: Study, tissue: TissueMap) -> Iterator[Feature]:
+    """The map's structures within the study's area, the largest first."""
     model = study.tissue_model
     description = "\n".join([f"Tissue model: {model.name}", *study.notes.texts()])
-    for structure in _gathered(_structures(tissue, area)):
+    for structure in _gathered(_structures(tissue, study.area)):
         name = tissue.names[structure.label - UNKNOWN_LABEL]
         figures = {"Area µm^2": round(structure.outline.area * tissue.cell_mm2 * 1e6, 1)}
         if structure.label != UNKNOWN_LABEL:

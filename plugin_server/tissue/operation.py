@@ -1,14 +1,15 @@
 """Answering a request for a tissue map."""
 
 import numpy as np
-from pathrag.tissue import UNKNOWN
 
+from pathrag.tissue import UNKNOWN
 from plugin_server.api.features import JsonFeatures, to_json
 from plugin_server.api.results import Result
 from plugin_server.api.tissue import TissueRequest, TissueSummary
 from plugin_server.core.jobs import Progress
 from plugin_server.study.study import Study
 from plugin_server.tissue.annotations import tissue_features
+from plugin_server.tissue.provisional import show_early
 
 _REVISION = 1
 """Raise this when the outlines or their annotations change, so that stored ones are not used."""
@@ -18,6 +19,8 @@ _NOTABLE_UNKNOWN = 0.01
 def map_tissue(study: Study, request: TissueRequest) -> Result[TissueSummary]:
     """The classes of tissue in the study's area, as annotations in QuPath's pixels."""
     model = study.tissue_model
+    if request.provisional:
+        show_early(study)
     areas = study.tissue_map.areas_mm2(study.area)
     total = sum(areas.values())
     if areas[UNKNOWN] > _NOTABLE_UNKNOWN * total:
@@ -46,7 +49,7 @@ def _features(study: Study, summary: TissueSummary) -> JsonFeatures:
     if snapshot and (kept := snapshot.read()):
         return JsonFeatures(kept["lines"].tobytes().decode().splitlines())
     study.job.emit(Progress("Tracing outlines"))
-    texts = [to_json(each) for each in tissue_features(study, study.tissue_map, study.area)]
+    texts = [to_json(each) for each in tissue_features(study, study.tissue_map)]
     if snapshot:
         lines = np.frombuffer("\n".join(texts).encode(), np.uint8)
         snapshot.write({"lines": lines}, compress=True)

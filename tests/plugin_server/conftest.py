@@ -13,11 +13,13 @@ from PIL import Image
 
 import plugin_server
 from plugin_server.assets import DEMO_SLIDE
+from plugin_server.cli import main
 from plugin_server.core.settings import load_settings
 from plugin_server.rpc.connect_server import ConnectServer
 from plugin_server.rpc.grpc_server import GrpcServer
 from plugin_server.rpc.messages import SERVICE
 from plugin_server.scans.engine import ScanEngine
+from plugin_server.slides.readers import Readers
 
 
 @pytest.fixture(scope="session")
@@ -120,7 +122,38 @@ def post():
 
 
 @pytest.fixture
-def run_cli(tmp_path):
+def run_cli(tmp_path, engine, capfd):
+    """Run the command in this process, in `tmp_path`. It borrows the running workers."""
+
+    class Borrowing(ScanEngine):
+        def __init__(self, settings, roots=(), readers=None):
+            super().__init__(settings, roots, readers)
+            self.own_pool = self.pool
+            if settings.device == engine.settings.device:
+                self.pool, self._readers = engine.pool, engine._readers
+
+        def close(self):
+            self.scans.close()
+            self.own_pool.close()
+
+    def run(*arguments, **variables):
+        capfd.readouterr()
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stopped:
+            patch.chdir(tmp_path)
+            patch.setattr(sys, "argv", ["slidequery", *map(str, arguments)])
+            patch.setattr("gc.freeze", lambda: None)
+            patch.setattr("plugin_server.scans.engine.ScanEngine", Borrowing)
+            patch.setattr(Readers, "start_one", lambda _: None)
+            for name, value in variables.items():
+                patch.setenv(name, value)
+            main()
+        return subprocess.CompletedProcess(arguments, stopped.value.code or 0, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def run_process(tmp_path):
     """Run the command in a process of its own, in `tmp_path`."""
 
     def run(*arguments, **variables):

@@ -25,8 +25,11 @@ class SlideRequest(_message.Message):
 
     SLIDE_FIELD_NUMBER: _builtins.int
     SCOPE_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
     slide: _builtins.str
     """A path or file URI under one of the server's roots, or a path relative to one."""
+    columns: _builtins.bool
+    """For DetectNuclei: send `columns` in place of `features`, which is many times quicker."""
     @_builtins.property
     def scope(self) -> _common_pb2.Scope: ...
     def __init__(
@@ -34,10 +37,11 @@ class SlideRequest(_message.Message):
         *,
         slide: _builtins.str = ...,
         scope: _common_pb2.Scope | None = ...,
+        columns: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope", "slide", b"slide"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "scope", b"scope", "slide", b"slide"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -235,30 +239,79 @@ class NucleiSummary(_message.Message):
 Global___NucleiSummary: _TypeAlias = NucleiSummary  # noqa: Y015
 
 @_typing.final
+class NucleiColumns(_message.Message):
+    """Some of the nuclei, as little-endian float32. Lengths are µm, from QuPath's origin."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    RADII_UM_FIELD_NUMBER: _builtins.int
+    CLASSES_FIELD_NUMBER: _builtins.int
+    MPP_X_FIELD_NUMBER: _builtins.int
+    MPP_Y_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    rows: _builtins.bytes
+    """Ten numbers a nucleus: x, y, the probability of each of the three classes, confidence, area,
+    elongation, the angle of the long axis in radians, and the optical density of haematoxylin.
+    """
+    radii_um: _builtins.bytes
+    """Sixteen a nucleus: from its centre to its contour, at equal angles from the x axis toward
+    the y axis. Empty if the model draws no contours.
+    """
+    mpp_x: _builtins.float
+    """To divide by for QuPath's pixels."""
+    mpp_y: _builtins.float
+    fingerprint: _builtins.str
+    """Of the slide. The ids of the features follow from it."""
+    @_builtins.property
+    def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        rows: _builtins.bytes = ...,
+        radii_um: _builtins.bytes = ...,
+        classes: _abc.Iterable[_builtins.str] | None = ...,
+        mpp_x: _builtins.float = ...,
+        mpp_y: _builtins.float = ...,
+        fingerprint: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "fingerprint", b"fingerprint", "mpp_x", b"mpp_x", "mpp_y", b"mpp_y", "radii_um", b"radii_um", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NucleiColumns: _TypeAlias = NucleiColumns  # noqa: Y015
+
+@_typing.final
 class NucleiResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PROGRESS_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def progress(self) -> _common_pb2.Progress: ...
     @_builtins.property
     def features(self) -> _common_pb2.Features: ...
     @_builtins.property
     def summary(self) -> Global___NucleiSummary: ...
+    @_builtins.property
+    def columns(self) -> Global___NucleiColumns: ...
     def __init__(
         self,
         *,
         progress: _common_pb2.Progress | None = ...,
         features: _common_pb2.Features | None = ...,
         summary: Global___NucleiSummary | None = ...,
+        columns: Global___NucleiColumns | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "features", b"features", "progress", b"progress", "summary", b"summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "event", b"event", "features", b"features", "progress", b"progress", "summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "features", b"features", "progress", b"progress", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "event", b"event", "features", b"features", "progress", b"progress", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["progress", "features", "summary"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["progress", "features", "summary", "columns"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 

@@ -64,8 +64,19 @@ def test_a_description_shows_literally():
     feature = Annotation(shapely.box(0, 0, 1, 1), "", "Answer", text).feature()
 
     page = feature["properties"]["metadata"]["ANNOTATION_DESCRIPTION"]
-    body = re.fullmatch(r'<html><div style="white-space:pre-wrap">([^<>]*)</div></html>', page)
-    assert html.unescape(body[1]) == text
+    body = re.fullmatch(
+        r'<html><div style="white-space:pre-wrap">((?:[^<>]|<br>)*)</div></html>', page
+    )
+    assert html.unescape(body[1].replace("<br>", "\n")) == text
+
+
+def test_no_value_holds_a_newline_or_a_tab():
+    text = "one\ntwo\tthree\r\nfour"
+
+    feature = Annotation(shapely.box(0, 0, 1, 1), text, text, text, {}, {"note": text}).feature()
+
+    assert not re.search(r"\\[nrt]", json.dumps(feature))
+    assert feature["properties"]["metadata"]["slidequery.note"] == "one two three four"
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path):

@@ -23,19 +23,19 @@ def test_the_demo_runs_through_a_server_and_writes_its_files(run_cli, tmp_path):
     assert Image.open(tmp_path / "out" / "preview.png").height > 1600
 
 
-def test_find_prints_geojson_and_an_indexed_slide_needs_no_torch(run_cli, client, demo_slide):
+def test_find_prints_geojson_and_an_indexed_slide_needs_no_torch(run_process, client, demo_slide):
     expected = client.find(demo_slide, "stroma", region=(900, 700, 400, 400), top=2)
     options = "--region", "900,700,400,400", "--top", 2
 
-    done = run_cli("find", demo_slide, "stroma", *options, PYTHONPROFILEIMPORTTIME="1")
+    done = run_process("find", demo_slide, "stroma", *options, PYTHONPROFILEIMPORTTIME="1")
 
     assert json.loads(done.stdout) == expected.geojson()
     assert " plugin_server.engine" in done.stderr
     assert not re.search(r"\| +(torch|transformers|openai)$", done.stderr, re.MULTILINE)
 
 
-def test_help_imports_nothing_heavy(run_cli):
-    done = run_cli("--help", PYTHONPROFILEIMPORTTIME="1")
+def test_help_imports_nothing_heavy(run_process):
+    done = run_process("--help", PYTHONPROFILEIMPORTTIME="1")
 
     assert "find" in done.stdout
     assert not re.search(r"\| +(torch|numpy|grpc|zarr)$", done.stderr, re.MULTILINE)

@@ -154,7 +154,7 @@ def test_an_unforeseen_errors_text_stays_on_the_server():
 
     assert code == "INTERNAL"
     assert "secret" not in text
-    assert type(error_of(code, kind, text)) is errors.SlideQueryError
+    assert type(error_of(code, {"slidequery-error": kind}, text)) is errors.SlideQueryError
 
 
 @pytest.mark.parametrize(
