@@ -6,6 +6,7 @@ from plugin_server.api.results import Summary
 
 class TissueRequest(SlideRequest):
     provisional: bool = False
+    quality: bool = False
 
 
 class TissueSummary(Summary):

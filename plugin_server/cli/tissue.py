@@ -1,6 +1,8 @@
 """`slidequery tissue`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from plugin_server.cli.console import progress, say
 from plugin_server.cli.one_slide import (
@@ -16,7 +18,14 @@ if TYPE_CHECKING:
 
 
 @with_option_groups
-def tissue(slide: SlideArgument, where: Where, outputs: Outputs) -> None:
+def tissue(
+    slide: SlideArgument,
+    where: Where,
+    outputs: Outputs,
+    quality: Annotated[
+        bool, typer.Option("--quality", help="Also outline what is blurred, faded or under ink.")
+    ] = False,
+) -> None:
     """Outline epithelium, stroma, immune cells, necrosis and fat, or the classes you taught.
 
     Without -o, GeoJSON goes to standard output.
@@ -24,7 +33,7 @@ def tissue(slide: SlideArgument, where: Where, outputs: Outputs) -> None:
     outputs.check(slide, where)
     with where.connect() as client:
         with progress() as show:
-            result = client.tissue(slide, **where.options() | {"on_event": show})
+            result = client.tissue(slide, quality=quality, **where.options() | {"on_event": show})
         lines = report(result.summary)
         say(*lines)
         if not (outputs.output or outputs.project):

@@ -10,13 +10,21 @@ from plugin_server.client.base import Calls, Options, PathLike, target_of
 
 class TissueCalls(Calls):
     def tissue(
-        self, slide: PathLike, *, provisional: bool = False, **options: Unpack[Options]
+        self,
+        slide: PathLike,
+        *,
+        provisional: bool = False,
+        quality: bool = False,
+        **options: Unpack[Options],
     ) -> Result[TissueSummary]:
         """Outline the classes of tissue, in QuPath's pixels. The summary has their areas in mm².
 
         `tissue_model` chooses the classes. With `provisional`, `on_event` also gets a coarse map,
-        and then finer parts of it, while the slide is still being indexed.
+        and then finer parts of it, while the slide is still being indexed. `quality` adds
+        outlines of what is out of focus, weakly stained or under ink.
         """
-        request = TissueRequest(**target_of(slide, options), provisional=provisional)
+        request = TissueRequest(
+            **target_of(slide, options), provisional=provisional, quality=quality
+        )
         mapped = self._run(operations.TISSUE, request, options)
         return Result(mapped.summary, list(mapped.features))

@@ -13,6 +13,7 @@ from plugin_server.core.lazy import cached_property
 from plugin_server.index.ground import GroundLayer
 from plugin_server.index.layer import digest_of
 from plugin_server.index.nuclei import NucleiLayer
+from plugin_server.index.quality import QualityLayer
 from plugin_server.index.tile_array import FORMAT_VERSION
 from plugin_server.index.tissue import TissueLayer
 from plugin_server.models.nuclei import FIRST_MODEL, NucleiModel, open_nuclei_model
@@ -40,6 +41,10 @@ class SlideIndex:
     @cached_property
     def ground(self) -> GroundLayer:
         return GroundLayer(self.folder, self.grid)
+
+    @cached_property
+    def quality(self) -> QualityLayer:
+        return QualityLayer(self.folder, self.grid)
 
     @cached_property
     def tissue(self) -> TissueLayer:

@@ -19,7 +19,8 @@ from plugin_server.core.settings import Settings
 from plugin_server.index.ground import GroundLayer
 from plugin_server.index.layer import CELLS, Layer
 from plugin_server.index.nuclei import NucleiLayer
-from plugin_server.index.snapshots import Snapshot
+from plugin_server.index.quality import QualityLayer
+from plugin_server.index.snapshots import Arrays, Snapshot
 from plugin_server.index.tissue import TissueLayer
 from plugin_server.models.nuclei import open_nuclei_model
 from plugin_server.slides.ground import Ground
@@ -27,6 +28,7 @@ from plugin_server.slides.slide import Slide
 from plugin_server.study.layers import AreaLayers, IndexUse, OnTile, Order
 from plugin_server.study.notes import Notes
 from plugin_server.study.nuclei_sources import DetectedNuclei, GivenNuclei, NucleiSource
+from plugin_server.study.quality import judge_cells, note_quality
 from plugin_server.study.suitability import check_he, check_scale, stain_of
 from plugin_server.study.tissue_map import TissueMap
 from plugin_server.study.tissue_models import TissueMapper, open_tissue_model
@@ -77,6 +79,10 @@ class Study:
         return self.index_use.index.ground
 
     @property
+    def quality_layer(self) -> QualityLayer:
+        return self.index_use.index.quality
+
+    @property
     def tissue_layer(self) -> TissueLayer:
         return self.index_use.index.tissue
 
@@ -98,8 +104,16 @@ class Study:
     ) -> None:
         """Check the slide, fill `layers` over the area, and note what could not be seen there."""
         self.require_he()
-        self.layers.fill(self.ground_layer, *layers, on_tile=on_tile, order=order)
+        self.layers.fill(
+            self.ground_layer, self.quality_layer, *layers, on_tile=on_tile, order=order
+        )
         self._note_what_was_not_seen()
+        note_quality(self, with_nuclei=any(isinstance(layer, NucleiLayer) for layer in layers))
+
+    @cached_property
+    def quality_verdicts(self) -> Arrays:
+        """What `study.quality` makes its notes, shares and outlines from."""
+        return judge_cells(self)
 
     @cached_property
     def ground_map(self) -> CellMap:

@@ -7,6 +7,7 @@ from plugin_server.api.features import JsonFeatures, to_json
 from plugin_server.api.results import Result
 from plugin_server.api.tissue import TissueRequest, TissueSummary
 from plugin_server.core.jobs import Progress
+from plugin_server.study.quality import quality_outlines
 from plugin_server.study.study import Study
 from plugin_server.tissue.annotations import tissue_features
 from plugin_server.tissue.provisional import show_early
@@ -39,17 +40,20 @@ def map_tissue(study: Study, request: TissueRequest) -> Result[TissueSummary]:
         tissue_mm2=total,
         notes=study.notes.texts(),
     )
-    return Result(summary, _features(study, summary))
+    return Result(summary, _features(study, summary, request.quality))
 
 
-def _features(study: Study, summary: TissueSummary) -> JsonFeatures:
+def _features(study: Study, summary: TissueSummary, quality: bool) -> JsonFeatures:
     """Tracing a whole slide takes seconds, so its annotations are kept with the index."""
-    key = _REVISION, summary.model, summary.notes, study.area.outline_px.wkb_hex
+    key = _REVISION, summary.model, summary.notes, study.area.outline_px.wkb_hex, quality
     snapshot = study.snapshot("outlines", *key)
     if snapshot and (kept := snapshot.read()):
         return JsonFeatures(kept["lines"].tobytes().decode().splitlines())
     study.job.emit(Progress("Tracing outlines"))
     texts = [to_json(each) for each in tissue_features(study, study.tissue_map)]
+    if quality:
+        identity = study.slide.fingerprint, "quality"
+        texts += [to_json(each.feature(*identity, each.name)) for each in quality_outlines(study)]
     if snapshot:
         lines = np.frombuffer("\n".join(texts).encode(), np.uint8)
         snapshot.write({"lines": lines}, compress=True)

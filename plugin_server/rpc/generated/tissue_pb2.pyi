@@ -26,9 +26,12 @@ class TissueRequest(_message.Message):
     SLIDE_FIELD_NUMBER: _builtins.int
     SCOPE_FIELD_NUMBER: _builtins.int
     PROVISIONAL_FIELD_NUMBER: _builtins.int
+    QUALITY_FIELD_NUMBER: _builtins.int
     slide: _builtins.str
     provisional: _builtins.bool
     """Send a coarse map first, and then finer parts, while the slide is being indexed."""
+    quality: _builtins.bool
+    """Also outline what is out of focus, weakly stained or under ink. These lie over the classes."""
     @_builtins.property
     def scope(self) -> _common_pb2.Scope:
         """Its tissue_model chooses the classes."""
@@ -39,10 +42,11 @@ class TissueRequest(_message.Message):
         slide: _builtins.str = ...,
         scope: _common_pb2.Scope | None = ...,
         provisional: _builtins.bool = ...,
+        quality: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["provisional", b"provisional", "scope", b"scope", "slide", b"slide"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["provisional", b"provisional", "quality", b"quality", "scope", b"scope", "slide", b"slide"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

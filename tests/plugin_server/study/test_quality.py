@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import shapely
+from PIL import Image
+from scipy import ndimage
+
+GLASS = 243
+
+
+def blurred(pixels, sigma_px=(2, 2)):
+    return ndimage.gaussian_filter(pixels, (*sigma_px, 0))
+
+
+def faded(pixels):
+    return (255 * (pixels.clip(20) / 255) ** 0.15).astype(np.uint8)
+
+
+@pytest.fixture(scope="module")
+def dense(tissue):
+    """Tissue from edge to edge, 512 px a side."""
+    return np.pad(tissue[192:448, 64:320], [(0, 256), (0, 256), (0, 0)], "symmetric")
+
+
+@pytest.fixture
+def notes(client, write_slide):
+    def of(pixels, mpp=0.5, **options):
+        slide = write_slide(pixels, mpp=mpp, compression="jpeg")
+        return " ".join(client.nuclei(slide, **options).summary.notes)
+
+    return of
+
+
+def test_a_good_slide_gets_no_warning(notes, tissue):
+    assert notes(tissue) == ""
+
+
+@pytest.mark.parametrize("sigma_px", [(2, 2), (0, 3), (8, 8)], ids=["soft", "smeared", "very soft"])
+def test_blur_is_noted(notes, dense, sigma_px):
+    assert "100% of the tissue is out of focus" in notes(blurred(dense, sigma_px)[:500, :500])
+
+
+def test_a_faded_stain_is_noted_and_not_taken_for_blur(notes, dense):
+    said = notes(faded(dense))
+
+    assert "100% of the tissue has a weak or faded" in said
+    assert "focus" not in said
+
+
+def test_the_share_is_that_of_the_region_asked_about(notes, dense):
+    half = np.hstack([dense, blurred(dense)])
+
+    assert "50% of the tissue is out of focus" in notes(half)
+    assert notes(half, region=(0, 0, 500, 500)) == ""
+
+
+def test_a_wrong_pixel_size_is_noted(notes, dense):
+    enlarged = np.asarray(Image.fromarray(dense).resize((1024, 1024), Image.Resampling.LANCZOS))
+
+    assert "too large for a pixel size of 0.5 µm" in notes(enlarged)
+    assert notes(enlarged, mpp=0.25) == ""
+
+
+def test_tinted_glass_is_noted(notes, dense):
+    clear = np.pad(dense, [(0, 0), (0, 256), (0, 0)], constant_values=GLASS)
+
+    assert "The glass is tinted" in notes((clear * [0.89, 0.84, 0.93]).astype(np.uint8))
+
+
+def test_faults_are_outlined_on_request(client, write_slide, dense):
+    pixels = np.hstack(
+        [blurred(dense), dense, faded(dense), faded(dense), np.full_like(dense, GLASS)]
+    )
+    pixels[:, 2250:2400] = 205, 35, 45
+    slide = write_slide(pixels)
+
+    plain, asked = (client.tissue(slide, quality=on).geojson()["features"] for on in (False, True))
+
+    assert asked[: len(plain)] == plain
+    spans = {
+        each["properties"]["name"]: shapely.geometry.shape(each["geometry"]).bounds[::2]
+        for each in asked[len(plain) :]
+    }
+    wanted = {"Out of focus": (0, 512), "Weak stain": (1024, 2048), "Ink": (2250, 2400)}
+    assert spans == {name: pytest.approx(span, abs=64) for name, span in wanted.items()}
