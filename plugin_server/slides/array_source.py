@@ -1,16 +1,19 @@
-"""Pyramids that are arrays with named axes: OME-Zarr, and TIFFs with a plane for each colour."""
+"""Pyramids that are arrays with named axes: OME-Zarr, and TIFFs that are not plain RGB."""
 
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
+from PIL import Image
 from scipy import ndimage
-from tifffile import TiffFile
+from tifffile import PHOTOMETRIC, TiffFile, TiffPage
 
 from plugin_server.core.geometry import PixelSize, Rgb
-from plugin_server.errors import UnsuitableSlideError
+from plugin_server.slides import tiff_tags
+from plugin_server.slides.pictures import Picture, choose
 from plugin_server.slides.source import (
     GLASS,
     MICRONS_IN,
@@ -24,69 +27,124 @@ from plugin_server.slides.source import (
 
 
 class ArraySource(Source):
-    """One focal plane of three 8-bit channels. `axes` names x, y, c and any others."""
+    """One plane of a pyramid. `axes` names x, y, c and any others, which count planes."""
 
-    def __init__(self, name: str, axes: Sequence[str], arrays: Sequence[Any]) -> None:
+    def __init__(self, axes: Sequence[str], arrays: Sequence[Any], plane: int) -> None:
         sizes = dict(zip(axes, arrays[0].shape, strict=True))
-        if arrays[0].dtype != np.uint8 or sizes.get("c") != 3:
-            raise not_colour(name, f"{sizes.get('c', 1)} channels of {arrays[0].dtype}")
-        if any(size > 1 for axis, size in sizes.items() if axis not in ("x", "y", "c")):
-            raise UnsuitableSlideError(f"{name} has several planes. Export the one to search.")
-        self._axes, self._arrays = axes, arrays
-        sides = [(array.shape[axes.index("x")], array.shape[axes.index("y")]) for array in arrays]
+        stacked = {axis: size for axis, size in sizes.items() if axis not in ("x", "y", "c")}
+        self._plane = dict(
+            zip(stacked, np.unravel_index(plane, [*stacked.values(), 1]), strict=False)
+        )
+        self._axes = axes
+        # A level with fewer planes has blended them, and so shows another picture.
+        self._arrays = [a for a in arrays if _planes(axes, a) == _planes(axes, arrays[0])]
+        sides = [(a.shape[axes.index("x")], a.shape[axes.index("y")]) for a in self._arrays]
         # As OpenSlide reckons a downsample: the mean of its two axes.
         self.levels = tuple(Level(w, h, (sizes["x"] / w + sizes["y"] / h) / 2) for w, h in sides)
         self.pixel_size: PixelSize | None = None
         self.bounds: Window | None = None
-        self._profile: bytes | None = None
+        self._page: TiffPage | None = None
         self._close: Callable[[], None] = lambda: None
 
     @classmethod
-    def of_tiff(cls, path: Path) -> "ArraySource":
+    def of_tiff(cls, path: Path, number: int, plane: int) -> "ArraySource":
+        """A plane of the series of that number, both counted from 0 as tifffile lists them."""
         tiff = TiffFile(path)
         try:
-            series = tiff.series[0]
-            numbers = range(len(series.levels))
-            arrays = [zarr.open_array(series.aszarr(level=n), mode="r") for n in numbers]
-            source = cls(path.name, series.axes.lower().replace("s", "c"), arrays)
+            series = tiff.series[number]
+            arrays = [
+                _finest(zarr.open(series.aszarr(level=n), mode="r"))
+                for n, level in enumerate(series.levels)
+                if not tiff_tags.is_photograph(level.keyframe)
+            ]
+            source = cls(series.axes.lower().replace("s", "c"), arrays, plane)
         except BaseException:
             tiff.close()
             raise
-        source._profile, source._close = series.keyframe.iccprofile, tiff.close
+        source._page, source._close = series.keyframe, tiff.close
         return source
 
     @classmethod
-    def of_ome_zarr(cls, path: Path) -> "ArraySource":
-        """The first image of an NGFF 0.4 or 0.5 folder."""
-        group = zarr.open_group(path, mode="r")
-        if "multiscales" not in _metadata(group):
-            group = zarr.open_group(path / "0", mode="r")  # as bioformats2raw lays it out
-        image = _metadata(group)["multiscales"][0]
-        axes = [axis["name"].lower() for axis in image["axes"]]
-        source = cls(path.name, axes, [group[dataset["path"]] for dataset in image["datasets"]])
-        units = [MICRONS_IN.get(axis.get("unit"), 0) for axis in image["axes"]]
-        microns = np.multiply(_scale(image["datasets"][0]), _scale(image)) * units
-        source.pixel_size = stated_pixel_size(microns[axes.index("x")], microns[axes.index("y")])
+    def of_ome_zarr(cls, path: Path, series: int | None) -> "ArraySource":
+        """An image of an NGFF 0.4 or 0.5 folder, or of the numbered ones of bioformats2raw."""
+        groups = [zarr.open_group(path, mode="r")]
+        if "multiscales" not in _metadata(groups[0]):
+            numbered = sorted(int(part.name) for part in path.iterdir() if part.name.isdecimal())
+            groups = [zarr.open_group(path / str(number), mode="r") for number in numbered or [0]]
+        images = [(group, image) for group in groups for image in _metadata(group)["multiscales"]]
+        xml = path / "OME" / "METADATA.ome.xml"
+        listed = tiff_tags.ome_images(xml.read_text("utf-8")) if xml.is_file() else []
+        names = [name for name, _ in listed] + [""] * len(images)
+        pictures = [_picture(*pair, name) for pair, name in zip(images, names, strict=False)]
+        number, plane, provenance = choose(path.name, pictures, series)
+        group, image = images[number]
+        axes, arrays = _axes(image), [group[dataset["path"]] for dataset in image["datasets"]]
+        channels = arrays[0].shape[axes.index("c")] if "c" in axes else 1
+        if arrays[0].dtype != np.uint8 or channels != 3:
+            raise not_colour(path.name, f"{channels} channels of {arrays[0].dtype}")
+        source = cls(axes, arrays, plane)
+        source.pixel_size, source.provenance = pictures[number].pixel_size, provenance
         return source
 
     def read(self, level: int, window: Window) -> Rgb:
         spans = {
-            "x": slice(window.x, window.x + window.width),
             "y": slice(window.y, window.y + window.height),
+            "x": slice(window.x, window.x + window.width),
             "c": slice(None),
         }
-        block = self._arrays[level][tuple(spans.get(axis, 0) for axis in self._axes)]
+        place = tuple(spans.get(axis) or int(self._plane[axis]) for axis in self._axes)
         kept = [axis for axis in self._axes if axis in spans]
-        pixels = np.ascontiguousarray(block.transpose([kept.index(axis) for axis in "yxc"]))
-        if (black := ~pixels.any(axis=2)).any():  # chunks that were never written read as 0
-            pixels[ndimage.binary_opening(black, np.ones((5, 5)))] = GLASS
+        block = self._arrays[level][place].transpose([kept.index(a) for a in spans if a in kept])
+        if block.ndim == 2:
+            return _from_palette(block, self._page)
+        unwritten = ~block.any(axis=2)  # chunks that were never written read as 0
+        if self._page and tiff_tags.has_spare_samples(self._page):
+            block = block[..., :3]
+        pixels = np.ascontiguousarray(block)
+        if self._page and tiff_tags.decodes_to_ycbcr(self._page):
+            colours = Image.frombytes("YCbCr", pixels.shape[1::-1], pixels[..., :3].tobytes())
+            pixels = np.array(colours.convert("RGB"))
+        if unwritten.any():
+            pixels[ndimage.binary_opening(unwritten, np.ones((5, 5)))] = GLASS
         return on_glass(pixels)
 
     def colour_profile(self) -> bytes | None:
-        return self._profile
+        return self._page.iccprofile if self._page else None
 
     def close(self) -> None:
         self._close()
+
+
+def _from_palette(indices: Any, page: TiffPage | None) -> Rgb:
+    assert page and page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None
+    # The standard has 16 bits for each colour, but some writers use only the lower 8.
+    colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+    return np.asarray(colours.astype(np.uint8)[indices.astype(np.intp)])
+
+
+def _finest(opened: Any) -> Any:
+    """For a level that has coarser ones, some versions of tifffile give a group of them all."""
+    return opened["0"] if isinstance(opened, zarr.Group) else opened
+
+
+def _planes(axes: Sequence[str], array: Any) -> int:
+    sizes = zip(axes, array.shape, strict=True)
+    return math.prod(size for axis, size in sizes if axis not in ("x", "y", "c"))
+
+
+def _picture(group: zarr.Group, image: Any, name: str) -> Picture:
+    axes, finest = _axes(image), image["datasets"][0]
+    array: Any = group[finest["path"]]
+    units = [MICRONS_IN.get(axis.get("unit"), 0) for axis in image["axes"]]
+    microns = np.multiply(_scale(finest), _scale(image)) * units
+    x, y = axes.index("x"), axes.index("y")
+    size = stated_pixel_size(microns[x], microns[y])
+    name = name or str(image.get("name") or "")
+    return Picture(name, array.shape[x], array.shape[y], size, _planes(axes, array))
+
+
+def _axes(image: Any) -> list[str]:
+    return [axis["name"].lower() for axis in image["axes"]]
 
 
 def _metadata(group: zarr.Group) -> Any:

@@ -13,6 +13,10 @@ _SAMPLE_BYTES = 64 << 10
 _WATCHED_FILES = 256
 
 
+class SlideAccessError(UnreadableSlideError):
+    """A slide's file changed or went out of reach. Unlike damage, this may pass."""
+
+
 class FileWatch:
     """Notices when a slide's files are replaced, moved or written to after it was made.
 
@@ -27,14 +31,14 @@ class FileWatch:
         self.stamps = tuple((file.absolute(), _stamp(file)) for file in sorted(watched))
 
     def check(self) -> None:
-        """Raise `UnreadableSlideError` unless every file is as it was."""
+        """Raise `SlideAccessError` unless every file is as it was."""
         try:
             if all(_stamp(file) == stamp for file, stamp in self.stamps):
                 return
             cause = "was replaced or changed"
         except OSError as error:
             cause = f"went out of reach ({error.strerror})"
-        raise UnreadableSlideError(
+        raise SlideAccessError(
             f"{self._name} {cause} while it was being read, so that work was dropped. "
             "Ask again once the file is in place."
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from plugin_server.core.text import encodable
-from plugin_server.errors import NotFoundError, UnreadableSlideError
+from plugin_server.errors import NotFoundError, RequestError, UnreadableSlideError
 from plugin_server.slides.fingerprint import FileWatch, fingerprint
 from plugin_server.slides.slide import Slide
 from plugin_server.slides.source import Source
@@ -16,9 +16,11 @@ from plugin_server.slides.source import Source
 def local_path(name: str) -> Path:
     """The path that a name or a `file:` URI stands for, in any spelling that QuPath uses."""
     uri = re.fullmatch(r"file:(?://localhost(?=/))?(/+)(.*)", name, re.IGNORECASE | re.DOTALL)
+    rest = unquote(uri[2]) if uri else name
+    if "\0" in rest:
+        raise RequestError(f"{name[:200]!r} holds a zero byte, which no file's name can. Check it.")
     if not uri:
         return Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises on an unknown user)
-    rest = unquote(uri[2])
     if re.match(r"[A-Za-z]:/", rest):
         return Path(rest)
     return Path(("/" if len(uri[1]) in (1, 3) else "//") + rest)

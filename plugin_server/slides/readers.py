@@ -1,5 +1,6 @@
 """Decoding in processes of its own, so that a decoder that crashes or hangs fails one slide."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -10,7 +11,8 @@ from typing import Any, TypeVar, cast
 
 from plugin_server.core.geometry import PixelSize, Rgb
 from plugin_server.errors import ReaderCrashError
-from plugin_server.slides.source import Level, Provenance, Source, Window
+from plugin_server.slides.source import CONVERT, Level, Provenance, Source, Window, reason_of
+from plugin_server.workers.messages import Died, Raised, Ready, Returned, WorkerMessage
 from plugin_server.workers.process import NO_DEVICE, WorkerProcess
 from plugin_server.workers.task import Task, Worker
 
@@ -51,8 +53,16 @@ class _Read:
     level: int
     window: Window
 
-    def run(self, worker: Worker) -> Rgb:
-        return self.file.source(worker).read(self.level, self.window)
+    def run(self, worker: Worker) -> Rgb | Exception:
+        """A decoder's error is returned as a plain one, since its own kind may not pickle."""
+        source = self.file.source(worker)
+        try:
+            return source.read(self.level, self.window)
+        except MemoryError:
+            raise
+        except Exception as error:
+            number = getattr(error, "errno", None)
+            return OSError(number, os.strerror(number)) if number else ValueError(reason_of(error))
 
 
 @dataclass(frozen=True)
@@ -97,11 +107,28 @@ class Readers:
         return source
 
     def run(self, file: _File, task: Task[T], check: Check) -> T:
+        """Run `task` in a reader. If that process dies, a new one tries once more."""
         with self._room:
             process = self._take(file) or WorkerProcess(NO_DEVICE)
             if self._spare:
                 self.start_one()
-            return self._run_on(process, file, task, check)
+            reply = self._exchange(process, file, task, check)
+            if isinstance(reply, Died):
+                process = WorkerProcess(NO_DEVICE)
+                reply = self._exchange(process, file, task, check)
+        if isinstance(reply, Returned):
+            return cast(T, reply.value)
+        if isinstance(reply, Raised):
+            raise reply.error
+        name = file.path.name
+        if not isinstance(reply, Died):
+            raise ReaderCrashError(f"The reader hung on {name}. Check its drive. {CONVERT}")
+        if process.was_stopped:
+            raise ReaderCrashError(
+                f"The reader of {name} was killed twice from outside, most often for lack of "
+                "memory. Close other programs, and ask again."
+            )
+        raise ReaderCrashError(f"The reader crashed on {name}, twice. {CONVERT}")
 
     def release(self, file: _File) -> None:
         """Close `file` wherever it is open, and when no slide is, end the spare processes."""
@@ -109,7 +136,7 @@ class Readers:
             holding = [process for process, held in self._idle if held == file]
             self._idle = [pair for pair in self._idle if pair[1] != file]
         for process in holding:
-            self._run_on(process, None, _Close(), lambda: None)
+            self._exchange(process, None, _Close(), lambda: None)
         with self._lock:
             self._open_sources -= 1
             while len(self._idle) > _IDLE_PROCESSES + self._open_sources:
@@ -131,30 +158,24 @@ class Readers:
                 process.kill()
             return None
 
-    def _run_on(self, process: WorkerProcess, file: _File | None, task: Task[T], check: Check) -> T:
-        kind: str = "ready"
-        value: Any = None
+    def _exchange(
+        self, process: WorkerProcess, file: _File | None, task: Task[Any], check: Check
+    ) -> WorkerMessage | None:
+        """The last word of `process` on `task`. It is kept for reuse only if it has answered."""
+        reply: WorkerMessage | None = None
         deadline = time.monotonic() + TIMEOUT_S
         try:
             process.send(task)
-            while kind in ("ready", "silent") and time.monotonic() < deadline:
-                kind, value = process.receive(_PATIENCE_S)
-                if kind == "silent":
+            while isinstance(reply, Ready | None) and time.monotonic() < deadline:
+                if (reply := process.receive(_PATIENCE_S)) is None:
                     check()
         finally:
             with self._lock:
-                if kind in ("done", "failed") and not self._closed:
+                if isinstance(reply, Returned | Raised) and not self._closed:
                     self._idle.append((process, file))
                 else:
                     process.kill()
-        if kind == "failed":
-            raise value
-        if kind != "done" and file:
-            raise ReaderCrashError(
-                f"The reader {'crashed' if kind == 'died' else 'hung'} on {file.path.name}. "
-                "The file is probably damaged: copy or scan it again."
-            )
-        return cast(T, value)
+        return reply
 
 
 class _IsolatedSource:
@@ -165,7 +186,10 @@ class _IsolatedSource:
         )
 
     def read(self, level: int, window: Window) -> Rgb:
-        return self._readers.run(self._file, _Read(self._file, level, window), self._check)
+        pixels = self._readers.run(self._file, _Read(self._file, level, window), self._check)
+        if isinstance(pixels, Exception):
+            raise pixels
+        return pixels
 
     def colour_profile(self) -> bytes | None:
         return self._readers.run(self._file, _Profile(self._file), self._check)

@@ -1,5 +1,6 @@
 """A slide in QuPath's frame. This is the one place that converts to the file's own."""
 
+import errno
 import hashlib
 import io
 import math
@@ -11,13 +12,12 @@ from PIL import Image, ImageCms
 
 from plugin_server.core.geometry import BoxPx, PixelSize, Rgb
 from plugin_server.errors import (
-    CancelledError,
-    ReaderCrashError,
+    SlideQueryError,
     UnknownPixelSizeError,
     UnreadableSlideError,
 )
-from plugin_server.slides.fingerprint import FileWatch
-from plugin_server.slides.source import GLASS, Source, Window
+from plugin_server.slides.fingerprint import FileWatch, SlideAccessError
+from plugin_server.slides.source import CONVERT, GLASS, Source, Window, reason_of
 
 BELIEVABLE_MPP = (0.05, 20.0)
 """Outside this range a stated pixel size is a default for print, such as 72 dots an inch."""
@@ -73,8 +73,12 @@ class Slide:
             if stated
             else "does not state its pixel size"
         )
+        if power := self._source.provenance.magnification:
+            cause += f". It names a {power:g}× objective, which is about {10 / power:.2g} µm/px"
+            cause += " but differs between scanners"
         raise UnknownPixelSizeError(
-            f"{self.name} {cause}. Give it with --mpp (about 0.25 for 40× and 0.5 for 20×)."
+            f"{self.name} {cause}.",
+            remedy="Give it with {mpp} (about 0.25 for 40× and 0.5 for 20×).",
         )
 
     def use_colour_profile(self) -> None:
@@ -143,8 +147,8 @@ class Slide:
         window = Window(x, y, max(math.ceil(right) - x, 1), max(math.ceil(bottom) - y, 1))
         try:
             pixels = self._window(level, window)
-        except UnreadableSlideError:
-            if level == 0:
+        except UnreadableSlideError as error:
+            if level == 0 or isinstance(error, SlideAccessError):
                 raise
             return self._read_level(level - 1, box, width, height)
         if (left, top, right, bottom) == (x, y, x + width, y + height):
@@ -175,33 +179,40 @@ class Slide:
 
     def _decode(self, level: int, window: Window) -> Rgb:
         """Damage at the finest level costs only the blocks that it is in."""
-        if (pixels := self._attempt(level, window)) is not None:
+        pixels = self._attempt(level, window)
+        if not isinstance(pixels, str):
             return pixels
+        reason, decoded = pixels, False
         pixels = np.full((window.height, window.width, 3), GLASS, np.uint8)
-        decoded = False
         for block in _blocks(window) if level == 0 else ():
             place = BoxPx(block.x - self.frame.x, block.y - self.frame.y, block.width, block.height)
-            part = None if place in self.damaged else self._attempt(level, block)
-            if part is None:
+            part = reason if place in self.damaged else self._attempt(level, block)
+            if isinstance(part, str):
                 self.damaged.add(place)
             else:
                 y, x, decoded = block.y - window.y, block.x - window.x, True
                 pixels[y : y + block.height, x : x + block.width] = part
         if not decoded:
             raise UnreadableSlideError(
-                f"Cannot decode the pixels of {self.name}: the file is damaged or incomplete. "
-                "Copy or scan it again."
+                f"Cannot decode the pixels of {self.name}. The reader says: {reason}. {CONVERT}"
             )
         return pixels
 
-    def _attempt(self, level: int, window: Window) -> Rgb | None:
+    def _attempt(self, level: int, window: Window) -> Rgb | str:
+        """The pixels, or the decoder's reason if the data is at fault. Other trouble is raised."""
         try:
             return self._source.read(level, window)
-        except (ReaderCrashError, CancelledError, MemoryError):
+        except (SlideQueryError, MemoryError):
+            self.check_unchanged()
             raise
-        except Exception:  # each decoder has its own idea of what to raise
-            self.check_unchanged()  # a file that is being replaced is not a damaged one
-            return None
+        except Exception as error:  # each decoder has its own idea of what to raise
+            self.check_unchanged()
+            # A wild offset in the file gives EINVAL.
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                raise SlideAccessError(
+                    f"Cannot read {self.name}: {error.strerror}. Check its drive, and ask again."
+                ) from error
+            return reason_of(error)
 
     def close(self) -> None:
         self._source.close()

@@ -12,6 +12,10 @@ GLASS = 255
 """The value, in each channel, of whatever is transparent, unscanned or off the slide."""
 MAX_DECODED_PIXELS = 178_000_000
 """Of an image that can only be decoded whole. This is also Pillow's limit."""
+CONVERT = (
+    "If it opens in QuPath or the scanner's viewer, export it from there as an 8-bit RGB OME-TIFF "
+    "(or convert it with Bio-Formats' bfconvert). If it does not, copy or scan it again."
+)
 MICRONS_IN = {
     **dict.fromkeys(("nm", "nanometer"), 1e-3),
     **dict.fromkeys(("µm", "μm", "um", "\\u00B5m", "micron", "microns", "micrometer"), 1.0),
@@ -65,7 +69,9 @@ class Source(Protocol):
     provenance: Provenance = Provenance()
 
     def read(self, level: int, window: Window) -> Rgb:
-        """Decode a window that lies wholly inside the level. Any error means damaged data."""
+        """Decode a window that lies wholly inside the level. An `OSError` with an `errno` is the
+        storage's fault, and any other error is the data's.
+        """
 
     def colour_profile(self) -> bytes | None:
         """The scanner's ICC profile."""
@@ -89,6 +95,11 @@ def on_glass(pixels: Rgb) -> Rgb:
         return pixels[..., :3]
     alpha = pixels[..., 3:] / np.float32(255)
     return np.asarray(np.rint(pixels[..., :3] * alpha + GLASS * (1 - alpha)), np.uint8)
+
+
+def reason_of(error: BaseException) -> str:
+    """A decoder's own words, as one short line without a full stop."""
+    return " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
 
 
 def not_colour(name: str, content: str) -> UnsuitableSlideError:

@@ -1,4 +1,4 @@
-"""The TIFFs that OpenSlide does not read, or reads only in part, through tiffslide."""
+"""Plain RGB TIFFs that OpenSlide does not read, or reads only in part, through tiffslide."""
 
 import math
 from pathlib import Path
@@ -7,8 +7,7 @@ import numpy as np
 from tiffslide import TiffSlide
 
 from plugin_server.core.geometry import PixelSize, Rgb
-from plugin_server.errors import LimitError
-from plugin_server.slides.source import GLASS, MAX_DECODED_PIXELS, Level, Source, Window, on_glass
+from plugin_server.slides.source import GLASS, Level, Source, Window, on_glass
 
 
 class TiffSource(Source):
@@ -18,11 +17,6 @@ class TiffSource(Source):
         try:
             self._slide = TiffSlide(self._file)
             self._pages = [level.keyframe for level in self._slide.ts_tifffile.series[0].levels]
-            if math.prod(self._pages[0].chunks) > 3 * MAX_DECODED_PIXELS:
-                raise LimitError(
-                    f"{path.name} is stored in one piece, too large to decode. "
-                    "Convert it to a tiled, pyramidal TIFF."
-                )
             for page in self._pages:
                 page.nodata = GLASS  # for tiles that were never written
             sizes = zip(self._slide.level_dimensions, self._slide.level_downsamples, strict=True)

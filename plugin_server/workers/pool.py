@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 from plugin_server.core.jobs import Job
 from plugin_server.errors import UnavailableError, WorkerError
+from plugin_server.workers.messages import Cancel, Died, Emitted, Raised, Ready, Returned
 from plugin_server.workers.process import WorkerProcess
 from plugin_server.workers.task import Task
 
@@ -25,7 +26,7 @@ class _Call:
     rank: tuple[bool, int]
     task: Task[Any] = field(compare=False)
     job: Job = field(compare=False)
-    replies: "queue.SimpleQueue[tuple[str, Any]]" = field(
+    replies: "queue.SimpleQueue[Emitted | Returned | Raised]" = field(
         compare=False, default_factory=queue.SimpleQueue
     )
     abandoned: bool = field(compare=False, default=False)
@@ -37,7 +38,7 @@ class _Call:
 
 
 class WorkerPool:
-    """Starts no process until the first task, so queries on an index never load torch.
+    """Starts no process until the first task, so a query on an index needs none.
 
     `device` is "auto" or a comma-separated list of torch devices. A worker that dies, or says
     nothing for `timeout_s`, is replaced and its task tried once more.
@@ -47,6 +48,7 @@ class WorkerPool:
         self.devices: list[str] = []
         """The devices of the workers that have started."""
         self._wanted = [name.strip() for name in device.split(",")]
+        self.is_cpu_only = set(self._wanted) == {"cpu"}
         self._timeout_s = timeout_s
         self._calls: queue.PriorityQueue[_Call] = queue.PriorityQueue()
         self._order = itertools.count()
@@ -101,16 +103,16 @@ class WorkerPool:
             while not self._closed.is_set():
                 call.job.check()
                 try:
-                    kind, value = call.replies.get(timeout=_POLL_S)
+                    reply = call.replies.get(timeout=_POLL_S)
                 except queue.Empty:
                     continue
-                if kind == "done":
-                    return value
-                if kind == "failed":
+                if isinstance(reply, Returned):
+                    return reply.value
+                if isinstance(reply, Raised):
                     call.job.check()
-                    raise value
+                    raise reply.error
                 if on_item:
-                    on_item(value)
+                    on_item(reply.item)
             raise UnavailableError("slidequery is shutting down. Start it again, and ask again.")
         finally:
             call.abandoned = True
@@ -137,7 +139,7 @@ class WorkerPool:
                 except OSError as error:
                     process = None
                     cause = f"Cannot start a model process: {error.strerror}. Free some memory."
-                    call.replies.put(("failed", WorkerError(cause)))
+                    call.replies.put(Raised(WorkerError(cause)))
                 del call  # its tiles should not outlive it
         finally:
             if process:
@@ -157,7 +159,7 @@ class WorkerPool:
             process = None
             # What was streamed cannot be taken back, so such a task is not repeated.
             if (last_try or call.spoke) and not self._closed.is_set():
-                call.replies.put(("failed", _lost(device)))
+                call.replies.put(Raised(_lost(device)))
                 break
         return process
 
@@ -166,21 +168,21 @@ class WorkerPool:
         try:
             process.send(call.task)
         except Exception as error:  # a task that cannot be pickled must not end this thread
-            call.replies.put(("failed", error))
+            call.replies.put(Raised(error))
             return True
         deadline, cancelling = time.monotonic() + self._timeout_s, False
         while time.monotonic() < deadline and not self._closed.is_set():
             if call.unwanted and not cancelling:
-                process.send(None)
+                process.send(Cancel())
                 deadline, cancelling = time.monotonic() + _CANCEL_GRACE_S, True
-            kind, value = process.receive(_POLL_S)
-            if kind == "died":
+            reply = process.receive(_POLL_S)
+            if isinstance(reply, Died):
                 break
-            if kind == "ready":
-                self._welcome(*value)
-            elif kind != "silent":
-                call.replies.put((kind, value))
-                if kind != "item":
+            if isinstance(reply, Ready):
+                self._welcome(reply.device, reply.other_devices)
+            elif reply is not None:
+                call.replies.put(reply)
+                if not isinstance(reply, Emitted):
                     return True
                 call.spoke = True
                 deadline = deadline if cancelling else time.monotonic() + self._timeout_s

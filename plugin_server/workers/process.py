@@ -9,10 +9,11 @@ from contextlib import suppress
 from typing import Any
 
 from plugin_server.workers import wire
+from plugin_server.workers.messages import Cancel, Died, WorkerMessage
 from plugin_server.workers.task import Task
 
 NO_DEVICE = "none"
-"""For a process that runs no model, and so never imports torch."""
+"""For a process that reads slides, and runs no model."""
 
 
 class WorkerProcess:
@@ -28,6 +29,8 @@ class WorkerProcess:
             # glibc would hand each tile's buffers back to the system, and fault them in again.
             "MALLOC_MMAP_THRESHOLD_": str(128 << 20),
             "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+            # On a GPU, transformers would fetch code from the hub and run it, and fail offline.
+            "USE_HUB_KERNELS": "NO",
             **os.environ,
             "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         }
@@ -35,7 +38,7 @@ class WorkerProcess:
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
         )
-        self._inbox: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[WorkerMessage] = queue.SimpleQueue()
         self._outbox: queue.SimpleQueue[wire.Packed] = queue.SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
         threading.Thread(target=self._write, daemon=True).start()
@@ -44,16 +47,21 @@ class WorkerProcess:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def send(self, task: Task[Any] | None) -> None:
-        """Start a task, or cancel the running one with None. This never blocks."""
+    @property
+    def was_stopped(self) -> bool:
+        """Whether it ended by SIGKILL or SIGTERM, and so not by a fault of its own."""
+        return self._process.poll() in (-9, -15)
+
+    def send(self, task: Task[Any] | Cancel) -> None:
+        """Start a task, or cancel the running one. This never blocks."""
         self._outbox.put(wire.pack(task))
 
-    def receive(self, timeout_s: float) -> tuple[str, Any]:
-        """The next message; its kind is "died" once the process has, or "silent" on time-out."""
+    def receive(self, timeout_s: float) -> WorkerMessage | None:
+        """The next message, or None if there is none within `timeout_s` seconds."""
         try:
             return self._inbox.get(timeout=timeout_s)
         except queue.Empty:
-            return "silent", None
+            return None
 
     def kill(self) -> None:
         self._process.kill()
@@ -71,4 +79,4 @@ class WorkerProcess:
         with suppress(Exception), self._process.stdout as pipe:
             while True:
                 self._inbox.put(wire.read(pipe))
-        self._inbox.put(("died", None))
+        self._inbox.put(Died())

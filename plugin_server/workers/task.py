@@ -1,5 +1,6 @@
 """What a worker runs, and what it offers to it."""
 
+import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol, TypeVar, cast
@@ -22,6 +23,7 @@ class Worker:
         self.cancelled = threading.Event()
         self._models: dict[str, tuple[Hashable, object]] = {}
         self._batch_limits: dict[str, int] = {}
+        self._torch_hook: object = None
 
     def model(self, role: str, identity: Hashable, load: Callable[[], T]) -> T:
         """The model in `role`, kept warm until one of another `identity` takes its place."""
@@ -31,14 +33,13 @@ class Worker:
                 close()
             del old, close
             self._models[role] = identity, load()
+            self.watch_torch()
         return cast(T, self._models[role][1])
 
     def in_batches(
         self, role: str, function: Callable[[Sequence[A]], Sequence[T]], items: Sequence[A]
     ) -> list[T]:
         """Apply `function` to `items`. When the device runs out of memory, the batch is halved."""
-        import torch
-
         results: list[T] = []
         while rest := items[len(results) :]:
             batch = rest[: self._batch_limits.get(role)]
@@ -48,11 +49,18 @@ class Worker:
                 if len(batch) == 1 or "out of memory" not in str(error):
                     raise
                 self._batch_limits[role] = len(batch) // 2
-                torch.cuda.empty_cache()
+                if torch := sys.modules.get("torch"):
+                    torch.cuda.empty_cache()
         return results
 
+    def watch_torch(self) -> None:
+        """If a task has imported torch, have each of its modules call `check` before it runs."""
+        if not self._torch_hook and (torch := sys.modules.get("torch")):
+            register = torch.nn.modules.module.register_module_forward_pre_hook
+            self._torch_hook = register(lambda *_: self.check())
+
     def check(self) -> None:
-        """Raise if the caller has gone. This runs by itself before every torch module."""
+        """Raise if the caller has gone. Tasks that run no torch module call it themselves."""
         if self.cancelled.is_set():
             raise CancelledError("The work was cancelled.")
 

@@ -14,7 +14,7 @@ from plugin_server.annotations.roi import MAX_VERTICES, read_roi
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import BoxPx, PixelSize
 from plugin_server.slides.slide import Slide
-from plugin_server.slides.source import Level, Window
+from plugin_server.slides.source import Level, Source, Window
 from plugin_server.slides.streaming import read_ahead
 from plugin_server.slides.tiles import TileGrid
 
@@ -24,7 +24,7 @@ EXTENT = BoxPx(0, 0, 100, 100)
 
 
 @dataclass
-class Pixels:
+class Pixels(Source):
     bounds: Window | None = None
     pixel_size = PixelSize(0.5, 0.5)
     levels: tuple = (Level(50, 40, 1),)

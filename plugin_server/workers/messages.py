@@ -1,0 +1,41 @@
+"""What passes between a worker and its parent, besides the tasks themselves."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+class Cancel:
+    """To the worker: stop the running task."""
+
+
+@dataclass(frozen=True)
+class Ready:
+    """The worker has started, on `device`."""
+
+    device: str
+    other_devices: list[str]
+    """Those that deserve a process of their own."""
+
+
+@dataclass(frozen=True)
+class Emitted:
+    """Something that a task sent while it was still running."""
+
+    item: Any
+
+
+@dataclass(frozen=True)
+class Returned:
+    value: Any
+
+
+@dataclass(frozen=True)
+class Raised:
+    error: BaseException
+
+
+class Died:
+    """The worker's end of the pipe has closed."""
+
+
+WorkerMessage = Ready | Emitted | Returned | Raised | Died
