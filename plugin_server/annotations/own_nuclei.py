@@ -7,28 +7,28 @@ from typing import Any
 
 import numpy as np
 import shapely
-from shapely.geometry import shape
 
-from pathrag.transcript import printable
-from plugin_server.annotations.geojson import features_in
+from plugin_server.annotations.geojson import (
+    class_name,
+    features_in,
+    is_detection,
+    object_type,
+    parts_of,
+)
 from plugin_server.api.ask import MAX_CLASSES, OwnNuclei
 from plugin_server.core.text import read_text
 from plugin_server.errors import RequestError
 
 UNCLASSIFIED = "Unclassified"
 EXPORT_ADVICE = "In QuPath, select the detections and use File > Export objects as GeoJSON."
+_MOST_FRAGMENTS = 8
 
 
 def read_own_nuclei(path: Path) -> OwnNuclei:
     """The detections and cells of a GeoJSON file, or all its objects if it marks none as such."""
     try:
         features = list(features_in(json.loads(read_text(path)), nested=True))
-        kinds = [(feature.get("properties") or {}) for feature in features]
-        marked = [
-            feature
-            for feature, kind in zip(features, kinds, strict=True)
-            if _object_type(feature, kind) in ("detection", "cell")
-        ]
+        marked = [each for each in features if object_type(each) in ("detection", "cell")]
         # A detection that was exported both nested and by itself is one nucleus.
         rows = dict.fromkeys(row for feature in marked or features for row in _rows(feature))
     except json.JSONDecodeError as error:
@@ -50,29 +50,26 @@ def read_own_nuclei(path: Path) -> OwnNuclei:
     return OwnNuclei(classes=classes, x=x, y=y, area=area, label=list(map(classes.index, names)))
 
 
-def _object_type(feature: dict[str, Any], properties: dict[str, Any]) -> str:
-    """QuPath 0.2 gave the type as an id such as "PathCellObject", and 0.3 as `object_type`."""
-    oldest = str(feature.get("id")).removeprefix("Path").removesuffix("Object")
-    return str(properties.get("objectType") or properties.get("object_type") or oldest).lower()
-
-
 def _rows(feature: dict[str, Any]) -> Iterator[tuple[float, float, float, str]]:
-    properties = feature.get("properties") or {}
+    """The x, y, area and class of each nucleus in a feature."""
     geometry = feature.get("nucleusGeometry") or feature.get("geometry")
-    if not geometry:
-        return
-    named = properties.get("classification") or {}
-    name = (
-        named if isinstance(named, str) else named.get("name") or ": ".join(named.get("names", []))
+    parts = (
+        [part for part in parts_of(geometry) if "Line" not in part.geom_type] if geometry else []
     )
-    name = printable(" ".join(name.split())) or UNCLASSIFIED
-    with np.errstate(invalid="ignore"):
-        outline = shape(geometry)
-    if not (np.abs(shapely.get_coordinates(outline)) < 1e9).all():
-        raise ValueError("a coordinate is not a number of pixels")
+    if len(parts) > 1 and _are_fragments(parts, is_detection(feature)):
+        parts = [shapely.GeometryCollection(parts)]
     # The outline of a whole cell gives a place, but not the size of its nucleus.
-    whole_cell = _object_type(feature, properties) == "cell" and not feature.get("nucleusGeometry")
-    for part in outline.geoms if outline.geom_type == "MultiPoint" else [outline]:
-        if not part.is_empty and "Line" not in part.geom_type:
-            centre = part.centroid
-            yield centre.x, centre.y, 0.0 if whole_cell else part.area, name
+    whole_cell = object_type(feature) == "cell" and not feature.get("nucleusGeometry")
+    name = class_name(feature) or UNCLASSIFIED
+    for part in parts:
+        centre = part.centroid
+        yield centre.x, centre.y, 0.0 if whole_cell else part.area, name
+
+
+def _are_fragments(parts: list[shapely.Geometry], one_detection: bool) -> bool:
+    """Whether polygons are one nucleus in pieces, and not a class's nuclei as CellViT writes."""
+    areas = shapely.area(parts)
+    if len(parts) > _MOST_FRAGMENTS or not areas.any():
+        return False
+    close = shapely.distance(parts[areas.argmax()], parts).max() <= np.sqrt(areas.max())
+    return bool(close and (one_detection or areas.max() > 0.8 * areas.sum()))

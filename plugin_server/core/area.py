@@ -1,6 +1,8 @@
 """The part of a slide that a request is about."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,6 +18,11 @@ class Area:
     """A valid polygon or several, in QuPath's pixels and within the slide."""
 
     outline_px: shapely.Geometry
+    notes: tuple[str, ...] = ()
+    """Sentences for the user about how the ROI was understood."""
+
+    def __post_init__(self) -> None:
+        shapely.prepare(self.outline_px)
 
     @classmethod
     def of(
@@ -33,28 +40,40 @@ class Area:
             )
         outline = shapely.box(*box.corners)
         if roi is not None:
-            outline = polygons_of(outline.intersection(roi))
+            whole = outline.covers(roi.envelope)
+            outline = polygons_of(roi if whole else outline.intersection(roi))
             if outline.is_empty:
                 raise RequestError(
                     f"The ROI lies outside the {'region' if region else f'slide, which is {size}'}"
                     ". Check that it was drawn on this slide."
                 )
-        shapely.prepare(outline)
         return cls(outline)
 
-    @property
+    @cached_property
     def box(self) -> BoxPx:
+        """The smallest rectangle around it."""
         return BoxPx.from_corners(*self.outline_px.bounds)
+
+    @cached_property
+    def _is_rectangle(self) -> bool:
+        return bool(self.outline_px.area >= self.box.width * self.box.height * (1 - 1e-12))
 
     def holds(self, points_px: Points) -> NDArray[np.bool_]:
         """Which points are inside. Two rectangles side by side never share a point."""
         inside = self.box.holds(points_px)
-        if not self.outline_px.equals(self.outline_px.envelope):
+        if not self._is_rectangle:
             inside[inside] = shapely.intersects_xy(self.outline_px, points_px[inside])
         return inside
 
 
 def polygons_of(geometry: shapely.Geometry) -> shapely.Geometry:
     """Drop the points and lines that repairs and intersections leave behind."""
+    if geometry.geom_type in ("Polygon", "MultiPolygon") and geometry.area > 0:
+        return geometry
     parts = shapely.get_parts(shapely.get_parts(geometry))
-    return shapely.union_all(parts[shapely.area(parts) > 0])
+    return union_of(parts[shapely.area(parts) > 0])
+
+
+def union_of(outlines: Sequence[shapely.Geometry]) -> shapely.Geometry:
+    """All that valid outlines cover. Those that touch no other cost next to nothing."""
+    return outlines[0] if len(outlines) == 1 else shapely.disjoint_subset_union_all(outlines)

@@ -1,10 +1,15 @@
 """Reading the text files that users bring, however their editor saved them."""
 
-import codecs
+import gzip
 import io
+import zipfile
+import zlib
 from pathlib import Path
 
-from plugin_server.errors import NotFoundError, RequestError
+from plugin_server.errors import LimitError, NotFoundError, RequestError
+
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+MAX_UNPACKED_BYTES = 2 << 30
 
 
 def encodable(text: str) -> str:
@@ -16,24 +21,40 @@ def encodable(text: str) -> str:
 
 
 def read_text(path: Path) -> str:
-    """Decode UTF-8, UTF-16 or Windows-1252, without a byte-order mark and with plain newlines."""
+    """A file's text, without a byte-order mark and with plain newlines.
+
+    It may be in UTF-8, UTF-16 or Windows-1252, and packed by gzip or alone in a zip.
+    """
+    from charset_normalizer import from_bytes
+
     try:
-        data = path.read_bytes()
+        data = _unpacked(path)
     except FileNotFoundError:
         raise NotFoundError(f"There is no file {path}. Check the name and the folder.") from None
+    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise RequestError(f"Cannot unpack {path} ({error}). Export or copy it again.") from None
     except OSError as error:
         raise RequestError(f"Cannot read {path}: {error.strerror}. Give a readable file.") from None
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif data[1:4:2] == b"\0\0":
-        encodings = ["utf-16-le"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
-        except UnicodeError:
-            continue
-        if "\0" not in text:
-            return text
-    raise RequestError(f"{path} is not a text file. Save it as UTF-8 text.")
+    match = from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
+    if match is None or "\0" in str(match):
+        raise RequestError(f"{path} is not a text file. Save it as UTF-8 text.")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _unpacked(path: Path) -> bytes:
+    data = path.read_bytes()
+    if data.startswith(b"\x1f\x8b"):
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_UNPACKED_BYTES + 1)
+    elif data.startswith(b"PK\3\4"):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        # The Finder adds hidden files of its own.
+        names = [n for n in archive.namelist() if n.rpartition("/")[2][:1] not in ("", ".")]
+        if len(names) != 1:
+            raise RequestError(
+                f"{path} is not a text file, but an archive of {len(names)} files. "
+                "Give one of them, as UTF-8 text."
+            )
+        data = archive.open(names[0]).read(MAX_UNPACKED_BYTES + 1)
+    if len(data) > MAX_UNPACKED_BYTES:
+        raise LimitError(f"{path} holds over 2 GB of text. Export a part of it.")
+    return data
