@@ -12,10 +12,18 @@ from plugin_server.core.settings import ModelSettings
 from plugin_server.errors import AccessError, RequestError, UnavailableError
 from plugin_server.models.language.address import Address, is_url
 from plugin_server.models.language.endpoint import EndpointChat
-from plugin_server.models.language.local import AUTO, LocalChat, display_name
+from plugin_server.models.language.local import ChooseModel, LocalChat, display_name
 from plugin_server.models.language.presets import PRESETS, SMOLVLM, find_preset
+from plugin_server.workers.devices import has_gpu_driver
 from plugin_server.workers.pool import WorkerPool
 
+AUTO = "auto"
+NO_MEDICAL_MODEL = (
+    "No vision-language model was used, because no medical one is set up. On a GPU with 11 GB, "
+    "accept the terms at huggingface.co/google/medgemma-1.5-4b-it and run `hf auth login`; "
+    "without one, set vlm to the URL of a server that has a medical model, or to medgemma "
+    "(minutes for each view)."
+)
 Chat = LocalChat | EndpointChat
 Role = Literal["vlm", "reasoner", "knowledge_llm"]
 _ROLES: tuple[Role, ...] = ("vlm", "reasoner", "knowledge_llm")
@@ -40,7 +48,7 @@ class TextModel:
 
 
 class Models:
-    """Nothing is loaded, downloaded or contacted until a model is asked something."""
+    """No model is loaded, downloaded or contacted until it is asked something."""
 
     def __init__(self, settings: ModelSettings, pool: WorkerPool) -> None:
         self._settings = settings
@@ -53,7 +61,8 @@ class Models:
     def for_answer(self, vlm: str, reasoner: str, job: Job) -> tuple[Chat | None, Chat | None]:
         """The models of those names, or the configured ones for empty names.
 
-        No reasoner means that the vision-language model reasons too.
+        No reasoner means that the vision-language model reasons too. "auto" gives a medical model
+        or none: see `why_no_vlm`.
         """
         seer, thinker = self._choose("vlm", vlm, job), self._choose("reasoner", reasoner, job)
         if seer == "same":
@@ -62,6 +71,10 @@ class Models:
             self._open("vlm", seer, job),
             None if thinker in ("same", seer) else self._open("reasoner", thinker, job),
         )
+
+    def why_no_vlm(self, vlm: str) -> str:
+        """What to tell the user when `for_answer` gave no model for `vlm`. Empty for "none"."""
+        return NO_MEDICAL_MODEL if (_source(vlm) or self._configured("vlm")) == AUTO else ""
 
     def wants_no_reasoner(self, reasoner: str) -> bool:
         """Whether this name, or the configured one for an empty name, is "none"."""
@@ -101,15 +114,18 @@ class Models:
         )
 
     def _open(self, role: Role, source: str, job: Job) -> Chat | None:
+        if source == AUTO:
+            on_cpu = not has_gpu_driver() or self._pool.is_cpu_only
+            source = (None if on_cpu else self._pool.run(ChooseModel(), job)) or "none"
         if source in ("none", "same"):
             return None
         if is_url(source):
             address = Address.parse(source)
             return EndpointChat(address, self._key(role, address), self._settings, job)
         folder = Path(source).expanduser()
-        if source != AUTO and os.path.isdir(folder):  # noqa: PTH112 (Path's raises on long names)
+        if os.path.isdir(folder):  # noqa: PTH112 (Path's raises on long names)
             source = str(folder.resolve())
-        elif source != AUTO and not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source):
+        elif not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source):
             raise RequestError(
                 f"There is no model {source!r}. Give a preset "
                 f"({', '.join(preset.name for preset in PRESETS)}), a Hugging Face id, a folder, "

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import io
 import json
+import re
 from collections.abc import AsyncIterator, Callable
 from typing import Any, Self
 
@@ -13,11 +14,15 @@ from PIL import Image
 from pathrag.chat import Prompt, Reply
 from plugin_server.core.settings import ModelSettings
 from plugin_server.models.language.address import Address
+from plugin_server.models.language.presets import RETIRED
+from plugin_server.models.language.thoughts import ONLY_THOUGHT, THINKING_TOKENS, AnswerStream
 
 _PLAIN_HEADERS = {"host", "accept", "accept-encoding", "user-agent", "content-type"}
 _PLAIN_HEADERS |= {"content-length", "connection"}
 _CHARACTERS_A_TOKEN = 40
 """Far more than any tokeniser gives: past this, the endpoint is ignoring the limit."""
+MAX_REPLY_BYTES = 16 << 20
+_NOT_A_COMPLETION = "sent something that is not a chat completion. Check the URL"
 _SLOWEST = 10
 """A whole reply may take this many times the longest silence."""
 
@@ -26,13 +31,20 @@ class _ReplyError(Exception):
     """Its text completes "The endpoint at HOST ..."."""
 
 
+class _OnlyThoughtError(_ReplyError):
+    """The limit of tokens came before the first word of the answer."""
+
+
 class Completions:
+    """Asks one endpoint, several prompts at a time. Use it with `async with`."""
+
     def __init__(self, address: Address, key: str | None, settings: ModelSettings) -> None:
         self._address = address
         self._key = (key or "").strip()
         self._settings = settings
         self._slots = asyncio.Semaphore(settings.endpoint_concurrency)
         self._hopeless: str | None = None
+        self._thinks = False
 
     async def __aenter__(self) -> Self:
         if not (self._key.isascii() and self._key.isprintable()):
@@ -47,7 +59,7 @@ class Completions:
             http_client=openai.DefaultAsyncHttpxClient(
                 follow_redirects=False,
                 trust_env=not self._address.loopback,
-                event_hooks={"request": [self._set_headers]},
+                event_hooks={"request": [self._set_headers], "response": [_limit_size]},
             ),
         )
         return self
@@ -67,7 +79,7 @@ class Completions:
         try:
             listing = await self._client.with_options(max_retries=0).get("/models", cast_to=object)
             names = [str(model["id"]) for model in listing["data"]]  # type: ignore[index]
-        except (openai.APIError, ValueError, LookupError, TypeError):
+        except (openai.APIError, _ReplyError, ValueError, LookupError, TypeError):
             return ""  # if something is wrong, the real request will say what
         if len(names) > 1:
             raise _ReplyError(
@@ -89,63 +101,82 @@ class Completions:
                 return
             try:
                 async with asyncio.timeout(_SLOWEST * self._settings.endpoint_timeout_s):
-                    truncated = await self._with_retries(_request(model, prompt), keep, pieces)
-                put(Reply("".join(pieces), truncated=truncated))
+                    put(await self._with_retries(_request(model, prompt), keep, pieces))
             except Exception as error:
                 failure = self.explain(error)
+                if model in RETIRED and getattr(error, "status_code", 0) in (400, 404, 410):
+                    failure += f" {RETIRED[model]}"
                 if isinstance(error, openai.APIConnectionError | openai.AuthenticationError):
                     self._hopeless = failure  # the views still waiting would fare no better
                 put(Reply("".join(pieces), failure))
 
     async def _with_retries(
         self, request: dict[str, Any], keep: Callable[[str], None], pieces: list[str]
-    ) -> bool:
+    ) -> Reply:
         """The client retries until a reply starts. This retries one that then gave no text."""
-        tries_left = self._settings.endpoint_retries
+        tries_left, may_think = self._settings.endpoint_retries, False
+        room = _CHARACTERS_A_TOKEN * request["max_tokens"]
         while True:
+            if self._thinks and not may_think:
+                limit = "max_tokens" if "max_tokens" in request else "max_completion_tokens"
+                request[limit] += THINKING_TOKENS
+                request["extra_body"], may_think = {"reasoning_effort": "none"}, True
             try:
-                return await self._stream(request, keep)
-            except openai.BadRequestError as error:
+                return await self._stream(request, AnswerStream(keep), room)
+            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
                 # OpenAI's newer models refuse these two, which all other servers expect.
                 if "max_completion_tokens" in error.message and "max_tokens" in request:
                     request["max_completion_tokens"] = 8 * request.pop("max_tokens")
                 elif "temperature" in error.message and "temperature" in request:
                     del request["temperature"]
-                else:
+                elif not request.pop("extra_body", None):  # not all can be asked not to think
+                    raise
+            except _OnlyThoughtError:
+                if may_think or pieces:
                     raise
             except _ReplyError:
                 if pieces or not tries_left:
                     raise
                 tries_left -= 1
 
-    async def _stream(self, request: dict[str, Any], keep: Callable[[str], None]) -> bool:
-        """Read one reply, and return whether it ran into the limit of tokens."""
-        room = _CHARACTERS_A_TOKEN * request.get("max_tokens", 1024)
-        ending, heard = None, False
+    async def _stream(self, request: dict[str, Any], answer: AnswerStream, room: int) -> Reply:
+        """Read one reply, of which at most `room` characters may be the answer."""
+        ending, thought = None, False
         async with await self._client.chat.completions.create(**request) as stream:
             try:
-                async for text, reason in _deltas(stream.response):
-                    if text:
-                        keep(text[:room])
-                        room, heard = room - len(text), heard or bool(text.strip())
-                    if ending := "length" if room <= 0 else reason:
+                async for message, reason in _messages(stream):
+                    thought |= bool(message.get("reasoning") or message.get("reasoning_content"))
+                    text = _text(message)
+                    for start in range(0, len(text), 1024):
+                        if answer.shown < room:
+                            answer.add(text[start : start + 1024])
+                    if ending := "length" if answer.shown >= room else reason:
                         break
-            except _ReplyError:
+            except (_ReplyError, openai.APITimeoutError):
                 raise
+            except (openai.APIConnectionError, json.JSONDecodeError):
+                pass  # the stream was cut, perhaps within a line
+            except openai.APIError as error:
+                detail = error.body if isinstance(error.body, str) else error.message
+                detail = " ".join(self._redacted(detail).split())[:200]
+                raise _ReplyError(f"failed as it wrote ({detail}). See its log") from error
             except (ValueError, LookupError, TypeError, AttributeError) as error:
-                raise _ReplyError(
-                    "sent something that is not a chat completion. Check the URL"
-                ) from error
-            except Exception as error:  # the transport's own errors, which the client lets through
+                raise _ReplyError(_NOT_A_COMPLETION) from error
+            except Exception as error:  # older clients let the transport's own errors through
                 if "timeout" in type(error).__name__.lower():
                     raise TimeoutError from error
+        text = answer.finish()
         if not ending:
             raise _ReplyError("cut its stream short. Ask again, and see its log if this recurs")
         if ending == "content_filter":
             raise _ReplyError("withheld the reply by its content filter. Try another model")
-        if not heard:
+        if ending == "length" and (thought or answer.thought or not text.strip()):
+            self._thinks = True
+            if not text.strip():
+                raise _OnlyThoughtError(f"has a model that {ONLY_THOUGHT}")
+        if not text.strip():
             raise _ReplyError("sent an empty reply. Reword the question, or try another model")
-        return ending == "length"
+        return Reply(text, truncated=ending == "length")
 
     def explain(self, error: Exception) -> str:
         """One line on a failure, with no key in it."""
@@ -207,42 +238,44 @@ def _request(model: str, prompt: Prompt) -> dict[str, Any]:
     }
 
 
-async def _deltas(reply: Any) -> AsyncIterator[tuple[str, str | None]]:
-    """Each piece of text, with the reason for ending once there is one.
+async def _limit_size(response: Any) -> None:
+    """Make every way of reading `response` stop at `MAX_REPLY_BYTES`, and note its last bytes."""
+    read, response.tail = response.aiter_bytes, b""
 
-    The client's own parser hides the closing "[DONE]", without which a stream that was cut
-    short cannot be told from one whose server gives no reasons.
-    """
-    if "event-stream" not in reply.headers.get("content-type", ""):  # it ignored `stream`
-        choice = json.loads(await reply.aread())["choices"][0]
-        yield _text(choice["message"]), choice.get("finish_reason") or "stop"
-        return
-    async for line in _lines(reply):
-        field, _, data = line.partition(":")
-        if field != "data" or not data.strip():
-            continue
-        if data.strip() == "[DONE]":
-            yield "", "stop"
-            return
+    async def limited(*size: Any, **options: Any) -> AsyncIterator[bytes]:
+        total = 0
+        async for chunk in read(*size, **options):
+            total, response.tail = total + len(chunk), (response.tail + chunk)[-32:]
+            if total > MAX_REPLY_BYTES:
+                raise _ReplyError(
+                    f"sent over {MAX_REPLY_BYTES >> 20} MB as one reply. Check the URL"
+                )
+            yield chunk
+            if _has_ended(response):  # the client would wait for the server to hang up
+                return
+
+    response.aiter_bytes = limited
+
+
+def _has_ended(response: Any) -> bool:
+    """The client hides the closing "[DONE]", which tells a whole stream from one cut short."""
+    return bool(re.search(rb"[\r\n]data: ?\[DONE]\s*$", response.tail))
+
+
+async def _messages(stream: Any) -> AsyncIterator[tuple[dict[str, Any], str | None]]:
+    """Each piece of the reply, with the reason for ending once there is one."""
+    if "event-stream" not in stream.response.headers.get("content-type", ""):  # it ignored `stream`
         try:
-            chunk = json.loads(data)
-        except ValueError:
-            return  # half a line is where the stream was cut
-        if error := chunk.get("error"):
-            detail = error.get("message", "") if isinstance(error, dict) else error
-            raise _ReplyError(f"failed as it wrote ({' '.join(str(detail).split())}). See its log")
-        for choice in (chunk.get("choices") or [])[:1]:
-            yield _text(choice.get("delta") or {}), choice.get("finish_reason")
-
-
-async def _lines(reply: Any) -> AsyncIterator[str]:
-    """Split at line feeds alone: the client's splitter also breaks at U+2028 inside a text."""
-    rest = ""
-    async for text in reply.aiter_text():
-        *lines, rest = (rest + text).split("\n")
-        for line in lines:
-            yield line
-    yield rest
+            choice = json.loads(await stream.response.aread())["choices"][0]
+        except ValueError as error:
+            raise _ReplyError(_NOT_A_COMPLETION) from error
+        yield choice["message"], choice.get("finish_reason") or "stop"
+        return
+    async for chunk in stream:
+        for choice in (chunk.to_dict(warnings=False).get("choices") or [])[:1]:
+            yield choice.get("delta") or {}, choice.get("finish_reason")
+    if _has_ended(stream.response):
+        yield {}, "stop"
 
 
 def _text(message: dict[str, Any]) -> str:

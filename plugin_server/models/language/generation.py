@@ -17,6 +17,13 @@ from transformers import (
 
 from pathrag.chat import Prompt, Reply
 from plugin_server.models.language.presets import Preset
+from plugin_server.models.language.thoughts import (
+    MARKS,
+    ONLY_THOUGHT,
+    THINKING_TOKENS,
+    AnswerStream,
+    answer_in,
+)
 
 
 class Generator:
@@ -49,11 +56,20 @@ class Generator:
             self._processor.num_additional_image_tokens = 1
         kind: Any = AutoModelForImageTextToText if self._sees else AutoModelForCausalLM
         self._model, report = kind.from_pretrained(
-            source, dtype=dtype, device_map=device, output_loading_info=True, **options
+            source,
+            dtype=dtype,
+            device_map=device,
+            output_loading_info=True,
+            use_kernels=False,
+            **options,
         )
         if report["missing_keys"]:  # they would be left random
             raise ValueError(f"its checkpoint lacks {len(report['missing_keys'])} of its weights")
-        marks = {str(t) for t in self._tokenizer.added_tokens_decoder.values() if t.special}
+        added = self._tokenizer.added_tokens_decoder
+        thought_marks = {*MARKS, *MARKS.values()}
+        self._hidden = {n for n, t in added.items() if t.special and str(t) not in thought_marks}
+        self._openers = [n for n, token in added.items() if str(token) in MARKS]
+        marks = {str(t) for t in added.values() if t.special}
         marks |= {getattr(self._processor, "image_token", None) or "<image>"}
         self._marks = re.compile("|".join(re.escape(str(mark)) for mark in marks))
 
@@ -65,24 +81,35 @@ class Generator:
             return [Reply(failure=failure)] * len(prompts)
         inputs = self._encode(prompts).to(self._model.device)
         limit = max(prompt.max_tokens for prompt in prompts)
+        limit = min(limit, self._preset.max_tokens or limit)
+        # A model may not begin to think aloud. If its template has begun for it, it needs room.
+        prompt_end = self._decode(inputs["input_ids"][0, -8:].tolist()).rstrip()
+        opened = next((mark for mark in MARKS if prompt_end.endswith(mark)), "")
+        first = AnswerStream(on_text)
+        first.add(opened)
+        barred = [*(self._model.generation_config.suppress_tokens or []), *self._openers]
         output = self._model.generate(
             **inputs,
-            max_new_tokens=min(limit, self._preset.max_tokens or limit),
+            max_new_tokens=limit + (THINKING_TOKENS if opened else 0),
+            suppress_tokens=barred or None,
             do_sample=False,
             num_beams=1,
             pad_token_id=self._tokenizer.pad_token_id,
-            streamer=_FirstRow(self._decode, on_text),
+            streamer=_FirstRow(self._decode, first.add),
         )
+        first.finish()
         ends = self._model.generation_config.eos_token_id
         ends = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.pad_token_id}
         return [
-            Reply(self._decode(tokens), truncated=tokens[-1] not in ends)
+            _reply(opened + self._decode(tokens), truncated=tokens[-1] not in ends)
             for tokens in output[:, inputs["input_ids"].shape[1] :].tolist()
         ]
 
     def _encode(self, prompts: Sequence[Prompt]) -> Any:
         chats = [[{"role": "user", "content": self._content(prompt)}] for prompt in prompts]
         common = {"add_generation_prompt": True, "tokenize": True, "return_dict": True}
+        if "enable_thinking" in str(self._processor.chat_template):
+            common["enable_thinking"] = False
         if not self._sees:
             return self._processor.apply_chat_template(
                 chats, **common, return_tensors="pt", padding=True
@@ -104,8 +131,16 @@ class Generator:
         return [*({"type": "image", "image": p} for p in pictures), {"type": "text", "text": text}]
 
     def _decode(self, tokens: list[int]) -> str:
-        options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
-        return str(self._tokenizer.decode(tokens, **options))
+        """The text without special tokens, but with the marks around thoughts."""
+        shown = [token for token in tokens if token not in self._hidden]
+        return str(self._tokenizer.decode(shown, clean_up_tokenization_spaces=False))
+
+
+def _reply(text: str, *, truncated: bool) -> Reply:
+    answer = answer_in(text)
+    if answer != text and not answer.strip():
+        return Reply(failure=f"The model {ONLY_THOUGHT}.")
+    return Reply(answer, truncated=truncated)
 
 
 def _qwen_processor(source: str, options: dict[str, Any]) -> Any:

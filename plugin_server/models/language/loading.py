@@ -15,20 +15,20 @@ from plugin_server.core.jobs import Progress
 from plugin_server.errors import CancelledError, WorkerError
 from plugin_server.models.language.generation import Generator
 from plugin_server.models.language.local import display_name
-from plugin_server.models.language.presets import MEDGEMMA, SMOLVLM, Preset
+from plugin_server.models.language.presets import MEDGEMMA, Preset
 
 _LARGE_GB = 4
 
 
-def default_source(device: str) -> str:
-    """MedGemma on an accelerator that holds it, if its terms were accepted. Else SmolVLM."""
+def default_source(device: str) -> str | None:
+    """MedGemma on an accelerator that holds it, if its terms were accepted. Otherwise None."""
     if device == "cpu" or memory_gb(device) < MEDGEMMA.memory_gb:
-        return SMOLVLM.source
+        return None
     if not isinstance(huggingface_hub.try_to_load_from_cache(MEDGEMMA.source, "config.json"), str):
         try:
             huggingface_hub.auth_check(MEDGEMMA.source)
         except Exception:  # gated, offline or unreachable: each has errors of its own
-            return SMOLVLM.source
+            return None
     return MEDGEMMA.source
 
 
@@ -64,7 +64,7 @@ def load(preset: Preset, device: str, emit: Callable[[Progress], None]) -> Gener
         except (OSError, ValueError, TypeError, AttributeError):  # as a partial cache gives
             if Path(preset.source).is_dir():
                 raise
-        with _announcing_download(preset, emit):
+        with announcing_download(preset, emit):
             return Generator(preset, device, dtype, local_files_only=False)
     except CancelledError:
         raise
@@ -80,7 +80,7 @@ def _fast_bfloat16(device: str) -> bool:
 
 
 @contextlib.contextmanager
-def _announcing_download(preset: Preset, emit: Callable[[Progress], None]) -> Iterator[None]:
+def announcing_download(preset: Preset, emit: Callable[[Progress], None]) -> Iterator[None]:
     """Report the megabytes on disk each second, which also shows that the worker is alive."""
     blobs = Path(HF_HUB_CACHE) / f"models--{preset.source.replace('/', '--')}" / "blobs"
     size = f"{preset.download_gb:g} GB, once; {preset.licence}" if preset.download_gb else "once"

@@ -11,8 +11,6 @@ from plugin_server.models.language.presets import is_medical, local_preset
 from plugin_server.workers.pool import WorkerPool
 from plugin_server.workers.task import Worker
 
-AUTO = "auto"
-
 
 def display_name(source: str) -> str:
     """A Hugging Face id as it is, and a folder or a file by its last part alone."""
@@ -22,9 +20,9 @@ def display_name(source: str) -> str:
 
 @dataclass(frozen=True)
 class ChooseModel:
-    """Gives the source of the best default for the worker's device."""
+    """Gives the source of a medical model that the worker's device can run, if there is one."""
 
-    def run(self, worker: Worker) -> str:
+    def run(self, worker: Worker) -> str | None:
         from plugin_server.models.language.loading import default_source
 
         return worker.model("default model", worker.device, lambda: default_source(worker.device))
@@ -64,6 +62,8 @@ class Generate:
 
 
 class LocalChat:
+    """`role` names its place in a worker, where it stays loaded until another model takes it."""
+
     def __init__(self, source: str, role: str, pool: WorkerPool, job: Job) -> None:
         self._source = source
         self._role = role
@@ -79,9 +79,7 @@ class LocalChat:
         return is_medical(self.name)
 
     def identify(self) -> str:
-        """The name, having settled which model "auto" means."""
-        if self._source == AUTO:
-            self._source = self._pool.run(ChooseModel(), self._job)
+        """The name. An endpoint may have to be asked for its own, but this one is known."""
         return self.name
 
     def replies(self, prompts: Sequence[Prompt], on_text: OnText) -> Iterator[Reply]:
@@ -96,7 +94,6 @@ class LocalChat:
 
         done = 0
         try:
-            self.identify()
             while done < len(prompts):
                 batch = prompts[done : done + self._pool.batch_size]
                 task = Generate(self._source, self._role, batch)

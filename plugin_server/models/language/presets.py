@@ -72,6 +72,11 @@ PRESETS = (
         licence="OpenAI's terms; paid; text only",
     ),
 )
+RETIRED = {
+    "gpt-4-0125-preview": "OpenAI is reported to have retired this model, which the preset gpt-4 "
+    "stands for. Name a current one in its place, such as https://api.openai.com/v1#gpt-4.1."
+}
+"""What to add when an endpoint refuses a model."""
 
 
 def find_preset(name: str) -> Preset | None:
