@@ -44,9 +44,10 @@ _NUMBERS = {
     "a hundred": 100.0,
     "half a": 0.5,
 }
-_NUMBER = rf"\d+(?:[.,]\d+)*|\.\d+|(?:{'|'.join(_NUMBERS)})\b"
+_NUMBER = rf"\d+(?:[.,]\d+)*|\.\d+|(?:{'|'.join(map(re.escape, _NUMBERS))})\b"
 _LENGTH = r"[µμu]m|microns?|micromet(?:re|er)s?|mm|millimet(?:re|er)s?|cm|centimet(?:re|er)s?"
-_FIELD = r"hpfs?|high[ -]power(?:ed)? fields?"
+_FIELD = r"hpfs?|high[ -]power(?:ed)?\ fields?"
+_AREA = rf"(?:square\ |sq\.?\ ?)(?:{_LENGTH})|(?:{_LENGTH})(?:²|\^?2|\ squared)|{_FIELD}"
 _MORE = "more|greater|further|farther|larger|bigger|wider|longer"
 _LESS = "less|fewer|closer|nearer|smaller|narrower|shorter"
 _MEASURE = re.compile(
@@ -62,7 +63,7 @@ _MEASURE = re.compile(
     (?:(?P<low>{_NUMBER})\s*(?P<low_unit>{_LENGTH}|%)?\s*(?(between)(?:and|to|[-–])|(?:to|[-–]))\s*)?
     (?:(?P<number>{_NUMBER})[\s-]*|(?=(?:square\ |sq\.?\ ?)(?:{_LENGTH})|mm[²2]|{_FIELD}))
     (?:
-        (?P<area>(?:square\ |sq\.?\ ?)(?:{_LENGTH})|(?:{_LENGTH})(?:²|\^?2|\ squared)|{_FIELD})(?!\w)
+        (?P<area>{_AREA})(?!\w)
       | (?P<length>{_LENGTH})(?!\w)
       | (?P<share>%|per\ ?cent\b)
       | (?P<early>or\ (?:more|fewer|less)\ )?

@@ -100,14 +100,14 @@ def _reading(
 ) -> Reading:
     table = glossary().notes
     notes = []
+    applied = builder.used - builder.truisms
     placed = all(map(_involves_epithelium, targets))
     for word in words:
         for name in word.entry.notes:
             if name in ("tumour", "benign"):
                 notes += [] if known.knows_tumour else [table["tumour"]]
-            elif word in builder.used and not (name == "anywhere" and placed):
-                if word not in builder.truisms:
-                    notes.append(table[name].format(term=word.typed))
+            elif word in applied and not (name == "anywhere" and placed):
+                notes.append(table[name].format(term=word.typed))
     if truisms := [word.typed for word in words if word in builder.truisms]:
         notes.append(table["truism"].format(term=", ".join(truisms)))
     notes += [table[name] for name in builder.notes]

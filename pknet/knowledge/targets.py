@@ -9,6 +9,7 @@ from pknet.knowledge.glossary import Role
 from pknet.knowledge.measures import Dimension
 from pknet.knowledge.phrase import Phrase, names_cells
 from pknet.knowledge.reading import (
+    Arrangement,
     Bounds,
     CellType,
     Link,
@@ -48,6 +49,7 @@ class TargetBuilder:
         for relation in relations:
             # A "lymphocyte-rich area" is the lymphocytes, and "fibroblast-rich stroma" the stroma.
             itself = nameless or (subject.types and relation[1].types == subject.types)
+            itself = itself and not (nameless and self._is_tissue(relation[1]))
             if itself and relation[2] and relation[2][0].value in ("rich", "dominant"):
                 relations.remove(relation)
                 relations += relation[1].relations
@@ -55,9 +57,9 @@ class TargetBuilder:
                 self.used.update(relation[2])
                 break
         population = self.population(subject)
-        if subject.head and subject.head.keys in self._known.class_words and not relations:
-            if population == Population(_LYMPHOCYTES):
-                population = replace(population, tissue=self._known.classes("immune"))
+        by_class_name = subject.head and subject.head.keys in self._known.class_words
+        if by_class_name and not relations and population == Population(_LYMPHOCYTES):
+            population = replace(population, tissue=self._known.classes("immune"))
         found = list(dict.fromkeys(self._relations(relations, population)))
         for among in [r for r in found if r.link is Link.AMONG and not population.arrangement]:
             # Cells "in single file" form the file; they do not lie among other cells that do.
@@ -114,11 +116,16 @@ class TargetBuilder:
         population = phrase.population()
         if population.zone:
             return replace(population, tissue=self._known.classes("tumour"))
-        words = [w for w in phrase.own_words or phrase.words if w.role in (Role.TYPE, Role.CELL)]
+        words = [w for w in phrase.own_words if w.entry.types <= phrase.types]
         one_tissue = len(population.types) == 1 and population.types != _LYMPHOCYTES
         if one_tissue and not population.tissue and not any(map(names_cells, words)):
             return replace(population, tissue=self._known.tissue_of(population.types))
         return population
+
+    def _is_tissue(self, phrase: Phrase) -> bool:
+        """Whether a phrase names a class of the map, and not cells."""
+        plain = Phrase.of(phrase.types, phrase.own_words)
+        return TargetBuilder(self._known).population(plain).is_compartment
 
     def _with_infiltrate(self, population: Population) -> Population:
         """Stroma that is full of lymphocytes has the class of immune cells on the map."""
@@ -136,10 +143,9 @@ class TargetBuilder:
             if excluded and (other.relations or any(map(_narrows, other.words))):
                 continue  # Leaving out all tumour would not be leaving out "high-grade tumour".
             other.claims = [c for c in other.claims if c[0] not in ("extensive", "focal")]
-            if self._known.tissue and other.types and not any(map(names_cells, other.own_words)):
-                # Tissue is rich in a class by area, and not by the density of that class's nuclei.
-                if CellType.LYMPHOCYTE not in other.types:
-                    other.claims = [c for c in other.claims if not _is_amount(c[1][0])]
+            if self._is_tissue(other):
+                # A place is rich in a tissue by area, and not by the density of its nuclei.
+                other.claims = [c for c in other.claims if not _is_amount(c[1][0])]
             self.used.update(sources)
             relation = Relation(link, self.population(other))
             lengths = [w for w in (*sources, *other.measures) if _is_distance(w)]
@@ -163,6 +169,10 @@ class TargetBuilder:
                 self.used.add(word)
                 return share
         if link is Link.NEAR and any(word.value in ("rich", "dominant") for word in sources):
+            return Bounds(least=0.5)
+        if link is Link.NEAR and (much := [w for w in other.own_words if w.keys == ("abundant",)]):
+            self.used.update(much)
+            self.notes = [note for note in self.notes if note != "collagen"]
             return Bounds(least=0.5)
         if link is Link.WITHOUT and other.is_stroma and any(map(_is_amount, sources)):
             return Bounds(most=0.5)
@@ -217,6 +227,10 @@ class TargetBuilder:
                 target = replace(target, area_um2=bounds & target.area_um2, extent=None)
             elif dimension in (Dimension.CELLS, Dimension.NAMED_CELLS):
                 target = replace(target, cells=bounds & target.cells, extent=None)
+                if target.population.arrangement is Arrangement.SINGLE:
+                    # The count says how small "buds of up to 4 cells" are.
+                    loose = replace(target.population, arrangement=Arrangement.CLUSTERED)
+                    target = replace(target, population=loose)
             elif not word.measure.is_exact and (dimension is Dimension.WIDTH or grouped):
                 target = replace(target, width_um=bounds & target.width_um, extent=None)
             else:

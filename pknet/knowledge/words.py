@@ -141,6 +141,8 @@ def _breaks_term(before: Word, first: str, entry: Entry) -> bool:
     """Whether a term's first word belongs to the one before, as in "non-tumour stroma"."""
     if first == "infiltrating" and CellType.EPITHELIAL in entry.types:
         return before.role is Role.CELL or CellType.LYMPHOCYTE in before.entry.types
+    if first in ("necrotic", "dead"):
+        return before.role is Role.NOT
     return before.keys == ("non",) and entry.term == "tumour stroma" and first != "stroma"
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from plugin_server.core.geometry import BoxPx
 
@@ -31,6 +32,21 @@ def boxes_of_mask(mask: NDArray[np.bool_]) -> list[tuple[int, int, int, int]]:
         else:
             waiting += [(left, top, part[:, :column]), (left + column, top, part[:, column:])]
     return boxes
+
+
+def boxes_of_parts(
+    numbers: NDArray[np.int32],
+) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
+    """Boxes for each numbered part of a grid: their parts, their corners and their filled cells."""
+    rows = []
+    for number, window in enumerate(ndimage.find_objects(numbers), 1):
+        if window:
+            x, y, part = window[1].start, window[0].start, numbers[window] == number
+            for left, top, right, bottom in boxes_of_mask(part):
+                filled = np.count_nonzero(part[top:bottom, left:right])
+                rows.append((number, x + left, y + top, x + right, y + bottom, filled))
+    table = np.array(rows, np.intp).reshape(-1, 6)
+    return table[:, 0], table[:, 1:5], table[:, 5]
 
 
 def boxes_of_outline(outline_px: shapely.Geometry) -> list[BoxPx]:

@@ -1,28 +1,27 @@
-"""Regions of nuclei that fit a target, scored over the cell graph."""
+"""Boxes around the groups of nuclei that fit a target."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
-from pathrag.nuclei import CLASSES, Nuclei
-from pknet.knowledge import short_name
-from pknet.knowledge.reading import Degree, Target
+from pknet.knowledge import Degree, Target, short_name
 from plugin_server.core.area import Area
-from plugin_server.core.geometry import BoxUm, PixelSize, Points
+from plugin_server.core.geometry import PixelSize, Points
 from plugin_server.core.threads import meanwhile, spread
+from plugin_server.find.figures import figures, measurements, totals
 from plugin_server.find.hits import Hit, class_of
+from plugin_server.find.left_out import Tally
 from plugin_server.find.regions import BoxFinder, Runs, groups, tight_regions
 from plugin_server.index.cell_graph import CellGraph, Mask
 from plugin_server.study.matching import Match, match
 
+__all__ = ["THRESHOLD", "ground", "measurements", "of_extent"]
+
 THRESHOLD = 0.3
 EVERYWHERE = (-np.inf, np.inf)
-_FEWEST = 4
 _SMALL_GROUP = 30
 _LARGE_GROUP = 80
-_HALF_SURE_AT = 3
-"""Members at which a region's score is half of what its fit alone would give."""
 _WHOLE_UM = 350
 """A group up to this tall lies wholly in view of both bands that it touches."""
 
@@ -34,10 +33,13 @@ def ground(
     pixel_size: PixelSize,
     band_um: tuple[float, float] = EVERYWHERE,
     check: Callable[[], None] = lambda: None,
+    matcher: Callable[[CellGraph, Target], Match] | None = None,
+    tally: Tally | None = None,
 ) -> list[Hit]:
     """Box the places in `area` that fit any target. Nuclei outside it serve as context.
 
-    `band_um` is the range of y that this call answers for, when others cover the rest.
+    `band_um` is the range of y that this call answers for, when others cover the rest. `matcher`
+    scores the nuclei, if more than the graph decides. `tally` counts what each target keeps.
     """
     nuclei = graph.nuclei
     if not len(nuclei):
@@ -49,36 +51,43 @@ def ground(
     finder = meanwhile(partial(BoxFinder, nuclei.xy_um))
 
     def boxed(target: Target, scores: Match, foreign: Mask, sets: Runs) -> list[Hit]:
-        fewest = 1 if scores.alone else 2 if scores.sparse else _FEWEST
-        doubt = 0.5 if scores.alone else _HALF_SURE_AT
         name, kind, found = short_name(target), class_of(target), []
-        for regions in tight_regions(finder.result(), sets, foreign, fewest, check):
+        cutting = tight_regions(finder.result(), sets, foreign, scores.fewest, check, scores.each)
+        for regions in cutting:
             judged = regions.members if scores.sparse else regions.inside
-            fit = judged.sum(scores.fit[judged.rows]) / judged.sizes
-            score = fit * regions.members.sizes / (regions.members.sizes + doubt)
+            score = scores.score(
+                judged.sum(scores.fit[judged.rows]) / judged.sizes, regions.members.sizes
+            )
             good = score >= THRESHOLD
             unclaimed[regions.members.chosen(good).rows] = False
-            corners = regions.corners_um.T[good].clip(*limits)
-            measured = _measurements(nuclei, regions.inside.chosen(good), corners)
+            corners, inside = regions.corners_um.T[good].clip(*limits), regions.inside.chosen(good)
+            sums = totals(nuclei, inside.rows, inside.each(np.arange(len(inside))), len(inside))
+            measured = figures(sums, nuclei.class_names, (corners[:, 2:] - corners[:, :2]).prod(1))
             boxes = pixel_size.boxes_px(corners)
-            for box, value, figures in zip(boxes, score[good].tolist(), measured, strict=True):
-                found.append(Hit(box, value, name, kind, figures))
+            for box, value, shown in zip(boxes, score[good].tolist(), measured, strict=True):
+                found.append(Hit(box, value, name, kind, shown))
         return found
 
     for target in targets:
-        scores = match(graph, target, frame)
+        scores = matcher(graph, target) if matcher else match(graph, target, frame)
         members = (scores.fit >= 0.5) & unclaimed
         foreign = ~members & ((scores.own >= 0.5) | ~within) if scores.sparse else ~members
-        sets = _of_band(_of_extent(groups(graph, members), target.extent), nuclei.xy_um, band_um)
+        sets = groups(graph, members)
+        sets = _of_band(sets.chosen(of_extent(sets.sizes, target.extent)), nuclei.xy_um, band_um)
         for found in spread(partial(boxed, target, scores, foreign), sets.pieces()):
             hits += found
+        if tally:
+            y = nuclei.xy_um[:, 1]
+            ours = within & (y >= band_um[0]) & (y < band_um[1]) & scores.candidates
+            tally.add(target, np.count_nonzero(ours & ~unclaimed), np.count_nonzero(ours))
     return hits
 
 
-def _of_extent(sets: Runs, extent: Degree | None) -> Runs:
+def of_extent(nuclei: np.ndarray, extent: Degree | None) -> Mask:
+    """Which groups, of so many nuclei each, are small or large as `extent` asks."""
     if extent is None:
-        return sets
-    return sets.chosen(sets.sizes >= _LARGE_GROUP if extent > 0 else sets.sizes <= _SMALL_GROUP)
+        return np.ones(len(nuclei), bool)
+    return np.asarray(nuclei >= _LARGE_GROUP if extent > 0 else nuclei <= _SMALL_GROUP)
 
 
 def _of_band(sets: Runs, xy_um: Points, band_um: tuple[float, float]) -> Runs:
@@ -90,29 +99,3 @@ def _of_band(sets: Runs, xy_um: Points, band_um: tuple[float, float]) -> Runs:
     ours: Mask = (y >= band_um[0]) & (y < band_um[1])
     sizes = sets.sum(ours).astype(np.intp)
     return Runs(sets.rows[ours], sizes[sizes > 0])
-
-
-def measurements(nuclei: Nuclei, box: BoxUm) -> dict[str, float]:
-    """What stands behind a box: the figures of the `nuclei` in it."""
-    if not len(nuclei):
-        return dict.fromkeys(["Nuclei", *(f"{c} nuclei" for c in CLASSES), "Nuclei per mm^2"], 0)
-    everything = Runs(np.arange(len(nuclei)), np.array([len(nuclei)]))
-    return next(_measurements(nuclei, everything, np.array([box.corners])))
-
-
-def _measurements(nuclei: Nuclei, sets: Runs, corners_um: Points) -> Iterator[dict[str, float]]:
-    if not len(sets):
-        return
-    classes = nuclei.probabilities[sets.rows].argmax(axis=1)
-    columns = {
-        "Nuclei": sets.sizes,
-        **{f"{name} nuclei": sets.sum(classes == label) for label, name in enumerate(CLASSES)},
-        "Nuclei per mm^2": np.rint(
-            1e6 * sets.sizes / (corners_um[:, 2:] - corners_um[:, :2]).prod(axis=1)
-        ),
-        "Mean nucleus area µm^2": sets.sum(nuclei.area_um2[sets.rows]) / sets.sizes,
-        "Mean elongation": sets.sum(nuclei.elongation[sets.rows]) / sets.sizes,
-        "Mean haematoxylin OD": sets.sum(nuclei.darkness[sets.rows]) / sets.sizes,
-    }
-    for values in np.column_stack(list(columns.values())).tolist():
-        yield dict(zip(columns, values, strict=True))

@@ -25,6 +25,8 @@ class Hit:
     name: str
     classification: str = ANY_CLASS
     measurements: Mapping[str, float] = field(default_factory=dict)
+    keeps_shape: bool = False
+    """Its outline is what was asked for, as with a field of 1 mm², and no box may replace it."""
 
     @property
     def box(self) -> BoxPx:
@@ -53,10 +55,19 @@ class Found:
         return cls(hits, understood, reading.unused, [*reading.notes, *notes], knowledge)
 
 
-def class_of(target: Target) -> str:
-    """The class that a target's annotations get in QuPath."""
-    types = target.population.types
-    return next(iter(types)).value if len(types) == 1 else ANY_CLASS
+def class_of(target: Target, own_names: bool = False) -> str:
+    """The class that a target's annotations get in QuPath.
+
+    A cell type's tissue takes the type's name, unless `own_names` asks for the model's.
+    """
+    own = target.population
+    named = own.classes or own.tissue
+    by_type = named <= {"Epithelium", "Stroma", "Immune cells"} and own.types and not own_names
+    if own.zone:
+        return ANY_CLASS
+    if len(named) == 1 and not by_type:
+        return min(named)
+    return min(own.types).value if len(own.types) == 1 else ANY_CLASS
 
 
 class HitFeatures(LazyFeatures):

@@ -49,7 +49,7 @@ def _selected(hits: list[Hit], request: FindRequest) -> tuple[list[Hit], list[st
     if request.shape == "box":
         hits = [box for hit in hits for box in _as_boxes(hit)]
     elif any(isinstance(hit.outline_px, BoxPx) for hit in hits):
-        notes.append("This grounder draws boxes only, so these are not outlines.")
+        notes.append("These regions are boxes, since this search draws no outlines.")
     good = [hit for hit in hits if round(hit.score, 4) >= (request.min_score or 0)]
     if len(good) < len(hits):
         notes.append(
@@ -61,7 +61,7 @@ def _selected(hits: list[Hit], request: FindRequest) -> tuple[list[Hit], list[st
 
 
 def _as_boxes(hit: Hit) -> list[Hit]:
-    if isinstance(hit.outline_px, BoxPx):
+    if isinstance(hit.outline_px, BoxPx) or hit.keeps_shape:
         return [hit]
     boxes = boxes_of_outline(hit.outline_px)
     # The figures of a whole outline would be counted once for each of its boxes.

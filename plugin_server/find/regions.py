@@ -33,7 +33,7 @@ _APART = 1e7
 
 @dataclass(frozen=True)
 class Runs:
-    """Sets of nuclei, laid end to end. None is empty."""
+    """Sets of nuclei, laid end to end. `sum` and `bounds` need every set to have one."""
 
     rows: Rows
     sizes: Rows
@@ -102,9 +102,17 @@ def groups(graph: CellGraph, members: Mask) -> Runs:
 
 
 def tight_regions(
-    finder: "BoxFinder", members: Runs, foreign: Mask, fewest: int, check: Callable[[], None]
+    finder: "BoxFinder",
+    members: Runs,
+    foreign: Mask,
+    fewest: int,
+    check: Callable[[], None],
+    strict: bool = False,
 ) -> Iterator[Regions]:
-    """Box each set, cutting it until no box is mostly empty or holds many `foreign` nuclei."""
+    """Box each set, cutting it until no box is mostly empty or holds many `foreign` nuclei.
+
+    Small boxes are left as they are, unless `strict`: then none holds a foreign nucleus.
+    """
     x, y = finder.x, finder.y
     while len(members := members.chosen(members.sizes >= fewest)):
         check()
@@ -114,6 +122,8 @@ def tight_regions(
         pure = inside.sum(foreign[inside.rows]) <= _MAX_FOREIGN * inside.sizes
         small = (corners[2:] - corners[:2]).max(axis=0) <= _SMALL_UM
         good = small | (pure & (_fill(x, y, members, bounds) >= _MIN_FILL))
+        if strict:
+            good &= (inside.sum(foreign[inside.rows]) == 0) | (members.sizes == 1)
         if good.any():
             yield Regions(corners[:, good], members.chosen(good), inside.chosen(good))
         if good.all():
@@ -138,6 +148,7 @@ class BoxFinder:
         self._keys, self._y = keys[self._order], y[self._order]
 
     def inside(self, corners: Points) -> Runs:
+        """The points in each box of (4, boxes) corners. An empty box gives an empty set."""
         left, top, right, bottom = corners
         first = (top // _STRIP_UM).astype(np.intp)
         strips = _ranges(first, (bottom // _STRIP_UM).astype(np.intp) + 1)
@@ -148,7 +159,9 @@ class BoxFinder:
         near = Runs(_ranges(low, high).rows, strips.sum(high - low).astype(np.intp))
         y = self._y[near.rows]
         held = (y >= near.each(top)) & (y < near.each(bottom))
-        return Runs(self._order[near.rows[held]], near.sum(held).astype(np.intp))
+        so_far = np.append(0, np.cumsum(held, dtype=np.int32))
+        sizes = so_far[near.starts + near.sizes] - so_far[near.starts]
+        return Runs(self._order[near.rows[held]], sizes.astype(np.intp))
 
 
 def _ranges(low: Rows, high: Rows) -> Runs:

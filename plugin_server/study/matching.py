@@ -10,9 +10,9 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import expit
 
-from pathrag.nuclei import CLASSES
+from pathrag.nuclei import CLASSES, Nuclei
 from pathrag.nuclei.table import Floats
-from pknet.knowledge.reading import (
+from pknet.knowledge import (
     Arrangement,
     CellType,
     Degree,
@@ -21,6 +21,7 @@ from pknet.knowledge.reading import (
     Position,
     Relation,
     Target,
+    cell_type_of,
 )
 from plugin_server.core.geometry import BoxUm
 from plugin_server.index.cell_graph import CellGraph, Mask
@@ -36,38 +37,115 @@ _ELONGATION: Cuts = (1.3, 1.6)
 _DARKNESS_OVER_MEDIAN: Cuts = (0.92, 1.08)
 _SIZE_VARIATION: Cuts = (0.29, 0.42)
 NEAR_UM = 50.0
+WITHOUT_UM = 40.0
 FAR_UM = 100.0
+ENOUGH_NEAR = 3
+"""So many nuclei make a neighbour."""
+SPOILING = 2
+"""So many nuclei spoil an absence."""
 _DENSITY_FROM = 6
-_HOPELESS = 0.25
-"""A nucleus that fits less than this is spared the dear conditions, and fails them."""
+TRACE = 0.25
+"""A nucleus that fits less than this fails, and the slower conditions are not worked out for it."""
+_FEWEST = 4
+_HALF_SURE_AT = 3
+"""Members at which a region's score is half of what its fit alone would give."""
 
 
 @dataclass(frozen=True)
 class Match:
+    """How each nucleus of a graph fits one target."""
+
     own: Floats
     """The nucleus's own type and looks."""
     fit: Floats
     """The nucleus in its surroundings. From 0.5 up, it belongs to a region."""
+    candidates: Mask
+    """The nuclei of the type and place that were asked for, whatever their looks."""
     sparse: bool
     """The target is of nuclei that lie among others, so those do not count against a box."""
     alone: bool
     """One nucleus is enough for a box."""
+    each: bool
+    """Every nucleus is judged by its own class and place, as when it is counted."""
+
+    @property
+    def fewest(self) -> int:
+        """The fewest members that make a region."""
+        return 1 if self.alone else 2 if self.sparse else _FEWEST
+
+    def score(self, mean_fit: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """The scores of regions, which rise with their fit and with their size."""
+        return np.asarray(mean_fit * members / (members + (0.5 if self.alone else _HALF_SURE_AT)))
 
 
-def match(graph: CellGraph, target: Target, frame: BoxUm) -> Match:
-    """Score every nucleus. Position words refer to `frame`."""
+def match(
+    graph: CellGraph,
+    target: Target,
+    frame: BoxUm,
+    allowed: Mask | None = None,
+    *,
+    each: bool = False,
+) -> Match:
+    """Score every nucleus. Position words refer to `frame`.
+
+    Only `allowed` nuclei can fit. With `each`, a nucleus needs no neighbours of its own kind.
+    """
     population = target.population
     hosts = [r.other.types for r in target.relations if r.link is Link.AMONG]
     embedded = bool(population.types) and any(h and not h & population.types for h in hosts)
     alone = _is_sparse(population) and population.arrangement is not Arrangement.LINEAR
-    own, fit = _population(graph, population, minority=embedded)
+    each = each and population.is_plain
+    kind = kind_of(graph.nuclei, population)
+    if each:
+        own = fit = np.where(_of_class(graph.nuclei, population), np.maximum(kind, 0.5), 0)
+    else:
+        own, fit = _population(graph, population, minority=embedded)
+    candidates = kind >= 0.5
+    if allowed is not None:
+        fit, candidates = fit * allowed, candidates & allowed
     for relation in target.relations:
         guests = population.types if embedded and relation.link is Link.AMONG else frozenset()
-        asked = fit >= _HOPELESS
+        asked = fit >= TRACE
         fit = np.minimum(fit, _relation(graph, relation, guests, asked)) * asked
     if target.position:
-        fit = fit * _position(graph.nuclei.xy_um, target.position, frame)
-    return Match(own, fit, embedded or _is_sparse(population), alone)
+        placed = at_position(graph.nuclei.xy_um, target.position, frame)
+        fit, candidates = fit * placed, candidates & placed
+    sparse = each or embedded or _is_sparse(population)
+    return Match(own, fit, candidates, sparse, alone or each, each)
+
+
+def present(
+    graph: CellGraph, other: Population, link: Link, guests: frozenset[CellType] = frozenset()
+) -> Mask:
+    """The nuclei that count as `other` in a relation of this kind."""
+    if other.is_plain and link is Link.WITHOUT:
+        # Absence is strict: a few of the others, too few to form a region, already spoil it.
+        return (
+            _of_class(graph.nuclei, other) if other.classes else kind_of(graph.nuclei, other) >= 0.5
+        )
+    if other.is_plain and (other.classes or other.types == {CellType.LYMPHOCYTE}):
+        # Lymphocytes count as present well before they are the majority.
+        return kind_of(graph.nuclei, other) >= 0.6
+    own, fit = _population(graph, other, guests=guests)
+    return np.asarray(np.minimum(own, fit) >= 0.5)
+
+
+def kind_of(nuclei: Nuclei, population: Population) -> Floats:
+    """Each nucleus's probability of having a class that the population names."""
+    return nuclei.probabilities @ _named(nuclei, population).astype(np.float32)
+
+
+def _of_class(nuclei: Nuclei, population: Population) -> Mask:
+    return np.asarray(_named(nuclei, population)[nuclei.classes])
+
+
+def _named(nuclei: Nuclei, population: Population) -> Mask:
+    """Which of the nuclei's classes the population names. With none named, that is all."""
+    types, classes = population.types, population.classes
+    names = nuclei.class_names
+    return np.array([name in classes or cell_type_of(name) in types for name in names], bool) | (
+        not (types or classes)
+    )
 
 
 def _is_sparse(population: Population) -> bool:
@@ -90,11 +168,6 @@ def _graded(values: Floats, degree: Degree, cuts: Cuts) -> Floats:
     return (
         _above(values, cuts[1], softness) if degree > 0 else 1 - _above(values, cuts[0], softness)
     )
-
-
-def _kind(graph: CellGraph, types: frozenset[CellType]) -> Floats:
-    wanted = np.array([name in types or not types for name in CLASSES], np.float32)
-    return graph.nuclei.probabilities @ wanted
 
 
 def _looks(graph: CellGraph, population: Population, kind: Floats) -> list[Floats]:
@@ -121,18 +194,20 @@ def _population(
 
     A `minority` need not dominate its neighbourhood, and `guests` do not count in one.
     """
-    kind = _kind(graph, population.types)
+    kind = kind_of(graph.nuclei, population)
     looks = _looks(graph, population, kind)
     own = np.minimum.reduce([kind, *looks])
     if minority or _is_sparse(population):
         conditions = [own]
     else:
-        residents = np.maximum(1 - _kind(graph, guests), 0) ** 2 if guests else None
+        residents = (
+            np.maximum(1 - kind_of(graph.nuclei, Population(guests)), 0) ** 2 if guests else None
+        )
         share = 0.85 * graph.smooth(kind, residents) + 0.15 * kind
         majority = _MAJORITY[_row(population)]
         conditions = [np.interp(share, [0, majority, 1], [0, 0.5, 1]).astype(np.float32)]
         conditions += [graph.smooth(look, kind) for look in looks]
-    asked = np.minimum.reduce(conditions) >= _HOPELESS
+    asked = np.minimum.reduce(conditions) >= TRACE
     if population.density:
         around = graph.with_neighbours(asked)
         radius_mm = graph.distance_to(kind >= 0.5, _DENSITY_FROM, 200, around) / 1000
@@ -175,21 +250,15 @@ def _arrangement(graph: CellGraph, arrangement: Arrangement, kind: Floats, asked
 def _relation(
     graph: CellGraph, relation: Relation, guests: frozenset[CellType], asked: Mask
 ) -> Floats:
-    own, fit = _population(graph, relation.other, guests=guests)
+    others = present(graph, relation.other, relation.link, guests)
     if relation.link is Link.WITHOUT:
-        # Absence is strict: a few of the others, too few to form a region, already spoil it.
-        plain = relation.other == Population(relation.other.types)
-        present = (own if plain else np.minimum(own, fit)) >= 0.5
-        return _above(graph.distance_to(present, 2, 100, asked), 40, 4) * ~present
-    present = (own >= 0.5) & (fit >= 0.5)
-    if relation.other == Population(frozenset({CellType.LYMPHOCYTE})):
-        present = own >= 0.6  # lymphocytes count as present well before they are the majority
+        return _above(graph.distance_to(others, SPOILING, 100, asked), WITHOUT_UM, 4) * ~others
     if relation.link is Link.FAR:
-        return _above(graph.distance_to(present, 2, 2 * FAR_UM, asked), FAR_UM, 10)
-    near = 1 - _above(graph.distance_to(present, 3, 2 * NEAR_UM, asked), NEAR_UM, 6)
+        return _above(graph.distance_to(others, SPOILING, 2 * FAR_UM, asked), FAR_UM, 10)
+    near = 1 - _above(graph.distance_to(others, ENOUGH_NEAR, 2 * NEAR_UM, asked), NEAR_UM, 6)
     if relation.link is Link.NEAR:
         return near
-    return np.minimum(near, _surrounded(graph, present, near >= 0.5))
+    return np.minimum(near, _surrounded(graph, others, near >= 0.5))
 
 
 def _surrounded(graph: CellGraph, others: Mask, asked: Mask) -> Floats:
@@ -207,7 +276,7 @@ def _surrounded(graph: CellGraph, others: Mask, asked: Mask) -> Floats:
     return scores
 
 
-def _position(xy_um: Floats, position: Position, frame: BoxUm) -> Mask:
+def at_position(xy_um: Floats, position: Position, frame: BoxUm) -> Mask:
     """A side is that half of the frame; the middle is its central half."""
     shares = (xy_um - [frame.x, frame.y]) / [frame.width, frame.height] - 0.5
     inside = np.ones(len(xy_um), bool)
