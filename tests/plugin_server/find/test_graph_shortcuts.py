@@ -73,7 +73,7 @@ def test_sparing_hopeless_nuclei_changes_no_member(expression, monkeypatch):
     (target,) = read_expression(expression).targets
 
     quick = matching.match(graph, target, frame).fit
-    monkeypatch.setattr(matching, "_HOPELESS", -1)
+    monkeypatch.setattr(matching, "TRACE", -1)
     plain = matching.match(graph, target, frame).fit
 
     assert (plain >= 0.5).any()
