@@ -221,9 +221,15 @@ def _marked(folder: Path) -> Iterator[LabelledField]:
     for row in _training_rows(folder):
         if row["image"] in marks:
             pixels = _pixels(folder, row)
-            yield LabelledField(
-                folder.name, row["image"], pixels, draw_marks(pixels, marks[row["image"]])
-            )
+            labels = draw_marks(pixels, marks[row["image"]])
+            yield LabelledField(folder.name, row["image"], pixels, labels)
+            # Vessels are small, so the blood of each is also a field, which gets mirrored outwards.
+            depth = ndimage.distance_transform_cdt(labels == label_of("blood"))
+            if (reach := depth.max()) >= 10:
+                y, x = np.unravel_index(depth.argmax(), depth.shape)
+                inside = np.s_[max(y - reach, 0) : y + reach, max(x - reach, 0) : x + reach]
+                blood = pixels[inside].copy()
+                yield LabelledField("vessels", row["image"], blood, _filled(blood, "blood"))
 
 
 def draw_marks(pixels: Pixels, marks: list[str]) -> Labels:

@@ -33,13 +33,14 @@ def set_loss(logits: Tensor, possible: Tensor) -> Tensor:
 def fit_network(network: TissueNet, scenes: SceneMaker, steps: int, checkpoint: Path) -> None:
     """Trains `network` in place, and keeps its latest weights in `checkpoint`."""
     network.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    pretrained = [*network.stem.parameters(), *network.stages.parameters()]
-    new = [p for p in network.parameters() if all(p is not old for old in pretrained)]
+    network.stem.requires_grad_(False).eval()  # Its edge filters are good, and dear to train.
+    pretrained = list(network.stages.parameters())
+    new = [p for name, p in network.named_parameters() if not name.startswith(("stem", "stages"))]
     optimiser = torch.optim.AdamW(
         [{"params": pretrained}, {"params": new}], weight_decay=0.05, fused=True
     )
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, [7e-4, 3e-3], total_steps=steps, pct_start=0.08, cycle_momentum=False
+        optimiser, [1e-3, 3e-3], total_steps=steps, pct_start=0.08, cycle_momentum=False
     )
     # A kind is right if it is allowed, and nearly right if another kind of its class is.
     own = [(kind,) for kind in KINDS]

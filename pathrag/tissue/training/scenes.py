@@ -9,34 +9,39 @@ from scipy import ndimage
 
 from pathrag.tissue.constants import CELL_PX, STRIDE_PX
 from pathrag.tissue.kinds import label_of
-from pathrag.tissue.training import stains
+from pathrag.tissue.training import imitations, stains
 from pathrag.tissue.training.fields import LabelledField, Labels, Pixels
 
 _SHARES = {
-    "ebhi_seg": {"tumour": 9, "benign": 7, "tumour|benign": 2},
-    "breast nuclei": {"tumour|benign": 9, "collagen": 5, "inflamed": 1, "lymphoid": 3},
+    "ebhi_seg": {"tumour": 11, "benign": 9, "tumour|benign": 1.5},
+    "breast nuclei": {"tumour|benign": 10, "collagen": 4.5, "inflamed": 1.5, "lymphoid": 3},
     "kather2016": {
-        "tumour": 4, "benign": 3.5, "collagen|muscle": 4, "collagen|inflamed": 2.5, "lymphoid": 3.5,
-        "fat": 4, "necrosis": 2, "blood": 1, "mucus": 1, "collagen": 1.5, "glass": 0.3,
+        "tumour": 3.5, "benign": 3, "collagen|muscle": 3.5, "collagen|inflamed": 2, "lymphoid": 3,
+        "fat": 3.5, "necrosis": 1, "necrosis|blood": 1, "blood": 1, "mucus": 1, "collagen": 1.5,
+        "glass": 0.2,
     },
     "atlas_fields": {
-        "squamous": 4.5, "parenchyma": 2, "benign": 2, "collagen": 5, "muscle": 2.5, "inflamed": 1,
-        "lymphoid": 3, "necrosis": 1, "fat": 2.5, "glass": 2.5, "blood": 0.3,
+        "squamous": 4.5, "parenchyma": 2, "benign": 2, "collagen": 4, "muscle": 2, "inflamed": 1,
+        "inflamed|lymphoid": 1, "lymphoid": 2, "necrosis|lymphoid": 0.3, "fat": 2, "glass": 1.5,
+        "blood": 0.7,
     },
+    "vessels": {"blood": 1.2},
     "nuinsseg": {
-        "squamous": 2, "parenchyma": 1.5, "tumour": 0.5, "collagen": 1, "muscle": 2, "lymphoid": 1,
+        "squamous": 3, "parenchyma": 1.5, "tumour": 0.7, "collagen": 0.7, "muscle": 1.5,
+        "lymphoid": 0.7,
     },
-    "osteosarcoma": {"necrosis": 4, "matrix": 1, "collagen": 0.5, "tumour": 0.3},
-    "rings": {"collagen|muscle": 1.5, "benign": 1, "tumour": 0.7},
+    "osteosarcoma": {"necrosis": 3, "matrix": 0.8, "collagen": 0.4, "tumour": 0.3, "blood": 0.3},
+    "rings": {"collagen|muscle": 1.2, "benign": 1.2, "tumour": 0.8},
     "bcss": {"tumour": 1.5, "collagen|inflamed|lymphoid": 1},
-    "tnbc": {"tumour": 1, "collagen": 1.5, "necrosis": 0.3},
+    "tnbc": {"tumour": 1.2, "collagen": 1, "necrosis": 0.3},
 }  # fmt: skip
 """How often a patch is centred on each label of each source."""
 
-_PLACES_EVERY_PX = 12
-_GLASS, _NECROSIS, _FOREIGN = label_of("glass"), label_of("necrosis"), label_of("foreign")
+_PLACES_EVERY_PX = 8
+_GLASS, _FAT, _BLOOD, _FOREIGN = (label_of(kind) for kind in ("glass", "fat", "blood", "foreign"))
+_NECROSIS, _DEBRIS = label_of("necrosis"), label_of("necrosis|blood")
+_SQUAMOUS = label_of("squamous")
 _TUMOURS = label_of("tumour"), label_of("tumour|benign")
-_FAT = label_of("fat")
 
 Patch = tuple[stains.Densities, Labels]
 
@@ -54,8 +59,8 @@ class SceneMaker:
                 if len(found):
                     places[field.source, kinds].append(np.insert(found, 0, number, axis=1))
         self._places = [np.concatenate(found) for found in places.values()]
-        shares = np.array([_SHARES[source][kinds] for source, kinds in places])
-        self._shares = shares / shares.sum()
+        self._shares = np.array([_SHARES[source][kinds] for source, kinds in places])
+        self._kinds = np.array([kinds for _, kinds in places])
 
     def scene(self, patch_px: int, across: int = 2) -> tuple[Pixels, Labels]:
         """A square of `across` patches a side, and a label for each of its cells."""
@@ -69,61 +74,145 @@ class SceneMaker:
 
     def _composed(self, side: int) -> tuple[Pixels, Labels]:
         rng = self._rng
-        density, labels = self._patch(side)
-        choice = rng.random()
-        if choice < 0.3:
-            # An empty space beside fat would be one more fat cell, so fat gets no made-up edge.
-            if choice < 0.12 and not (labels == _FAT).any():
-                other = np.zeros_like(density), np.full_like(labels, _GLASS)
-                cover = self._border(side, grain_px=side)
-            else:
-                other, cover = self._patch(side), self._border(side, rng.uniform(40, side))
-            density += (other[0] - density) * cover[..., None]
-            labels = np.where(cover > 0.5, other[1], labels)
-        return stains.photographed(density, rng), labels
+        patch = self._surface(side) if rng.random() < 0.055 else self._patch(side)
+        centre, choice = patch[1][side // 2, side // 2], rng.random()
+        if choice < 0.13:
+            other = self._patch(side)
+            patch = _covered(patch, other, self._border(side, rng.uniform(40, side)))
+        elif choice < 0.15:
+            patch = _covered(patch, self._patch(side, "blood"), self._border(side, 60))
+        elif choice < 0.32 and centre not in (_GLASS, _FAT, _NECROSIS, _DEBRIS):
+            patch = self._cluttered(patch[0]), patch[1]
+        # An empty space beside fat would be one more fat cell, so fat gets no made-up edge.
+        if rng.random() < 0.12 and not (patch[1] == _FAT).any():
+            patch = _covered(patch, _uniform(patch[0] * 0, _GLASS), self._tear(side))
+        if rng.random() < 0.015:
+            pigment, cover = imitations.ink(side, rng)
+            patch = _covered(patch, _uniform(pigment, _FOREIGN), cover)
+        return stains.photographed(patch[0], rng), patch[1]
 
-    def _border(self, side: int, grain_px: float) -> NDArray[np.float32]:
-        """How much of the second patch shows at each pixel, from 0 to 1."""
+    def _cluttered(self, density: stains.Densities) -> stains.Densities:
+        """Living tissue with red cells, small gaps or pigment, none of which make it necrosis."""
+        rng, side = self._rng, len(density)
+        for filling in self._patch(side, "blood")[0], np.float32(0):
+            if rng.random() < 0.55:
+                spots = stains.smooth_noise(rng, side, rng.uniform(5, 16)) - rng.uniform(0.5, 1.3)
+                density = density + (filling - density) * np.clip(spots * 6, 0, 1)[..., None]
+        return imitations.with_pigment(density, rng) if rng.random() < 0.45 else density
+
+    def _border(self, side: int, grain_px: float) -> imitations.Cover:
+        """A wavy border, with a quarter to a half of the patch on the covered side."""
         height = stains.smooth_noise(self._rng, side, grain_px)
         height += stains.smooth_noise(self._rng, side, 8) * self._rng.uniform(0, 0.1)
         level = np.quantile(height[::4, ::4], self._rng.uniform(0.45, 0.75))
         return np.asarray(ndimage.uniform_filter((height > level).astype(np.float32), 2))
 
-    def _patch(self, side: int) -> Patch:
+    def _tear(self, side: int) -> imitations.Cover:
+        """The edge of a section, from which a loose strand may run out over the glass."""
+        cover = self._border(side, side)
+        if self._rng.random() < 0.4:
+            ridge = np.abs(stains.smooth_noise(self._rng, side, side))
+            cover *= np.clip((ridge - self._rng.uniform(0.03, 0.12)) * 50, 0, 1)
+        return cover
+
+    def _surface(self, side: int) -> Patch:
+        """A covering of squamous epithelium, as on skin: its cells flatten towards the glass."""
         rng = self._rng
-        places = self._places[rng.choice(len(self._places), p=self._shares)]
-        number, y, x = places[rng.integers(len(places))]
-        field = self._fields[number]
-        density, labels = _cut(field, (y, x), side, rng)
-        centre, darkness, choice = field.labels[y, x], field.darkness, rng.random()
-        if centre in _TUMOURS and choice < 0.07:
-            dead = np.isin(labels, _TUMOURS)
-            ghosts = stains.with_nuclear_dust(stains.without_nuclei(density, rng), rng)
-            density = np.where(dead[..., None], ghosts, density)
-            labels, darkness = np.where(dead, np.uint16(_NECROSIS), labels), 1.1
-        elif centre == _NECROSIS and choice < 0.6:
-            density = stains.restained(density, darkness * 1.3, rng)
-            dusty = stains.with_nuclear_dust(density, rng)
-            return np.where((labels == _NECROSIS)[..., None], dusty, density), labels
-        elif choice > 0.98 and not (labels & (_GLASS | _FAT) == labels).any():
-            return stains.foreign(density, rng), np.full_like(labels, _FOREIGN)
+        tilt, thickness = rng.uniform(0, 2 * np.pi), rng.uniform(25, 90)
+        depth = _turned(side, tilt)[0] + stains.smooth_noise(rng, side, 90) * rng.uniform(2, 10)
+        depth += thickness * rng.uniform(0.4, 0.9)
+        lower = depth + stains.smooth_noise(rng, side, 40) * rng.uniform(1, 8)
+        field, place = self._place("squamous")
+        ground = imitations.cytoplasm(side, rng)
+        flat = _cut(field, place, side, rng, tilt, rng.uniform(1, 2))[0]
+        upper = ground + imitations.matured(flat, rng.uniform(0.3, 1), rng)
+        crowded = _cut(field, place, side, rng, tilt + rng.integers(2) * np.pi / 2, 1.3)[0]
+        basal = ground + imitations.matured(crowded, 1, rng) * np.float32(rng.uniform(1, 1.8))
+        basal = imitations.with_pigment(basal, rng) if rng.random() < 0.3 else basal
+        patch = _uniform(upper, _SQUAMOUS)
+        for layer, beyond in (
+            (basal, lower - thickness + rng.uniform(5, 25)),
+            (imitations.keratin(depth, rng), rng.uniform(-8, 22) - depth),
+        ):
+            patch = _covered(patch, _uniform(layer, _SQUAMOUS), np.clip(beyond / 5, 0, 1))
+        patch = stains.restained(np.maximum(patch[0], 0), 1.3, rng), patch[1]
+        patch = _covered(patch, self._patch(side, "collagen"), np.clip(lower - thickness, 0, 1))
+        above = _uniform(upper * 0, _GLASS) if rng.random() < 0.7 else self._patch(side, "collagen")
+        return _covered(patch, above, np.clip(-depth, 0, 1))
+
+    def _place(self, kinds: str | None) -> tuple[LabelledField, tuple[int, int]]:
+        shares = self._shares if kinds is None else self._shares * (self._kinds == kinds)
+        places = self._places[self._rng.choice(len(shares), p=shares / shares.sum())]
+        number, y, x = places[self._rng.integers(len(places))]
+        return self._fields[number], (y, x)
+
+    def _patch(self, side: int, kinds: str | None = None) -> Patch:
+        rng = self._rng
+        field, place = self._place(kinds)
+        centre, darkness, choice = field.labels[place], field.darkness, rng.random()
+        flattening = rng.uniform(1, 1.6 if centre == _SQUAMOUS else 1.2)
+        density, labels = _cut(field, place, side, rng, rng.uniform(0, np.pi), flattening)
+        if centre in _TUMOURS and choice < 0.04:
+            ghosts = imitations.with_nuclear_dust(imitations.without_nuclei(density, rng), rng)
+            dead = np.isin(labels, _TUMOURS).astype(np.float32)
+            density, labels = _covered((density, labels), _uniform(ghosts, _NECROSIS), dead)
+            darkness = 1.1
+        elif centre in (_NECROSIS, _DEBRIS) and choice < 0.6:
+            density = stains.restained(density, darkness * 1.2, rng)
+            dusty = _uniform(imitations.with_nuclear_dust(density, rng), _NECROSIS)
+            return _covered((density, labels), dusty, (labels == centre).astype(np.float32))
+        elif centre == _SQUAMOUS and choice < 0.4:
+            cells = imitations.matured(density, rng.uniform(0.3, 1), rng)
+            upper = _uniform(np.maximum(imitations.cytoplasm(side, rng) + cells, 0), _SQUAMOUS)
+            inside = (labels == centre).astype(np.float32)
+            (density, labels), darkness = _covered((density, labels), upper, inside), 1.3
+        elif choice > 0.992 and centre not in (_GLASS, _FAT):
+            return _uniform(imitations.in_another_stain(density, rng), _FOREIGN)
         return stains.restained(density, darkness, rng), labels
 
 
-def _cut(field: LabelledField, near: tuple[int, int], side: int, rng: np.random.Generator) -> Patch:
-    """A turned, flipped and rescaled square. Where it leaves the field, the field is mirrored."""
-    scale = np.exp(np.clip(rng.normal(0, 0.17), -0.4, 0.4))
+def _uniform(density: stains.Densities, label: int) -> Patch:
+    return density, np.full(density.shape[:2], label, np.uint16)
+
+
+def _covered(below: Patch, above: Patch, cover: imitations.Cover) -> Patch:
+    density = below[0] + (above[0] - below[0]) * cover[..., None]
+    return density.astype(np.float32, copy=False), np.where(cover > 0.5, above[1], below[1])
+
+
+def _turned(side: int, angle: float) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Each pixel's distance from the middle of a square, down and across axes turned by `angle`."""
+    steps = np.arange(side, dtype=np.float32) - side / 2
+    cos, sin = np.float32(np.cos(angle)), np.float32(np.sin(angle))
+    return steps[:, None] * cos + steps * sin, steps * cos - steps[:, None] * sin
+
+
+def _cut(
+    field: LabelledField,
+    near: tuple[int, int],
+    side: int,
+    rng: np.random.Generator,
+    tilt: float,
+    flattening: float,
+) -> Patch:
+    """A turned, flipped and rescaled square, flattened towards a line at the angle `tilt`.
+
+    Where it leaves the field, the field is mirrored.
+    """
+    scale = np.exp(np.clip(rng.normal(-0.01, 0.18), -0.4, 0.4))
     size = np.array(field.labels.shape)
     reach = np.minimum(side * scale / 2, size / 2)
     centre = np.clip(near + rng.uniform(-side / 4, side / 4, 2), reach, size - reach)
-    angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.5 else rng.integers(4) * np.pi / 2
-    steps = ((np.arange(side) - side / 2) * scale).astype(np.float32)
-    down, across = steps[:, None], steps * np.float32(rng.choice([-1, 1]) * rng.uniform(0.9, 1.1))
+    down, across = _turned(side, tilt)
+    down *= np.float32(scale * flattening)
+    across *= np.float32(scale * rng.choice([-1, 1]))
+    angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.5 else rng.integers(4) * np.pi / 2 + tilt
     cos, sin = np.float32(np.cos(angle)), np.float32(np.sin(angle))
     y = _mirrored(down * cos + across * sin + np.float32(centre[0]), size[0])
     x = _mirrored(across * cos - down * sin + np.float32(centre[1]), size[1])
     top, left = y.astype(np.int32), x.astype(np.int32)
-    lower, right = (y - np.floor(y))[..., None], (x - np.floor(x))[..., None]
+    # Steeper weights than bilinear ones keep the patch as sharp as a slide.
+    lower, right = (np.clip((v - np.floor(v)) * 1.6 - 0.3, 0, 1)[..., None] for v in (y, x))
     flat, first = field.pixels.reshape(-1, 3), top * size[1] + left
     rows = [
         flat.take(start, axis=0) * (1 - right) + flat.take(start + 1, axis=0) * right

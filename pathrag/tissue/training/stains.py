@@ -1,4 +1,4 @@
-"""Changes of stain, light and focus, and what training cannot find enough real examples of."""
+"""Changes of stain, light and focus."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,10 +8,9 @@ Densities = NDArray[np.float32]
 """Optical densities (H, W, 3): the negative logarithm of the light that passes."""
 
 _DENSITY = (-np.log((np.arange(256) + 4) / 250)).astype(np.float32)
-_HAEMATOXYLIN, _EOSIN = np.array([0.65, 0.70, 0.29]), np.array([0.15, 0.90, 0.40])
-_STAINS = np.array([_HAEMATOXYLIN, _EOSIN, np.cross(_HAEMATOXYLIN, _EOSIN)])
-_UNMIX = np.linalg.inv(_STAINS)
-_INKS = np.array([[1, 1, 1], [1.2, 0.3, 0.8], [1.4, 0.7, 0.1], [0.3, 0.6, 1.1], [0.1, 0.2, 1.2]])
+HAEMATOXYLIN, EOSIN = np.array([0.65, 0.70, 0.29]), np.array([0.15, 0.90, 0.40])
+_STAINS = np.array([HAEMATOXYLIN, EOSIN, np.cross(HAEMATOXYLIN, EOSIN)])
+UNMIX = np.linalg.inv(_STAINS)
 
 
 def densities(pixels: NDArray[np.uint8]) -> Densities:
@@ -31,10 +30,10 @@ def restained(density: Densities, darkness: float, rng: np.random.Generator) -> 
     """As another laboratory might have stained a field whose darkest parts had `darkness`."""
     wanted = np.exp(rng.uniform(np.log(0.55), np.log(1.7)))
     strength = np.clip((wanted / max(darkness, 0.5)) ** rng.uniform(0.3, 1), 0.4, 2.2)
-    wildness = rng.uniform(0.3, 1.2)
-    amounts = np.exp(rng.normal(0, [0.22, 0.35, 0.3]) * wildness)
+    wildness = rng.uniform(0.2, 1.1)
+    amounts = np.exp(rng.normal(0, [0.28, 0.35, 0.3]) * wildness)
     colours = _STAINS + rng.normal(0, [[0.08], [0.11], [0.05]], (3, 3)) * wildness
-    mixed = density @ (_UNMIX @ (amounts[:, None] * colours) * strength).astype(np.float32)
+    mixed = density @ (UNMIX @ (amounts[:, None] * colours) * strength).astype(np.float32)
     grey = mixed @ np.full((3, 3), 1 / 3, np.float32)
     return np.asarray(grey + (mixed - grey) * np.float32(np.exp(rng.normal(0, 0.22))))
 
@@ -53,48 +52,8 @@ def photographed(density: Densities, rng: np.random.Generator) -> NDArray[np.uin
     if focus < 0.55:
         width = rng.uniform(0.4, 1.0)
         soft = ndimage.gaussian_filter(light, (width, width, 0), truncate=2.5)
-        light = soft if focus < 0.2 else light + (light - soft) * np.float32(rng.uniform(0.3, 1.2))
+        light = soft if focus < 0.17 else light + (light - soft) * np.float32(rng.uniform(0.3, 1.5))
     light += rng.standard_normal((*light.shape[:2], 1), np.float32) * np.float32(
         rng.uniform(0, 2.5)
     )
     return np.asarray(np.clip(light, 0, 255), np.uint8)
-
-
-def without_nuclei(density: Densities, rng: np.random.Generator) -> Densities:
-    """Ghost cells: in necrosis the nuclei lose their haematoxylin, and the cells turn granular."""
-    amounts = density @ _UNMIX.astype(np.float32)
-    total = np.maximum(amounts[..., 0], 0) * rng.uniform(0.1, 0.4) + np.maximum(amounts[..., 1], 0)
-    total = np.minimum(total, np.percentile(total, 75))
-    total *= 1 + smooth_noise(rng, len(total), rng.uniform(1.5, 3)) * rng.uniform(0.1, 0.25)
-    total *= rng.uniform(0.6, 1.2) / max(total.mean(), 0.3)
-    colour = _EOSIN + _HAEMATOXYLIN * rng.uniform(0.1, 0.45)
-    return np.asarray(total[..., None] * colour, np.float32)
-
-
-def with_nuclear_dust(density: Densities, rng: np.random.Generator) -> Densities:
-    """Adds the dark fragments of broken nuclei, 1 to 4 µm wide, in uneven drifts."""
-    side = len(density)
-    drifts = np.exp(smooth_noise(rng, side, 40) * 0.7) * np.exp(rng.uniform(-6.5, -4))
-    dust = np.zeros((side, side), np.float32)
-    for width, share in ((0.6, 1.0), (1.0, 0.5), (1.5, 0.12)):
-        seeds = (rng.random((side, side)) < drifts * share) * rng.uniform(0.4, 1.6, (side, side))
-        dust += np.minimum(ndimage.gaussian_filter(seeds, width) * 9 * width**2, 1.1)
-    colour = _HAEMATOXYLIN * rng.uniform(0.8, 2) + _EOSIN * rng.uniform(0, 0.5)
-    return np.asarray(density + np.minimum(dust, 1.3)[..., None] * colour, np.float32)
-
-
-def foreign(density: Densities, rng: np.random.Generator) -> Densities:
-    """Tissue under ink, in a stain that is not H&E, or in fluorescence."""
-    grey = np.maximum(density.mean(axis=2, keepdims=True), 0)
-    colour = _INKS[rng.integers(len(_INKS))] * np.exp(rng.normal(0, 0.12, 3))
-    choice = rng.random()
-    if choice < 0.45:
-        cover = np.exp(smooth_noise(rng, len(grey), rng.uniform(4, 30)) * 0.3)[..., None]
-        changed = density * rng.random() + cover * colour * rng.uniform(1.5, 3.5)
-    elif choice < 0.85:
-        changed = (
-            grey / max(grey.mean(), 0.2) * _INKS[rng.choice([1, 3, 3])] * rng.uniform(0.5, 1.5)
-        )
-    else:
-        changed = 4 - np.minimum(grey * rng.uniform(0, 3, 3), 3.5)
-    return np.asarray(changed, np.float32)
