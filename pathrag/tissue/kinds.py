@@ -17,7 +17,7 @@ DEFAULT_CLASSES = {
     "Necrosis": ("necrosis",),
     "Fat": ("fat",),
 }
-"""The kinds in each class. "matrix" is bone and cartilage, and "foreign" is ink or another stain."""
+"""The kinds in each class. "matrix" is bone and cartilage; "foreign" is ink or another stain."""
 
 COLON_CLASSES = {
     GLASS: DEFAULT_CLASSES[GLASS],

@@ -93,7 +93,7 @@ def _rings(
 def _valid_polygons(
     borders: Borders, ring_counts: NDArray[np.intp], tolerance: float
 ) -> NDArray[np.object_]:
-    """Rounds the borders. Where that makes lines cross, it tries again with those left as traced."""
+    """Rounds the borders. Lines that then cross are left as traced, and it tries again."""
     polygon_of_ring = np.repeat(np.arange(len(ring_counts)), ring_counts)
     frozen = np.zeros(len(borders.points), bool)
     for attempt in range(_MOST_REPAIRS + 1):

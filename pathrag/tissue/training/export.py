@@ -42,7 +42,7 @@ def with_projection(body: TissueNet, images: list[Pixels]) -> TissueFeatureNet:
     projection = torch.cat([kinds, _components(inner - explained, covariance, GENERAL_CHANNELS)], 1)
     network = TissueFeatureNet(body).eval()
     layers = network.from_hidden, network.from_fine, network.from_coarse
-    for layer, part in zip(layers, projection.split(widths), strict=True):  # type: ignore[no-untyped-call]
+    for layer, part in zip(layers, projection.split(widths), strict=True):
         layer.weight.copy_(part.T[:, :, None, None])
     network.get_parameter("from_hidden.bias").copy_(-mean @ projection)
     return network

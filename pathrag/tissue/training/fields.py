@@ -109,7 +109,7 @@ def _empty_spaces(pixels: Pixels, radius_px: float) -> NDArray[np.bool_]:
     blank = ndimage.uniform_filter(pixels.min(axis=2), 3) > 222
     centres = ndimage.distance_transform_edt(blank) > radius_px
     if not centres.any():
-        return np.zeros_like(blank)
+        return np.zeros(blank.shape, bool)
     return np.asarray(ndimage.distance_transform_edt(~centres) <= radius_px + 1)
 
 

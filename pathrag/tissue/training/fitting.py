@@ -54,7 +54,7 @@ def fit_network(network: TissueNet, scenes: SceneMaker, steps: int, checkpoint: 
         loss = 0.6 * set_loss(logits, allowed(labels, siblings))
         loss += 0.4 * set_loss(logits, allowed(labels, own))
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step()
         schedule.step()
         losses.append(loss.item())

@@ -58,14 +58,14 @@ def _fit(
         logits = head.logits(weights, planes).permute(0, 2, 3, 1)
         optimiser.zero_grad()
         loss = set_loss(logits[wanted > 0], allowed(wanted[wanted > 0], classes.values()))
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step()
         schedule.step()
     return {name: value.detach().numpy() for name, value in weights.items()}
 
 
 def _fit_novelty(features: Features, labels: Labels) -> dict[str, head.Floats]:
-    """Prototypes of the training tissue, scaled so that its farthest cells are at a distance of 1."""
+    """Prototypes of the training tissue, scaled so that its farthest cells lie 1 away."""
     features, known = features[:300], (labels[:300] > 0) & (labels[:300] != label_of("foreign"))
     rows = features[known][::20].astype(np.float32) - FEATURE_ZERO
     scale = 1 / rows.std(axis=0)

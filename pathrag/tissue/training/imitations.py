@@ -59,7 +59,9 @@ def matured(density: Densities, staying: float, rng: np.random.Generator) -> Den
     grey *= ndimage.uniform_filter(strengths[nuclei], 2)
     haloed = dark & (rng.random(count + 1) < rng.uniform(0, 0.3))[nuclei]
     halos = np.roll(haloed, rng.integers(1, 3, 2).tolist(), (0, 1)) & ~dark
-    grey += rng.standard_normal(grey.shape) * rng.uniform(0.02, 0.08) - halos * rng.uniform(0.3, 0.7)
+    grey += rng.standard_normal(grey.shape) * rng.uniform(0.02, 0.08) - halos * rng.uniform(
+        0.3, 0.7
+    )
     return np.asarray(grey[..., None] * (1.0, 1.2, 0.75), np.float32)
 
 
