@@ -1,14 +1,19 @@
 """Teaching and its summary. Field names are those of `protos/slidequery/v1/teach.proto`."""
 
+import os
+from pathlib import Path
 from typing import Literal
 
 from pydantic import ConfigDict, Field
 
 from plugin_server.api.requests import Request, SlideRequest
 from plugin_server.api.results import Summary
+from plugin_server.core.files import replacing
+from plugin_server.errors import RequestError
 
 MODEL_ENDING = ".safetensors"
 _MAX_NAME_CHARS = 4096
+_TAUGHT_MARK = b"slidequery-taught-model"
 
 
 class SlideExamples(SlideRequest):
@@ -63,6 +68,12 @@ class _WithModel(Summary):
     content: bytes = Field(default=b"", repr=False)
     """The model as a safetensors file."""
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model's file. It may take the place of a taught model, and of nothing else."""
+        check_model_output(Path(path))
+        with replacing(Path(path)) as file:
+            file.write(self.content)
+
 
 class TeachSummary(_WithModel):
     """A taught model, and how good it is."""
@@ -80,3 +91,15 @@ class TissueModelFile(_WithModel):
     """A taught model that is kept under a name, or as a draft."""
 
     classes: list[str] = []
+
+
+def check_model_output(path: Path) -> None:
+    """Raise if writing a taught model to `path` would misname it or destroy other weights."""
+    if path.suffix.lower() != MODEL_ENDING or path.is_dir():
+        raise RequestError(f"{path} is not the name of a model's file. End it in {MODEL_ENDING}.")
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if _TAUGHT_MARK not in file.read(1 << 20):
+                raise RequestError(
+                    f"{path} holds something other than a taught model. Choose another name."
+                )

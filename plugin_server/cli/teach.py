@@ -1,0 +1,99 @@
+"""`slidequery teach` and `slidequery embed`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from plugin_server.cli.console import progress, say, write
+from plugin_server.cli.one_slide import SlideArgument, Where, print_json, with_option_groups
+from plugin_server.errors import RequestError
+
+EncoderOption = Annotated[
+    str,
+    typer.Option(
+        help="An image encoder: a preset, a Hugging Face id or a folder.",
+        metavar="NAME",
+        show_default="the built-in features",
+    ),
+]
+
+
+@with_option_groups
+def teach(
+    slide: Annotated[
+        str, typer.Argument(metavar="SLIDE|PROJECT", help="A slide, or a QuPath project.")
+    ],
+    where: Where,
+    examples: Annotated[
+        Path | None, typer.Option(help="Classified annotations of the slide, as GeoJSON.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", help="Write the model to this .safetensors file."),
+    ] = None,
+    name: Annotated[
+        str, typer.Option(help="Keep the model under this name, on the server if there is one.")
+    ] = "",
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace the model that has that name.")
+    ] = False,
+    encoder: EncoderOption = "",
+    suggestions: Annotated[
+        Path | None,
+        typer.Option(help="Write the places where one more example would help, as GeoJSON."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Teach a tissue model your own classes from a few annotations."""
+    if not (output or name):
+        raise RequestError(
+            "The model needs a place. Write it to a file with -o MODEL.safetensors, or keep it "
+            "with --name NAME."
+        )
+    if suggestions and suggestions.resolve() in [p.resolve() for p in (examples, output) if p]:
+        raise RequestError(f"{suggestions} is already used by this command. Choose another name.")
+    with where.connect() as client, progress() as show:
+        options = where.options()
+        options["on_event"] = show
+        result = client.teach(
+            slide, examples, output=output, name=name, replace=replace, encoder=encoder, **options
+        )
+    summary = result.summary
+    if as_json:
+        print_json(summary.model_dump(mode="json"))
+    else:
+        write("\n".join([*summary.report, ""]))
+        say(*summary.notes)
+    if suggestions:
+        result.save(suggestions)
+    say(*(f"Wrote {path}" for path in (output, suggestions) if path))
+    if name:
+        say(f'Use it with --tissue-model "{summary.model}".')
+
+
+@with_option_groups
+def embed(
+    slide: SlideArgument,
+    where: Where,
+    output: Annotated[Path, typer.Option("-o", "--output", help="Write this HDF5 file.")],
+    encoder: EncoderOption = "",
+) -> None:
+    """Write a vector for each tile of tissue as HDF5, as CLAM and TRIDENT do."""
+    from plugin_server.api.embed import require_h5py
+
+    if output.suffix.lower() not in (".h5", ".hdf5") or output.is_dir():
+        raise RequestError(f"{output} is not the name of an HDF5 file. End it in .h5.")
+    require_h5py()
+    with where.connect() as client, progress() as show:
+        options = where.options()
+        options["on_event"] = show
+        embeddings = client.embed(slide, encoder=encoder, **options)
+    embeddings.save(output)
+    about = embeddings.summary
+    say(
+        f"{about.tiles:,} tiles of {about.tile_um:.0f} µm, each with {about.dimensions} numbers "
+        f"({about.encoder}).",
+        *about.notes,
+        f"Wrote {output}",
+    )

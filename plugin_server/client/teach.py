@@ -1,0 +1,144 @@
+"""The client's teaching of tissue models, and its embeddings."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from plugin_server.api import operations
+from plugin_server.api.embed import Embeddings, EmbedRequest
+from plugin_server.api.results import Result
+from plugin_server.api.teach import (
+    GetTissueModelRequest,
+    PutTissueModelRequest,
+    SlideExamples,
+    TeachRequest,
+    TeachSummary,
+    TissueModelFile,
+    check_model_output,
+)
+from plugin_server.client.base import Calls, Options, PathLike, geojson_text, target_of
+from plugin_server.core.jobs import EmbeddedTiles, Event
+from plugin_server.errors import NotFoundError, RequestError
+
+GeoJson = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+
+class TeachCalls(Calls):
+    def teach(
+        self,
+        slide: PathLike | Mapping[PathLike, GeoJson],
+        examples: GeoJson | None = None,
+        *,
+        output: PathLike | None = None,
+        name: str = "",
+        replace: bool = False,
+        encoder: str = "",
+        **options: Unpack[Options],
+    ) -> Result[TeachSummary]:
+        """Fit a tissue model to classified annotations, which are in QuPath's pixels.
+
+        `slide` is a slide with its `examples`, a QuPath project, or a mapping from slides to their
+        examples. Give the summary's `model` as `tissue_model`. The model is also written to the
+        file `output`, and kept under `name`; a name that is taken needs `replace`. The features
+        are the places where one more example would help most.
+        """
+        if output is not None:
+            check_model_output(Path(output))
+        slides, notes = _slides_with_examples(slide, examples, options)
+        request = TeachRequest(slides=slides, encoder=encoder, name=name, replace=replace)
+        taught = self._run(operations.TEACH, request, options)
+        if output is not None:
+            taught.summary.save(output)
+        summary = taught.summary.model_copy(update={"notes": notes + taught.summary.notes})
+        return Result(summary, list(taught.features))
+
+    def put_tissue_model(
+        self, path: PathLike, name: str = "", *, replace: bool = False
+    ) -> TissueModelFile:
+        """Hand over a taught model's file, to be kept under `name`, or else as a draft."""
+        try:
+            content = Path(path).read_bytes()
+        except OSError as error:
+            raise NotFoundError(f"Cannot read {path}: {error.strerror}. Check the name.") from None
+        request = PutTissueModelRequest(content=content, name=name, replace=replace)
+        return self._run(operations.PUT_TISSUE_MODEL, request, {}).summary
+
+    def get_tissue_model(self, name: str) -> TissueModelFile:
+        """The file of the taught model that is kept under `name`. Its `save` writes it."""
+        return self._run(operations.GET_TISSUE_MODEL, GetTissueModelRequest(model=name), {}).summary
+
+    def embed(
+        self, slide: PathLike, *, encoder: str = "", **options: Unpack[Options]
+    ) -> Embeddings:
+        """One vector for each tile of tissue. The result's `save` writes them as HDF5."""
+        request = EmbedRequest(**target_of(slide, options), encoder=encoder)
+        parts: list[EmbeddedTiles] = []
+
+        def collect(event: Event) -> None:
+            if isinstance(event, EmbeddedTiles):
+                parts.append(event)
+            elif on_event := options.get("on_event"):
+                on_event(event)
+
+        summary = self._run(operations.EMBED, request, {**options, "on_event": collect}).summary
+        return Embeddings.from_parts(summary, parts)
+
+
+def _slides_with_examples(
+    slide: PathLike | Mapping[PathLike, GeoJson], examples: GeoJson | None, options: Options
+) -> tuple[list[SlideExamples], list[str]]:
+    """What to teach from, and notes on what was left out."""
+    if not isinstance(slide, Mapping) and not _is_project(Path(slide)):
+        if examples is None:
+            raise RequestError(
+                "There are no examples.",
+                remedy="Give classified annotations as {examples}, or name a QuPath project in "
+                "place of the slide.",
+            )
+        slide = {slide: examples}
+    elif examples is not None:
+        raise RequestError(
+            "A project or a mapping brings its own examples.", remedy="Leave out {examples}."
+        )
+    if not isinstance(slide, Mapping):
+        return _examples_of_project(slide, options)
+    return [
+        SlideExamples(**target_of(path, options), examples_geojson=geojson_text(drawn))
+        for path, drawn in slide.items()
+    ], []
+
+
+def _is_project(path: Path) -> bool:
+    is_folder = os.path.isdir(path)  # noqa: PTH112 (Path's raises on long names)
+    return path.suffix.lower() == ".qpproj" or (is_folder and any(path.glob("*.qpproj")))
+
+
+def _examples_of_project(
+    project: PathLike, options: Options
+) -> tuple[list[SlideExamples], list[str]]:
+    from plugin_server.annotations.examples import read_examples
+    from plugin_server.qupath import project_images, read_objects
+
+    if options.get("region") or options.get("roi"):
+        raise RequestError(
+            "A project has several slides, so no one area applies.",
+            remedy="Leave out {region} and {roi}.",
+        )
+    slides, notes, objects = [], [], read_objects(project)
+    for image in project_images(project):
+        # A project also holds rulers and counted points, which were never meant as examples.
+        areas = [each for each in objects[image.id] if "Polygon" in each["geometry"]["type"]]
+        text = json.dumps(areas)
+        if not read_examples(text, classified=True).examples:
+            continue
+        if image.problem or image.path is None:
+            notes.append(f"Its examples were not used: {image.problem}")
+            continue
+        own: Options = {**options, "no_crop": image.no_crop, "mpp": image.mpp or options.get("mpp")}
+        slides.append(SlideExamples(**target_of(image.path, own), examples_geojson=text))
+    if not slides:
+        cause = f"There are no examples in {project}. Draw areas, give each a class, and save."
+        raise RequestError(" ".join([cause, *notes]))
+    return slides, notes

@@ -1,0 +1,47 @@
+"""From a score for each block of a study's tiles to regions."""
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from pathrag.tissue.outlines import trace_mask
+from plugin_server.core.area import polygons_of
+from plugin_server.find.hits import Hit
+from plugin_server.slides.tiles import Tile
+from plugin_server.study.study import Study
+
+MOST_REGIONS = 1000
+_FINEST_ACROSS = 16
+
+
+def hits_of_blocks(
+    study: Study, scores: NDArray[np.float32], chosen: NDArray[np.bool_], name: str
+) -> list[Hit]:
+    """A hit for each connected part of `chosen`, scored by the mean of its blocks.
+
+    Both maps span the study's tiles. Only the best `MOST_REGIONS` are kept, with a note.
+    """
+    (rows, columns), size = study.layers.span, study.slide.pixel_size
+    first, across = study.layers.grid.core(Tile(rows[0], columns[0])), len(scores) // len(rows)
+    parts, count = ndimage.label(chosen)
+    means = np.bincount(parts.ravel(), scores.ravel())[1:] / np.bincount(parts.ravel())[1:]
+    best = np.argsort(-means, kind="stable")[:MOST_REGIONS]
+    if count > MOST_REGIONS:
+        study.notes.add(f"These are the best {MOST_REGIONS:,} of {count:,} regions.")
+    # Tracing rounds corners off by a share of a cell, so large blocks are traced in smaller ones.
+    finer = max(_FINEST_ACROSS // across, 1)
+    kept = np.isin(parts, best + 1).repeat(finer, axis=0).repeat(finer, axis=1)
+    outlines = np.array(trace_mask(kept), object)
+    inside = shapely.get_coordinates(shapely.point_on_surface(outlines)).astype(np.intp) // finer
+    step_px = np.array([first.width, first.height]) / (across * finer)
+    outlines = shapely.transform(outlines, lambda xy: xy * step_px + (first.x, first.y))
+    hits, area = [], study.area.outline_px
+    for outline, (column, row) in zip(outlines, inside, strict=True):
+        within = outline if area.covers(outline) else polygons_of(outline.intersection(area))
+        if not within.is_empty:
+            figures = {"Area µm^2": within.area * size.x_um * size.y_um}
+            hits.append(
+                Hit(within, float(means[parts[row, column] - 1]), name, measurements=figures)
+            )
+    return hits

@@ -1,0 +1,1 @@
+"""Image encoders in the transformers format, which run in the workers."""

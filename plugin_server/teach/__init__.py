@@ -1,0 +1,1 @@
+"""Teaching a tissue model from examples, and writing the embeddings of tiles."""
