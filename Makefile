@@ -1,4 +1,5 @@
 PYTHON ?= python3
+DATA ?= ../shared
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
@@ -30,7 +31,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED) $(PEERS)
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	PYTHONPATH=$(PEERS) $(BIN)/python -m benchmarks.networks
-	PYTHONPATH=$(PEERS) $(BIN)/python -m benchmarks.speed ../shared
+	PYTHONPATH=$(PEERS) $(BIN)/python -m benchmarks.speed $(DATA) $(BENCH_OPTIONS)
 
 # What the benchmarks compare with. Nothing else can import from here.
 $(PEERS): | $(INSTALLED)

@@ -11,6 +11,8 @@ from plugin_server.errors import SlideQueryError, library_errors
 def main() -> None:
     """Run a command. A failure is one line on standard error; SLIDEQUERY_DEBUG=1 shows more."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Our matrices are small, and NumPy's own threads would only take cores from the workers.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         with library_errors():
             app()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise, product, starmap
 from typing import Any
 
 import numpy as np
@@ -65,9 +66,15 @@ class CellMap:
     def label_areas_mm2(self, area: Area, count: int) -> NDArray[np.float64]:
         """How much of `area` has each of the labels from 0 to `count` - 1."""
         outline, total = self.to_cells(area.outline_px), np.zeros(count)
-        for band in _bands(self.window(outline)):
-            labels, shares = self.labels[band].ravel(), coverage(outline, band).ravel()
-            total += np.bincount(labels, shares, count)
+        shapely.prepare(outline)
+        for rows, columns in _blocks(self.window(outline)):
+            labels = self.labels[rows, columns]
+            block = shapely.box(columns.start, rows.start, columns.stop, rows.stop)
+            if outline.covers(block):
+                total += [np.count_nonzero(labels == label) for label in range(count)]
+            elif outline.intersects(block):
+                shares = coverage(outline, (rows, columns))
+                total += np.bincount(labels.ravel(), shares.ravel(), count)
         return total * self.cell_mm2
 
     def window(self, outline: shapely.Geometry) -> CellWindow:
@@ -123,8 +130,14 @@ def _cut_at_cells(start: Points, end: Points, size: NDArray[np.intp]) -> tuple[P
     return points[:-1][same], points[1:][same]
 
 
-def _bands(window: CellWindow) -> Iterator[CellWindow]:
+def _blocks(window: CellWindow) -> Iterator[CellWindow]:
+    """`window` in level bands. Its rim comes apart, so that a rectangle covers the rest whole."""
     rows, columns = window
-    height = max(_BAND_CELLS // max(columns.stop - columns.start, 1), 1)
-    for top in range(rows.start, rows.stop, height):
-        yield slice(top, min(top + height, rows.stop)), columns
+    width = columns.stop - columns.start
+    if (rows.stop - rows.start) * width <= _BAND_CELLS:
+        yield window
+        return
+    inner = range(rows.start + 1, rows.stop - 1, max(_BAND_CELLS // width, 1))
+    tops = sorted({rows.start, *inner, rows.stop - 1, rows.stop})
+    lefts = sorted({columns.start, columns.start + 1, columns.stop - 1, columns.stop})
+    yield from product(starmap(slice, pairwise(tops)), starmap(slice, pairwise(lefts)))

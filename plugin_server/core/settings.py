@@ -30,7 +30,7 @@ class ModelSettings(BaseModel):
     """A model is a preset, a Hugging Face id, a folder, an endpoint as URL#MODEL, or "none"."""
 
     vlm: str = "auto"
-    """Looks at the views. "auto" is MedGemma where it can run, and SmolVLM elsewhere."""
+    """Looks at the views. "auto" is MedGemma where it can run, and no model elsewhere."""
     reasoner: str = "same"
     """Weighs what was seen. "same" is the vision-language model."""
     knowledge_llm: str = "none"

@@ -3,13 +3,16 @@
 A snapshot adds nothing to what the layers hold. Without it, or with a damaged one, nothing is lost.
 """
 
-import zipfile
-from collections.abc import Mapping
+import io
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numcodecs import zstd
 from numpy.typing import NDArray
 
 from plugin_server.core.files import replacing
@@ -18,51 +21,70 @@ from plugin_server.index.layer import digest_of
 from plugin_server.index.tile_array import FORMAT_VERSION
 
 Arrays = Mapping[str, NDArray[Any]]
+RECENT_BYTES = 200 << 20
+
+
+class _Recent:
+    """The arrays that this process used last, so that a server need not read them again."""
+
+    def __init__(self) -> None:
+        self._held: OrderedDict[Hashable, Arrays] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Arrays | None:
+        with self._lock:
+            if key in self._held:
+                self._held.move_to_end(key)
+            return self._held.get(key)
+
+    def put(self, key: Hashable, arrays: Arrays) -> None:
+        """The arrays become read-only, since other requests will get the same ones."""
+        for array in arrays.values():
+            array.flags.writeable = False
+        with self._lock:
+            self._held[key] = arrays
+            while (
+                sum(a.nbytes for each in self._held.values() for a in each.values()) > RECENT_BYTES
+            ):
+                self._held.popitem(last=False)
+
+
+recent = _Recent()
 
 
 class Snapshot:
     """Named arrays under a `key`, which must name all that they depend on.
 
-    Of each `kind`, the `keep` that were written last are kept.
+    The file is one Zstandard frame with a checksum, of `.npy` arrays of which the first names the
+    others. Of each `kind`, the `keep` that were written last are kept.
     """
 
     def __init__(self, index_folder: Path, kind: str, key: object, keep: int = 8) -> None:
         self._kind, self._keep = kind, keep
-        self._path = index_folder / "snapshots" / f"{kind}-{digest_of([FORMAT_VERSION, key])}.npz"
+        self._path = index_folder / "snapshots" / f"{kind}-{digest_of([FORMAT_VERSION, key])}.zst"
 
     def read(self) -> Arrays | None:
-        """The archive's checksums cover each array's shape as well as its values."""
+        """Read-only arrays, or None if the file is absent or damaged."""
         try:
-            with zipfile.ZipFile(self._path) as archive:
-                return {
-                    name.removesuffix(".npy"): _whole_array(archive, name)
-                    for name in archive.namelist()
-                } or None
-        except Exception:  # absent or damaged; zipfile and numpy raise many kinds
+            identity = self._path, _written_at(self._path)
+            if (arrays := recent.get(identity)) is None:
+                data = io.BytesIO(zstd.decompress(self._path.read_bytes()))
+                arrays = {name: np.load(data) for name in np.load(data).tolist()}
+                recent.put(identity, arrays)
+        except (OSError, RuntimeError, ValueError, EOFError, MemoryError):
             return None
+        return arrays
 
-    def write(self, arrays: Arrays, *, compress: bool = False) -> None:
-        method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    def write(self, arrays: Arrays) -> None:
+        data = io.BytesIO()
+        for array in (np.array(list(arrays)), *arrays.values()):
+            np.save(data, array)
         with suppress(StorageError, OSError):  # a full disk should not fail the query
-            with (
-                replacing(self._path) as file,
-                zipfile.ZipFile(file, "w", method, compresslevel=1) as archive,
-            ):
-                for name, array in arrays.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array)
+            with replacing(self._path) as file:
+                file.write(zstd.compress(data.getbuffer(), 1, True))
             kept = sorted(self._path.parent.glob(f"{self._kind}-*"), key=_written_at)
             for old in kept[: -self._keep]:
                 old.unlink()
-
-
-def _whole_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    """A member's checksum is only tested when it is read to its end."""
-    with archive.open(name) as member:
-        array: NDArray[Any] = np.lib.format.read_array(member)
-        if member.read():
-            raise ValueError(f"{name} is longer than its shape")
-    return array
 
 
 def _written_at(path: Path) -> int:

@@ -17,14 +17,20 @@ from pathrag.tissue import (
     glass_features,
 )
 from plugin_server.core.geometry import Rgb
+from plugin_server.core.raster import CellWindow
 from plugin_server.index.layer import CELLS, Layer, TileView
 from plugin_server.models.nuclei import tiles_in_a_task
 from plugin_server.models.tissue import ExtractTissueFeatures
+from plugin_server.slides.ground import Ground
 from plugin_server.slides.tiles import Tile, TileGrid
 from plugin_server.workers.pool import WorkerPool
 
-METHOD = 1
+METHOD = 2
 """Raise this when the images that the network is shown change."""
+_MARGIN_CELLS = 12
+"""The network is shown this much around the tissue: the inside of a fat cell looks like glass."""
+_STEP_CELLS = 4
+"""What it is shown starts at a multiple of this, so that its strides fall where they would."""
 Features = NDArray[np.uint8]
 
 
@@ -39,7 +45,12 @@ class TissueLayer(Layer[Features]):
     def input_of(self, view: TileView) -> Rgb | None:
         if not view.has_tissue:
             return None
-        pixels = Image.fromarray(view.pixels(round(HALO_UM / DETECTOR_MPP)))
+        cell_px, halo_px = round(CELL_UM / DETECTOR_MPP), round(HALO_UM / DETECTOR_MPP)
+        rows, columns = (
+            slice(cells.start * cell_px, cells.stop * cell_px + 2 * halo_px)
+            for cells in _around_tissue(view)
+        )
+        pixels = Image.fromarray(view.pixels(halo_px)[rows, columns])
         return np.asarray(pixels.reduce(round(TISSUE_MPP / DETECTOR_MPP)))
 
     def task(self, inputs: Sequence[Rgb]) -> ExtractTissueFeatures:
@@ -53,7 +64,7 @@ class TissueLayer(Layer[Features]):
         if output is not None:
             halo = round(HALO_UM / CELL_UM)
             core = output[halo:-halo, halo:-halo]
-            features[: core.shape[0], : core.shape[1]] = core
+            features[_around_tissue(view)][: core.shape[0], : core.shape[1]] = core
         return features
 
     def store(self, tile: Tile, value: Features) -> None:
@@ -61,3 +72,15 @@ class TissueLayer(Layer[Features]):
 
     def read(self, tiles: Iterable[Tile]) -> Iterator[tuple[Tile, Features]]:
         return ((tile, planes.transpose(1, 2, 0)) for tile, planes in self.array.read(tiles))
+
+
+def _around_tissue(view: TileView) -> CellWindow:
+    """The part of a tile that is worth showing to the network."""
+    rows, columns = (
+        slice(
+            max(at.min() - _MARGIN_CELLS, 0) // _STEP_CELLS * _STEP_CELLS,
+            min(-(-(at.max() + 1 + _MARGIN_CELLS) // _STEP_CELLS) * _STEP_CELLS, CELLS),
+        )
+        for at in np.nonzero(view.ground == Ground.TISSUE)
+    )
+    return rows, columns

@@ -1,6 +1,8 @@
 """The worker's task of describing tissue."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,4 +24,7 @@ class ExtractTissueFeatures:
 
         extractor = worker.model("tissue", None, lambda: TissueExtractor(device=worker.device))
         extract = partial(extractor.features_batch, check=worker.check)
-        return worker.in_batches("tissue", extract, self.images)
+        if worker.device != "cpu":
+            return worker.in_batches("tissue", extract, self.images)
+        with ThreadPoolExecutor(os.cpu_count(), "tissue") as threads:
+            return [each for [each] in threads.map(extract, zip(self.images))]

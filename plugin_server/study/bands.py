@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
-from pathrag.nuclei import Nuclei
+import numpy as np
+
 from plugin_server.index.cell_graph import CellGraph
 from plugin_server.index.snapshots import Snapshot
 from plugin_server.slides.tiles import Tile
@@ -47,14 +48,21 @@ def count_nuclei(study: Study) -> dict[str, int]:
 def _graph(study: Study, tiles: list[Tile]) -> CellGraph:
     """Only the whole slide's bands are kept, or every region would leave a snapshot behind."""
     source = study.nuclei_source
-    keep = study.layers.is_whole_slide and source.key is not None
-    key = [source.key, tiles[0].row, tiles[-1].row]
+    nuclei = source.of_tiles(tiles)
+    worth_keeping = study.layers.is_whole_slide and len(nuclei) >= WORTH_KEEPING
+    if not worth_keeping or source.key is None or study.slide.damaged:
+        return CellGraph(nuclei)
+    key = [source.key, tiles[0].row, tiles[-1].row, len(nuclei)]
     snapshot = Snapshot(study.layers.folder, "graph", key, _MOST_BANDS)
-    if keep and (kept := snapshot.read()):
-        return CellGraph(Nuclei.from_rows(kept["columns"].T), kept["neighbours"])
-    graph = CellGraph(source.of_tiles(tiles))
-    if keep and len(graph.nuclei) >= WORTH_KEEPING and not study.slide.damaged:
-        study.job.check()
-        snapshot.write({"columns": graph.nuclei.to_rows().T.copy(), "neighbours": graph.neighbours})
-        del graph.tree
+    rows = np.arange(len(nuclei), dtype=np.int32)
+    # Neighbours are mostly in the same tile, so the steps to them are short. Their bytes compress
+    # to a third when the first of each step come together, then the second, and so on.
+    if kept := snapshot.read():
+        steps = np.stack(list(kept["step_bytes"]), axis=2).view("<i4")[..., 0]
+        return CellGraph(nuclei, steps + rows)
+    graph = CellGraph(nuclei)
+    steps = (graph.neighbours - rows).astype("<i4")[..., None].view(np.uint8)
+    study.job.check()
+    snapshot.write({"step_bytes": steps.transpose(2, 0, 1).copy()})
+    del graph.tree
     return graph

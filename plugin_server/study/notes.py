@@ -31,7 +31,7 @@ class Notes:
         self._added[kind or text] = Note(text, kind, facts)
 
     def texts(self) -> list[str]:
-        return [*self.slide.notes, *(note.text for note in self._all())]
+        return [*self.slide.notes, *self.area.notes, *(note.text for note in self._all())]
 
     def facts(self, kind: str) -> Mapping[str, Any] | None:
         """The facts of the note of that kind, or None if there is no such note."""

@@ -9,13 +9,15 @@ import numpy as np
 from pathrag.nuclei import Nuclei
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.core.lazy import cached_property
-from plugin_server.index.layer import Layer
+from plugin_server.index.layer import Layer, digest_of
+from plugin_server.index.snapshots import recent
 from plugin_server.models.nuclei import FIRST_MODEL
 from plugin_server.slides.tiles import Tile
 
 if TYPE_CHECKING:
     from plugin_server.study.study import Study
 
+_WORTH_REMEMBERING_TILES = 128
 _SURELY_NECROTIC = 204
 """The tissue map's score, out of 255, from which what looks like a nucleus is taken for debris."""
 
@@ -59,6 +61,21 @@ class DetectedNuclei:
         return [nuclei, self.study.tissue_layer] if self._drops_debris else [nuclei]
 
     def of_tiles(self, tiles: Sequence[Tile]) -> Nuclei:
+        """Those of many tiles stay in memory for the next request, and are read-only."""
+        study = self.study
+        if len(tiles) < _WORTH_REMEMBERING_TILES:
+            return self._read(tiles)
+        key = study.layers.folder, digest_of([self.key, tiles, study.layers.tiles])
+        if (held := recent.get(key)) is None:
+            nuclei = self._read(tiles)
+            if study.slide.damaged:
+                return nuclei
+            radii = {} if nuclei.radii_um is None else {"radii": nuclei.radii_um}
+            held = {"columns": nuclei.to_rows().T.copy(), **radii}
+            recent.put(key, held)
+        return Nuclei.from_rows(held["columns"].T, held.get("radii"))
+
+    def _read(self, tiles: Sequence[Tile]) -> Nuclei:
         study = self.study
         found = study.layers.read(study.nuclei_layer, tiles)
         nuclei = Nuclei.concatenate([found[tile] for tile in sorted(found)])

@@ -120,7 +120,7 @@ def judge_cells(study: "Study") -> Arrays:
         "glass": np.median(bare, axis=0) if len(bare) else np.empty(0),
     }
     if snapshot and not study.slide.damaged:
-        snapshot.write(verdicts, compress=True)
+        snapshot.write(verdicts)
     return verdicts
 
 

@@ -1,6 +1,9 @@
 """One request's slide and area, and what the index knows of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -56,6 +59,7 @@ class Study:
     keeps_snapshots: bool = True
     """False for a passing look at a part, whose snapshots would crowd out those worth keeping."""
     _maps: dict[str, TissueMap] = field(default_factory=dict, init=False)
+    _prepared: set[Path] = field(default_factory=set, init=False)
 
     def within(self, area: Area) -> Self:
         """A study of another area of the slide, with notes of its own."""
@@ -103,11 +107,16 @@ class Study:
         self, *layers: Layer[Any], on_tile: OnTile | None = None, order: Order = list
     ) -> None:
         """Check the slide, fill `layers` over the area, and note what could not be seen there."""
+        check_scale(self.slide, self.notes)
+        folders = {layer.array.folder for layer in (self.ground_layer, *layers)}
+        if folders <= self._prepared:
+            return
         self.require_he()
         self.layers.fill(
             self.ground_layer, self.quality_layer, *layers, on_tile=on_tile, order=order
         )
         self._note_what_was_not_seen()
+        self._prepared |= folders
         note_quality(self, with_nuclei=any(isinstance(layer, NucleiLayer) for layer in layers))
 
     @cached_property
@@ -119,8 +128,10 @@ class Study:
     def ground_map(self) -> CellMap:
         """The `Ground` of each cell of the area's tiles."""
         self.layers.fill(self.ground_layer)
-        cells = self.layers.stitched(self.ground_layer)
-        return CellMap(cells, *self.layers.map_frame(), self.slide.pixel_size)
+        arrays = self.kept(
+            "ground", [], lambda: {"labels": self.layers.stitched(self.ground_layer)}
+        )
+        return CellMap(arrays["labels"], *self.layers.map_frame(), self.slide.pixel_size)
 
     @property
     def tissue_mm2(self) -> float:
@@ -166,12 +177,8 @@ class Study:
         if model.version not in self._maps:
             check_scale(self.slide, self.notes)
             self.prepare(*model.layers(self))
-            snapshot = self.snapshot("tissue", model.version, *self._folders(model))
-            arrays = snapshot.read() if snapshot else None
-            if arrays is None:
-                arrays = self._classified(model)
-                if snapshot and not self.slide.damaged:
-                    snapshot.write(arrays, compress=True)
+            key = model.version, [layer.array.folder.name for layer in model.layers(self)]
+            arrays = self.kept("tissue", key, partial(self._classified, model))
             frame = *self.layers.map_frame(), self.slide.pixel_size
             made = TissueMap(arrays["labels"], *frame, arrays["scores"], model.classes)
             self._maps[model.version] = made
@@ -187,8 +194,15 @@ class Study:
             layers.folder, kind, [key, self.ground_layer.array.folder.name, layers.tiles]
         )
 
-    def _folders(self, model: TissueMapper) -> list[str]:
-        return [layer.array.folder.name for layer in model.layers(self)]
+    def kept(self, kind: str, key: object, make: Callable[[], Arrays]) -> Arrays:
+        """The arrays of a `snapshot`, made and written if it has none. Do not edit them."""
+        snapshot = self.snapshot(kind, key)
+        arrays = snapshot.read() if snapshot else None
+        if arrays is None:
+            arrays = make()
+            if snapshot and not self.slide.damaged:
+                snapshot.write(arrays)
+        return arrays
 
     def _classified(self, model: TissueMapper) -> dict[str, Any]:
         from pathrag.tissue.outlines import without_specks

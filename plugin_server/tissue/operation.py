@@ -7,6 +7,7 @@ from plugin_server.api.features import JsonFeatures, to_json
 from plugin_server.api.results import Result
 from plugin_server.api.tissue import TissueRequest, TissueSummary
 from plugin_server.core.jobs import Progress
+from plugin_server.index.snapshots import Arrays
 from plugin_server.study.quality import quality_outlines
 from plugin_server.study.study import Study
 from plugin_server.tissue.annotations import tissue_features
@@ -46,15 +47,14 @@ def map_tissue(study: Study, request: TissueRequest) -> Result[TissueSummary]:
 def _features(study: Study, summary: TissueSummary, quality: bool) -> JsonFeatures:
     """Tracing a whole slide takes seconds, so its annotations are kept with the index."""
     key = _REVISION, summary.model, summary.notes, study.area.outline_px.wkb_hex, quality
-    snapshot = study.snapshot("outlines", *key)
-    if snapshot and (kept := snapshot.read()):
-        return JsonFeatures(kept["lines"].tobytes().decode().splitlines())
-    study.job.emit(Progress("Tracing outlines"))
-    texts = [to_json(each) for each in tissue_features(study, study.tissue_map)]
-    if quality:
-        identity = study.slide.fingerprint, "quality"
-        texts += [to_json(each.feature(*identity, each.name)) for each in quality_outlines(study)]
-    if snapshot:
-        lines = np.frombuffer("\n".join(texts).encode(), np.uint8)
-        snapshot.write({"lines": lines}, compress=True)
-    return JsonFeatures(texts)
+
+    def traced() -> Arrays:
+        study.job.emit(Progress("Tracing outlines"))
+        features = list(tissue_features(study, study.tissue_map))
+        if quality:
+            identity = study.slide.fingerprint, "quality"
+            features += [each.feature(*identity, each.name) for each in quality_outlines(study)]
+        return {"lines": np.frombuffer("\n".join(map(to_json, features)).encode(), np.uint8)}
+
+    lines = study.kept("outlines", key, traced)["lines"].tobytes().splitlines()
+    return JsonFeatures([line.decode() for line in lines])

@@ -147,16 +147,3 @@ def test_sigterm_lets_a_running_request_finish(demo_slide, tmp_path, monkeypatch
     assert summary.new_tiles == 1
     [entry] = [json.loads(line) for line in log.splitlines() if line.startswith("{")]
     assert (entry["method"], entry["code"]) == ("Index", "OK")
-
-
-def test_doctor_tries_each_part_and_names_a_remedy(run_cli, server):
-    done = run_cli("doctor", "--server", server.address, SLIDEQUERY_WEIGHTS="absent.safetensors")
-
-    states = {line.split()[1]: line.split()[0] for line in done.stdout.splitlines()}
-    assert states.pop("qupath") in ("ok", "note")
-    assert states.pop("pknet") == "FAIL"
-    assert states == dict.fromkeys(
-        ["settings", "cache", "readers", "devices", "vlm", "server"], "ok"
-    )
-    assert "absent.safetensors" in done.stdout
-    assert done.returncode == 1

@@ -51,6 +51,6 @@ def test_a_wrong_file_is_explained(file, text, words):
 
 
 def test_the_manual_lists_every_setting():
-    manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "settings.md").read_text(encoding="utf-8")
 
     assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []

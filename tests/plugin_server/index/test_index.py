@@ -150,6 +150,8 @@ def test_bands_and_snapshots_give_what_one_graph_gives(
     plain = client.find(slide, "nuclei").geojson(), client.index(slide)
     monkeypatch.setattr("plugin_server.study.bands.BAND_BYTES", 1)
     monkeypatch.setattr("plugin_server.study.bands.WORTH_KEEPING", 1)
+    monkeypatch.setattr("plugin_server.study.nuclei_sources._WORTH_REMEMBERING_TILES", 1)
+    monkeypatch.setattr("plugin_server.study.study._WORTH_KEEPING_TILES", 1)
 
     for state in ("written", "read", "damaged"):
         assert (client.find(slide, "nuclei").geojson(), client.index(slide)) == plain, state
@@ -187,7 +189,7 @@ def test_an_index_deleted_midway_loses_no_nucleus(fresh, cache, strip, write_sli
 def test_an_outage_does_not_settle_the_stain(fresh, tissue, write_slide, monkeypatch):
     slide = write_slide(tissue[..., [1, 1, 1]])
     with monkeypatch.context() as patch:
-        patch.setattr(Slide, "_attempt", lambda *_: None)
+        patch.setattr(Slide, "_attempt", lambda *_: "an outage")
         with pytest.raises(errors.UnreadableSlideError):
             fresh().index(slide)
 

@@ -44,10 +44,11 @@ def test_no_flipped_bit_in_any_metadata_changes_a_result(fresh, cache, tissue, w
         assert client.nuclei(slide).geojson() == before
 
 
-def test_a_snapshot_with_any_flipped_bit_is_whole_or_unused(tmp_path):
+def test_a_snapshot_with_any_flipped_bit_is_whole_or_unused(tmp_path, monkeypatch):
+    monkeypatch.setattr("plugin_server.index.snapshots.RECENT_BYTES", 0)
     snapshot, array = Snapshot(tmp_path, "graph", "key"), np.arange(32, dtype="i4").reshape(4, 8)
     snapshot.write({"rows": array})
-    [path] = tmp_path.rglob("*.npz")
+    [path] = tmp_path.rglob("*.zst")
     intact = path.read_bytes()
     assert (snapshot.read()["rows"] == array).all()
 

@@ -137,3 +137,16 @@ def test_a_coarse_map_comes_first_and_a_stored_one_equals_a_fresh_one(
     monkeypatch.setattr("plugin_server.study.study._WORTH_KEEPING_TILES", 1)
     for state in ("written", "read"):
         assert client.tissue(slide).geojson() == fresh.geojson(), state
+
+
+def test_leaving_out_the_glass_around_tissue_changes_no_area(
+    client, tissue, write_slide, monkeypatch
+):
+    pixels = np.full((1024, 1024, 3), 243, np.uint8)
+    pixels[430:690, 500:760] = tissue[200:460, 200:460]
+    cropped = client.tissue(write_slide(pixels)).summary.areas_mm2
+    monkeypatch.setattr("plugin_server.index.tissue._MARGIN_CELLS", 64)
+
+    whole = client.tissue(write_slide(pixels, compression="lzw")).summary.areas_mm2
+
+    assert cropped == pytest.approx(whole, rel=0.01, abs=1e-4)

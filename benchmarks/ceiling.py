@@ -1,0 +1,51 @@
+"""Tiles a second with networks that cost nothing: what no number of GPUs could get past.
+
+python -m benchmarks.ceiling SLIDE
+
+One real tile's outputs stand in for every tile's, so that placing and storing cost what they do.
+"""
+
+import argparse
+import tempfile
+import time
+from contextlib import closing
+
+from plugin_server.api.requests import SlideRequest
+from plugin_server.core.jobs import Job
+from plugin_server.core.settings import load_settings
+from plugin_server.engine import Engine
+from plugin_server.slides.tiles import Tile
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("slide", help="one that is tissue throughout")
+    request = SlideRequest(slide=parser.parse_args().slide)
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        closing(Engine(load_settings(cache=cache))) as engine,
+        engine.study(request, Job(trusted=True)) as study,
+    ):
+        real_run, outputs = engine.pool.run, []
+
+        def at_no_cost(tasks, job):
+            for together in tasks:
+                outputs[:] = outputs or [found[0] for found in real_run(together, job)]
+                yield [
+                    [one] * len(task.images)
+                    for one, task in zip(outputs, together.tasks, strict=True)
+                ]
+
+        engine.pool.map = at_no_cost
+        layers = study.ground_layer, study.quality_layer, study.nuclei_layer, study.tissue_layer
+        study.index_use.fill(layers, [Tile(0, 0)])
+        start, own_start = time.perf_counter(), time.thread_time()
+        study.layers.fill(*layers)
+        seconds, own = time.perf_counter() - start, time.thread_time() - own_start
+        count = len(study.layers.tiles) - 1
+    print(f"On these cores, which also decode: {count / seconds:.0f} tiles a second")
+    print(f"The one thread that places and stores: {count / own:.0f} tiles a second")
+
+
+if __name__ == "__main__":
+    main()
