@@ -8,7 +8,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pathrag.nuclei import DEFAULT_MODEL, SHIPPED_MODELS
 from plugin_server.annotations.roi import area_of
@@ -30,6 +30,9 @@ from plugin_server.study.study import Study
 from plugin_server.study.tissue_models import offered_tissue_models
 from plugin_server.workers.pool import WorkerPool
 
+if TYPE_CHECKING:
+    from plugin_server.teach.operation import Teacher
+
 Q = TypeVar("Q", bound=Request)
 S = TypeVar("S", bound=Summary)
 
@@ -39,6 +42,7 @@ _ON_A_SLIDE: dict[Operation[Any, Any], str] = {
     operations.INDEX: "study.operations:index",
     operations.NUCLEI: "study.operations:detect_nuclei",
     operations.TISSUE: "tissue.operation:map_tissue",
+    operations.EMBED: "teach.embed:embed",
     operations.FIND: "find.operation:find",
     operations.ASK: "ask.operation:ask",
 }
@@ -63,6 +67,9 @@ class Engine:
             operations.BEGIN_UPLOAD: self._uploads.begin,
             operations.PUT_PIECE: self._uploads.put,
             operations.END_UPLOAD: self._uploads.end,
+            operations.TEACH: lambda request, job: self._teacher().teach(request, job),
+            operations.PUT_TISSUE_MODEL: lambda request, job: self._teacher().put(request, job),
+            operations.GET_TISSUE_MODEL: lambda request, job: self._teacher().get(request, job),
         }
 
     def run(self, operation: Operation[Q, S], request: Q, job: Job) -> Result[S]:
@@ -117,6 +124,11 @@ class Engine:
         return open_slide(
             path, mpp=scope.mpp, crop=crop, icc=icc, series=scope.series, opener=opener
         )
+
+    def _teacher(self) -> "Teacher":
+        from plugin_server.teach.operation import Teacher
+
+        return Teacher(self.settings, self.study)
 
     def _capabilities(self, _request: Request, _job: Job) -> Result[Capabilities]:
         from plugin_server.find import grounders

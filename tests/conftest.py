@@ -15,6 +15,7 @@ def _own_settings(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("SLIDEQUERY_")]:
             patch.delenv(name)
         patch.setenv("SLIDEQUERY_CACHE", str(folder / "cache"))
+        patch.setenv("SLIDEQUERY_TISSUE_MODELS", str(folder / "tissue-models"))
         patch.setenv("SLIDEQUERY_CONFIG", str(folder / "settings.toml"))
         yield
 

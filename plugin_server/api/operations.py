@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from plugin_server.api import uploads
+from plugin_server.api import teach, uploads
 from plugin_server.api.ask import AskRequest, AskSummary
+from plugin_server.api.embed import EmbedRequest, EmbedSummary
 from plugin_server.api.find import FindRequest, FindSummary
 from plugin_server.api.requests import PlainRequest, Request, TilesRequest
 from plugin_server.api.results import Capabilities, IndexSummary, NucleiSummary, SlideInfo, Summary
@@ -31,6 +32,10 @@ NUCLEI = Operation("DetectNuclei", PlainRequest, NucleiSummary)
 TISSUE = Operation("MapTissue", TissueRequest, TissueSummary)
 FIND = Operation("Find", FindRequest, FindSummary)
 ASK = Operation("Ask", AskRequest, AskSummary)
+TEACH = Operation("Teach", teach.TeachRequest, teach.TeachSummary)
+PUT_TISSUE_MODEL = Operation("PutTissueModel", teach.PutTissueModelRequest, teach.TissueModelFile)
+GET_TISSUE_MODEL = Operation("GetTissueModel", teach.GetTissueModelRequest, teach.TissueModelFile)
+EMBED = Operation("Embed", EmbedRequest, EmbedSummary)
 START_SCAN = Operation("StartScan", ScanRequest, ScanSummary)
 WATCH_SCAN = Operation("WatchScan", RunRequest, ScanSummary)
 CANCEL_SCAN = Operation("CancelScan", RunRequest, ScanSummary)

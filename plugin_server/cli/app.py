@@ -15,11 +15,13 @@ from plugin_server.cli.nuclei import index, nuclei
 from plugin_server.cli.qupath import qupath
 from plugin_server.cli.scan import scan
 from plugin_server.cli.serve import serve
+from plugin_server.cli.teach import embed, teach
 from plugin_server.cli.tissue import tissue
 from plugin_server.cli.train import grounding, train
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (demo, tissue, find, ask, nuclei, graph, index, scan, export, serve, train, doctor):
+_ON_ONE_SLIDE = tissue, find, ask, teach, nuclei, graph, embed, index
+for command in (demo, *_ON_ONE_SLIDE, scan, export, serve, train, doctor):
     # Two of them take stray words in, so as to say that a text needs quotes.
     app.command(context_settings={"allow_extra_args": command in (find, ask)})(command)
 _eval = typer.Typer(help="Score grounding or answers on labelled data.", no_args_is_help=True)

@@ -41,7 +41,15 @@ class EncodedTile:
     png: bytes
 
 
-Event = Progress | Provisional | Text | EncodedTile
+@dataclass(frozen=True)
+class EmbeddedTiles:
+    """Some tiles' corners and vectors, packed as `protos/slidequery/v1/embed.proto` says."""
+
+    corners: bytes
+    vectors: bytes
+
+
+Event = Progress | Provisional | Text | EncodedTile | EmbeddedTiles
 OnEvent = Callable[[Event], None]
 
 

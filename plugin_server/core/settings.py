@@ -59,6 +59,15 @@ class PKNetSettings(BaseModel):
         return config.mpp if config.small_backbone else self.pknet_mpp or config.mpp
 
 
+class EncoderSettings(BaseModel):
+    """An encoder is a preset, a Hugging Face id or a folder."""
+
+    encoders: str = ""
+    """The image encoders that a server's clients may choose, separated by commas."""
+    text_encoder: str = ""
+    """An image-text encoder, with which `find` takes text that it would otherwise refuse."""
+
+
 class ScanSettings(BaseModel):
     runs: UserPath = platformdirs.user_data_path("slidequery") / "runs"
     """Where a server keeps the run folders of its clients."""
@@ -68,11 +77,13 @@ class ScanSettings(BaseModel):
     """How long a scan waits while its Ray cluster has no worker for it."""
 
 
-class Settings(BaseSettings, ModelSettings, PKNetSettings, ScanSettings):
+class Settings(BaseSettings, ModelSettings, PKNetSettings, EncoderSettings, ScanSettings):
     model_config = SettingsConfigDict(env_prefix="SLIDEQUERY_", env_ignore_empty=True, frozen=True)
 
     format_version: Literal[1] = 1
     cache: UserPath = platformdirs.user_cache_path("slidequery")
+    tissue_models: UserPath = platformdirs.user_data_path("slidequery") / "tissue-models"
+    """Where taught models are kept under their names."""
     device: Annotated[str, AfterValidator(_devices)] = "auto"
     max_cache_gb: float = Field(100, gt=0)
     icc: bool = False

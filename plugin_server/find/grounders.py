@@ -66,7 +66,19 @@ PKNET = GrounderEntry(
     ),
     takes=("weights",),
 )
-GROUNDERS = (PKNET, MEASURED)
+BY_EXAMPLE = GrounderEntry(
+    "example",
+    "plugin_server.find.like:ExampleGrounder",
+    claims=lambda request, _settings: bool(request.like_geojson),
+    takes=("like_geojson",),
+)
+BY_TEXT = GrounderEntry(
+    "text",
+    "plugin_server.find.text:TextGrounder",
+    rescues=lambda settings: bool(settings.text_encoder),
+    offered=lambda settings: bool(settings.text_encoder),
+)
+GROUNDERS = (BY_EXAMPLE, PKNET, MEASURED, BY_TEXT)
 NAMES = tuple(sorted(entry.name for entry in GROUNDERS))
 _SPECIAL_INPUTS = {"weights": "weights", "nuclei": "nuclei", "like_geojson": "examples"}
 """Fields of a request that only some grounders read, and what to call them in an error."""

@@ -75,7 +75,8 @@ class RemoteEngine:
             for field in ("slide", "input", "queries", "weights")
             if (name := names.get(field)) and (os.path.lexists(name) or any(glob.iglob(name)))  # noqa: PTH207
         }
-        return request.model_copy(update=whole)
+        slides = {"slides": list(map(self._located, names["slides"]))} if "slides" in names else {}
+        return request.model_copy(update={**whole, **slides})
 
     def _translated(self, error: Any) -> SlideQueryError:
         trailers = dict(error.trailing_metadata() or ())

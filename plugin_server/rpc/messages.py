@@ -14,7 +14,7 @@ from plugin_server.annotations.detections import NucleusFeatures
 from plugin_server.api.features import Feature, JsonFeatures, texts_of
 from plugin_server.api.results import Result, Summary
 from plugin_server.core.geometry import BoxPx
-from plugin_server.core.jobs import EncodedTile, Event, Progress, Provisional, Text
+from plugin_server.core.jobs import EmbeddedTiles, EncodedTile, Event, Progress, Provisional, Text
 from plugin_server.rpc.generated import service_pb2
 
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["SlideQuery"]
@@ -58,6 +58,8 @@ def event_messages(event: Event, kind: Callable[..., Message]) -> Iterator[Messa
             yield kind(text=event.text)
         case EncodedTile():
             yield kind(tile={"box": asdict(event.box), "png": event.png})
+        case EmbeddedTiles():
+            yield kind(embedded=asdict(event))
         case Provisional():
             yield from (kind(provisional={"geojson": part}) for part in _batches(event.features))
 
@@ -83,6 +85,8 @@ def to_event(response: Any) -> Event | None:
         case "tile":
             box = response.tile.box
             return EncodedTile(BoxPx(box.x, box.y, box.width, box.height), response.tile.png)
+        case "embedded":
+            return EmbeddedTiles(response.embedded.corners, response.embedded.vectors)
         case "provisional":
             return Provisional(JsonFeatures(list(response.provisional.geojson)))
     return None

@@ -1,7 +1,9 @@
 """The seam for tissue models: from the index's layers to a class for each cell."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -11,12 +13,16 @@ from pathrag.tissue import (
     CONTEXT_CELLS,
     SHIPPED_MODELS,
     TissueModel,
+    TissueModelError,
+    features_version,
     glass_features,
     load_tissue_model,
 )
+from plugin_server.api.teach import MODEL_ENDING
 from plugin_server.core.settings import Settings
-from plugin_server.errors import RequestError
+from plugin_server.errors import AccessError, RequestError
 from plugin_server.index.layer import CELLS, Layer
+from plugin_server.study.model_shelf import ModelShelf, is_draft
 
 if TYPE_CHECKING:
     from plugin_server.study.study import Study
@@ -38,6 +44,10 @@ class TissueMapper(Protocol):
     @property
     def classes(self) -> tuple[str, ...]: ...
 
+    @property
+    def colours(self) -> Mapping[str, tuple[int, int, int]]:
+        """The colours of those classes that bring their own."""
+
     def layers(self, study: "Study") -> Sequence[Layer[Any]]:
         """The layers that `classify` reads."""
 
@@ -51,6 +61,7 @@ class ShippedMapper:
     version: str
     classes: tuple[str, ...]
     model: TissueModel
+    colours: Mapping[str, tuple[int, int, int]] = field(default_factory=dict)
 
     def layers(self, study: "Study") -> Sequence[Layer[Any]]:
         return [study.tissue_layer]
@@ -67,17 +78,60 @@ class ShippedMapper:
 
 def offered_tissue_models(settings: Settings) -> list[str]:
     """The names that any client may give as `tissue_model`."""
-    return list(SHIPPED_MODELS)
+    return [*SHIPPED_MODELS, *ModelShelf(settings).names()]
 
 
 def open_tissue_model(name: str, settings: Settings, trusted: bool) -> TissueMapper:
     """The model of that name, or with "" the default one. A path needs a `trusted` caller."""
     name = name or DEFAULT
-    if name not in SHIPPED_MODELS:
-        offered = ", ".join(offered_tissue_models(settings))
-        raise RequestError(
-            f'There is no tissue model "{name}". These are known: {offered}.',
-            remedy="Give one of them as {tissue_model}.",
+    if name in SHIPPED_MODELS:
+        model = load_tissue_model(name)
+        return ShippedMapper(name, model.version, model.classes, model)
+    path = model_path(name, settings, trusted)
+    # A file that is called colon.safetensors must not pass for the shipped model.
+    shown = path.name if path.stem in SHIPPED_MODELS else path.stem
+    return open_model_file(path, name if is_draft(name) else shown, settings, trusted)
+
+
+def model_path(name: str, settings: Settings, trusted: bool) -> Path:
+    """The file of a taught model that is kept under `name`, or that a `trusted` caller names."""
+    if path := ModelShelf(settings).path_of(name):
+        return path
+    if is_draft(name):
+        raise RequestError(f"The draft {name} is no longer kept. Teach it again.")
+    is_path = name.lower().endswith(MODEL_ENDING) or "/" in name or "\\" in name
+    if is_path and not trusted:
+        raise AccessError(
+            "A server takes a tissue model by its name, and never a path. "
+            f"It has: {', '.join(offered_tissue_models(settings))}.",
+            remedy="Teach with {name} to keep a model on the server.",
         )
-    model = load_tissue_model(name)
+    if trusted and os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113 (Path's raise)
+        return Path(name).expanduser()
+    known = ", ".join(offered_tissue_models(settings))
+    raise RequestError(
+        f'There is no tissue model "{name}". These are known: {known}.',
+        remedy=f"Give one of them{' or a taught file' * trusted} as {{tissue_model}}.",
+    )
+
+
+def open_model_file(path: Path, name: str, settings: Settings, trusted: bool) -> TissueMapper:
+    """The model in a file, which results and errors call `name`."""
+    from pathrag.tissue.teaching_model import TaughtModel
+    from plugin_server.study.taught_models import TEACH_AGAIN, TaughtMapper
+
+    try:
+        model: TissueModel | TaughtModel = load_tissue_model(path)
+    except TissueModelError as error:
+        raise RequestError(
+            f'Cannot use "{name}" as a tissue model: {error.reason}. '
+            "Give a file that `slidequery teach` wrote."
+        ) from error
+    if model.features != features_version():
+        raise RequestError(
+            f'The tissue model "{name}" was taught on the tissue features of another release of '
+            f"slidequery. {TEACH_AGAIN}"
+        )
+    if isinstance(model, TaughtModel):
+        return TaughtMapper.of(name, model, settings, trusted)
     return ShippedMapper(name, model.version, model.classes, model)

@@ -41,7 +41,9 @@ def tissue_features(study: Study, tissue: TissueMap) -> Iterator[Feature]:
             figures["Score"] = _mean_score(tissue, structure.outline)
         about = {"kind": "tissue", "class": name, "model": f"{model.name} ({model.version})"}
         outline_px = tissue.to_px(structure.outline)
-        annotation = Annotation(outline_px, structure.name, name, description, figures, about)
+        annotation = Annotation(
+            outline_px, structure.name, name, description, figures, about, model.colours.get(name)
+        )
         yield annotation.feature(study.slide.fingerprint, "tissue", model.name, name)
 
 

@@ -31,7 +31,7 @@ def map_tissue(study: Study, request: TissueRequest) -> Result[TissueSummary]:
             "learned, and is marked Unknown.",
             "unknown",
         )
-    if "Epithelium" in model.classes and "Tumor" not in model.classes:
+    if model.name == "default":
         study.notes.add("Epithelium is tumour and benign alike: this model cannot tell them apart.")
     if model.name == "colon":
         study.notes.add("Tumor and Benign were learned on colon, and mean nothing in other organs.")

@@ -23,24 +23,26 @@ _sym_db = _symbol_database.Default()
 
 
 from plugin_server.rpc.generated import ask_pb2 as slidequery_dot_v1_dot_ask__pb2
+from plugin_server.rpc.generated import embed_pb2 as slidequery_dot_v1_dot_embed__pb2
 from plugin_server.rpc.generated import find_pb2 as slidequery_dot_v1_dot_find__pb2
 from plugin_server.rpc.generated import scans_pb2 as slidequery_dot_v1_dot_scans__pb2
 from plugin_server.rpc.generated import slides_pb2 as slidequery_dot_v1_dot_slides__pb2
+from plugin_server.rpc.generated import teach_pb2 as slidequery_dot_v1_dot_teach__pb2
 from plugin_server.rpc.generated import tissue_pb2 as slidequery_dot_v1_dot_tissue__pb2
 from plugin_server.rpc.generated import uploads_pb2 as slidequery_dot_v1_dot_uploads__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bslidequery/v1/service.proto\x12\rslidequery.v1\x1a\x17slidequery/v1/ask.proto\x1a\x18slidequery/v1/find.proto\x1a\x19slidequery/v1/scans.proto\x1a\x1aslidequery/v1/slides.proto\x1a\x1aslidequery/v1/tissue.proto\x1a\x1bslidequery/v1/uploads.proto\"\x15\n\x13\x43\x61pabilitiesRequest\"\x93\x01\n\x0c\x43\x61pabilities\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x11\n\tgrounders\x18\x02 \x03(\t\x12\x0c\n\x04vlms\x18\x03 \x03(\t\x12\x0f\n\x07\x64\x65vices\x18\x04 \x03(\t\x12\x15\n\rtissue_models\x18\x05 \x03(\t\x12\x15\n\rnuclei_models\x18\x06 \x03(\t\x12\x12\n\noperations\x18\x07 \x03(\t2\x89\x08\n\nSlideQuery\x12R\n\x0fGetCapabilities\x12\".slidequery.v1.CapabilitiesRequest\x1a\x1b.slidequery.v1.Capabilities\x12\x46\n\rDescribeSlide\x12\x1b.slidequery.v1.SlideRequest\x1a\x18.slidequery.v1.SlideInfo\x12J\n\x0bStreamTiles\x12\x1b.slidequery.v1.TilesRequest\x1a\x1c.slidequery.v1.TilesResponse0\x01\x12\x44\n\x05Index\x12\x1b.slidequery.v1.SlideRequest\x1a\x1c.slidequery.v1.IndexResponse0\x01\x12L\n\x0c\x44\x65tectNuclei\x12\x1b.slidequery.v1.SlideRequest\x1a\x1d.slidequery.v1.NucleiResponse0\x01\x12J\n\tMapTissue\x12\x1c.slidequery.v1.TissueRequest\x1a\x1d.slidequery.v1.TissueResponse0\x01\x12\x41\n\x04\x46ind\x12\x1a.slidequery.v1.FindRequest\x1a\x1b.slidequery.v1.FindResponse0\x01\x12>\n\x03\x41sk\x12\x19.slidequery.v1.AskRequest\x1a\x1a.slidequery.v1.AskResponse0\x01\x12K\n\x0b\x42\x65ginUpload\x12!.slidequery.v1.BeginUploadRequest\x1a\x19.slidequery.v1.UploadPlan\x12G\n\x08PutPiece\x12\x1e.slidequery.v1.PutPieceRequest\x1a\x1b.slidequery.v1.UploadStatus\x12I\n\tEndUpload\x12\x1f.slidequery.v1.EndUploadRequest\x1a\x1b.slidequery.v1.UploadStatus\x12\x43\n\tStartScan\x12\x1a.slidequery.v1.ScanRequest\x1a\x1a.slidequery.v1.ScanSummary\x12\x45\n\tWatchScan\x12\x19.slidequery.v1.RunRequest\x1a\x1b.slidequery.v1.ScanResponse0\x01\x12\x43\n\nCancelScan\x12\x19.slidequery.v1.RunRequest\x1a\x1a.slidequery.v1.ScanSummaryb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bslidequery/v1/service.proto\x12\rslidequery.v1\x1a\x17slidequery/v1/ask.proto\x1a\x19slidequery/v1/embed.proto\x1a\x18slidequery/v1/find.proto\x1a\x19slidequery/v1/scans.proto\x1a\x1aslidequery/v1/slides.proto\x1a\x19slidequery/v1/teach.proto\x1a\x1aslidequery/v1/tissue.proto\x1a\x1bslidequery/v1/uploads.proto\"\x15\n\x13\x43\x61pabilitiesRequest\"\x93\x01\n\x0c\x43\x61pabilities\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x11\n\tgrounders\x18\x02 \x03(\t\x12\x0c\n\x04vlms\x18\x03 \x03(\t\x12\x0f\n\x07\x64\x65vices\x18\x04 \x03(\t\x12\x15\n\rtissue_models\x18\x05 \x03(\t\x12\x15\n\rnuclei_models\x18\x06 \x03(\t\x12\x12\n\noperations\x18\x07 \x03(\t2\xc5\n\n\nSlideQuery\x12R\n\x0fGetCapabilities\x12\".slidequery.v1.CapabilitiesRequest\x1a\x1b.slidequery.v1.Capabilities\x12\x46\n\rDescribeSlide\x12\x1b.slidequery.v1.SlideRequest\x1a\x18.slidequery.v1.SlideInfo\x12J\n\x0bStreamTiles\x12\x1b.slidequery.v1.TilesRequest\x1a\x1c.slidequery.v1.TilesResponse0\x01\x12\x44\n\x05Index\x12\x1b.slidequery.v1.SlideRequest\x1a\x1c.slidequery.v1.IndexResponse0\x01\x12L\n\x0c\x44\x65tectNuclei\x12\x1b.slidequery.v1.SlideRequest\x1a\x1d.slidequery.v1.NucleiResponse0\x01\x12J\n\tMapTissue\x12\x1c.slidequery.v1.TissueRequest\x1a\x1d.slidequery.v1.TissueResponse0\x01\x12\x41\n\x04\x46ind\x12\x1a.slidequery.v1.FindRequest\x1a\x1b.slidequery.v1.FindResponse0\x01\x12>\n\x03\x41sk\x12\x19.slidequery.v1.AskRequest\x1a\x1a.slidequery.v1.AskResponse0\x01\x12\x44\n\x05\x45mbed\x12\x1b.slidequery.v1.EmbedRequest\x1a\x1c.slidequery.v1.EmbedResponse0\x01\x12\x44\n\x05Teach\x12\x1b.slidequery.v1.TeachRequest\x1a\x1c.slidequery.v1.TeachResponse0\x01\x12V\n\x0ePutTissueModel\x12$.slidequery.v1.PutTissueModelRequest\x1a\x1e.slidequery.v1.TissueModelFile\x12V\n\x0eGetTissueModel\x12$.slidequery.v1.GetTissueModelRequest\x1a\x1e.slidequery.v1.TissueModelFile\x12K\n\x0b\x42\x65ginUpload\x12!.slidequery.v1.BeginUploadRequest\x1a\x19.slidequery.v1.UploadPlan\x12G\n\x08PutPiece\x12\x1e.slidequery.v1.PutPieceRequest\x1a\x1b.slidequery.v1.UploadStatus\x12I\n\tEndUpload\x12\x1f.slidequery.v1.EndUploadRequest\x1a\x1b.slidequery.v1.UploadStatus\x12\x43\n\tStartScan\x12\x1a.slidequery.v1.ScanRequest\x1a\x1a.slidequery.v1.ScanSummary\x12\x45\n\tWatchScan\x12\x19.slidequery.v1.RunRequest\x1a\x1b.slidequery.v1.ScanResponse0\x01\x12\x43\n\nCancelScan\x12\x19.slidequery.v1.RunRequest\x1a\x1a.slidequery.v1.ScanSummaryb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'slidequery.v1.service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CAPABILITIESREQUEST']._serialized_start=209
-  _globals['_CAPABILITIESREQUEST']._serialized_end=230
-  _globals['_CAPABILITIES']._serialized_start=233
-  _globals['_CAPABILITIES']._serialized_end=380
-  _globals['_SLIDEQUERY']._serialized_start=383
-  _globals['_SLIDEQUERY']._serialized_end=1416
+  _globals['_CAPABILITIESREQUEST']._serialized_start=263
+  _globals['_CAPABILITIESREQUEST']._serialized_end=284
+  _globals['_CAPABILITIES']._serialized_start=287
+  _globals['_CAPABILITIES']._serialized_end=434
+  _globals['_SLIDEQUERY']._serialized_start=437
+  _globals['_SLIDEQUERY']._serialized_end=1786
 # @@protoc_insertion_point(module_scope)
