@@ -19,7 +19,7 @@ from plugin_server.engine import Engine
 from plugin_server.errors import SlideQueryError, writing
 from plugin_server.find.pknet.choice import identify
 from plugin_server.models.language.catalogue import Models
-from plugin_server.models.language.presets import MEDGEMMA, PRESETS, find_preset
+from plugin_server.models.language.presets import PRESETS, find_preset
 from plugin_server.qupath.process import require_qupath
 from plugin_server.rpc.listening import tls_files
 
@@ -28,9 +28,15 @@ State = Literal["ok", "note", "FAIL"]
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of the report."""
+
     part: str
     state: State
     text: str
+
+
+class _OptionalError(Exception):
+    """A part that slidequery works without is not set up."""
 
 
 def check_up(server: str | None) -> Iterator[Finding]:
@@ -58,8 +64,10 @@ def check_up(server: str | None) -> Iterator[Finding]:
 def _try(part: str, check: Callable[[], str], failure: State = "FAIL") -> Finding:
     try:
         return Finding(part, "ok", check())
+    except _OptionalError as error:
+        return Finding(part, "note", str(error))
     except SlideQueryError as error:
-        return Finding(part, failure, str(error))
+        return Finding(part, failure, error.worded())
     except Exception as error:
         return Finding(part, failure, f"{error!r}. Reinstall slidequery in a new environment.")
 
@@ -89,7 +97,7 @@ def _devices(engine: Engine) -> str:
     found = sum(Client(engine).index(DEMO_SLIDE, region=(1024, 1024, 512, 512)).counts.values())
     text = f"Found {found} nuclei on {', '.join(engine.pool.devices)} (torch {version('torch')})."
     if engine.pool.devices == ["cpu"] and shutil.which("nvidia-smi"):
-        text += " An NVIDIA driver is here but unused: install a CUDA build of torch."
+        text += " An NVIDIA driver is present but unused: install a CUDA build of torch that supports this GPU."
     return text
 
 
@@ -101,7 +109,10 @@ def _pknet(settings: Settings) -> str:
 def _vlm(engine: Engine) -> str:
     from huggingface_hub import try_to_load_from_cache
 
-    Models(engine.settings, engine.pool).for_answer("", "", Job(trusted=True))
+    models = Models(engine.settings, engine.pool)
+    vlm, _ = models.for_answer("", "", Job(trusted=True))
+    if vlm is None and (advice := models.why_no_vlm("")):
+        raise _OptionalError(advice)
     fetched = [
         preset.name
         for preset in PRESETS
@@ -110,11 +121,7 @@ def _vlm(engine: Engine) -> str:
     ]
     name = engine.settings.vlm
     text = f"Set to {name if find_preset(name) or name in ('auto', 'none') else 'your own model'}"
-    text += f", not loaded here; downloaded so far: {', '.join(fetched) or 'none'}."
-    if name == "auto" and MEDGEMMA.name not in fetched:
-        text += " Without MedGemma, answers come from a model that knows no pathology"
-        text += " (see docs/models.md)."
-    return text
+    return f"{text}, and not loaded. Downloaded so far: {', '.join(fetched) or 'none'}."
 
 
 def _qupath() -> str:

@@ -1,6 +1,7 @@
 """Running paquo in a process of its own: it is GPL, and its JVM survives no restart or fork."""
 
 import json
+import os
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -43,9 +44,22 @@ def run_paquo(action: str, project: Path, folder: Path, **values: Any) -> dict[s
     return answer
 
 
+def _search_places() -> dict[str, str]:
+    """Where paquo should look for QuPath.
+
+    Its own list has the per-user folders too, but with a "~" that it never expands.
+    """
+    home = Path.home()
+    local = Path(os.environ.get("LOCALAPPDATA") or home / "AppData/Local")
+    places = ["/opt", "/Applications", "C:/Program Files", "/usr/local"]
+    places += map(str, (home / "Applications", local, home))
+    return {"PAQUO_QUPATH_SEARCH_DIRS": f"@json {json.dumps(places)}"}
+
+
 def _run(*arguments: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         [sys.executable, "-P", str(_CHILD), *arguments],
+        env={**_search_places(), **os.environ},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

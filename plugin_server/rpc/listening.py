@@ -1,6 +1,7 @@
 """What both ports require before they listen."""
 
 import ssl
+import sys
 from pathlib import Path
 
 from plugin_server.core import addresses
@@ -32,7 +33,16 @@ def tls_files(settings: Settings) -> tuple[Path, Path] | None:
 
 
 def cannot_listen(host: str, port: int, flag: str) -> RequestError:
-    return RequestError(
+    """The error for a port that could not be opened. `flag` is the one that sets that port."""
+    cause = (
         f"Cannot listen on {addresses.join(host, port)}: the port is in use, or the host is not "
-        f"this computer. Choose another with {flag} or --host."
+        "this computer."
     )
+    if sys.platform == "win32":
+        cause += (
+            " Windows also reserves ports above 49151 for Hyper-V and WSL (`netsh interface ipv4 "
+            "show excludedportrange protocol=tcp` lists them), so try a lower one, such as "
+            f"{20000 + port % 1000}, and give QuPath the new address."
+        )
+    option = flag.removeprefix("--").replace("-", "_")
+    return RequestError(cause, remedy=f"Choose another with {{{option}}} or {{host}}.")

@@ -136,3 +136,11 @@ def test_a_process_that_cannot_start_fails_its_task_alone(pool, do, monkeypatch)
             pool.run(do("1"), Job())
 
     assert pool.run(do("2"), Job()) == 2
+
+
+def test_a_worker_starts_without_torch_hub_kernels_or_a_pipe_on_its_standard_input(do):
+    batches = "worker.in_batches('a', list, [1])"
+    facts = "'torch' in os.sys.modules, os.environ['USE_HUB_KERNELS'], os.read(0, 1)"
+
+    with closing(WorkerPool("cpu")) as pool:
+        assert pool.run(do(f"{batches}, {facts}"), Job()) == ([1], False, "NO", b"")
