@@ -45,15 +45,14 @@ def run_paquo(action: str, project: Path, folder: Path, **values: Any) -> dict[s
 
 
 def _search_places() -> dict[str, str]:
-    """Where paquo should look for QuPath.
+    """The per-user folders, to be added to those in which paquo looks for QuPath.
 
-    Its own list has the per-user folders too, but with a "~" that it never expands.
+    Its own list has them too, but with a "~" that it never expands.
     """
     home = Path.home()
     local = Path(os.environ.get("LOCALAPPDATA") or home / "AppData/Local")
-    places = ["/opt", "/Applications", "C:/Program Files", "/usr/local"]
-    places += map(str, (home / "Applications", local, home))
-    return {"PAQUO_QUPATH_SEARCH_DIRS": f"@json {json.dumps(places)}"}
+    places = [str(place) for place in (home / "Applications", local, home)]
+    return {"PAQUO_QUPATH_SEARCH_DIRS": f"@merge {json.dumps(places)}"}
 
 
 def _run(*arguments: str) -> subprocess.CompletedProcess[str]:

@@ -90,7 +90,7 @@ def test_a_magnification_is_mentioned_but_not_guessed_from(client, scan, tmp_pat
 
 
 def test_a_sparse_tiff_keeps_its_whole_frame_as_in_qupath(client, scan, tmp_path):
-    tiles = iter([None, None, None, scan[:64, :64]])
+    tiles = iter([b"", b"", b"", scan[:64, :64].tobytes()])
     tifffile.imwrite(tmp_path / "a.tif", tiles, shape=(128, 128, 3), dtype="uint8", **TILES)
 
     picture = np.asarray(client.preview(tmp_path / "a.tif", side=128))
