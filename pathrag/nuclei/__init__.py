@@ -1,4 +1,4 @@
-"""Typed nuclei. Importing this package does not import torch; `detector` does."""
+"""Typed nuclei. Importing this package loads no network; `detector` runs one."""
 
 from pathlib import Path
 

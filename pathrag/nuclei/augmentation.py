@@ -14,7 +14,7 @@ from torch import Tensor
 
 from pathrag.nuclei.contours import radii_of_polygons
 from pathrag.nuclei.dataset import CORNERS, DENSITY, Field, Stamp
-from pathrag.nuclei.network import STRIDE
+from pathrag.nuclei.model_file import STRIDE
 from pathrag.nuclei.painting import (
     CROP_PX,
     STAINS,

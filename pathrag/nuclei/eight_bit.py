@@ -5,26 +5,22 @@ convolution on a slow kernel, and either rounds the heat map to bytes or runs th
 """
 
 import os
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
-from torch import nn
 
 from pathrag.nuclei.contours import RAYS
-from pathrag.nuclei.network import (
+from pathrag.nuclei.model_file import (
+    CONTOURS,
     FEATURE_WIDTH,
     LOG_LIMIT,
     MEAN,
     SPREAD,
     STRIDE,
     USUAL_RADIUS_PX,
-    ContourHead,
-    NucleiNet,
-    Range,
-    Trained,
+    NucleiModelFile,
 )
 from pathrag.nuclei.table import Floats
 
@@ -35,6 +31,9 @@ import onnxruntime
 
 _LARGEST_WEIGHT = 63
 """Seven bits, because CPUs without VNNI add pairs of products in 16 bits, which must not clip."""
+_STRIDES = {"down4.1.0": 2, "down8.0.0": 2, "down16.0.0": 2}
+_DILATIONS = {"context.1.0": 2}
+"""As in `NucleiNet`. The file does not hold them, and the other convolutions have 1."""
 
 
 class _Value(NamedTuple):
@@ -48,12 +47,11 @@ class _Value(NamedTuple):
 class EightBitNetwork:
     """Each call runs on the calling thread alone, and any number of threads may call."""
 
-    def __init__(self, trained: Trained) -> None:
-        """`trained` is frozen, as `load_network` returns it."""
-        graph = _Graph(trained.network, trained.ranges)
+    def __init__(self, model: NucleiModelFile) -> None:
+        graph = _Graph(model)
         self._network = _session(graph.model())
-        if trained.contours:
-            self._contours = _session(graph.contour_model(trained.contours))
+        if model.has_contours:
+            self._contours = _session(graph.contour_model())
 
     def __call__(self, rgb: NDArray[np.uint8]) -> tuple[Floats, NDArray[np.uint8]]:
         """The maps (6, H/4, W/4) and coded features (H/4, W/4, 32) of an image (H, W, 3).
@@ -85,8 +83,8 @@ def _session(model: bytes) -> Any:
 
 
 class _Graph:
-    def __init__(self, network: NucleiNet, ranges: Mapping[str, Range]) -> None:
-        self._network, self._ranges = network, ranges
+    def __init__(self, model: NucleiModelFile) -> None:
+        self._arrays, self._ranges = model.arrays, model.ranges
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self._scales: dict[str, np.float32] = {}
@@ -107,17 +105,15 @@ class _Graph:
         ]
         return self._finished([("rgb", TensorProto.UINT8, [1, "H", "W", 3])], outputs)
 
-    def contour_model(self, head: ContourHead) -> bytes:
-        """The layers of `head`, in floats, on features that are coded as `model` gives them."""
+    def contour_model(self) -> bytes:
+        """The layers of `ContourHead`, in floats, on features that are coded as `model` gives them."""
         around = self._node("DequantizeLinear", "around", *self._coding_for("after up4.1.0"))
         value = self._node("Concat", around, "offsets", axis=1)
-        for layer in head.layers:
-            if isinstance(layer, nn.Linear):
-                value = self._node(
-                    "Gemm", value, *map(self._constant, _parameters(layer)), transB=1
-                )
-            else:
-                value = self._node("Relu", value)
+        for number in (0, 2, 4):
+            layer = map(self._constant, self._parameters(f"{CONTOURS}layers.{number}"))
+            value = self._node(
+                "Gemm", self._node("Relu", value) if number else value, *layer, transB=1
+            )
         inputs = [
             ("around", TensorProto.UINT8, ["N", 9 * FEATURE_WIDTH]),
             ("offsets", TensorProto.FLOAT, ["N", 2]),
@@ -134,7 +130,7 @@ class _Graph:
 
     def _first(self, name: str, rgb: str) -> _Value:
         """Three channels take a slow kernel, so four pixels go in as twelve, and two come out."""
-        weights, bias = _parameters(self._network.get_submodule(name))
+        weights, bias = self._parameters(name)
         wide = np.zeros((2, *weights.shape[:3], 8), np.float32)
         wide[0, ..., 3:6] = wide[1, ..., 5:8] = weights
         wide = wide.reshape(-1, 3, 3, 2, 4).transpose(0, 4, 1, 2, 3).reshape(-1, 12, 3, 2)
@@ -149,13 +145,15 @@ class _Graph:
         return self._node("Transpose", regrouped, perm=[0, 3, 1, 2])
 
     def _part(self, part: str, value: _Value) -> _Value:
-        for name, layer in self._network.get_submodule(part).named_modules(prefix=part):
-            if isinstance(layer, nn.Conv2d):
-                weights, bias = _parameters(layer)
-                shape = {"strides": layer.stride, "dilations": layer.dilation}
-                value = self._convolution(
-                    name, value, weights, bias, pads=layer.padding * 2, **shape
-                )
+        """The convolutions whose names begin with `part`, in order."""
+        for key in sorted(self._arrays):
+            if key.startswith(f"{part}.") and self._arrays[key].ndim == 4:
+                name = key.removesuffix(".weight")
+                weights, bias = self._parameters(name)
+                stride, dilation = _STRIDES.get(name, 1), _DILATIONS.get(name, 1)
+                shape = {"strides": [stride] * 2, "dilations": [dilation] * 2}
+                pads = [dilation * (weights.shape[-1] // 2)] * 4
+                value = self._convolution(name, value, weights, bias, pads=pads, **shape)
         return value
 
     def _convolution(
@@ -182,7 +180,7 @@ class _Graph:
 
     def _head(self, features: _Value) -> str:
         """Its sums are not rounded to bytes, which would make neighbours equal on a peak."""
-        weights, bias = _parameters(self._network.head)
+        weights, bias = self._parameters("head")
         whole, scales = _rounded(weights)
         matrix = self._constant(whole[:, :, 0, 0].T)
         sums = self._node("MatMulInteger", features.name, matrix, features.zero)
@@ -214,9 +212,17 @@ class _Graph:
         self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
-
-def _parameters(layer: nn.Module) -> tuple[Floats, Floats]:
-    return layer.get_parameter("weight").numpy(), layer.get_parameter("bias").numpy()
+    def _parameters(self, name: str) -> tuple[Floats, Floats]:
+        """A layer's weights and bias. A layer without a bias has its batch norm folded in."""
+        weights = self._arrays[f"{name}.weight"]
+        if f"{name}.bias" in self._arrays:
+            return weights, self._arrays[f"{name}.bias"]
+        gain, shift, mean, variance = (
+            self._arrays[f"{name.removesuffix('0')}1.{part}"]
+            for part in ("weight", "bias", "running_mean", "running_var")
+        )
+        factor = 1 / np.sqrt(variance + np.float32(1e-5))
+        return weights * (gain * factor)[:, None, None, None], -mean * factor * gain + shift
 
 
 def _rounded(weights: Floats) -> tuple[NDArray[np.int8], Floats]:

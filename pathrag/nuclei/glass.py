@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pathrag.nuclei.network import SIDE_MULTIPLE
+from pathrag.nuclei.model_file import SIDE_MULTIPLE
 from pathrag.nuclei.table import Floats
 
 _GLASS = 243
@@ -18,6 +18,8 @@ _MARGIN = 1
 
 
 class Squeezed(NamedTuple):
+    """An image without its bands of glass, and where its pixels came from."""
+
     rgb: NDArray[np.uint8]
     columns: NDArray[np.intp]
     """For each of its columns, that of the whole image."""

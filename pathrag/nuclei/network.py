@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional
@@ -13,20 +12,18 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from pathrag.errors import WeightsError
 from pathrag.nuclei.contours import RAYS
-
-FORMATS = ("slidequery-nuclei/1", "slidequery-nuclei/2")
-"""A file of the second format also holds a `ContourHead`."""
-STRIDE = 4
-"""Input pixels to one cell of the output maps."""
-SIDE_MULTIPLE = 16
-"""The height and width of an input must be multiples of this."""
-FEATURE_WIDTH = 32
-MEAN, SPREAD = 180, 60
-"""What is taken from each pixel, and what it is then divided by."""
-Range = tuple[float, float]
-_CONTOURS = "contours."
-USUAL_RADIUS_PX, LOG_LIMIT = 6.5, 2
-"""A ray is the usual radius times e to the head's output, which is kept within the limit."""
+from pathrag.nuclei.model_file import (
+    CONTOURS,
+    FEATURE_WIDTH,
+    FORMATS,
+    LOG_LIMIT,
+    MEAN,
+    SPREAD,
+    STRIDE,
+    USUAL_RADIUS_PX,
+    Range,
+    read_model,
+)
 
 
 def _block(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
@@ -104,13 +101,11 @@ class ContourHead(nn.Module):
 
 
 class Trained(NamedTuple):
-    """What a weights file holds."""
+    """A `NucleiModelFile`, with torch's networks in place of its arrays."""
 
     network: NucleiNet
     threshold: float
-    """The confidence above which a peak counts as a nucleus."""
     ranges: dict[str, Range]
-    """Of the values before and after each convolution, for running it in 8 bits."""
     contours: ContourHead | None = None
     """None for a model that learned from points alone."""
 
@@ -119,7 +114,7 @@ def save_network(trained: Trained, path: Path) -> None:
     """Write a weights file, in the oldest format that can hold the model."""
     state = dict(trained.network.state_dict())
     if trained.contours:
-        state |= trained.contours.state_dict(prefix=_CONTOURS)
+        state |= trained.contours.state_dict(prefix=CONTOURS)
     tensors = {name: value.contiguous() for name, value in state.items()}
     settings = {"threshold": f"{trained.threshold:.3f}", "ranges": json.dumps(trained.ranges)}
     save_file(tensors, path, {"format": FORMATS[trained.contours is not None], **settings})
@@ -127,25 +122,15 @@ def save_network(trained: Trained, path: Path) -> None:
 
 def load_network(path: Path, *, frozen: bool = True) -> Trained:
     """A `frozen` network is ready for inference; any other can be trained further."""
-    network = NucleiNet()
+    arrays, threshold, ranges, has_contours = read_model(path)
+    state = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    network, contours = NucleiNet(), ContourHead() if has_contours else None
     try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            if (
-                metadata.get("format") not in FORMATS
-                or not {"threshold", "ranges"} <= metadata.keys()
-            ):
-                raise WeightsError(path, f"its format is not {' or '.join(FORMATS)}")
-            state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        contours = ContourHead() if metadata["format"] == FORMATS[1] else None
         if contours:
-            contours.load_state_dict(
-                {n: state.pop(_CONTOURS + n, None) for n in contours.state_dict()}
-            )
-            contours.requires_grad_(not frozen)
+            own = {name: state.pop(CONTOURS + name, None) for name in contours.state_dict()}
+            contours.requires_grad_(not frozen).load_state_dict(own)
         network.load_state_dict(state)
-        threshold, ranges = float(metadata["threshold"]), json.loads(metadata["ranges"])
-    except (OSError, SafetensorError, RuntimeError, ValueError) as error:
+    except RuntimeError as error:
         raise WeightsError(path, str(error).splitlines()[0]) from error
     return Trained(for_inference(network) if frozen else network, threshold, ranges, contours)
 

@@ -47,10 +47,12 @@ class _Oval(NamedTuple):
 
 
 def turn(angle: float) -> Doubles:
+    """The matrix that turns by `angle` radians, from the x axis toward the y axis."""
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
 def smooth_noise(cells: int, rng: Generator) -> Floats:
+    """A crop of values from 0 to 1 that rise and fall about `cells` times along a side."""
     noise = Image.fromarray(rng.random((cells, cells), np.float32))
     return np.asarray(noise.resize((CROP_PX, CROP_PX), Image.Resampling.BILINEAR))
 
@@ -130,6 +132,7 @@ def with_ink(crop: Crop, rng: Generator) -> Crop:
 
 
 def usual_density(density: Floats, quantile: float) -> Floats:
+    """That quantile of each channel's optical density."""
     return np.asarray(np.quantile(density[::4, ::4], quantile, axis=(0, 1)), np.float32)
 
 

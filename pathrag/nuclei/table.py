@@ -43,8 +43,9 @@ class Nuclei:
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> Self:
         radii_um = None if self.radii_um is None else self.radii_um[rows]
-        columns: list[Any] = [column[rows] for column in self._columns()]
-        return type(self)(*[*columns, radii_um, self.class_names])
+        values: list[Any] = [column[rows] for column in self._columns()]
+        values += radii_um, self.class_names
+        return type(self)(*values)
 
     @property
     def classes(self) -> NDArray[np.intp]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
@@ -26,6 +27,9 @@ SHARES = {
     "kather2016": 0.12,
 }
 """The share of crops that each set gives."""
+LATE_SHARES = SHARES | {"brca_m2c": 0.9}
+"""In the second half, the one large set that people typed counts about twice as much."""
+_LATE_FROM = 0.5
 BATCH = 10
 CHECKPOINT_EVERY = 250
 CLASS_WEIGHTS = (1.0, 1.4, 1.3)
@@ -72,7 +76,7 @@ def train(
     fitting, tuning = _read_sets(data, first.network)
     stamps = read_stamps(data / "dsb2018_colour") if "dsb2018_colour" in fitting else []
     fields = [field for part in fitting.values() for field in part]
-    chances = np.concatenate([np.full(len(p), SHARES[n] / len(p)) for n, p in fitting.items()])
+    early, late = _chances(fitting, SHARES), _chances(fitting, LATE_SHARES)
     network, contours = first.network, first.contours or ContourHead()
     both = nn.ModuleList([network, contours])
     both.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -87,7 +91,8 @@ def train(
             parts[name].load_state_dict(state)  # type: ignore[attr-defined]
     for step in range(schedule.last_epoch + 1, steps + 1):
         rng = np.random.default_rng([seed, step])
-        chosen = [fields[n] for n in rng.choice(len(fields), BATCH, p=chances / chances.sum())]
+        chances = late if step > _LATE_FROM * steps else early
+        chosen = [fields[n] for n in rng.choice(len(fields), BATCH, p=chances)]
         batch = TrainingBatch(*(part.to(device) for part in training_batch(chosen, rng, stamps)))
         loss = loss_of(network, contours, batch)
         optimiser.zero_grad()
@@ -107,6 +112,11 @@ def train(
     calibrate(network, fitting["brca_m2c"], threshold)
     save_network(Trained(network, threshold, value_ranges(network, fields), contours), output)
     checkpoint.unlink(missing_ok=True)
+
+
+def _chances(sets: dict[str, list[Field]], shares: dict[str, float]) -> NDArray[np.float64]:
+    weights = np.concatenate([np.full(len(s), shares[name] / len(s)) for name, s in sets.items()])
+    return np.asarray(weights / weights.sum())
 
 
 def _read_sets(

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from pathrag.nuclei.augmentation import training_batch
 from pathrag.nuclei.dataset import Field
 from pathrag.nuclei.glass import padded
-from pathrag.nuclei.network import NucleiNet, Range, for_inference
+from pathrag.nuclei.model_file import Range
+from pathrag.nuclei.network import NucleiNet, for_inference
 from pathrag.nuclei.peaks import find_peaks
 from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Floats
 

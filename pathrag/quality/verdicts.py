@@ -12,7 +12,7 @@ from pathrag.quality.readings import Reading
 Mask = NDArray[np.bool_]
 SHARPEST_BLUR = 0.32
 """`sharpness` below this is out of focus. A Gaussian blur of 0.5 µm gives about this much."""
-WEAKEST_STAIN = 0.39
+WEAKEST_STAIN = 0.45
 """A nucleus in a well-stained section reaches this optical density of haematoxylin."""
 _JUDGED = 0.5
 """The share of a cell that must be tissue before its readings count."""

@@ -63,7 +63,8 @@ class NucleiLayer(Layer[Nuclei]):
         tissue = view.ground == Ground.TISSUE
         near_tissue = ndimage.maximum_filter(tissue, 7, mode="constant", cval=1)
         nuclei = nuclei[(near_tissue & (view.ground != Ground.ARTEFACT))[row, column]]
-        return nuclei[np.argsort(-nuclei.confidence, kind="stable")[:_CAPACITY]]
+        nuclei = nuclei[np.argsort(-nuclei.confidence, kind="stable")[:_CAPACITY]]
+        return _rounded(nuclei) if self._contours else nuclei
 
     def store(self, tile: Tile, value: Nuclei) -> None:
         if self._contours and value.radii_um is not None and len(value):
@@ -83,6 +84,14 @@ class NucleiLayer(Layer[Nuclei]):
                 continue
             for _, steps in self._contours.read([tile]):
                 yield tile, replace(nuclei, radii_um=steps[:count] * np.float32(_RADIUS_STEP_UM))
+
+
+def _rounded(nuclei: Nuclei) -> Nuclei:
+    """Without digits that mean nothing, so that the index compresses to about half."""
+    rows = nuclei.to_rows()
+    rows[:, :2] = (np.floor(rows[:, :2] * 16) + 0.5) / 16
+    rows[:, 2:] = rows[:, 2:].astype(np.float16)
+    return Nuclei.from_rows(rows, nuclei.radii_um)
 
 
 def placed(found: Nuclei, slide: Slide, grid: TileGrid, tile: Tile) -> Nuclei:

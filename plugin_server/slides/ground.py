@@ -28,6 +28,8 @@ def classify_ground(rgb: Rgb) -> NDArray[np.uint8]:
     Apart from taking out the tint of any glass in view, the rules are absolute, so that a view that
     is tissue from edge to edge stays tissue.
     """
+    if _is_plain_glass(rgb):
+        return np.zeros(rgb.shape[:2], np.uint8)
     rgb = without_tint(rgb)
     artefact = ndimage.binary_dilation(find_pen(rgb), _BLOCK, 3)
     red, green, blue = np.moveaxis(rgb.astype(np.int16), 2, 0)
@@ -44,3 +46,12 @@ def classify_ground(rgb: Rgb) -> NDArray[np.uint8]:
     tissue = ndimage.binary_erosion(ndimage.binary_dilation(tissue, _DISC), _DISC, border_value=1)
     ground = np.where(artefact, Ground.ARTEFACT, np.where(tissue, Ground.TISSUE, Ground.GLASS))
     return ground.astype(np.uint8)
+
+
+def _is_plain_glass(rgb: Rgb) -> bool:
+    """Whether the view is so light, and so grey or so even, that no rule above could find more."""
+    if rgb.min() < 226:
+        return False
+    red, green, blue = np.moveaxis(rgb.astype(np.int16), 2, 0)
+    light = (3 * red + 6 * green + blue) // 10
+    return bool((np.maximum(red, blue) - green).max() < 5 or np.ptp(light) < 4)

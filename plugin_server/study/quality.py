@@ -12,6 +12,7 @@ from pathrag.quality.marks import is_tinted
 from pathrag.quality.readings import Reading
 from pathrag.quality.verdicts import faded, out_of_focus, scale_doubt, sharpness
 from plugin_server.annotations.features import Annotation
+from plugin_server.core.area import Area
 from plugin_server.core.raster import CellMap
 from plugin_server.index.layer import CELLS
 from plugin_server.index.quality import GLASS_SHARE, QUALITY_CELLS, TISSUE_SHARE
@@ -45,11 +46,14 @@ class ImageQuality:
     """Of all that is not bare glass, that which is ink. It is left out, so it is not tissue."""
 
 
-def quality_of(study: "Study") -> ImageQuality:
-    """Judge the study's area. The scale counts once its nuclei have been asked for."""
-    study.prepare()
-    blurred, weak, either = _shares(study, study.quality_verdicts)
-    _, tissue, ink = study.ground_map.label_areas_mm2(study.area, len(Ground)).tolist()
+def quality_of(study: "Study", area: Area | None = None) -> ImageQuality:
+    """Judge the study's area, or an `area` within it.
+
+    The scale counts once the study's nuclei have been asked for.
+    """
+    area = area or study.area
+    blurred, weak, either = _shares(study, area)
+    _, tissue, ink = study.ground_map.label_areas_mm2(area, len(Ground)).tolist()
     unreliable = 1.0 if study.notes.facts("implausible scale") else either
     return ImageQuality(blurred, weak, unreliable, ink / (tissue + ink) if ink else 0.0)
 
@@ -57,7 +61,7 @@ def quality_of(study: "Study") -> ImageQuality:
 def note_quality(study: "Study", with_nuclei: bool) -> None:
     """Add a note for each fault of the area. `with_nuclei` has its scale judged too."""
     verdicts = study.quality_verdicts
-    blurred, weak, _ = _shares(study, verdicts)
+    blurred, weak, _ = _shares(study, study.area)
     if blurred >= NOTABLE_SHARE:
         text = f"{blurred:.0%} of the tissue is out of focus, so results there are unreliable."
         study.notes.add(text, "focus", share=blurred)
@@ -107,6 +111,7 @@ def judge_cells(study: "Study") -> Arrays:
     snapshot = study.snapshot("quality", REVISION, study.quality_layer.array.folder.name)
     if snapshot and (kept := snapshot.read()):
         return kept
+    study.layers.fill(study.ground_layer, study.quality_layer)
     cells = _stitched(study)
     tissue = cells[..., TISSUE_SHARE]
     labels = _BLURRED * out_of_focus(cells, tissue) + _FADED * faded(cells, tissue)
@@ -133,16 +138,16 @@ def _stitched(study: "Study") -> NDArray[np.float32]:
     return whole.reshape(len(rows) * side, len(columns) * side, depth)
 
 
-def _shares(study: "Study", verdicts: Arrays) -> tuple[float, float, float]:
+def _shares(study: "Study", area: Area) -> tuple[float, float, float]:
     """The shares of the area's tissue that are blurred, faded, and either."""
-    labels = verdicts["labels"]
+    labels, tissue = study.quality_verdicts["labels"], study.quality_verdicts["tissue"]
     if not labels.any():
         return 0.0, 0.0, 0.0
     origin_um, (width, height) = study.layers.map_frame()
     factor = CELLS // QUALITY_CELLS
     cells = CellMap(labels, origin_um, (width * factor, height * factor), study.slide.pixel_size)
-    window, inside = cells.cover(study.area)
-    amounts = np.bincount(labels[window].ravel(), (inside * verdicts["tissue"][window]).ravel(), 4)
+    window, inside = cells.cover(area)
+    amounts = np.bincount(labels[window].ravel(), (inside * tissue[window]).ravel(), 4)
     _, blurred, weak, both = (amounts / max(amounts.sum(), 1e-9)).tolist()
     return blurred + both, weak + both, min(blurred + weak + both, 1.0)
 

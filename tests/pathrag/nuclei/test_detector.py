@@ -72,8 +72,9 @@ def test_other_files_are_not_taken_for_weights(tmp_path):
     (tmp_path / "cut").write_bytes(SHIPPED_WEIGHTS.read_bytes()[:99_999])
 
     for name in ("foreign", "cut", "absent"):
-        with pytest.raises(WeightsError, match=name):
-            load_network(tmp_path / name)
+        for load in (load_network, NucleiDetector):
+            with pytest.raises(WeightsError, match=name):
+                load(tmp_path / name)
 
 
 def test_targets_follow_the_pixels_through_augmentation():

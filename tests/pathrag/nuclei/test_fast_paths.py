@@ -15,8 +15,10 @@ from scipy.spatial import KDTree
 from pathrag.nuclei import SHIPPED_MODELS, glass
 from pathrag.nuclei.detector import NucleiDetector
 from pathrag.nuclei.eight_bit import EightBitNetwork
+from pathrag.nuclei.floats import find_peaks_on_device
+from pathrag.nuclei.model_file import read_model
 from pathrag.nuclei.network import load_network
-from pathrag.nuclei.peaks import find_peaks, find_peaks_on_device
+from pathrag.nuclei.peaks import find_peaks
 from plugin_server.assets import DEMO_SLIDE
 
 GPU_CHECK = Path(__file__).parents[3] / "benchmarks" / "gpu.py"
@@ -44,7 +46,7 @@ def test_eight_bit_maps_follow_the_floats_to_the_very_edge(skin, weights, shape)
     trained = load_network(weights)
     rgb = skin[-shape[0] :, -shape[1] :].copy()
 
-    fast, _ = EightBitNetwork(trained)(rgb)
+    fast, _ = EightBitNetwork(read_model(weights))(rgb)
 
     plain = trained.network(torch.from_numpy(rgb).permute(2, 0, 1)[None].float())[0].numpy()
     error = np.abs(fast - plain)
@@ -123,7 +125,7 @@ def test_peaks_are_the_maxima_of_a_plain_filter(seed):
     assert not len(none.xy_px)
 
 
-def test_onnx_runtime_is_told_to_report_nothing_before_it_loads(tmp_path):
+def test_onnx_runtime_is_told_to_report_nothing_before_it_loads_and_torch_stays_out(tmp_path):
     script = """
 import os, sys
 class Watch:
@@ -133,7 +135,7 @@ class Watch:
 sys.meta_path.insert(0, Watch())
 from pathrag.nuclei.detector import NucleiDetector
 NucleiDetector()
-assert "onnxruntime" in sys.modules
+assert "onnxruntime" in sys.modules and "torch" not in sys.modules
 """
     bare = {k: v for k, v in os.environ.items() if not k.startswith(("ORT_", "XDG_"))}
 
