@@ -11,6 +11,7 @@ from pathrag.tissue import FIRST_CLASS_LABEL
 from pknet.knowledge import Link, Population, Target, short_name
 from plugin_server.core.area import polygons_of
 from plugin_server.core.geometry import Points
+from plugin_server.find.cellular import cellular_boxes
 from plugin_server.find.figures import AREA
 from plugin_server.find.groups import THRESHOLD, of_extent
 from plugin_server.find.hits import Hit, class_of
@@ -44,13 +45,18 @@ def tissue_hits(
         tissue_map, population = space.cells, target.population
         assert isinstance(tissue_map, TissueMap)
         mask = space.mask_of(target) & ~claimed
+        by_size = target.extent or target.cells or target.area_um2 or target.width_um
+        if population.types and not (outlines or by_size or own_names):
+            hits += cellular_boxes(space, target, mask, class_of(target))
+            claimed |= mask
+            continue
         parts = Structures.of(space, mask)
         counted = Population(population.types)
         nuclei = parts.sum_at(space.points_of(counted, Link.WITHOUT)) if target.cells else None
         kept, areas = parts.of_size(target, nuclei), parts.areas_um2
         if target.extent:
             kept &= areas >= LARGE_UM2 if target.extent > 0 else areas <= SMALL_UM2
-        elif not (target.cells or target.area_um2 or target.width_um):
+        elif not by_size:
             kept &= areas >= SMALLEST_UM2
         numbers = parts.numbers[mask]
         in_area = np.bincount(numbers[space.area_mask[mask]], minlength=len(kept))

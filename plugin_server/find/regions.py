@@ -108,6 +108,7 @@ def tight_regions(
     fewest: int,
     check: Callable[[], None],
     strict: bool = False,
+    least_fill: float = _MIN_FILL,
 ) -> Iterator[Regions]:
     """Box each set, cutting it until no box is mostly empty or holds many `foreign` nuclei.
 
@@ -121,7 +122,7 @@ def tight_regions(
         inside = finder.inside(corners)
         pure = inside.sum(foreign[inside.rows]) <= _MAX_FOREIGN * inside.sizes
         small = (corners[2:] - corners[:2]).max(axis=0) <= _SMALL_UM
-        good = small | (pure & (_fill(x, y, members, bounds) >= _MIN_FILL))
+        good = small | (pure & (_fill(x, y, members, bounds) >= least_fill))
         if strict:
             good &= (inside.sum(foreign[inside.rows]) == 0) | (members.sizes == 1)
         if good.any():

@@ -1,0 +1,105 @@
+"""Boxes for a tissue that is made of one cell type, drawn from the map and the nuclei together.
+
+A box that is half stroma by area can hold mostly tumour cells, because those lie closer together.
+So these boxes are cut by the nuclei in them, and the map speaks where there are no nuclei.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage
+
+from pknet.knowledge import Population, Target, short_name
+from plugin_server.core.geometry import Points
+from plugin_server.core.threads import spread
+from plugin_server.find.boxes import LEAST_FILL
+from plugin_server.find.figures import figures, totals
+from plugin_server.find.groups import THRESHOLD
+from plugin_server.find.hits import Hit
+from plugin_server.find.regions import BoxFinder, Runs, tight_regions
+from plugin_server.find.space import Band, SearchSpace
+from plugin_server.index.cell_graph import CellGraph, Mask
+from plugin_server.study.tissue_map import TissueMap
+
+MAP_WEIGHT = 0.04
+"""What the map's word adds to a nucleus's fit, or takes from it."""
+_BLOCK = 4
+"""Each block of this many cells a side that has no nucleus counts as one, of the map's class."""
+_FEWEST = 4
+
+
+def cellular_boxes(space: SearchSpace, target: Target, mask: Mask, kind: str) -> Iterator[Hit]:
+    """Boxes of class `kind` for a target with a cell type. `mask` is where the map has it."""
+    for graph, band in space.graphs():
+        yield from _of_band(space, target, mask, kind, graph, band)
+
+
+def _of_band(
+    space: SearchSpace, target: Target, mask: Mask, kind: str, graph: CellGraph, band: Band
+) -> list[Hit]:
+    grid, nuclei = space.cells, graph.nuclei
+    assert isinstance(grid, TissueMap)
+    empty_um = _blocks_without_nuclei(grid, nuclei.xy_um, band)
+    xy_um = np.concatenate([nuclei.xy_um, empty_um])
+    cells = grid.cells_of(xy_um)
+    fit = np.where(mask[cells], 0.5 + grid.scores[cells] / 510, 0)
+    if len(nuclei):
+        at = cells[0][: len(nuclei)], cells[1][: len(nuclei)]
+        by_nuclei = space.match(graph, Target(Population(target.population.types))).fit
+        by_nuclei = by_nuclei + np.where(mask[at], MAP_WEIGHT, -MAP_WEIGHT)
+        fit[: len(nuclei)] = by_nuclei.clip(0, 1) * _open_to(target, mask, grid)[at]
+    members = (fit >= 0.5) & space.in_area(xy_um, band)
+    finder, frame = BoxFinder(xy_um), grid.pixel_size.box_um(space.area.box)
+    limits, name = np.tile(np.reshape(frame.corners, (2, 2)), 2), short_name(target)
+
+    def boxed(sets: Runs) -> list[Hit]:
+        hits = []
+        for regions in tight_regions(
+            finder, sets, ~members, _FEWEST, space.check, least_fill=LEAST_FILL
+        ):
+            sizes = regions.members.sizes
+            score = regions.inside.sum(fit[regions.inside.rows]) / regions.inside.sizes
+            score *= sizes / (sizes + 3)
+            good = score >= THRESHOLD
+            corners, inside = regions.corners_um.T[good].clip(*limits), regions.inside.chosen(good)
+            real, boxes = inside.rows < len(nuclei), inside.each(np.arange(len(inside)))
+            sums = totals(nuclei, inside.rows[real], boxes[real], len(inside))
+            measured = figures(sums, nuclei.class_names, (corners[:, 2:] - corners[:, :2]).prod(1))
+            found = zip(
+                grid.pixel_size.boxes_px(corners), score[good].tolist(), measured, strict=True
+            )
+            hits += [Hit(box, value, name, kind, shown) for box, value, shown in found]
+        return hits
+
+    return [hit for hits in spread(boxed, _groups(grid, cells, members).pieces()) for hit in hits]
+
+
+def _open_to(target: Target, mask: Mask, grid: TissueMap) -> Mask:
+    """Where nuclei may overrule the map: in the tissues that the cell types make up."""
+    plain = {"Epithelium", "Stroma", "Immune cells"}
+    if target.relations or target.position or not target.population.tissue <= plain:
+        return mask
+    return ~grid.mask(*set(grid.classes) - plain)
+
+
+def _blocks_without_nuclei(grid: TissueMap, xy_um: Points, band: Band) -> Points:
+    """The centres of the blocks of tissue in which no nucleus lies."""
+    middle = _BLOCK // 2
+    free = grid.labels[middle::_BLOCK, middle::_BLOCK] > 0
+    rows, columns = (
+        np.minimum(at // _BLOCK, n - 1)
+        for at, n in zip(grid.cells_of(xy_um), free.shape, strict=True)
+    )
+    free[rows, columns] = False
+    centres = (np.argwhere(free)[:, ::-1] * _BLOCK + middle + 0.01) * grid.cell_um + grid.origin_um
+    return np.asarray(centres[(centres[:, 1] >= band[0]) & (centres[:, 1] < band[1])], np.float32)
+
+
+def _groups(grid: TissueMap, cells: tuple[np.ndarray, np.ndarray], members: Mask) -> Runs:
+    """The members, parted into those whose blocks touch."""
+    rows = np.flatnonzero(members)
+    blocks = cells[0][rows] // _BLOCK, cells[1][rows] // _BLOCK
+    taken = np.zeros([side // _BLOCK + 1 for side in grid.labels.shape], bool)
+    taken[blocks] = True
+    numbers = ndimage.label(taken, np.ones((3, 3)))[0][blocks]
+    return Runs(rows[np.argsort(numbers, kind="stable")], np.bincount(numbers, minlength=1)[1:])
