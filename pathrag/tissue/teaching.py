@@ -23,7 +23,7 @@ _FOLDS = 5
 _MOST_CELLS = 8000
 _USUAL_EXAMPLE_CELLS = 50
 _REJECTED_WEIGHT = 2
-_CLEARLY_WITHIN = 0.6
+_CLEARLY_WITHIN = 0.65
 """The share of a class's reach within which unlabelled tissue may well be of that class."""
 
 LeftOut = Literal["slides", "annotations", ""]
@@ -152,8 +152,7 @@ def _against_the_rest(known: LabelledCells, rest: Floats, class_count: int) -> T
         )
         head = fit_head(known + others, class_count)
         outputs = head.outputs(rest)
-        negative = unlike & (outputs[:, label] < outputs[:, class_count] + _BIAS)
+        negative = unlike & (outputs[:, label] < outputs[:, class_count])
     return head
 
 
-_BIAS = 0.0
