@@ -3,15 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from pathrag.chat import ChatModel, OnText, Reply
-from pathrag.disagreement import measured_disagreement, spoken_disagreement
-from pathrag.measured import Measured, class_word, describe_counts
+from pathrag.disagreement import contradicted, measured_disagreement, spoken_disagreement
+from pathrag.focusing import focus_on
+from pathrag.gauge import Finding
+from pathrag.measured import Measured, describe_view
 from pathrag.method import Method, MethodError, Mode, Retrieval
+from pathrag.parts import Asked, Lexicon
 from pathrag.prompts import Turn
-from pathrag.quantities import answer_quantity, named_classes
-from pathrag.questions import Asked, read_question
+from pathrag.quantities import answer_quantity
+from pathrag.questions import read_question
 from pathrag.reasoning import (
     EPITHELIAL_LIMIT,
     OVERVIEW,
@@ -24,12 +25,10 @@ from pathrag.retrieval import FEWEST_NUCLEI, Focus, retrieve
 from pathrag.scene import Box, Scene
 from pathrag.stain import Stain
 from pathrag.transcript import Transcript, printable, spoken
+from pathrag.unmeasured import reason_for, refusal
 
 LONGEST_QUESTION = 2000
-_NEEDS_A_MODEL = (
-    "This question needs a vision-language model, and none was used. "
-    "The measurements do not answer it."
-)
+_NEEDS_A_MODEL = "The measurements do not answer this question: it needs a vision-language model."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,10 +42,14 @@ class Patch:
     failure: str | None = None
     cited: bool = False
     """Whether the reasoner's conclusion refers to it."""
+    tissue_mm2: dict[str, float] = field(default_factory=dict)
+    """By class of tissue, if the scene has a map."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
+    """An answer with its evidence. What was measured and what a model said stay apart."""
+
     text: str
     """Everything, for a reader: measurements, conclusion, evidence, disagreements and notes."""
     conclusion: str
@@ -64,6 +67,18 @@ class Answer:
     disagreements: tuple[str, ...]
     notes: tuple[str, ...]
     failures: tuple[str, ...]
+    finding: Finding | None = None
+    """What measuring gave, if the question asks for a measurement."""
+
+    @property
+    def value(self) -> float | None:
+        """The answer in `unit`, if it is one measured number."""
+        return self.finding.value if self.finding else None
+
+    @property
+    def unit(self) -> str | None:
+        """Such as "%", "mm²" or "lymphocytes per mm²". None if there is no `value`."""
+        return self.finding.unit if self.finding else None
 
 
 @dataclass(frozen=True)
@@ -97,83 +112,86 @@ def answer(
     earlier: Earlier | None = None,
     on_text: OnText | None = None,
     on_progress: OnProgress | None = None,
+    lexicon: Lexicon | None = None,
+    how_to_get_a_model: str = "",
 ) -> Answer:
     """Answer `question`. The pieces given to `on_text` add up to the text of the result.
 
     `reasoner` defaults to `vlm`. Without a `focus`, patches go where nuclei are densest. A model
     that fails raises nothing: the result holds what was finished, and names the failure.
+    `lexicon` adds words for cells, and has those for the tissues of `scene.gauge`.
     """
     question, method = checked_question(question), method or Method()
     measured, transcript = Measured.of(scene), Transcript(on_text)
-    asked = read_question(question, _own_names(scene))
-    if method.as_published and vlm:
-        asked = None
-    focus = (asked and _focus_on_classes(asked, scene)) or focus
+    turns = earlier.turns if earlier else ()
+    asked = None if method.as_published and vlm else asked_of(scene, question, lexicon, earlier)
+    blank = scene.stain is Stain.BLANK and not len(scene.nuclei)
+    finding = None
+    if asked and not asked.wants_more and not blank:
+        finding = (
+            answer_quantity(asked, scene, lexicon)
+            if asked.quantities
+            else Finding(refusal(question))
+        )
+        focus = focus_on(asked, scene, lexicon) or focus
     boxes, why, notes = _choose_patches(scene, method, focus, earlier)
     if not earlier and 0 < len(boxes) < method.patches:
         notes.append(f"Only {len(boxes)} of {method.patches} patches found a place of their own.")
     views = {OVERVIEW: scene.box} | {f"[{n}]": box for n, box in enumerate(boxes, 1)}
     talk = Consultation(
-        question,
-        earlier.turns if earlier else (),
-        scene,
-        views,
-        method,
-        transcript,
-        on_progress or (lambda *_: None),
+        question, turns, scene, views, method, transcript, on_progress or (lambda *_: None)
     )
 
-    facts = f"Measured: {measured}." if scene.typed else _not_he(scene)
-    basis, notes = "none", [*scene.notes, *notes]
-    if scene.stain is Stain.BLANK and not len(scene.nuclei):
+    notes = [*scene.notes, *notes]
+    # A question of number never goes to a model. "Is there necrosis?" goes to one as well.
+    for_a_model = not blank and (not finding or bool(asked and asked.is_open))
+    if blank:
         transcript.paragraph("No tissue was found here, so there is nothing to answer from.")
-    elif asked and not asked.wants_more:
-        sentence, exact = answer_quantity(asked, scene)
-        transcript.paragraph(sentence)
-        transcript.paragraph(facts)
-        talk.conclusion, basis = (sentence, "measurement") if exact else ("", "none")
-    elif vlm is None:
-        transcript.paragraph(facts)
-        transcript.paragraph(_NEEDS_A_MODEL)
     else:
-        transcript.paragraph(facts)
+        unmeasured = "" if method.as_published or vlm else reason_for(question)
+        transcript.paragraph(finding.text if finding else unmeasured)
+        transcript.paragraph(f"Measured: {measured}." if scene.typed else _not_he(scene))
+    if for_a_model and vlm:
         if earlier and method.mode is Mode.DESCRIPTION:
             talk.replies = {m: Reply(t) for m, t in earlier.descriptions.items() if m in views}
         talk.look(vlm)
         talk.conclude(reasoner or vlm, vlm, measured)
-        basis = "model" if talk.conclusion else "none"
         notes += _notes_on_conclusion(talk, asked)
+    elif for_a_model and not (finding and finding.exact):
+        transcript.paragraph(f"{_NEEDS_A_MODEL} {how_to_get_a_model or 'None was used.'}")
     if measured.counts.get("Epithelial") and not scene.own_labels:
         notes.append(EPITHELIAL_LIMIT)
-    return _finish(talk, vlm, measured, basis, why, notes)
+    return _finish(talk, vlm, measured, finding, why, notes)
 
 
-def _own_names(scene: Scene) -> list[str]:
+def asked_of(
+    scene: Scene, question: str, lexicon: Lexicon | None, earlier: Earlier | None
+) -> Asked | None:
+    """What `question` asks to have measured in `scene`. None if it is a question for a model."""
     names = scene.own_labels.names if scene.own_labels else ()
-    return list(dict.fromkeys(part for name in names for part in (name, *name.split(": "))))
+    own = list(dict.fromkeys(part for name in names for part in (name, *name.split(": "))))
+    before = [turn.question for turn in earlier.turns] if earlier else []
+    asked = read_question(question, own, lexicon, before)
+    return None if asked and asked.is_open and not scene.gauge else asked
 
 
 def _not_he(scene: Scene) -> str:
     return f"{scene.stain.warning} No cell types were measured: the detector knows only H&E."
 
 
-def _focus_on_classes(asked: Asked, scene: Scene) -> Focus | None:
-    names = named_classes(asked, scene)
-    if not names:
-        return None
-    wanted = [scene.labels.names.index(name) for name in names]
-    label = " or ".join(map(class_word, names)) + " nuclei"
-    return Focus([np.isin(scene.labels.of_nuclei, wanted).astype(np.float32)], label)
-
-
 def _choose_patches(
     scene: Scene, method: Method, focus: Focus | None, earlier: Earlier | None
 ) -> tuple[list[Box], str, list[str]]:
     """The patches, a few words on how they were chosen, and any notes on that."""
+    notes: list[str] = []
     if earlier:
         return list(earlier.patches), "those of the earlier answer", []
     if not (scene.typed or method.as_published) or method.retrieval is Retrieval.NONE:
         return [], "", []
+    if focus and method.patches and method.retrieval is Retrieval.QUESTION:
+        if boxes := retrieve(scene, method, focus):
+            return boxes, f"the richest in {focus.label}", list(focus.notes)
+        notes = [f"No place is rich in {focus.label}, so the patches were not chosen for that."]
     if len(scene.nuclei) < FEWEST_NUCLEI:
         few = f"With fewer than {FEWEST_NUCLEI} nuclei, no patches were chosen."
         return [], "", [few] if scene.stain is Stain.HE else []
@@ -181,11 +199,6 @@ def _choose_patches(
         return retrieve(scene, method), "drawn at random, as a control", []
     if method.retrieval is Retrieval.GRID:
         return retrieve(scene, method), "those of a grid of nine with the most nuclei", []
-    notes = []
-    if focus and method.patches:
-        if boxes := retrieve(scene, method, focus):
-            return boxes, f"the richest in {focus.label}", list(focus.notes)
-        notes = [f"No place is rich in {focus.label}, so the patches were not chosen for that."]
     return retrieve(scene, method), "the richest in nuclei of any class", notes
 
 
@@ -200,11 +213,24 @@ def _notes_on_conclusion(talk: Consultation, asked: Asked | None) -> list[str]:
     return notes
 
 
+def _contradictions(talk: Consultation, measured: Measured, patches: dict[str, Patch]) -> list[str]:
+    """Check each text against the measurements of the view that it speaks of."""
+    whole = measured.counts, measured.tissue_mm2
+    views = {OVERVIEW: whole} | {mark: (p.counts, p.tissue_mm2) for mark, p in patches.items()}
+    claims = [(f"What was said of {mark}", text, *views[mark]) for mark, text in talk.said.items()]
+    claims += [("The model's conclusion", talk.conclusion, *whole)] if talk.reasoner else []
+    return [
+        f"{source} is contradicted by the measurements: {conflict}."
+        for source, text, counts, tissue in claims
+        for conflict in contradicted(text, talk.question, counts, tissue)
+    ]
+
+
 def _finish(
     talk: Consultation,
     vlm: ChatModel | None,
     measured: Measured,
-    basis: str,
+    finding: Finding | None,
     why: str,
     notes: list[str],
 ) -> Answer:
@@ -219,11 +245,13 @@ def _finish(
             said=heard.get(mark),
             failure=talk.replies.get(mark, Reply()).failure,
             cited=number in cited,
+            tissue_mm2=talk.scene.tissue(box),
         )
         for number, (mark, box) in enumerate(talk.views.items())
         if number
     }
-    disagreements = spoken_disagreement(talk.said)
+    disagreements = [] if talk.method.as_published else _contradictions(talk, measured, patches)
+    disagreements += spoken_disagreement(talk.said)
     disagreements += measured_disagreement({mark: p.counts for mark, p in patches.items()})
 
     write = talk.transcript.paragraph
@@ -231,7 +259,7 @@ def _finish(
     write("\n".join(disagreements))
     if patches:
         lines = [
-            f"{mark} {describe_counts(patch.counts) if patch.counts else 'No cell types'}."
+            f"{mark} {describe_view(patch.counts, patch.tissue_mm2)}."
             for mark, patch in patches.items()
         ]
         write("\n".join([f"Patches ({why}):", *lines]))
@@ -240,9 +268,12 @@ def _finish(
         write("\n".join([f"Said of each view by {credit(vlm.name, vlm.medical)}:", *lines]))
     notes = list(dict.fromkeys(notes))
     write("\n".join(notes))
+    conclusion, basis = talk.conclusion, "model" if talk.conclusion else "none"
+    if finding and finding.exact:
+        conclusion, basis = finding.text, "measurement"
     return Answer(
         text=talk.transcript.text,
-        conclusion=talk.conclusion,
+        conclusion=conclusion,
         basis=basis,
         model=vlm.name if vlm and heard else None,
         medical=bool(vlm and heard and vlm.medical),
@@ -253,4 +284,5 @@ def _finish(
         disagreements=tuple(disagreements),
         notes=tuple(notes),
         failures=tuple(talk.failures),
+        finding=finding,
     )

@@ -1,4 +1,4 @@
-"""Finding where the views of one answer part ways.
+"""Finding where the views of one answer disagree, with each other or with the measurements.
 
 The checks on text are rules on wording. They catch plain contradictions, not subtle ones.
 """
@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from pathrag.measured import class_word
+from pathrag.measured import class_word, percent
 
 _FINDINGS = {
     "malignancy": r"malignan\w+|cancer\w*|\w*carcinoma\w*|sarcoma|lymphoma|melanoma",
@@ -29,6 +29,28 @@ _ORGANS = re.compile(
     r"ovary|bladder|spleen|lymph node|small intestine)\b"
 )
 _SHORT_WORDS = 5
+_VERDICT = re.compile(r"\W*(yes\b|no(?=\s*(?:[^\w\s]|$)))")
+_CELL_CLAIMS = {
+    "lymphocytes": (
+        r"lymphocyt\w+|lymphoid|inflamm\w+|immune (?:cells?|infiltrat\w+)|tils",
+        "lymphocyt",
+    ),
+    "epithelial cells": (r"epitheli(?:um|al cells?)", "epitheli"),
+}
+"""The words that speak of a kind of cell, and how the names of its classes begin."""
+_TISSUE_CLAIMS = {
+    "Necrosis": r"necro(?:sis|tic)",
+    "Fat": r"fat|adipos\w+|adipocytes?",
+    "Stroma": "stroma",
+}
+_QUALIFIED = re.compile(
+    r"\b(?:acute|granulomatous|neutrophilic|suppurative|atypical|abnormal|significant|marked|"
+    r"dense|extensive|increased?|other|comedo|fibrinoid|fat|desmoplastic|dysplastic|malignant) "
+    r"(?=lymph|inflamm|immune|necro|stroma|epitheli)\w+"
+)
+"""A claim about a special sort, or a great amount, says nothing of whether there is any."""
+_PLENTY = r"(?:dense|marked|numerous|many|abundant|extensive|prominent|heavy|brisk|severe)"
+_PLAIN_SHARE, _SCANT_SHARE, _FEWEST_NUCLEI = 0.1, 0.01, 20
 
 
 def measured_disagreement(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
@@ -45,14 +67,12 @@ def measured_disagreement(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
 def spoken_disagreement(said: Mapping[str, str]) -> list[str]:
     """Name each point on which what was said of the views, keyed by their names, conflicts."""
     texts = {view: " ".join(text.lower().split()) for view, text in said.items()}
-    verdicts = {
-        view: match[1]
-        for view, text in texts.items()
-        if (match := re.match(r"\W*(yes\b|no(?=\s*(?:[^\w\s]|$)))", text))
-    }
+    verdicts = {view: match[1] for view, text in texts.items() if (match := _VERDICT.match(text))}
     found = _split("The views disagree on the answer", verdicts)
     for finding in _FINDINGS:
-        stances = {view: s for view, text in texts.items() if (s := _stance(finding, text))}
+        stances = {
+            view: s for view, text in texts.items() if (s := _stance(_FINDINGS[finding], text))
+        }
         found += _split(f"The views disagree on {finding}", stances)
     organs = {
         view: named.pop()
@@ -66,17 +86,56 @@ def spoken_disagreement(said: Mapping[str, str]) -> list[str]:
     return found
 
 
-def _stance(finding: str, text: str) -> str | None:
-    """Whether `text` affirms or denies a finding. None if it does neither, or both."""
+def contradicted(
+    text: str, question: str, counts: Mapping[str, int], tissue_mm2: Mapping[str, float]
+) -> list[str]:
+    """Each claim of a model's `text` that the nuclei or the tissue of its view speak against."""
+    text, question = (" ".join(words.lower().split()) for words in (text, question))
+    found, total, area = [], sum(counts.values()), sum(tissue_mm2.values())
+    for kind, (words, start) in _CELL_CLAIMS.items():
+        named = [count for name, count in counts.items() if name.lower().startswith(start)]
+        if named and total >= _FEWEST_NUCLEI:
+            share = sum(named) / total
+            if claim := _wrong_claim(words, text, question, share, sum(named) >= _FEWEST_NUCLEI):
+                found.append(f"it {claim} {kind}, and they are {percent(share)} of the nuclei")
+    for name, words in _TISSUE_CLAIMS.items():
+        if name in tissue_mm2 and area:
+            share = tissue_mm2[name] / area
+            if claim := _wrong_claim(words, text, question, share, True):
+                found.append(f"it {claim} {name.lower()}, and the map has {percent(share)}")
+    return found
+
+
+def _wrong_claim(words: str, text: str, question: str, share: float, enough: bool) -> str:
+    """How `text` speaks of something, if that does not fit its measured `share`."""
+    stance = _stance(words, _QUALIFIED.sub("", text))
+    asks_if_any = re.fullmatch(
+        rf"(?:(?:is|are) there |do you see )?(?:any )?(?:{words})(?: \w+)?\W*", question
+    )
+    if asks_if_any and (verdict := _VERDICT.match(text)):
+        stance = stance or ("present" if verdict[1] == "yes" else "absent")
+    if stance == "absent" and enough and share >= _PLAIN_SHARE:
+        return "denies"
+    if _stance(rf"{_PLENTY}(?: \w+)? (?:{words})", text) == "present" and share < 2 * _SCANT_SHARE:
+        return "speaks of plenty of"
+    return "reports" if stance == "present" and not share else ""
+
+
+def _stance(words: str, text: str) -> str | None:
+    """Whether `text` affirms or denies what `words` match. None if it does neither, or both."""
     stances = set()
     for clause in re.split(r"[.;:!?]|\b(?:but|however|although|with)\b|^no,", text):
         if _UNDECIDED.search(clause):
             continue
-        for match in re.finditer(rf"\b(?:{_FINDINGS[finding]})\b", clause):
+        for match in re.finditer(rf"\b(?:{words})\b", clause):
             before, after = clause[: match.start()], clause[match.end() :]
             denied = _DENIED_BEFORE.search(before) or _DENIED_AFTER.search(after)
             stances.add("absent" if denied else "present")
-        if finding == "malignancy" and "benign" in clause and not _DENIED_BEFORE.search(clause):
+        if (
+            words == _FINDINGS["malignancy"]
+            and "benign" in clause
+            and not _DENIED_BEFORE.search(clause)
+        ):
             stances.add("absent")
     return stances.pop() if len(stances) == 1 else None
 

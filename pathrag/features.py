@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from pathrag.errors import PathRagError
 from pathrag.nuclei.detector import NucleiDetector
-from pathrag.nuclei.network import STRIDE
+from pathrag.nuclei.model_file import STRIDE
 from pathrag.scene import Rgb
 
 __all__ = ["ResNetFeatures", "detector_features"]
@@ -47,7 +47,9 @@ class ResNetFeatures:
         transformers.logging.disable_progress_bar()
         kind: Any = transformers.ResNetModel
         try:
-            network, report = kind.from_pretrained(source, output_loading_info=True)
+            network, report = kind.from_pretrained(
+                source, output_loading_info=True, use_kernels=False
+            )
             if report["missing_keys"]:  # they would be left random
                 raise ValueError("weights are missing")
         except (OSError, ValueError, RuntimeError, TypeError) as error:

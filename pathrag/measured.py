@@ -1,6 +1,6 @@
 """The measurements of a scene, and the same in words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -22,9 +22,12 @@ class Measured:
     shares: dict[str, float]
     """Of all nuclei, from 0 to 1."""
     median_nucleus_um2: dict[str, float]
+    tissue_mm2: dict[str, float] = field(default_factory=dict)
+    """By class of tissue, if the scene has a map."""
 
     @classmethod
     def of(cls, scene: Scene) -> Self:
+        """Measure all of `scene`."""
         counts, area = scene.counts(), scene.tissue_mm2
         total = sum(counts.values())
         sizes = {name: nuclear_areas(scene, [name]) for name in counts}
@@ -39,13 +42,16 @@ class Measured:
                 for name, areas in sizes.items()
                 if len(areas)
             },
+            tissue_mm2={name: float(f"{mm2:.6g}") for name, mm2 in scene.tissue().items()},
         )
 
     def __str__(self) -> str:
         where = f" in {figure(self.area_mm2)} mm² of tissue" if self.area_mm2 else ""
         total = sum(self.counts.values())
         density = f" ({figure(total / self.area_mm2)} per mm²)" if self.area_mm2 and total else ""
-        return describe_counts(self.counts, where + density)
+        tissue = describe_tissue(self.tissue_mm2)
+        by_area = f". The tissue by area: {tissue}" if tissue else ""
+        return describe_counts(self.counts, where + density) + by_area
 
 
 def nuclear_areas(scene: Scene, names: list[str]) -> NDArray[np.float32]:
@@ -67,12 +73,38 @@ def describe_counts(counts: dict[str, int], where: str = "") -> str:
 
 
 def nuclei_phrase(count: int, kind: str = "") -> str:
+    """Such as "1 nucleus" or "1,200 stromal nuclei"."""
     return " ".join(filter(None, [f"{count:,}", kind, "nucleus" if count == 1 else "nuclei"]))
 
 
 def class_word(name: str) -> str:
     """A class as it stands in a sentence. A user's own keeps its spelling, in quotes."""
     return name.lower() if name in CLASSES else f'"{name}"'
+
+
+def tissue_word(name: str) -> str:
+    """A tissue class as it stands in a sentence."""
+    special = {
+        "Immune cells": "dense immune infiltrate",
+        "Benign": "benign epithelium",
+        "Tumor": "tumour",
+    }
+    plain = name in ("Epithelium", "Stroma", "Necrosis", "Fat", "Unknown")
+    return special.get(name, name.lower() if plain else f'"{name}"')
+
+
+def describe_tissue(areas: dict[str, float]) -> str:
+    """Such as "62% stroma, 38% epithelium", the largest class first."""
+    total = sum(areas.values())
+    ranked = sorted(areas.items(), key=lambda item: -item[1])
+    return ", ".join(f"{percent(mm2 / total)} {tissue_word(name)}" for name, mm2 in ranked if mm2)
+
+
+def describe_view(counts: dict[str, int], areas: dict[str, float]) -> str:
+    """The nuclei of a patch, and its tissue if there is a map."""
+    tissue = describe_tissue(areas)
+    nuclei = describe_counts(counts) if counts else "No cell types"
+    return nuclei + (f"; by area {tissue}" if tissue else "")
 
 
 def percent(share: float) -> str:

@@ -8,6 +8,9 @@ from pathrag.method import Method, Mode
 from pathrag.scene import Box, Scene
 from pathrag.stain import Stain
 
+_MOST_TURNS = 20
+"""Earlier turns than these would crowd the question out of a small model's context."""
+
 
 @dataclass(frozen=True)
 class Turn:
@@ -69,5 +72,6 @@ def _setting(scene: Scene, box: Box) -> str:
 
 def _history(turns: Sequence[Turn]) -> str:
     return "".join(
-        f"Earlier question: {turn.question}\nEarlier answer: {turn.answer}\n" for turn in turns
+        f"Earlier question: {turn.question}\nEarlier answer: {turn.answer}\n"
+        for turn in turns[-_MOST_TURNS:]
     )

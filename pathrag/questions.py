@@ -1,163 +1,17 @@
-"""Recognising questions of count, density, share and size.
+"""Recognising questions that measurements answer.
 
 The grammar is closed on purpose. A question is answered with a number only if every word of it
-is accounted for, since any other word may change what is asked: "plasma", "dividing", "inside".
+is accounted for, since any other word may change what is asked: "plasma", "dividing", "near".
 """
 
 import re
-import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+from dataclasses import replace
 
+from pathrag.forms import FILLER, read_form
+from pathrag.parts import Asked, Lexicon, Places, Quantity
+from pathrag.slots import FARTHEST_UM, Slots, plain
 
-class Quantity(Enum):
-    COUNT = auto()
-    DENSITY = auto()
-    SHARE = auto()
-    RATIO = auto()
-    SIZE = auto()
-    AREA = auto()
-    COMMONEST = auto()
-
-
-@dataclass(frozen=True)
-class Subject:
-    """Nuclei that a question names."""
-
-    classes: tuple[str, ...] = ()
-    """Names that such a class may have, in lower case. Empty means every nucleus."""
-    nearest: str = ""
-    """The detector's class that comes closest, if it has none of `classes`."""
-    limit: str = ""
-    """How `nearest` differs from what was asked."""
-
-
-@dataclass(frozen=True)
-class Asked:
-    """A question that asks for a number. With no `quantities`, that number is not measured."""
-
-    quantities: tuple[Quantity, ...] = ()
-    subjects: tuple[Subject, ...] = ()
-    names_nuclei: bool = False
-    by_class: bool = False
-    wants_more: bool = False
-    """It also asks for something that no number gives, such as a description."""
-    whole: bool | None = None
-    """Whether it speaks of the whole slide or of a selection. None if it says neither."""
-
-
-_UNIT = r"(?:cell nuclei|cells?|nucle(?:i|us))"
-_TUMOUR = (
-    "Tumour cells are not measured: the detector cannot tell them from benign epithelium. "
-    "What follows is for all epithelial nuclei, tumour and benign together."
-)
-_IMMUNE = (
-    "Inflammatory cells as a whole are not measured: the detector knows lymphocytes, but not "
-    "plasma cells, neutrophils or macrophages. What follows is for lymphocytes."
-)
-_TILS = (
-    "Tumour-infiltrating lymphocytes are not measured as such, and this is no TIL score. "
-    "What follows is for all lymphocytes in the region, within a tumour or not."
-)
-_FIBROBLASTS = (
-    "Fibroblasts are not measured apart from other stromal cells. "
-    "What follows is for all stromal nuclei."
-)
-_SUBJECTS = (
-    (
-        r"tumou?r infiltrating lymphocytes?(?: tils?)?|tils?",
-        Subject(("til", "tils"), "Lymphocyte", _TILS),
-    ),
-    (
-        rf"lymphocyt(?:es?|ic)(?: {_UNIT})?|lymphoid {_UNIT}",
-        Subject(("lymphocyte", "lymphocytes")),
-    ),
-    (rf"epithelial(?: {_UNIT})?", Subject(("epithelial", "epithelium"))),
-    (rf"stromal(?: {_UNIT})?|stroma {_UNIT}", Subject(("stromal", "stroma"))),
-    (
-        rf"(?:tumou?r|cancer|carcinoma|malignant|neoplastic) {_UNIT}",
-        Subject(("tumor", "tumour", "neoplastic"), "Epithelial", _TUMOUR),
-    ),
-    (
-        rf"(?:immune|inflammatory) {_UNIT}",
-        Subject(("immune cells", "immune", "inflammatory"), "Lymphocyte", _IMMUNE),
-    ),
-    (r"fibroblasts?", Subject(("fibroblast", "fibroblasts"), "Stromal", _FIBROBLASTS)),
-    (rf"cell (?:type|class)|(?:type|class|kind) of {_UNIT}|{_UNIT}|nuclear|cellular", Subject()),
-)
-
-_PLACE = (
-    r"(?:whole |entire |selected |current )?"
-    r"(?:slide|image|region|selection|roi|section|tissue|sample|specimen|field|view|picture|"
-    r"biopsy|annotation|wsi|box)"
-)
-_FILLER = re.compile(
-    rf"\b(?:(?:in|on|within|across|inside|for) (?:this |the |my |that )?{_PLACE}|"
-    r"in (?:this|the selected) area|"
-    rf"(?:does|do) (?:this |the |my )?{_PLACE} (?:contain|have|hold|show)|"
-    r"(?:can|could|would|do|did) (?:you|we|i)(?: see| find| detect)?|(?:tell|give|show) me|"
-    r"i (?:want|need|would like) to know|in total|in all|in here|of them|"
-    r"please|roughly|approximately|exactly|about|overall|altogether|total|here|there|present|"
-    r"visible|seen|found|detected|counted|what|whats|is|are|was|were|the|this|these|all|a|an|"
-    r"estimated?|report|calculate|compute|give|their|its)\b"
-)
-_PER_AREA = r"(?:per|in each) (?:mm2|mm 2|sq mm|square (?:mm|millimet(?:er|re))|mm squared)"
-_SHARE = r"(?:share|percent(?:age)?|fraction|proportion|%)s?"
-_SIZE = r"(?:(?:average|mean|median|typical) )?(?:size|area|diameter)s?"
-_UNITS = r"(?: in (?:square )?(?:microns|micromet(?:er|re)s|[uμ]m2?|mm2|millimet(?:er|re)s))?"
-# In these, S stands for a named class and N for nuclei of any class.
-_LIST = r"[SN](?: (?:and|or|,|, and) [SN])*"
-_MOST = r"(?:most (?:common|frequent|numerous|abundant)|commonest|(?:pre)?domina(?:nt|tes?))"
-_FORMS = (
-    (
-        rf"(?:how many|number of|counts? of|count(?: number of| how many)?) {_LIST}|"
-        rf"{_LIST} (?:counts?|numbers?)|how many (?:of )?N S",
-        (Quantity.COUNT,),
-    ),
-    (
-        rf"(?:(?:average|mean) )?(?:densit(?:y|ies) of {_LIST}|{_LIST} densit(?:y|ies))"
-        rf"(?:(?: in N)? {_PER_AREA})?|how dense(?:ly packed)? {_LIST}|"
-        rf"(?:how many |number of |count )?{_LIST}(?: count)? {_PER_AREA}|"
-        rf"how N(?: {_PLACE}| it)?|cellularity(?: of {_PLACE})?",
-        (Quantity.DENSITY,),
-    ),
-    (
-        rf"{_SHARE} of (?:N )?{_LIST}(?: (?:among|of|out of) N)?|{_LIST} {_SHARE}|"
-        rf"N (?:composition|breakdown)",
-        (Quantity.SHARE,),
-    ),
-    (
-        rf"(?:how many|(?:number|count) of) {_LIST}(?: ,)? and (?:{_SHARE}(?: of N)?(?: they)?)|"
-        rf"(?:number|count) and {_SHARE} of {_LIST}",
-        (Quantity.COUNT, Quantity.SHARE),
-    ),
-    (
-        rf"(?:how many|(?:number|count) of) {_LIST}(?: ,)? and (?:density|how dense they)|"
-        rf"(?:number|count) and density of {_LIST}",
-        (Quantity.COUNT, Quantity.DENSITY),
-    ),
-    (r"ratio of S to S|S to S ratio|how many S per S|more S (?:than|or) S", (Quantity.RATIO,)),
-    (
-        rf"(?:how (?:large|big) {_LIST}(?: on average)?|{_SIZE} of (?:N of )?{_LIST}|"
-        rf"(?:(?:average|mean|median|typical) )?(?:{_LIST}|S N) {_SIZE}|"
-        rf"(?:(?:average|mean|median|typical) )?N {_SIZE} of {_LIST}|"
-        rf"how (?:large|big) N of {_LIST})" + _UNITS,
-        (Quantity.SIZE,),
-    ),
-    (
-        rf"(?:how (?:large|big) {_PLACE}|how much tissue|(?:size|area) of {_PLACE}|"
-        rf"{_PLACE} (?:size|area)|area){_UNITS}",
-        (Quantity.AREA,),
-    ),
-    (rf"(?:which )?(?:N {_MOST}|{_MOST} N)", (Quantity.COMMONEST,)),
-)
-_NEAR_MISSES = {
-    Quantity.COUNT: r"(?:how many|number of) (?:cell )?(?:type|class|kind)\b",
-    Quantity.SIZE: r"\b(?:total|altogether)\b",
-    Quantity.SHARE: r"\b(?:were|was) detected$",
-}
-"""Wordings that fit a form only because the word that matters looks like filler."""
 _OF_LOOKS = re.compile(r"^how (?:are|is) |what(?:s| is) th(?:is|at) area$")
 _EACH = re.compile(r" (?:by|per|(?:of|in|for) (?:each|every)) (?:cell )?(?:type|class|kind)\b")
 _HOW = r"how (?:many|much|large|big|small|dense|densely|thick|deep|wide|long|far|numerous)"
@@ -166,9 +20,11 @@ _WANTS_A_NUMBER = re.compile(
     r"counts?|number of|percent(?:age)?|fraction|proportion|ratio|share of|density|cellularity|"
     r"per (?:\d+ )?(?:mm|square|hpf|high power)\w*|diameter|thickness|"
     r"(?:size|area|depth|distance|length|width) (?:of|to|from|between)|"
-    r"(?:tumou?r|lesion|cell|nuclear)s? (?:size|area|purity)|"
-    r"(?:mitotic|proliferation|ki ?67|labell?ing) (?:rate|index)|tils? score)\b|%"
+    r"(?:tumou?r|lesion|cell|nuclear|epithelial|stromal)s? "
+    r"(?:size|area|purity|content|volume|burden)|"
+    r"(?:mitotic|proliferation|ki ?67|labell?ing) (?:rate|index)|[si]?tils? score|tsr)\b|%"
 )
+_COMPARES = re.compile(r"^(?:is|are) there (?:at least|at most|(?:more|fewer|less) than) \d")
 # These use the same words without asking for a number: "is there an area of necrosis?"
 _OPEN_START = re.compile(
     r"(?:is|are|does|do|where|which|why|any|in|at|how|causes?|shows?|has|have|"
@@ -178,31 +34,138 @@ _WANTS_WORDS = re.compile(
     r"\b(?:describe|explain|why|comment|discuss|interpret|summari[sz]e|suggests?|indicates?|"
     r"significance|shape|arrangement|appearance|pattern|diagnosis|this area of|that area of)\b"
 )
+_CONTINUES = re.compile(
+    r"^(?:(?:and|now|ok|okay|then|also|,) )*(?:(?:what|how) about |(?:the )?same (?:for )?|for )?"
+)
+_HAS_A_VERB = re.compile(r"\b(?:is|are|was|does|do|can|could|what|why|how|where|which|any)\b")
+_AMOUNTS = {
+    r"(?:as an? |in |the )?(?:percent(?:age)?|share|fraction|proportion|%)": Quantity.SHARE,
+    r"(?:as an? |the |their )?density": Quantity.DENSITY,
+    r"(?:as an? |the |their )?(?:count|number)": Quantity.COUNT,
+}
+_OF_CELLS = Quantity.COUNT, Quantity.DENSITY, Quantity.SHARE
 
 
-def read_question(question: str, own_classes: Sequence[str] = ()) -> Asked | None:
-    """What number `question` asks for, or None if it asks for none.
+def read_question(
+    question: str,
+    own_classes: Sequence[str] = (),
+    lexicon: Lexicon | None = None,
+    earlier: Sequence[str] = (),
+) -> Asked | None:
+    """What `question` asks to have measured, or None if it asks for no measurement.
 
-    `own_classes` are the names of a user's classes, which the question may then use.
+    `own_classes` are the names of a user's classes of nuclei, and `lexicon` knows further words
+    for cells and all words for tissues. `earlier` are the questions that this one follows up.
     """
-    text = _plain(question)
+    asked = None
+    for text in map(plain, [*earlier, question]):
+        rest = _CONTINUES.sub("", text)
+        whole = _read_whole(rest or text, own_classes, lexicon, asked)
+        if asked and not asked.wants_more and not (whole and whole.quantities):
+            slots = Slots(rest, own_classes, lexicon)
+            whole = _continued(asked, slots) or whole
+            # "And mitoses?" after a count asks for a number, which no model may guess.
+            if not whole and rest != text and not _HAS_A_VERB.search(rest):
+                whole = None if _WANTS_WORDS.search(rest) or asked.is_open else Asked()
+        asked = whole
+    return asked
+
+
+def _read_whole(
+    text: str, own_classes: Sequence[str], lexicon: Lexicon | None, before: Asked | None
+) -> Asked | None:
     general, each = _EACH.subn("", re.sub(r"of (?:each|every) cell type", "of cells by type", text))
-    form, subjects = _with_slots(general, own_classes)
-    quantities = next((q for pattern, q in _FORMS if re.fullmatch(pattern, form)), ())
-    if quantities and not _OF_LOOKS.search(text):
-        named = tuple(subject for subject in subjects if subject.classes)
-        if _means_something_else(text, quantities, named, bool(own_classes)):
-            return Asked()
-        listed = re.search(r"N (?:and|or|,)|(?:and|or|,) N", form)
-        about = tuple(subjects) if listed else named
-        return Asked(quantities, about, "nucle" in text, each > 0, whole=_scope(text))
+    slots = Slots(general, own_classes, lexicon)
+    if before and (before.subjects or before.tissues):
+        # After another question, "of them" is no filler.
+        only = before.subjects[0] if len(before.subjects) == 1 else None
+        them = slots.add("S", only) if only else "some"
+        slots.rewrite(r"(?<=of )(?:them|those|these)(?! [SNT]\d)", lambda: them)
+        slots.rewrite(r"(?<=how many )of (S\d+)", lambda cells: cells)
+    asked = None if _OF_LOOKS.search(text) else read_form(slots, text)
+    if asked:
+        return replace(asked, words=frozenset(text.split()), by_class=each > 0, whole=_scope(text))
+    if _COMPARES.match(text):
+        return Asked()
     if not _WANTS_A_NUMBER.search(text):
         return None
     # "What causes the increased number of layers?" only mentions a number.
-    start = " ".join(_FILLER.sub(" ", text).split()[:5])
+    start = " ".join(FILLER.sub(" ", text).split()[:5])
     leads = _WANTS_A_NUMBER.search(start) and not _OPEN_START.match(start + " ")
     direct = re.search(rf"\b{_HOW}\b", text) or (leads and not _OPEN_START.match(text))
     return Asked(wants_more=bool(_WANTS_WORDS.search(text) or not direct))
+
+
+def _continued(before: Asked, slots: Slots) -> Asked | None:
+    """`before` with the one part replaced that a fragment such as "in the stroma" names."""
+    text = re.sub(r"^(?:of |the )+", "", slots.text)
+    quantities, subjects = before.quantities, before.subjects
+    of_cells = len(subjects) <= 1 and set(quantities) <= set(_OF_CELLS)
+    if not quantities:
+        return None
+    if found := re.fullmatch(r"([SNT]\d+)?((?: ?L\d+)*)", text):
+        places = tuple(place for slot in found[2].split() for place in slots[slot])
+        return _with_parts(before, found[1] or "", slots, places) if text else None
+    if (found := re.fullmatch(r"per (F\d+)", text)) and quantities == (Quantity.PEAK,):
+        return replace(before, per_field=slots[found[1]], bound=None)
+    if found and of_cells:
+        return replace(
+            before, quantities=(Quantity.DENSITY,), per_field=slots[found[1]], bound=None
+        )
+    if found := re.fullmatch(r"(within|more than|beyond) (D\d+)", text):
+        return _with_distance(before, found[1] == "within", slots[found[2]])
+    quantity = next(
+        (q for pattern, q in _AMOUNTS.items() if re.fullmatch(pattern, slots.text)), None
+    )
+    if quantity and of_cells:
+        return replace(before, quantities=(quantity,), per_field=None, bound=None)
+    if quantity is Quantity.SHARE and quantities == (Quantity.AREA,) and before.tissues:
+        return replace(before, quantities=(Quantity.AREA_SHARE,), bound=None)
+    return None
+
+
+def _with_parts(before: Asked, slot: str, slots: Slots, places: Places) -> Asked | None:
+    quantity = before.quantities[0]
+    if slot.startswith("T"):
+        if len(before.tissues) == 1 or quantity is Quantity.AREA:
+            kept = before.tissues[0][1:] if before.tissues else ()
+            return replace(before, tissues=((*slots[slot], *(places or kept)),))
+        if quantity is Quantity.ANY_CELLS:
+            return replace(
+                before,
+                quantities=(Quantity.ANY_TISSUE,),
+                subjects=(),
+                tissues=((*slots[slot], *places),),
+            )
+        return None
+    if before.tissues or quantity in (Quantity.AREA, Quantity.COMPOSITION):
+        if slot and quantity is Quantity.ANY_TISSUE:
+            cells = replace(slots[slot], places=(*slots[slot].places, *places))
+            return replace(before, quantities=(Quantity.ANY_CELLS,), subjects=(cells,), tissues=())
+        if not slot and quantity in (Quantity.AREA, Quantity.ANY_TISSUE) and before.tissues:
+            return replace(before, tissues=((before.tissues[0][0], *places),))
+        return None
+    subjects = list(before.subjects) or [before.among]
+    if slot:
+        new = slots[slot]
+        first = replace(new, places=(*new.places, *places) or subjects[0].places)
+        subjects = [first, *subjects[1:]] if quantity is Quantity.RATIO else [first]
+        return replace(before, subjects=tuple(subjects), by_class=False)
+    if quantity in (Quantity.RATIO, Quantity.SHARE) or before.by_class:
+        return None  # it is not clear whether the new place holds for the divisor too
+    return replace(before, subjects=tuple(replace(cells, places=places) for cells in subjects))
+
+
+def _with_distance(before: Asked, within: bool, um: float) -> Asked | None:
+    if len(before.subjects) != 1 or before.among.places:
+        return None
+    (cells,) = before.subjects
+    far = [place for place in cells.places if (place.least_um, place.most_um) != (None, None)]
+    if len(far) != 1 or um > FARTHEST_UM:
+        return None
+    moved = replace(far[0], least_um=None if within else um, most_um=um if within else None)
+    places = tuple(moved if place is far[0] else place for place in cells.places)
+    return replace(before, subjects=(replace(cells, places=places),))
 
 
 def _scope(text: str) -> bool | None:
@@ -210,48 +173,3 @@ def _scope(text: str) -> bool | None:
         return False
     whole = r"\b(?:slide|wsi|biopsy|specimen|(?:whole|entire) (?:image|section|sample|tissue))\b"
     return True if re.search(whole, text) else None
-
-
-def _means_something_else(
-    text: str, quantities: tuple[Quantity, ...], named: tuple[Subject, ...], own: bool
-) -> bool:
-    """A "stromal percentage" or an "epithelial area" is of a compartment, not of its nuclei."""
-    if any(re.search(_NEAR_MISSES[q], text) for q in quantities if q in _NEAR_MISSES):
-        return True
-    if Quantity.SIZE in quantities and "area" in text:
-        return "nucle" not in text or bool(re.search(r"\b(?:all|overall)\b", text))
-    cells = re.search(r"cell|nucle|lymph|\btils?\b|fibroblast|how many|count|number", text)
-    return bool(named and not cells and (not own or re.search("stroma|epithel", text)))
-
-
-def _plain(text: str) -> str:
-    """Lower case, with single spaces and no punctuation but the comma and the percent sign."""
-    text = unicodedata.normalize("NFKC", text).casefold()
-    text = re.sub(r"['\u2019^]", "", text).replace("/mm", " per mm").replace("#", " number ")
-    text = re.sub(r"[-\u2212\u2013](?=\s*(?:[)?]|$))", " negative ", text)
-    return " ".join(re.findall(r"\w+|[,%<>=+]", text))
-
-
-def _with_slots(text: str, own_classes: Sequence[str]) -> tuple[str, list[Subject]]:
-    """Put S or N in the place of each subject, and drop the words that change nothing."""
-    own = [
-        (rf"{re.escape(plain)}s?(?: {_UNIT})?", Subject((name.casefold(),)))
-        for name in sorted(own_classes, key=len, reverse=True)
-        if (plain := _plain(name))
-    ]
-    # A user's class "Tumor" names cells, but the bare word names a mass or a compartment.
-    table = [
-        (pattern.removesuffix("?") if re.match(r"tumou?r|stroma", pattern) else pattern, subject)
-        for pattern, subject in own
-    ] + list(_SUBJECTS)
-    found: list[Subject] = []
-
-    def slot(match: re.Match[str]) -> str:
-        assert match.lastindex
-        found.append(table[match.lastindex - 1][1])
-        return "S" if found[-1].classes else "N"
-
-    text = re.sub(r"(?<=density of )(the )?lymph\w+ infiltrat\w+", "lymphocytes", text)
-    text = re.sub(r"(?<=how dense is the )lymph\w+ infiltrat\w+", "lymphocytes", text)
-    text = re.sub("|".join(rf"\b({pattern})(?!\w)" for pattern, _ in table), slot, text)
-    return " ".join(_FILLER.sub(" ", text).split()).strip(" ,"), found

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pathrag.chat import ChatModel, Prompt, Reply
-from pathrag.measured import Measured, describe_counts
+from pathrag.measured import Measured, describe_view
 from pathrag.method import Method, Mode
 from pathrag.prompts import Turn, reasoning_prompt, view_prompt
 from pathrag.scene import Box, Scene
@@ -124,7 +124,8 @@ class Consultation:
     def _report(self, mark: str, text: str) -> str:
         counts = self.scene.counts(self.views[mark])
         with_counts = counts and mark != OVERVIEW and not self.method.as_published
-        facts = f"(measured: {describe_counts(counts)}) " if with_counts else ""
+        tissue = self.scene.tissue(self.views[mark]) if with_counts else {}
+        facts = f"(measured: {describe_view(counts, tissue)}) " if with_counts else ""
         return f"{mark} {facts}{' '.join(text.split())}"
 
     def _facts(self, measured: Measured) -> str:

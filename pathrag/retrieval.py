@@ -1,5 +1,6 @@
 """Choosing the patches that an answer will rest on."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,6 +27,10 @@ class Focus:
     label: str
     """A few words that complete "richest in ..."."""
     notes: tuple[str, ...] = ()
+    tissues_px: Sequence[NDArray[np.floating]] = ()
+    """For each tissue that it names, points spread evenly over it, in the scene's pixels."""
+    in_turn: bool = False
+    """Give each thing a patch of its own, and not the places where they meet."""
 
 
 def grid_patches(width: int, height: int) -> list[Box]:
@@ -57,7 +62,8 @@ def rank_grid(
 
 def retrieve(scene: Scene, method: Method, focus: Focus | None = None) -> list[Box]:
     """The patches to look at, best first. There may be fewer than `method.patches`."""
-    if method.retrieval is Retrieval.NONE or len(scene.nuclei) < FEWEST_NUCLEI:
+    by_map = focus and focus.tissues_px and method.retrieval is Retrieval.QUESTION
+    if method.retrieval is Retrieval.NONE or (len(scene.nuclei) < FEWEST_NUCLEI and not by_map):
         return []
     if method.uses_grid:
         return _from_grid(scene, method)
@@ -69,9 +75,13 @@ def retrieve(scene: Scene, method: Method, focus: Focus | None = None) -> list[B
         draws = 1 + np.random.default_rng(method.seed).random(occupied.shape)
         return places.best(draws * occupied, method.patches)
     crowd = places.centred(ones)
-    wanted = np.array([places.centred(w) for w in focus.weights] if focus else [crowd])
+    wanted = [places.centred(weights) for weights in focus.weights] if focus else [crowd]
     # Density alone would show a sparse kind of cell amid a crowd of another kind.
-    scores = wanted * (wanted / np.maximum(crowd, 1)) * (wanted >= 1)
+    by_nuclei = [amount * (amount / np.maximum(crowd, 1)) * (amount >= 1) for amount in wanted]
+    by_tissue = [places.centred(np.ones(len(xy)), xy) for xy in (focus.tissues_px if focus else ())]
+    scores = np.array([score / max(score.max(), 1e-9) for score in by_nuclei + by_tissue])
+    if focus and focus.in_turn:
+        return places.best(scores, method.patches)
     # Places with all the things named come first, then those with any.
     together = scores.prod(axis=0) ** (1 / len(scores))
     return places.best(together + 1e-9 * scores.sum(axis=0), method.patches)
@@ -111,16 +121,27 @@ class _Places:
             self._sides.append(side)
             self._starts.append(start + np.rint(np.linspace(0, length - side, count)).astype(int))
 
-    def centred(self, weights: NDArray[np.floating]) -> NDArray[np.float64]:
+    def centred(
+        self, weights: NDArray[np.floating], xy_px: NDArray[np.floating] | None = None
+    ) -> NDArray[np.float64]:
         """As `totals`, but the middle of a place counts most, so that a cluster lands there."""
-        return self.totals(weights) + 2 * self.totals(weights, margin=0.2)
+        return self.totals(weights, 0, xy_px) + 2 * self.totals(weights, 0.2, xy_px)
 
-    def totals(self, weights: NDArray[np.floating], margin: float = 0) -> NDArray[np.float64]:
-        """The sum of `weights` in each place, as (columns, rows), less a `margin` of its side."""
+    def totals(
+        self,
+        weights: NDArray[np.floating],
+        margin: float = 0,
+        xy_px: NDArray[np.floating] | None = None,
+    ) -> NDArray[np.float64]:
+        """The sum of `weights` in each place, as (columns, rows), less a `margin` of its side.
+
+        The weights are those of the points `xy_px`, or else of the scene's nuclei.
+        """
+        xy_px = self._xy_px if xy_px is None else xy_px
         # A nucleus lies in a run of places along each axis: mark the run's ends, then add up.
         (x0, x1), (y0, y1) = (
             [np.searchsorted(starts + edge * side, at, "right") for edge in (1 - margin, margin)]
-            for starts, side, at in zip(self._starts, self._sides, self._xy_px.T, strict=True)
+            for starts, side, at in zip(self._starts, self._sides, xy_px.T, strict=True)
         )
         marks = np.zeros([len(starts) + 1 for starts in self._starts])
         for x, y, sign in ((x0, y0, 1), (x1, y0, -1), (x0, y1, -1), (x1, y1, 1)):
@@ -128,14 +149,22 @@ class _Places:
         return np.asarray(marks.cumsum(axis=0).cumsum(axis=1)[:-1, :-1].round(6))
 
     def best(self, scores: NDArray[np.float64], count: int) -> list[Box]:
-        """The best places with a score above 0. They never overlap, and stand apart given room."""
+        """The best places with a score above 0. They never overlap, and stand apart given room.
+
+        Several lattices of scores take turns, each choosing its best place among those left.
+        """
         (lefts, tops), (width, height) = self._starts, self._sides
         spacing = 1.25 if self._roomy else 1
+        lattices = scores.reshape(-1, len(lefts), len(tops))
         chosen: list[Box] = []
-        while len(chosen) < count and scores.max() > 0:
-            column, row = np.unravel_index(scores.argmax(), scores.shape)
+        for lattice in itertools.cycle(lattices):
+            if len(chosen) == count or lattices.max() <= 0:
+                break
+            column, row = np.unravel_index(lattice.argmax(), lattice.shape)
+            if lattice[column, row] <= 0:
+                continue
             left, top = int(lefts[column]), int(tops[row])
             chosen.append(Box(left, top, left + width, top + height))
             near = abs(lefts - left) < spacing * width, abs(tops - top) < spacing * height
-            scores[np.ix_(*near)] = 0
+            lattices[:, *np.ix_(*near)] = 0
         return chosen

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pathrag.gauge import Gauge
 from pathrag.nuclei import CLASSES, Nuclei
 from pathrag.stain import Stain
 
@@ -61,6 +62,8 @@ class Scene:
     tissue_mm2: float | None = None
     own_labels: Labels | None = None
     """Set when the nuclei and their classes are the user's, not the detector's."""
+    gauge: Gauge | None = None
+    """The tissue map, if there is one."""
     notes: tuple[str, ...] = ()
     """Anything amiss with the source, to be repeated in every answer."""
 
@@ -83,3 +86,7 @@ class Scene:
         chosen = labels if box is None else labels[box.holds(self.xy_px)]
         totals = np.bincount(chosen, minlength=len(names)).tolist()
         return dict(zip(names, totals, strict=True)) if self.typed else {}
+
+    def tissue(self, box: Box | None = None) -> dict[str, float]:
+        """The mm² of each class of tissue, in `box` or in all. Empty without a map."""
+        return self.gauge.composition(box) if self.gauge else {}

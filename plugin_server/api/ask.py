@@ -59,6 +59,8 @@ class Measured(Summary):
     per_mm2: dict[str, float] = {}
     shares: dict[str, float] = {}
     median_nucleus_um2: dict[str, float] = {}
+    tissue_mm2: dict[str, float] = {}
+    """By class of tissue."""
 
 
 class PatchBox(Summary):
@@ -82,6 +84,7 @@ class Evidence(Summary):
     said: str | None = None
     failure: str | None = None
     cited: bool = False
+    tissue_mm2: dict[str, float] = {}
 
 
 class AskSummary(Summary):
@@ -107,3 +110,6 @@ class AskSummary(Summary):
     """Each way in which a model failed. The rest of the answer stands."""
     conversation: str = ""
     """Opaque. A request that carries it is a follow-up, on the same region and patches."""
+    value: float | None = None
+    """The answer in `unit`, if it is one measured number."""
+    unit: str | None = None

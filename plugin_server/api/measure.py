@@ -42,6 +42,7 @@ class MeasureSummary(Summary):
     tissue_model: str = ""
     nuclei_model: str = ""
     notes: list[str] = []
+    tissue_model_version: str = ""
 
     @property
     def rows(self) -> list[dict[str, Cell]]:

@@ -1,43 +1,62 @@
-"""An answer as QuPath annotations: one for the region, and one for each patch."""
+"""An answer as QuPath annotations: the region, each patch, and what was measured."""
 
+import json
+
+import numpy as np
 import shapely
 
 from pathrag.answering import Answer, Patch
-from pathrag.measured import describe_counts
+from pathrag.gauge import Finding
+from pathrag.measured import describe_view
 from pathrag.reasoning import credit
-from plugin_server.annotations.features import Annotation
+from plugin_server.annotations.features import Annotation, colour_of
 from plugin_server.api.features import Feature
+from plugin_server.ask.gauge import MapGauge
 from plugin_server.core.area import Area
+from plugin_server.core.geometry import PixelSize
+from plugin_server.study.hotspots import Hotspot
+
+_MEASURED = "Measured"
+_COLOUR = 255, 200, 0
+_MOST_VERTICES = 40_000
+"""Of one annotation, so that QuPath stays quick and it fits in a message."""
 
 
 def answer_feature(
-    answer: Answer, question: str, area: Area, conversation: str, identity: tuple[str, ...]
+    answer: Answer, questions: list[str], area: Area, conversation: str, slide: str
 ) -> Feature:
-    measured = answer.measured
-    measurements = _counted(measured.counts)
+    """The region, with the answer to the last of `questions`. `slide` is its fingerprint."""
+    measured, question = answer.measured, questions[-1]
+    measurements = {} if answer.value is None else {"Value": answer.value}
+    measurements |= _counted(measured.counts)
     measurements |= {f"{name} per mm^2": value for name, value in measured.per_mm2.items()}
     if measured.area_mm2 is not None:
         measurements["Tissue mm^2"] = measured.area_mm2
+    measurements |= _mapped(measured.tissue_mm2)
     metadata = {
         "kind": "answer",
         "question": question,
-        "answer": answer.text,
+        **_twice("answer", answer.text),
         "basis": answer.basis,
+        "unit": answer.unit,
         "model": answer.model,
         "reasoner": answer.reasoner,
-        "failures": "\n".join(answer.failures),
+        "failures": " ".join(answer.failures),
         "conversation": conversation,
     }
+    # A follow-up has the outline of the first answer, whose label its own would overprint.
+    name = "" if questions[1:] else question
     description = f"Question: {question}\n\n{answer.text}"
     return Annotation(
-        area.outline_px, question, "Answer", description, measurements, _given(metadata)
-    ).feature(*identity, "answer")
+        area.outline_px, name, "Answer", description, measurements, _given(metadata)
+    ).feature(slide, "ask", *(each.casefold() for each in questions), "answer")
 
 
 def evidence_feature(patch: Patch, answer: Answer, question: str, answer_id: str) -> Feature:
+    """One patch, with what was measured in it and said of it."""
     lines = [f"Patch [{patch.number}] for the question: {question}"]
     if patch.counts:
-        lines.append(f"Measured: {describe_counts(patch.counts)}.")
+        lines.append(f"Measured: {describe_view(patch.counts, patch.tissue_mm2)}.")
     if patch.said and answer.model:
         lines.append(f"From {credit(answer.model, answer.medical)}:\n{patch.said}")
     if patch.failure:
@@ -46,7 +65,7 @@ def evidence_feature(patch: Patch, answer: Answer, question: str, answer_id: str
         "kind": "evidence",
         "question": question,
         "answer_id": answer_id,
-        "said": patch.said,
+        **_twice("said", patch.said),
         "model": patch.said and answer.model,
     }
     return Annotation(
@@ -54,14 +73,65 @@ def evidence_feature(patch: Patch, answer: Answer, question: str, answer_id: str
         f"Patch [{patch.number}]",
         "Evidence",
         "\n\n".join(lines),
-        {"Patch": patch.number, **_counted(patch.counts)},
+        {"Patch": patch.number, **_counted(patch.counts), **_mapped(patch.tissue_mm2)},
         _given(metadata),
     ).feature(answer_id, "evidence")
+
+
+def measured_features(
+    finding: Finding, gauge: MapGauge, size: PixelSize, question: str, answer_id: str
+) -> list[Feature]:
+    """The hottest field and the parts of the tissue that the answer's figures come from."""
+    metadata = {"kind": "measured", "question": question, "answer_id": answer_id}
+    made = []
+    if field := finding.field:
+        outline = Hotspot(*field).outline_px(size)
+        figures = {"Area mm^2": field.mm2, "Nuclei": field.nuclei}
+        text = f"The hottest field for the question: {question}"
+        made.append(
+            Annotation(outline, "Hottest field", _MEASURED, text, figures, metadata, _COLOUR)
+        )
+    for words, places in finding.zones:
+        outline, is_whole = _bounded(gauge.outline_px(places))
+        if outline.is_empty:
+            continue
+        text = f"Measured for the question: {question}\n\nThis is {words}."
+        text += "" if is_whole else " The outline is simplified; the figures are not."
+        # Its class is derived from ours, so that it has a colour but is no example for teaching.
+        tissue = next((place.classes[0] for place in places if len(place.classes) == 1), "")
+        kind = f"{_MEASURED}: {tissue}" if tissue else _MEASURED
+        colour = colour_of(tissue) if tissue else _COLOUR
+        figures = {"Area mm^2": gauge.mm2(places)}
+        name = words[0].upper() + words[1:]
+        made.append(Annotation(outline, name, kind, text, figures, metadata, colour))
+    return [each.feature(answer_id, "measured", each.name) for each in made]
+
+
+def _bounded(outline: shapely.Geometry) -> tuple[shapely.Geometry, bool]:
+    """`outline` without its smallest parts and holes if it has too many vertices."""
+    if shapely.get_num_coordinates(outline) <= _MOST_VERTICES:
+        return outline, True
+    tolerance = outline.length / shapely.get_num_coordinates(outline) / 4
+    while shapely.get_num_coordinates(outline) > _MOST_VERTICES:
+        parts = shapely.get_parts(outline)
+        simpler = shapely.simplify(parts, tolerance, preserve_topology=False)
+        simpler = shapely.get_parts(simpler[shapely.area(simpler) > (4 * tolerance) ** 2])
+        outline, tolerance = shapely.multipolygons(np.asarray(simpler, object)), 2 * tolerance
+    return outline, False
 
 
 def _counted(counts: dict[str, int]) -> dict[str, float]:
     named: dict[str, float] = {f"{name} nuclei": count for name, count in counts.items()}
     return {"Nuclei": sum(counts.values()), **named} if counts else {}
+
+
+def _mapped(areas: dict[str, float]) -> dict[str, float]:
+    return {f"{name} mm^2": mm2 for name, mm2 in areas.items()}
+
+
+def _twice(key: str, text: str | None) -> dict[str, str | None]:
+    """Metadata is put on one line, so the exact text goes beside it as a JSON string."""
+    return {key: text, f"{key}_json": text and json.dumps(text)}
 
 
 def _given(metadata: dict[str, str | None]) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -20,11 +19,15 @@ from plugin_server.core.text import read_text
 from plugin_server.errors import RequestError
 from plugin_server.study.study import Study
 
-_TURNS = 6
+_TURNS = 100
+"""So many turns of the longest kind still fit in a request."""
+_LONGEST_ANSWER = 3000
 _LONGEST_OUTLINE = 1 << 16
 
 
 class Conversation(BaseModel):
+    """The region, the patches and the questions so far. Positions are QuPath's pixels."""
+
     format_version: Literal[1] = 1
     slide: str
     """The fingerprint and the frame."""
@@ -38,6 +41,7 @@ class Conversation(BaseModel):
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """From `AskSummary.conversation`."""
         try:
             return cls.model_validate_json(text)
         except ValidationError:
@@ -50,8 +54,10 @@ class Conversation(BaseModel):
     def after(
         cls, earlier: Self | None, study: Study, question: str, method: Method, answer: Answer
     ) -> Self:
+        """`earlier` with one more question and its answer."""
         outline = shapely.to_geojson(study.area.outline_px)
-        turns = [*(earlier.turns if earlier else []), (question, answer.conclusion or "None.")]
+        conclusion = answer.conclusion[:_LONGEST_ANSWER] or "None."
+        turns = [*(earlier.turns if earlier else []), (question, conclusion)]
         describer, said = (earlier.describer, earlier.descriptions) if earlier else ("", {})
         if answer.model and method.mode is Mode.DESCRIPTION and not answer.failures:
             describer = answer.model
@@ -75,7 +81,7 @@ class Conversation(BaseModel):
                 "Follow it up on that slide, or ask afresh."
             )
         if self.outline and not (study.scope.region or study.scope.roi_geojson):
-            study = replace(study, area=Area.of(study.slide.box, None, read_roi(self.outline)))
+            study = study.within(Area.of(study.slide.box, None, read_roi(self.outline)))
         bounds = study.area.outline_px.bounds
         frame = shapely.box(*bounds).buffer(2, join_style="mitre")
         if any(abs(a - b) > 1 for a, b in zip(self.bounds, bounds, strict=True)) or not all(

@@ -2,15 +2,17 @@
 
 from dataclasses import asdict, dataclass, replace
 
-from pathrag.answering import Answer, Patch, answer, checked_question
+from pathrag.answering import Answer, Patch, answer, asked_of, checked_question
 from pathrag.method import Method, Mode, Retrieval
 from pathrag.stain import Stain
 from plugin_server.api.ask import AskRequest, AskSummary, Evidence, Measured, PatchBox
 from plugin_server.api.features import Feature
 from plugin_server.api.results import Result
-from plugin_server.ask.annotations import answer_feature, evidence_feature
+from plugin_server.ask.annotations import answer_feature, evidence_feature, measured_features
 from plugin_server.ask.conversation import Conversation
 from plugin_server.ask.focus import focus_of
+from plugin_server.ask.gauge import MapGauge
+from plugin_server.ask.lexicon import lexicon_for
 from plugin_server.ask.scenes import scene_of
 from plugin_server.core.jobs import Job, Progress, Text
 from plugin_server.errors import RequestError, library_errors
@@ -20,11 +22,12 @@ from plugin_server.study.study import Study
 
 @dataclass(frozen=True)
 class Plan:
-    """A request that has been checked, and the models that it calls for."""
+    """A request that has been checked, and the models that it names."""
 
     question: str
     method: Method
     vlm: Chat | None
+    """None for "auto" too, which is settled only when a question needs a model."""
     reasoner: Chat | None
 
 
@@ -40,7 +43,8 @@ def plan(request: AskRequest, models: Models, job: Job) -> Plan:
             patches=request.patches,
             patch_um=request.patch_um,
         )
-    vlm, reasoner = models.for_answer(request.vlm, request.reasoner, job)
+    named = "none" if models.why_no_vlm(request.vlm) else request.vlm
+    vlm, reasoner = models.for_answer(named, request.reasoner, job)
     return Plan(question, _without_reasoner(method, models, request.reasoner), vlm, reasoner)
 
 
@@ -54,13 +58,24 @@ def _without_reasoner(method: Method, models: Models, reasoner: str) -> Method:
 
 
 def ask(study: Study, request: AskRequest) -> Result[AskSummary]:
-    job = study.job
-    todo = plan(request, Models(study.settings, study.pool), job)
-    earlier = Conversation.parse(request.conversation) if request.conversation else None
-    if earlier:
-        study = earlier.study_of(study)
+    """Answer a question about the study's area, or about that of the answer that it follows up.
+
+    The features, in QuPath's pixels, are the area, then the patches, then what was measured.
+    """
+    job, models = study.job, Models(study.settings, study.pool)
+    todo = plan(request, models, job)
+    before = Conversation.parse(request.conversation) if request.conversation else None
+    if before:
+        study = before.study_of(study)
     scene = scene_of(study, todo.method.normalisation, request.nuclei)
-    by_question = todo.method.retrieval is Retrieval.QUESTION and not earlier
+    lexicon = lexicon_for(scene.gauge.classes if scene.gauge else ())
+    asked = asked_of(scene, todo.question, lexicon, before.earlier(None) if before else None)
+    no_model = models.why_no_vlm(request.vlm)
+    is_numeric = asked and not (asked.is_open or asked.wants_more)
+    if no_model and (todo.method.as_published or not is_numeric):
+        vlm, reasoner = models.for_answer(request.vlm, request.reasoner, job)
+        todo = replace(todo, vlm=vlm, reasoner=reasoner)
+    by_question = todo.method.retrieval is Retrieval.QUESTION and not before
     found = answer(
         scene,
         todo.question,
@@ -68,20 +83,25 @@ def ask(study: Study, request: AskRequest) -> Result[AskSummary]:
         vlm=todo.vlm,
         reasoner=todo.reasoner,
         focus=focus_of(todo.question, scene) if by_question else None,
-        earlier=earlier.earlier(_describer(todo, earlier)) if earlier else None,
+        earlier=before.earlier(_describer(todo, before)) if before else None,
         on_text=lambda piece: job.emit(Text(piece)),
         on_progress=lambda *progress: job.emit(Progress(*progress)),
+        lexicon=lexicon,
+        how_to_get_a_model=no_model,
     )
     if scene.stain is Stain.BLANK and not len(scene.nuclei):
         return Result(_summary(todo.question, found, [], ""))
 
-    after = Conversation.after(earlier, study, todo.question, todo.method, found)
+    after = Conversation.after(before, study, todo.question, todo.method, found)
     conversation = after.model_dump_json()
-    questions = (question.casefold() for question, _ in after.turns)
-    identity = study.slide.fingerprint, "ask", *questions
-    whole = answer_feature(found, todo.question, study.area, conversation, identity)
+    questions = [question for question, _ in after.turns]
+    whole = answer_feature(found, questions, study.area, conversation, study.slide.fingerprint)
     parts = [evidence_feature(patch, found, todo.question, whole["id"]) for patch in found.patches]
-    return Result(_summary(todo.question, found, parts, conversation), [whole, *parts])
+    zones = []
+    if found.finding and isinstance(scene.gauge, MapGauge):
+        size = study.slide.pixel_size
+        zones = measured_features(found.finding, scene.gauge, size, todo.question, whole["id"])
+    return Result(_summary(todo.question, found, parts, conversation), [whole, *parts, *zones])
 
 
 def _describer(todo: Plan, earlier: Conversation) -> str | None:
@@ -106,6 +126,8 @@ def _summary(question: str, found: Answer, parts: list[Feature], conversation: s
         notes=list(found.notes),
         failures=list(found.failures),
         conversation=conversation,
+        value=found.value,
+        unit=found.unit,
     )
 
 
@@ -120,4 +142,5 @@ def _evidence(patch: Patch, feature: Feature) -> Evidence:
         said=patch.said,
         failure=patch.failure,
         cited=patch.cited,
+        tissue_mm2={name: float(f"{mm2:.6g}") for name, mm2 in patch.tissue_mm2.items()},
     )

@@ -11,10 +11,12 @@ from pathrag.nuclei import DETECTOR_MPP, Nuclei
 from pathrag.scene import Box, Labels, Scene
 from pathrag.stain import Stain, check_stain
 from plugin_server.api.ask import OwnNuclei
+from plugin_server.ask.gauge import MapGauge
 from plugin_server.ask.normalised import normalised_nuclei
 from plugin_server.core.geometry import BoxPx, PixelSize, Rgb
 from plugin_server.study.own_nuclei import own_nuclei_in
 from plugin_server.study.study import Study
+from plugin_server.study.suitability import COARSEST_MPP
 
 VIEW_PX = 896
 """The longest side of a picture for a model, which is what MedGemma takes."""
@@ -28,7 +30,10 @@ def scene_of(
     *,
     measure_tissue: bool = True,
 ) -> Scene:
-    """Check the stain, and find the nuclei if it is H&E. Other images need no pixel size."""
+    """Check the stain, and if it is H&E find the nuclei and map the tissue.
+
+    Other images need no pixel size.
+    """
     known = study.slide.known_pixel_size
     size = known or PixelSize(DETECTOR_MPP, DETECTOR_MPP)
     left, top, right, bottom = study.area.box.corners
@@ -36,14 +41,15 @@ def scene_of(
     stain = study.stain if known else check_stain(study.slide.read_within(study.slide.box, 1024))
     is_he = stain is Stain.HE or (study.scope.assume_he and stain is not Stain.BLANK)
     labels: Labels | None = None
-    nuclei, tissue_mm2 = Nuclei.concatenate([]), None
+    nuclei, mapped = Nuclei.concatenate([]), False
     if own:
         nuclei, labels = own_nuclei_in(study, own, size)
-        tissue_mm2 = study.tissue_mm2 if known and is_he and measure_tissue else None
+        mapped = bool(known and is_he and max(size.x_um, size.y_um) <= COARSEST_MPP)
     elif is_he or (known and stain is Stain.BLANK):
         study.slide.pixel_size  # noqa: B018 (raises if it is unknown)
-        nuclei, tissue_mm2 = normalised_nuclei(study, normalisation), study.tissue_mm2
-        stain = Stain.HE if len(nuclei) or tissue_mm2 else Stain.BLANK
+        nuclei, mapped = normalised_nuclei(study, normalisation), True
+        stain = Stain.HE if len(nuclei) or study.tissue_mm2 else Stain.BLANK
+    gauge = MapGauge(study) if mapped and measure_tissue else None
     return Scene(
         box=box,
         read=partial(_view, study),
@@ -52,7 +58,8 @@ def scene_of(
         um_per_px=(size.x_um, size.y_um),
         calibrated=known is not None,
         whole=study.area.outline_px.covers(shapely.box(*study.slide.box.corners)),
-        tissue_mm2=tissue_mm2,
+        tissue_mm2=sum(gauge.composition().values()) if gauge else None,
+        gauge=gauge,
         own_labels=labels,
         notes=tuple(study.notes.texts()),
     )

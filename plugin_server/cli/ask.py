@@ -27,7 +27,7 @@ Vlm = Annotated[
     str | None,
     typer.Option(
         help="The model that looks: medgemma, llava-med, qwen3-vl, smolvlm, a Hugging Face id, "
-        "a folder, an endpoint as URL#MODEL, or none for measurements alone.",
+        "a folder, an endpoint as URL#MODEL, or none. By default a medical one, if it can run.",
         metavar="NAME|URL|none",
     ),
 ]
@@ -65,7 +65,7 @@ def ask(
     patch_um: Annotated[float | None, _method("The side of a patch (256).", "µm")] = None,
     normalisation: Normalisation = None,
 ) -> None:
-    """Answer a question from measured nuclei and from the patches that a model is shown."""
+    """Answer a question from measured nuclei and tissue, or from patches that a model is shown."""
     check_quoted(question, context.args)
     outputs.check(slide, where, nuclei)
     with where.connect() as client:

@@ -8,10 +8,11 @@ import shapely
 from numpy.typing import NDArray
 from scipy import fft
 
+from pathrag.parts import HPF_MM2
 from plugin_server.core.geometry import PixelSize, Points
 
-HPF_MM2 = 0.237
-"""A high-power field: 0.55 mm across, as with a 40× objective and field number 22."""
+__all__ = ["HPF_MM2", "Hotspot", "hottest_fields"]
+
 _BINS_IN_A_RADIUS = 6
 _MOST_BINS = 2048
 _RIVALS = 6

@@ -1,7 +1,7 @@
 """The seam for nuclei: those that shipped weights find, or those of a user's file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -117,4 +117,6 @@ class GivenNuclei:
     def _nuclei(self) -> Nuclei:
         from plugin_server.study.own_nuclei import own_nuclei_in
 
-        return own_nuclei_in(self.study, self.own, self.study.slide.pixel_size)[0]
+        nuclei, (names, labels) = own_nuclei_in(self.study, self.own, self.study.slide.pixel_size)
+        one_hot = np.eye(len(names), dtype=np.float32)[labels]
+        return replace(nuclei, probabilities=one_hot, class_names=names)

@@ -1,10 +1,15 @@
 """A user's own nuclei, placed on the slide of a study."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.typing import NDArray
 
 from pathrag.nuclei import CLASSES, Nuclei
 from pathrag.nuclei.table import ROW_WIDTH
 from pathrag.scene import Labels
+from pknet.knowledge import cell_type_of
+from pknet.knowledge.vocabulary import vocabulary
 from plugin_server.annotations.own_nuclei import EXPORT_ADVICE
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.core.geometry import PixelSize
@@ -12,12 +17,18 @@ from plugin_server.errors import RequestError
 from plugin_server.study.study import Study
 
 _LARGEST_UM2 = 2000
-_KIN = {
-    "Epithelial": ("epitheli", "tumor", "tumour", "neoplastic"),
-    "Lymphocyte": ("lymphocyt", "immune", "inflammatory", "til"),
-    "Stromal": ("stroma", "connective", "fibroblast", "spindle"),
-}
-"""Beginnings of class names that steer retrieval as ours do. Counts keep the user's names."""
+
+
+def kinds_of(names: Sequence[str]) -> NDArray[np.bool_]:
+    """For each class name, which one of the detector's `CLASSES` it stands for, if any."""
+    kinds = [cell_type_of(name) for name in names]
+    table = [[kind == ours for ours in CLASSES] for kind in kinds]
+    return np.array(table, bool).reshape(-1, len(CLASSES))
+
+
+def is_tumour_class(name: str) -> bool:
+    """Whether a class's name says tumour, and not just epithelium."""
+    return vocabulary((name,)).knows_tumour
 
 
 def own_nuclei_in(study: Study, own: OwnNuclei, size: PixelSize) -> tuple[Nuclei, Labels]:
@@ -41,13 +52,10 @@ def own_nuclei_in(study: Study, own: OwnNuclei, size: PixelSize) -> tuple[Nuclei
     )
     if off:
         study.notes.add(f"{off:,} of the nuclei given lie off the slide, and were left out.")
-    kin = np.array(
-        [[name.lower().startswith(_KIN[ours]) for ours in CLASSES] for name in own.classes]
-    ).reshape(-1, len(CLASSES))
     labels = np.array(own.label, np.intp)
     table = Nuclei.from_rows(np.full((len(xy_px), ROW_WIDTH), np.nan, np.float32))
     table.xy_um[:] = xy_px * (size.x_um, size.y_um)
-    table.probabilities[:] = kin[labels]
+    table.probabilities[:] = kinds_of(own.classes)[labels]
     table.area_um2[:] = np.where(area_um2 > 0, area_um2, np.nan)
     inside = study.area.holds(xy_px)
     return table[inside], Labels(tuple(own.classes), labels[inside])

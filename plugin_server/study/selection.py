@@ -1,8 +1,8 @@
 """The parts that `find`, `ask` and `measure` build their selections from.
 
-A population is a mask over nuclei. A `TissueZone` is a part of the tissue map: a compartment, what lies
-within a distance of one, a band along the tumour's border, or any of these combined. A `Plot` is
-one area of the slide, in which it takes the statistics of both:
+A population is a mask over nuclei. A `TissueZone` is a part of the tissue map: a compartment, what
+lies within a distance of one, a band along the tumour's border, or any of these combined. A `Plot`
+is one area of the slide, in which zones are measured:
 
     parts = Compartments(study.around(CONTEXT_UM).tissue_map)
     zone = parts.stroma & parts.tumour.within(50)
@@ -14,21 +14,23 @@ Positions are µm from QuPath's origin.
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from pathrag.parts import LYMPHOCYTE_UM2, SMALLEST_GROUND_MM2
+from pathrag.tissue import GLASS_LABEL, UNKNOWN_LABEL
+from pathrag.tissue.outlines import trace_mask
+from pknet.knowledge.vocabulary import vocabulary
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import Points
 from plugin_server.core.lazy import cached_property
+from plugin_server.core.raster import CellMap
 from plugin_server.study.bulk import bulk_of, invasive_border
 from plugin_server.study.distances import WHOLE, Edge, Mask, Shares, edge_points
-
-if TYPE_CHECKING:
-    from plugin_server.study.tissue_map import TissueMap
+from plugin_server.study.tissue_map import TissueMap
 
 MARGIN_UM = 500.0
 """The invasive margin reaches this far to either side of the tumour's border."""
@@ -41,14 +43,14 @@ class TissueZone:
 
     def __init__(
         self,
-        tissue_map: "TissueMap",
+        tissue_map: CellMap,
         shares: Callable[[], Shares],
         holds: Callable[[Points], Mask] | None = None,
     ) -> None:
         self.map, self._shares, self._holds = tissue_map, shares, holds
 
     @classmethod
-    def of_mask(cls, tissue_map: "TissueMap", mask: Mask) -> "TissueZone":
+    def of_mask(cls, tissue_map: CellMap, mask: Mask) -> "TissueZone":
         """The cells that `mask`, of the shape of the map's labels, marks."""
         return cls(tissue_map, lambda: mask.view(np.uint8) * np.uint8(WHOLE))
 
@@ -113,7 +115,11 @@ class TissueZone:
         return TissueZone(self.map, lambda: ~self.shares, lambda xy_um: ~self.holds(xy_um))
 
     def __sub__(self, other: "TissueZone") -> "TissueZone":
-        return self & ~other
+        return TissueZone(
+            self.map,
+            lambda: self.shares - np.minimum(self.shares, other.shares),
+            (self & ~other).holds,
+        )
 
     @cached_property
     def _edge(self) -> Edge:
@@ -124,18 +130,19 @@ class TissueZone:
 class Compartments:
     """The zones of one tissue map that have names."""
 
-    def __init__(self, tissue_map: "TissueMap") -> None:
+    def __init__(self, tissue_map: TissueMap) -> None:
         self.map = tissue_map
         self._zones: dict[tuple[str, ...], TissueZone] = {}
-        classes = tissue_map.classes
-        tumour = _named(classes, "tumor", "tumour")
-        self.knows_tumour = bool(tumour)
+        known = vocabulary(tissue_map.classes)
+
+        def named(kind: str) -> tuple[str, ...]:
+            return tuple(name for name in tissue_map.classes if name in known.classes(kind))
+
+        self.knows_tumour = known.knows_tumour
         """Whether the model tells tumour from benign epithelium. If not, `tumour` is both."""
-        self.tumour_classes = tumour or _named(classes, "epithelium")
-        self.stroma_classes = _named(classes, "stroma")
-        if self.stroma_classes:
-            self.stroma_classes += _named(classes, "immune cells")
-        self.necrosis_classes = _named(classes, "necrosis")
+        self.tumour_classes = named("tumour")
+        self.stroma_classes = named("stroma") and named("stroma") + named("immune")
+        self.necrosis_classes = named("necrosis")
 
     def of(self, *class_names: str) -> TissueZone:
         """Where the map has any of these classes of its model."""
@@ -146,12 +153,12 @@ class Compartments:
     @cached_property
     def tissue(self) -> TissueZone:
         """All but glass and ink."""
-        return TissueZone.of_mask(self.map, self.map.labels > 0)
+        return TissueZone.of_mask(self.map, self.map.labels != GLASS_LABEL)
 
     @cached_property
     def unknown(self) -> TissueZone:
         """Tissue that is unlike anything that the model learned."""
-        return TissueZone.of_mask(self.map, self.map.labels == 1)
+        return TissueZone.of_mask(self.map, self.map.labels == UNKNOWN_LABEL)
 
     @property
     def tumour(self) -> TissueZone:
@@ -210,10 +217,10 @@ class Compartments:
 class Plot:
     """One area of the slide on a tissue map. The figures of areas side by side add up."""
 
-    def __init__(self, tissue_map: "TissueMap", area: Area) -> None:
+    def __init__(self, tissue_map: CellMap, area: Area) -> None:
         self.map, self.area = tissue_map, area
         self._window, cover = tissue_map.cover(area)
-        whole = cover >= 1
+        whole = cover > 1 - 1e-4  # rounding leaves the cells inside a little short
         self._whole = whole.view(np.uint8) * np.uint8(WHOLE)
         self._cut = np.unravel_index(np.flatnonzero((cover > 0) & ~whole), cover.shape)
         self._cut_shares = cover[self._cut].astype(np.float64)
@@ -225,19 +232,26 @@ class Plot:
         total = float(rows.sum(dtype=np.uint64)) + float(shares[self._cut] @ self._cut_shares)
         return total / WHOLE * math.prod(self.map.cell_um) / 1e6
 
+    def mask(self, zone: TissueZone) -> Mask:
+        """The cells of the map that lie mostly in `zone` and mostly in the area."""
+        inside = np.zeros_like(zone.mask)
+        inside[self._window] = self._whole > 0
+        inside[self._window][self._cut] = self._cut_shares >= 0.5
+        return inside & zone.mask
+
     def outline_px(self, zone: TissueZone) -> shapely.Geometry:
         """The part of `zone` that lies in the area, as polygons in QuPath's pixels."""
-        from pathrag.tissue.outlines import trace_mask
-
-        from plugin_server.core.area import polygons_of
 
         rows, columns = self._window
         top, left = max(rows.start - 2, 0), max(columns.start - 2, 0)
-        traced = trace_mask(zone.mask[top : rows.stop + 2, left : columns.stop + 2])
+        cells = zone.mask[top : rows.stop + 2, left : columns.stop + 2]
+        traced = shapely.MultiPolygon(trace_mask(cells))
         outline = self.map.to_px(shapely.transform(traced, lambda xy: xy + np.array([left, top])))
-        if self.area.outline_px.covers(outline):
-            return outline
-        return polygons_of(outline.intersection(self.area.outline_px))
+        pieces = shapely.get_parts(outline)
+        cut = ~shapely.covers(self.area.outline_px, pieces)
+        pieces[cut] = shapely.intersection(pieces[cut], self.area.outline_px)
+        pieces = shapely.get_parts(shapely.get_parts(pieces))
+        return shapely.MultiPolygon(list(pieces[shapely.area(pieces) > 0]))
 
 
 def ratio(part: float | None, whole: float | None, scale: float = 1) -> float | None:
@@ -245,6 +259,12 @@ def ratio(part: float | None, whole: float | None, scale: float = 1) -> float | 
     return None if part is None or not whole else scale * float(part) / float(whole)
 
 
-def _named(classes: tuple[str, ...], *names: str) -> tuple[str, ...]:
-    """The classes of these names, with those derived from them, such as "Tumor: Solid"."""
-    return tuple(name for name in classes if name.casefold().split(":")[0].strip() in names)
+def per_area(amount: float | None, area_mm2: float | None) -> float | None:
+    """`amount` over an area. None if that is unknown, or too small to say anything of."""
+    return ratio(amount, area_mm2) if area_mm2 and area_mm2 >= SMALLEST_GROUND_MM2 else None
+
+
+def covered_share(lymphocytes: float | None, area_mm2: float | None) -> float | None:
+    """The share of an area that so many lymphocytes cover, from 0 to 1."""
+    density = per_area(lymphocytes, area_mm2)
+    return None if density is None else min(density * LYMPHOCYTE_UM2 / 1e6, 1.0)

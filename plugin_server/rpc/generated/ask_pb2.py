@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from plugin_server.rpc.generated import common_pb2 as slidequery_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17slidequery/v1/ask.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"O\n\tOwnNuclei\x12\x0f\n\x07\x63lasses\x18\x01 \x03(\t\x12\t\n\x01x\x18\x02 \x03(\x02\x12\t\n\x01y\x18\x03 \x03(\x02\x12\x0c\n\x04\x61rea\x18\x04 \x03(\x02\x12\r\n\x05label\x18\x05 \x03(\r\"\xbf\x02\n\nAskRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x10\n\x08question\x18\x03 \x01(\t\x12\x0b\n\x03vlm\x18\x04 \x01(\t\x12\x10\n\x08reasoner\x18\x05 \x01(\t\x12\x0e\n\x06preset\x18\x06 \x01(\t\x12\x0c\n\x04mode\x18\x07 \x01(\t\x12\x11\n\tretrieval\x18\x08 \x01(\t\x12\x15\n\rnormalisation\x18\t \x01(\t\x12\x14\n\x07patches\x18\n \x01(\rH\x00\x88\x01\x01\x12\x15\n\x08patch_um\x18\x0b \x01(\x01H\x01\x88\x01\x01\x12\x14\n\x0c\x63onversation\x18\x0c \x01(\t\x12(\n\x06nuclei\x18\r \x01(\x0b\x32\x18.slidequery.v1.OwnNucleiB\n\n\x08_patchesB\x0b\n\t_patch_um\"\xee\x03\n\x08Measured\x12\r\n\x05stain\x18\x01 \x01(\t\x12\x33\n\x06\x63ounts\x18\x02 \x03(\x0b\x32#.slidequery.v1.Measured.CountsEntry\x12\x15\n\x08\x61rea_mm2\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x34\n\x07per_mm2\x18\x04 \x03(\x0b\x32#.slidequery.v1.Measured.PerMm2Entry\x12\x33\n\x06shares\x18\x05 \x03(\x0b\x32#.slidequery.v1.Measured.SharesEntry\x12I\n\x12median_nucleus_um2\x18\x06 \x03(\x0b\x32-.slidequery.v1.Measured.MedianNucleusUm2Entry\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a-\n\x0bPerMm2Entry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bSharesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x37\n\x15MedianNucleusUm2Entry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0b\n\t_area_mm2\"\x8b\x02\n\x08\x45vidence\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\n\n\x02id\x18\x02 \x01(\t\x12\"\n\x03\x62ox\x18\x03 \x01(\x0b\x32\x15.slidequery.v1.Region\x12\x0e\n\x06nuclei\x18\x04 \x01(\r\x12\x33\n\x06\x63ounts\x18\x05 \x03(\x0b\x32#.slidequery.v1.Evidence.CountsEntry\x12\x11\n\x04said\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07\x66\x61ilure\x18\x07 \x01(\tH\x01\x88\x01\x01\x12\r\n\x05\x63ited\x18\x08 \x01(\x08\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x42\x07\n\x05_saidB\n\n\x08_failure\"\xf4\x02\n\nAskSummary\x12\x10\n\x08question\x18\x01 \x01(\t\x12\x0e\n\x06\x61nswer\x18\x02 \x01(\t\x12\x12\n\nconclusion\x18\x03 \x01(\t\x12\r\n\x05\x62\x61sis\x18\x04 \x01(\t\x12\x12\n\x05model\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x17\n\x0fgeneral_purpose\x18\x06 \x01(\x08\x12\x15\n\x08reasoner\x18\x07 \x01(\tH\x01\x88\x01\x01\x12)\n\x08measured\x18\x08 \x01(\x0b\x32\x17.slidequery.v1.Measured\x12\x15\n\x08overview\x18\t \x01(\tH\x02\x88\x01\x01\x12)\n\x08\x65vidence\x18\n \x03(\x0b\x32\x17.slidequery.v1.Evidence\x12\x15\n\rdisagreements\x18\x0b \x03(\t\x12\r\n\x05notes\x18\x0c \x03(\t\x12\x10\n\x08\x66\x61ilures\x18\r \x03(\t\x12\x14\n\x0c\x63onversation\x18\x0e \x01(\tB\x08\n\x06_modelB\x0b\n\t_reasonerB\x0b\n\t_overview\"\xae\x01\n\x0b\x41skResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12\x0e\n\x04text\x18\x02 \x01(\tH\x00\x12+\n\x08\x66\x65\x61tures\x18\x03 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12,\n\x07summary\x18\x04 \x01(\x0b\x32\x19.slidequery.v1.AskSummaryH\x00\x42\x07\n\x05\x65ventb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17slidequery/v1/ask.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"O\n\tOwnNuclei\x12\x0f\n\x07\x63lasses\x18\x01 \x03(\t\x12\t\n\x01x\x18\x02 \x03(\x02\x12\t\n\x01y\x18\x03 \x03(\x02\x12\x0c\n\x04\x61rea\x18\x04 \x03(\x02\x12\r\n\x05label\x18\x05 \x03(\r\"\xbf\x02\n\nAskRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x10\n\x08question\x18\x03 \x01(\t\x12\x0b\n\x03vlm\x18\x04 \x01(\t\x12\x10\n\x08reasoner\x18\x05 \x01(\t\x12\x0e\n\x06preset\x18\x06 \x01(\t\x12\x0c\n\x04mode\x18\x07 \x01(\t\x12\x11\n\tretrieval\x18\x08 \x01(\t\x12\x15\n\rnormalisation\x18\t \x01(\t\x12\x14\n\x07patches\x18\n \x01(\rH\x00\x88\x01\x01\x12\x15\n\x08patch_um\x18\x0b \x01(\x01H\x01\x88\x01\x01\x12\x14\n\x0c\x63onversation\x18\x0c \x01(\t\x12(\n\x06nuclei\x18\r \x01(\x0b\x32\x18.slidequery.v1.OwnNucleiB\n\n\x08_patchesB\x0b\n\t_patch_um\"\xdc\x04\n\x08Measured\x12\r\n\x05stain\x18\x01 \x01(\t\x12\x33\n\x06\x63ounts\x18\x02 \x03(\x0b\x32#.slidequery.v1.Measured.CountsEntry\x12\x15\n\x08\x61rea_mm2\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x34\n\x07per_mm2\x18\x04 \x03(\x0b\x32#.slidequery.v1.Measured.PerMm2Entry\x12\x33\n\x06shares\x18\x05 \x03(\x0b\x32#.slidequery.v1.Measured.SharesEntry\x12I\n\x12median_nucleus_um2\x18\x06 \x03(\x0b\x32-.slidequery.v1.Measured.MedianNucleusUm2Entry\x12:\n\ntissue_mm2\x18\x07 \x03(\x0b\x32&.slidequery.v1.Measured.TissueMm2Entry\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a-\n\x0bPerMm2Entry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bSharesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x37\n\x15MedianNucleusUm2Entry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x30\n\x0eTissueMm2Entry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0b\n\t_area_mm2\"\xf9\x02\n\x08\x45vidence\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\n\n\x02id\x18\x02 \x01(\t\x12\"\n\x03\x62ox\x18\x03 \x01(\x0b\x32\x15.slidequery.v1.Region\x12\x0e\n\x06nuclei\x18\x04 \x01(\r\x12\x33\n\x06\x63ounts\x18\x05 \x03(\x0b\x32#.slidequery.v1.Evidence.CountsEntry\x12\x11\n\x04said\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07\x66\x61ilure\x18\x07 \x01(\tH\x01\x88\x01\x01\x12\r\n\x05\x63ited\x18\x08 \x01(\x08\x12:\n\ntissue_mm2\x18\t \x03(\x0b\x32&.slidequery.v1.Evidence.TissueMm2Entry\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a\x30\n\x0eTissueMm2Entry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x07\n\x05_saidB\n\n\x08_failure\"\xae\x03\n\nAskSummary\x12\x10\n\x08question\x18\x01 \x01(\t\x12\x0e\n\x06\x61nswer\x18\x02 \x01(\t\x12\x12\n\nconclusion\x18\x03 \x01(\t\x12\r\n\x05\x62\x61sis\x18\x04 \x01(\t\x12\x12\n\x05model\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x17\n\x0fgeneral_purpose\x18\x06 \x01(\x08\x12\x15\n\x08reasoner\x18\x07 \x01(\tH\x01\x88\x01\x01\x12)\n\x08measured\x18\x08 \x01(\x0b\x32\x17.slidequery.v1.Measured\x12\x15\n\x08overview\x18\t \x01(\tH\x02\x88\x01\x01\x12)\n\x08\x65vidence\x18\n \x03(\x0b\x32\x17.slidequery.v1.Evidence\x12\x15\n\rdisagreements\x18\x0b \x03(\t\x12\r\n\x05notes\x18\x0c \x03(\t\x12\x10\n\x08\x66\x61ilures\x18\r \x03(\t\x12\x14\n\x0c\x63onversation\x18\x0e \x01(\t\x12\x12\n\x05value\x18\x0f \x01(\x01H\x03\x88\x01\x01\x12\x11\n\x04unit\x18\x10 \x01(\tH\x04\x88\x01\x01\x42\x08\n\x06_modelB\x0b\n\t_reasonerB\x0b\n\t_overviewB\x08\n\x06_valueB\x07\n\x05_unit\"\xae\x01\n\x0b\x41skResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12\x0e\n\x04text\x18\x02 \x01(\tH\x00\x12+\n\x08\x66\x65\x61tures\x18\x03 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12,\n\x07summary\x18\x04 \x01(\x0b\x32\x19.slidequery.v1.AskSummaryH\x00\x42\x07\n\x05\x65ventb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,28 +40,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MEASURED_SHARESENTRY']._serialized_options = b'8\001'
   _globals['_MEASURED_MEDIANNUCLEUSUM2ENTRY']._loaded_options = None
   _globals['_MEASURED_MEDIANNUCLEUSUM2ENTRY']._serialized_options = b'8\001'
+  _globals['_MEASURED_TISSUEMM2ENTRY']._loaded_options = None
+  _globals['_MEASURED_TISSUEMM2ENTRY']._serialized_options = b'8\001'
   _globals['_EVIDENCE_COUNTSENTRY']._loaded_options = None
   _globals['_EVIDENCE_COUNTSENTRY']._serialized_options = b'8\001'
+  _globals['_EVIDENCE_TISSUEMM2ENTRY']._loaded_options = None
+  _globals['_EVIDENCE_TISSUEMM2ENTRY']._serialized_options = b'8\001'
   _globals['_OWNNUCLEI']._serialized_start=70
   _globals['_OWNNUCLEI']._serialized_end=149
   _globals['_ASKREQUEST']._serialized_start=152
   _globals['_ASKREQUEST']._serialized_end=471
   _globals['_MEASURED']._serialized_start=474
-  _globals['_MEASURED']._serialized_end=968
-  _globals['_MEASURED_COUNTSENTRY']._serialized_start=759
-  _globals['_MEASURED_COUNTSENTRY']._serialized_end=804
-  _globals['_MEASURED_PERMM2ENTRY']._serialized_start=806
-  _globals['_MEASURED_PERMM2ENTRY']._serialized_end=851
-  _globals['_MEASURED_SHARESENTRY']._serialized_start=853
-  _globals['_MEASURED_SHARESENTRY']._serialized_end=898
-  _globals['_MEASURED_MEDIANNUCLEUSUM2ENTRY']._serialized_start=900
-  _globals['_MEASURED_MEDIANNUCLEUSUM2ENTRY']._serialized_end=955
-  _globals['_EVIDENCE']._serialized_start=971
-  _globals['_EVIDENCE']._serialized_end=1238
-  _globals['_EVIDENCE_COUNTSENTRY']._serialized_start=759
-  _globals['_EVIDENCE_COUNTSENTRY']._serialized_end=804
-  _globals['_ASKSUMMARY']._serialized_start=1241
-  _globals['_ASKSUMMARY']._serialized_end=1613
-  _globals['_ASKRESPONSE']._serialized_start=1616
-  _globals['_ASKRESPONSE']._serialized_end=1790
+  _globals['_MEASURED']._serialized_end=1078
+  _globals['_MEASURED_COUNTSENTRY']._serialized_start=819
+  _globals['_MEASURED_COUNTSENTRY']._serialized_end=864
+  _globals['_MEASURED_PERMM2ENTRY']._serialized_start=866
+  _globals['_MEASURED_PERMM2ENTRY']._serialized_end=911
+  _globals['_MEASURED_SHARESENTRY']._serialized_start=913
+  _globals['_MEASURED_SHARESENTRY']._serialized_end=958
+  _globals['_MEASURED_MEDIANNUCLEUSUM2ENTRY']._serialized_start=960
+  _globals['_MEASURED_MEDIANNUCLEUSUM2ENTRY']._serialized_end=1015
+  _globals['_MEASURED_TISSUEMM2ENTRY']._serialized_start=1017
+  _globals['_MEASURED_TISSUEMM2ENTRY']._serialized_end=1065
+  _globals['_EVIDENCE']._serialized_start=1081
+  _globals['_EVIDENCE']._serialized_end=1458
+  _globals['_EVIDENCE_COUNTSENTRY']._serialized_start=819
+  _globals['_EVIDENCE_COUNTSENTRY']._serialized_end=864
+  _globals['_EVIDENCE_TISSUEMM2ENTRY']._serialized_start=1017
+  _globals['_EVIDENCE_TISSUEMM2ENTRY']._serialized_end=1065
+  _globals['_ASKSUMMARY']._serialized_start=1461
+  _globals['_ASKSUMMARY']._serialized_end=1891
+  _globals['_ASKRESPONSE']._serialized_start=1894
+  _globals['_ASKRESPONSE']._serialized_end=2068
 # @@protoc_insertion_point(module_scope)

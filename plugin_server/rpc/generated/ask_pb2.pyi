@@ -222,12 +222,33 @@ class Measured(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class TissueMm2Entry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     STAIN_FIELD_NUMBER: _builtins.int
     COUNTS_FIELD_NUMBER: _builtins.int
     AREA_MM2_FIELD_NUMBER: _builtins.int
     PER_MM2_FIELD_NUMBER: _builtins.int
     SHARES_FIELD_NUMBER: _builtins.int
     MEDIAN_NUCLEUS_UM2_FIELD_NUMBER: _builtins.int
+    TISSUE_MM2_FIELD_NUMBER: _builtins.int
     stain: _builtins.str
     """"H&E", "immunostain", "fluorescence", "greyscale", "other" or "blank"."""
     area_mm2: _builtins.float
@@ -242,6 +263,10 @@ class Measured(_message.Message):
 
     @_builtins.property
     def median_nucleus_um2(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
+    @_builtins.property
+    def tissue_mm2(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """By class of tissue."""
+
     def __init__(
         self,
         *,
@@ -251,10 +276,11 @@ class Measured(_message.Message):
         per_mm2: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         shares: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         median_nucleus_um2: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        tissue_mm2: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_area_mm2", b"_area_mm2", "area_mm2", b"area_mm2"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_area_mm2", b"_area_mm2", "area_mm2", b"area_mm2", "counts", b"counts", "median_nucleus_um2", b"median_nucleus_um2", "per_mm2", b"per_mm2", "shares", b"shares", "stain", b"stain"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_area_mm2", b"_area_mm2", "area_mm2", b"area_mm2", "counts", b"counts", "median_nucleus_um2", b"median_nucleus_um2", "per_mm2", b"per_mm2", "shares", b"shares", "stain", b"stain", "tissue_mm2", b"tissue_mm2"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__area_mm2: _TypeAlias = _typing.Literal["area_mm2"]  # noqa: Y015
     _WhichOneofArgType__area_mm2: _TypeAlias = _typing.Literal["_area_mm2", b"_area_mm2"]  # noqa: Y015
@@ -288,6 +314,26 @@ class Evidence(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class TissueMm2Entry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NUMBER_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     BOX_FIELD_NUMBER: _builtins.int
@@ -296,6 +342,7 @@ class Evidence(_message.Message):
     SAID_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
     CITED_FIELD_NUMBER: _builtins.int
+    TISSUE_MM2_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     id: _builtins.str
     """Of its annotation."""
@@ -309,6 +356,8 @@ class Evidence(_message.Message):
     def box(self) -> _common_pb2.Region: ...
     @_builtins.property
     def counts(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
+    @_builtins.property
+    def tissue_mm2(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
     def __init__(
         self,
         *,
@@ -320,10 +369,11 @@ class Evidence(_message.Message):
         said: _builtins.str | None = ...,
         failure: _builtins.str | None = ...,
         cited: _builtins.bool = ...,
+        tissue_mm2: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_failure", b"_failure", "_said", b"_said", "box", b"box", "failure", b"failure", "said", b"said"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_failure", b"_failure", "_said", b"_said", "box", b"box", "cited", b"cited", "counts", b"counts", "failure", b"failure", "id", b"id", "nuclei", b"nuclei", "number", b"number", "said", b"said"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_failure", b"_failure", "_said", b"_said", "box", b"box", "cited", b"cited", "counts", b"counts", "failure", b"failure", "id", b"id", "nuclei", b"nuclei", "number", b"number", "said", b"said", "tissue_mm2", b"tissue_mm2"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__failure: _TypeAlias = _typing.Literal["failure"]  # noqa: Y015
     _WhichOneofArgType__failure: _TypeAlias = _typing.Literal["_failure", b"_failure"]  # noqa: Y015
@@ -356,6 +406,8 @@ class AskSummary(_message.Message):
     NOTES_FIELD_NUMBER: _builtins.int
     FAILURES_FIELD_NUMBER: _builtins.int
     CONVERSATION_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    UNIT_FIELD_NUMBER: _builtins.int
     question: _builtins.str
     answer: _builtins.str
     """The whole text: measurements, conclusion, evidence, disagreements and notes."""
@@ -372,6 +424,10 @@ class AskSummary(_message.Message):
     """What the model said of the whole view."""
     conversation: _builtins.str
     """Opaque. Also in the answer annotation's metadata, as slidequery.conversation."""
+    value: _builtins.float
+    """The answer in `unit`, if it is one measured number."""
+    unit: _builtins.str
+    """Such as "%", "mm²" or "lymphocytes per mm²"."""
     @_builtins.property
     def measured(self) -> Global___Measured: ...
     @_builtins.property
@@ -401,10 +457,12 @@ class AskSummary(_message.Message):
         notes: _abc.Iterable[_builtins.str] | None = ...,
         failures: _abc.Iterable[_builtins.str] | None = ...,
         conversation: _builtins.str = ...,
+        value: _builtins.float | None = ...,
+        unit: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_overview", b"_overview", "_reasoner", b"_reasoner", "measured", b"measured", "model", b"model", "overview", b"overview", "reasoner", b"reasoner"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_overview", b"_overview", "_reasoner", b"_reasoner", "_unit", b"_unit", "_value", b"_value", "measured", b"measured", "model", b"model", "overview", b"overview", "reasoner", b"reasoner", "unit", b"unit", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_overview", b"_overview", "_reasoner", b"_reasoner", "answer", b"answer", "basis", b"basis", "conclusion", b"conclusion", "conversation", b"conversation", "disagreements", b"disagreements", "evidence", b"evidence", "failures", b"failures", "general_purpose", b"general_purpose", "measured", b"measured", "model", b"model", "notes", b"notes", "overview", b"overview", "question", b"question", "reasoner", b"reasoner"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_overview", b"_overview", "_reasoner", b"_reasoner", "_unit", b"_unit", "_value", b"_value", "answer", b"answer", "basis", b"basis", "conclusion", b"conclusion", "conversation", b"conversation", "disagreements", b"disagreements", "evidence", b"evidence", "failures", b"failures", "general_purpose", b"general_purpose", "measured", b"measured", "model", b"model", "notes", b"notes", "overview", b"overview", "question", b"question", "reasoner", b"reasoner", "unit", b"unit", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
@@ -412,12 +470,20 @@ class AskSummary(_message.Message):
     _WhichOneofArgType__overview: _TypeAlias = _typing.Literal["_overview", b"_overview"]  # noqa: Y015
     _WhichOneofReturnType__reasoner: _TypeAlias = _typing.Literal["reasoner"]  # noqa: Y015
     _WhichOneofArgType__reasoner: _TypeAlias = _typing.Literal["_reasoner", b"_reasoner"]  # noqa: Y015
+    _WhichOneofReturnType__unit: _TypeAlias = _typing.Literal["unit"]  # noqa: Y015
+    _WhichOneofArgType__unit: _TypeAlias = _typing.Literal["_unit", b"_unit"]  # noqa: Y015
+    _WhichOneofReturnType__value: _TypeAlias = _typing.Literal["value"]  # noqa: Y015
+    _WhichOneofArgType__value: _TypeAlias = _typing.Literal["_value", b"_value"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__overview) -> _WhichOneofReturnType__overview | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reasoner) -> _WhichOneofReturnType__reasoner | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__unit) -> _WhichOneofReturnType__unit | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value) -> _WhichOneofReturnType__value | None: ...
 
 Global___AskSummary: _TypeAlias = AskSummary  # noqa: Y015
 
@@ -435,7 +501,7 @@ class AskResponse(_message.Message):
     def progress(self) -> _common_pb2.Progress: ...
     @_builtins.property
     def features(self) -> _common_pb2.Features:
-        """The answer's annotation, then one for each patch."""
+        """The answer's annotation, then one for each patch, then outlines of what was measured."""
 
     @_builtins.property
     def summary(self) -> Global___AskSummary:

@@ -123,8 +123,10 @@ class MeasureSummary(_message.Message):
     TISSUE_MODEL_FIELD_NUMBER: _builtins.int
     NUCLEI_MODEL_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    TISSUE_MODEL_VERSION_FIELD_NUMBER: _builtins.int
     tissue_model: _builtins.str
     nuclei_model: _builtins.str
+    tissue_model_version: _builtins.str
     @_builtins.property
     def columns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Every figure's name, in order. docs/measure.md defines them."""
@@ -143,10 +145,11 @@ class MeasureSummary(_message.Message):
         tissue_model: _builtins.str = ...,
         nuclei_model: _builtins.str = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        tissue_model_version: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "notes", b"notes", "nuclei_model", b"nuclei_model", "regions", b"regions", "tissue_model", b"tissue_model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "notes", b"notes", "nuclei_model", b"nuclei_model", "regions", b"regions", "tissue_model", b"tissue_model", "tissue_model_version", b"tissue_model_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -30,13 +30,13 @@ def test_counts_agree_with_the_nuclei_and_patches_are_annotations(client, slide)
     result = client.ask(slide, "How many epithelial cells are there?")
     summary, nuclei = result.summary, client.nuclei(slide)
     assert summary.measured.counts == nuclei.summary.counts
-    assert summary.measured.area_mm2 == pytest.approx(nuclei.summary.area_mm2, rel=1e-3)
+    assert summary.measured.area_mm2 == pytest.approx(client.tissue(slide).summary.tissue_mm2, 1e-3)
     assert summary.answer.startswith(f"Counted: {nuclei.summary.counts['Epithelial']} epithelial")
     assert summary.model is None
 
     whole, *patches = result.features
     assert shape(whole["geometry"]).bounds == (0, 0, 512, 512)
-    assert metadata(whole)["slidequery.answer"] == summary.answer
+    assert json.loads(metadata(whole)["slidequery.answer_json"]) == summary.answer
     assert len(patches) == len(summary.evidence) == 3
     centres = [shape(feature["geometry"]).centroid for feature in nuclei.features]
     for feature, evidence in zip(patches, summary.evidence, strict=True):
@@ -123,14 +123,17 @@ def test_measurements_and_finished_patches_outlive_a_failure(
 )
 def test_model_text_shows_literally(client, slide, endpoint, text):
     result = client.ask(slide, QUESTION, vlm=endpoint(lambda _: text).url, patches=1)
-    assert result.summary.conclusion == metadata(result.features[1])["slidequery.said"] == text
+    whole, patch = map(metadata, result.features)
+    assert result.summary.conclusion == json.loads(patch["slidequery.said_json"]) == text
+    assert json.loads(whole["slidequery.answer_json"]) == result.summary.answer
+    assert not any(mark in value for value in (*whole.values(), *patch.values()) for mark in "\n\t")
     for feature in result.features:
         description = metadata(feature)["ANNOTATION_DESCRIPTION"]
         inner = description.removeprefix('<html><div style="white-space:pre-wrap">')
         inner = inner.removesuffix("</div></html>")
         assert description.startswith("<html>")
-        assert "<" not in inner
-        assert text in html.unescape(inner)
+        assert "<" not in inner.replace("<br>", "")
+        assert text in html.unescape(inner.replace("<br>", "\n"))
 
 
 def test_a_follow_up_reuses_region_patches_and_descriptions(
@@ -138,7 +141,7 @@ def test_a_follow_up_reuses_region_patches_and_descriptions(
 ):
     server = endpoint(lambda number: f"Reply {number}.")
     options = {"vlm": server.url, "mode": "description"}
-    first = client.ask(slide, "Any stroma?", region=(0, 0, 400, 500), **options)
+    first = client.ask(slide, "Any fibrosis?", region=(0, 0, 400, 500), **options)
     first.save(tmp_path / "first.geojson")
     asked = len(server.requests)
     second = client.ask(slide, "And tumour?", follow=tmp_path / "first.geojson", **options)
@@ -146,7 +149,7 @@ def test_a_follow_up_reuses_region_patches_and_descriptions(
     assert [e.said for e in second.summary.evidence] == [e.said for e in first.summary.evidence]
     (request,) = server.requests[asked:]
     assert (
-        f"Any stroma?\nEarlier answer: {first.summary.conclusion}"
+        f"Any fibrosis?\nEarlier answer: {first.summary.conclusion}"
         in request["messages"][0]["content"]
     )
     assert not {f["id"] for f in first.features} & {f["id"] for f in second.features}

@@ -1,0 +1,132 @@
+"""`slidequery measure`."""
+
+import csv
+import io
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from plugin_server.cli.ask import OwnNuclei
+from plugin_server.cli.console import progress, say, write
+from plugin_server.cli.one_slide import (
+    Outputs,
+    SlideArgument,
+    Where,
+    print_json,
+    with_option_groups,
+)
+from plugin_server.core.files import replacing
+from plugin_server.errors import RequestError
+
+if TYPE_CHECKING:
+    from plugin_server.api.features import Feature
+    from plugin_server.api.measure import MeasureSummary
+
+_TABLES = ".csv", ".parquet", ".json"
+
+
+@with_option_groups
+def measure(
+    slide: SlideArgument,
+    where: Where,
+    outputs: Outputs,
+    each: Annotated[
+        bool, typer.Option("--each", help="A row for each annotation or TMA core of --roi.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    hotspot_mm2: Annotated[
+        float | None, typer.Option(help="The area of the hottest field (0.237, one HPF).")
+    ] = None,
+    nuclei: OwnNuclei = None,
+) -> None:
+    """Measure areas, densities, tumour-stroma ratio, cellularity and TILs, as rows of a table.
+
+    -o writes .csv, .parquet, .json, or .geojson with the figures on the annotations. Without it,
+    the table goes to standard output.
+    """
+    table = outputs.output if outputs.output and outputs.output.suffix.lower() in _TABLES else None
+    if outputs.output and not table and outputs.output.suffix.lower() != ".geojson":
+        raise RequestError(
+            f"{outputs.output} names no format that is written. "
+            "End it in .csv, .parquet, .json or .geojson."
+        )
+    outputs.check(slide, where, nuclei, endings=_TABLES)
+    with where.connect() as client:
+        with progress() as show:
+            options = where.options() | {"on_event": show}
+            result = client.measure(
+                slide, each=each, hotspot_mm2=hotspot_mm2, nuclei=nuclei, **options
+            )
+        summary = result.summary
+        if as_json:
+            print_json(summary.as_json())
+        elif not (outputs.output or outputs.project):
+            write(_as_text(summary))
+        say(*summary.notes)
+        if table:
+            _write_table(summary, table)
+            say(f"Wrote {table}")
+        files = replace(outputs, output=None if table else outputs.output, preview=None)
+        if outputs.preview:
+            shown = replace(result, features=_labelled(result.features, summary))
+            Outputs(preview=outputs.preview).deliver(shown, client, slide, where, "")
+        files.deliver(result, client, slide, where, "")
+
+
+def _as_text(summary: "MeasureSummary") -> str:
+    """CSV, unless one row is read on a terminal: then a line for each figure."""
+    from plugin_server.runs.export.tables import spreadsheet_safe
+
+    rows = summary.rows
+    if sys.stdout.isatty() and len(rows) == 1:
+        width = max(map(len, summary.columns))
+        return "".join(f"{name:{width}}  {_short(rows[0][name])}\n" for name in summary.columns)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(rows[0])
+    for row in rows:
+        writer.writerow(spreadsheet_safe(n) if isinstance(n, str) else n for n in row.values())
+    return text.getvalue()
+
+
+def _short(value: str | float | None) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return f"{value:.4g}" if value < 1000 else f"{value:,.0f}"
+
+
+def _write_table(summary: "MeasureSummary", path: Path) -> None:
+    from plugin_server.api.measure import is_count
+    from plugin_server.runs.export.tables import Table
+
+    kinds: dict[str, type] = dict.fromkeys(("region", "region_id", "region_class"), str)
+    table = Table(kinds | {n: int if is_count(n) else float for n in summary.columns}, summary.rows)
+    if path.suffix.lower() == ".csv":
+        table.write_csv(path)
+    elif path.suffix.lower() == ".parquet":
+        table.write_parquet(path)
+    else:
+        with replacing(path) as file:
+            file.write(json.dumps(summary.as_json()).encode())
+
+
+def _labelled(features: "Sequence[Feature]", summary: "MeasureSummary") -> "list[Feature]":
+    """For a preview: each region under the name of its row."""
+    from plugin_server.annotations.features import classification
+
+    return [
+        feature
+        | {
+            "properties": {
+                "classification": classification("Answer"),
+                **feature["properties"],
+                "name": row.region,
+            }
+        }
+        for feature, row in zip(features, summary.regions, strict=True)
+    ]

@@ -1,0 +1,37 @@
+"""The client's measurements."""
+
+from pathlib import Path
+from typing import Unpack
+
+from plugin_server.api import operations
+from plugin_server.api.measure import MeasureRequest, MeasureSummary
+from plugin_server.api.results import Result
+from plugin_server.client.base import Calls, Options, PathLike, target_of
+
+
+class MeasureCalls(Calls):
+    def measure(
+        self,
+        slide: PathLike,
+        *,
+        each: bool = False,
+        hotspot_mm2: float | None = None,
+        nuclei: PathLike | None = None,
+        **options: Unpack[Options],
+    ) -> Result[MeasureSummary]:
+        """Areas in mm², counts, densities and scores. `summary.rows` is the table.
+
+        There is one row, or with `each` one for every annotation or TMA core of `roi`. The
+        features are those regions, in QuPath's pixels, with the figures as their measurements.
+        `hotspot_mm2` is the area of the hottest field, and `nuclei` a GeoJSON file of your own.
+        """
+        from plugin_server.annotations.own_nuclei import read_own_nuclei
+
+        request = MeasureRequest(
+            **target_of(slide, options),
+            each=each,
+            hotspot_mm2=hotspot_mm2,
+            nuclei=None if nuclei is None else read_own_nuclei(Path(nuclei)),
+        )
+        measured = self._run(operations.MEASURE, request, options)
+        return Result(measured.summary, list(measured.features))

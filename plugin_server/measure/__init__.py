@@ -1,0 +1,1 @@
+"""Figures of a slide or of its regions, as the rows of a table."""
