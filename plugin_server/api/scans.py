@@ -22,7 +22,7 @@ class ScanRequest(RunRequest):
     ask: tuple[_Query, ...] = ()
     queries: _Path = ""
     top: int | None = Field(default=None, gt=0, lt=2**31)
-    grounder: Literal["cells", "pknet"] | None = None
+    grounder: str | None = None
     weights: _Path = ""
     all_tiles: bool = False
     vlm: str = ""
@@ -30,6 +30,22 @@ class ScanRequest(RunRequest):
     assume_he: bool = False
     shard: str = ""
     ray: str = ""
+    shape: Literal["box", "outline"] = "box"
+    min_score: float | None = Field(default=None, ge=0, le=1)
+    tissue_model: _Path = ""
+    nuclei_model: _Path = ""
+    series: int | None = Field(default=None, ge=0, lt=2**31)
+    measure: bool = False
+    each: bool = False
+    hotspot_mm2: float | None = Field(default=None, ge=0.001, le=100)
+    roi: _Path = ""
+    roi_class: _Query = ""
+    nuclei: _Path = ""
+    like: tuple[_Path, ...] = ()
+    like_slide: _Path = ""
+    embed: bool = False
+    encoder: _Path = ""
+    accept_damage: bool = False
 
 
 class Failure(Summary):

@@ -17,11 +17,13 @@ class Format(StrEnum):
     COCO = "coco"
     REFPATH = "refpath"
     ASAP = "asap"
+    H5 = "h5"
 
 
 class Per(StrEnum):
     BOX = "box"
     SLIDE = "slide"
+    REGION = "region"
 
 
 def export(
@@ -33,7 +35,7 @@ def export(
     query: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="Only this query. Repeat for more.")
     ] = None,
-    min_score: Annotated[float, typer.Option(help="Only boxes with at least this score.")] = 0,
+    min_score: Annotated[float, typer.Option(help="Only hits with at least this score.")] = 0,
     per: Annotated[Per, typer.Option(help="What a row of CSV or Parquet stands for.")] = Per.BOX,
 ) -> None:
     """Write a scan's results for QuPath, a spreadsheet, training or another viewer."""

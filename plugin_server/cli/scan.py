@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from plugin_server.cli.console import progress, say
-from plugin_server.cli.find import Grounder
+from plugin_server.cli.find import Grounder, Shape
 
 if TYPE_CHECKING:
     from plugin_server.api.scans import ScanSummary
 
 _FAILURES_SHOWN = 10
+_EACH_SLIDE = "Each slide"
 
 
 def _option(*flags: str, text: str, panel: str, metavar: str | None = None) -> Any:
@@ -30,17 +31,70 @@ def scan(
         str, typer.Option("-o", "--output", metavar="RUN_DIR", help="The folder for the results.")
     ],
     find: Annotated[
-        list[str] | None, typer.Option(metavar="EXPRESSION", help="What to box. Repeat for more.")
+        list[str] | None, typer.Option(metavar="EXPRESSION", help="What to find. Repeat for more.")
     ] = None,
     ask: Annotated[
         list[str] | None, typer.Option(metavar="QUESTION", help="What to ask. Repeat for more.")
     ] = None,
     queries: Annotated[Path | None, typer.Option(help="A list of further queries.")] = None,
+    like: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Find more of the regions in this GeoJSON file."),
+    ] = None,
+    measure: Annotated[
+        bool, typer.Option("--measure", help="Measure every slide into measurements.csv.")
+    ] = False,
+    embed: Annotated[
+        bool, typer.Option("--embed", help="Keep every slide's tile embeddings as HDF5.")
+    ] = False,
+    roi: Annotated[
+        Path | None,
+        _option(text="Only these regions: a folder of GeoJSON, or a project.", panel=_EACH_SLIDE),
+    ] = None,
+    roi_class: Annotated[
+        str | None, _option(text="Of those, only this class.", panel=_EACH_SLIDE, metavar="NAME")
+    ] = None,
+    each: Annotated[
+        bool, _option("--each", text="Measure each region by itself.", panel=_EACH_SLIDE)
+    ] = False,
+    nuclei: Annotated[
+        Path | None, _option(text="Your own nuclei: a folder of GeoJSON.", panel=_EACH_SLIDE)
+    ] = None,
+    series: Annotated[
+        int | None, _option(text="The scene to read, from 0.", panel=_EACH_SLIDE, metavar="N")
+    ] = None,
+    accept_damage: Annotated[
+        bool,
+        _option("--accept-damage", text="Keep slides with unreadable parts.", panel=_EACH_SLIDE),
+    ] = False,
+    shape: Annotated[
+        Shape, _option(text="Rectangles, or a polygon a structure.", panel="Settings")
+    ] = Shape.BOX,
+    min_score: Annotated[
+        float | None, _option(text="Leave out what scores less.", panel="Settings", metavar="S")
+    ] = None,
+    tissue_model: Annotated[
+        str | None,
+        _option(text="A shipped or taught tissue model.", panel="Settings", metavar="NAME|PATH"),
+    ] = None,
+    nuclei_model: Annotated[
+        str | None, _option(text="A shipped nuclei model.", panel="Settings", metavar="NAME")
+    ] = None,
+    hotspot_mm2: Annotated[
+        float | None, _option(text="The area of the hottest field to measure.", panel="Settings")
+    ] = None,
+    like_slide: Annotated[
+        str | None,
+        _option(text="Where the --like examples were drawn.", panel="Settings", metavar="SLIDE"),
+    ] = None,
+    encoder: Annotated[
+        str | None, _option(text="The encoder for --embed.", panel="Settings", metavar="NAME")
+    ] = None,
     top: Annotated[
-        int | None, _option(text="Keep the best N boxes a slide.", panel="Settings", metavar="N")
+        int | None, _option(text="Keep the best N regions a slide.", panel="Settings", metavar="N")
     ] = None,
     grounder: Annotated[
-        Grounder | None, _option(text="Measured cells, or PKNet.", panel="Settings")
+        Grounder | None, _option(text="The way of finding.", panel="Settings")
     ] = None,
     weights: Annotated[Path | None, _option(text="PKNet weights to use.", panel="Settings")] = None,
     all_tiles: Annotated[
@@ -71,7 +125,6 @@ def scan(
 
     if server is None:  # how a job scheduler asks a task to stop
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-    choice: Any = grounder and grounder.value
     with connect(server) as client:
         try:
             with progress() as show:
@@ -82,7 +135,7 @@ def scan(
                     ask=ask or (),
                     queries=queries,
                     top=top,
-                    grounder=choice,
+                    grounder=grounder.value if grounder else None,
                     weights=weights,
                     all_tiles=all_tiles,
                     vlm=vlm,
@@ -90,16 +143,33 @@ def scan(
                     assume_he=assume_he,
                     shard=shard,
                     ray=ray,
+                    min_score=min_score,
+                    tissue_model=tissue_model,
+                    nuclei_model=nuclei_model,
+                    series=series,
+                    measure=measure,
+                    each=each,
+                    hotspot_mm2=hotspot_mm2,
+                    roi=roi,
+                    roi_class=roi_class,
+                    nuclei=nuclei,
+                    like_slide=like_slide,
+                    embed=embed,
+                    encoder=encoder,
+                    accept_damage=accept_damage,
+                    shape=shape.value,
+                    like=like or (),
                     on_event=show,
                 )
         except KeyboardInterrupt:
             say("Stopped. The same command resumes the scan.")
             raise typer.Exit(130) from None
-    say(*report(summary, on_server=server is not None))
+    say(*report(summary, on_server=server is not None, measured=measure))
     raise typer.Exit(int(summary.done < summary.slides))
 
 
-def report(summary: "ScanSummary", on_server: bool) -> list[str]:
+def report(summary: "ScanSummary", on_server: bool, measured: bool = False) -> list[str]:
+    """The lines that tell the user how a scan ended."""
     lines = list(summary.notes)
     lines += [f"Failed: {one.slide}: {one.cause}" for one in summary.failures[:_FAILURES_SHOWN]]
     if summary.failed > _FAILURES_SHOWN:
@@ -110,6 +180,8 @@ def report(summary: "ScanSummary", on_server: bool) -> list[str]:
     )
     if summary.state == "stopped":
         lines.append("The scan was cancelled. The same command resumes it.")
-    files = f"{Path(summary.run, 'summary.csv')} and {Path(summary.run, 'report.html')}"
+    tables = ["measurements.csv", "summary.csv"] if measured else ["summary.csv"]
+    files = ", ".join(str(Path(summary.run, name)) for name in tables)
+    files += f" and {Path(summary.run, 'report.html')}"
     where = " in the server's folder of runs" if on_server else ""
     return [*lines, f"Wrote {files}{where}"]

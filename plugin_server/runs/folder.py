@@ -3,6 +3,7 @@
 # Where a folder is closed to us, os.path says no, but Path raises.
 # ruff: noqa: PTH110, PTH112
 
+import hashlib
 import json
 import math
 import os
@@ -16,9 +17,18 @@ from filelock import FileLock, Timeout
 from plugin_server.api.features import Feature
 from plugin_server.core.files import replacing
 from plugin_server.errors import NotFoundError, RequestError, writing
-from plugin_server.runs.records import FORMAT_VERSION, Manifest, Outcome, Query, SlideEntry
+from plugin_server.runs.records import (
+    FORMAT_VERSION,
+    Manifest,
+    Outcome,
+    Query,
+    QueryOutcome,
+    SlideEntry,
+    digest,
+)
 
 SUMMARY = "summary.csv"
+MEASUREMENTS = "measurements.csv"
 REPORT = "report.html"
 THUMBNAIL = "thumbnail.jpg"
 _MANIFEST = "manifest.json"
@@ -28,7 +38,8 @@ _POLL_S = 0.05
 
 
 def result_name(query: Query) -> str:
-    return f"{query.id}.geojson"
+    """The file with a query's result on one slide."""
+    return f"{query.id}.{'h5' if query.kind == 'embed' else 'geojson'}"
 
 
 def view_name(query: Query) -> str:
@@ -51,11 +62,19 @@ class RunFolder:
 
     def owns(self, real_path: Path) -> bool:
         """Whether a scan writes there."""
-        names = (_MANIFEST, SUMMARY, REPORT, _RESULTS)
+        names: tuple[str, ...] = (_MANIFEST, SUMMARY, REPORT, _RESULTS)
+        names += (MEASUREMENTS,) if self._is_measured() else ()
         return any(real_path.is_relative_to(self.path.resolve() / name) for name in names)
 
-    def require_free(self) -> None:
-        """Raise if a new run here would overwrite files that are not a run's."""
+    def _is_measured(self) -> bool:
+        return self.exists and "measure" in self.manifest().settings
+
+    def require_free(self, measuring: bool = False) -> None:
+        """Raise if a scan here would overwrite files that are not a run's."""
+        if measuring and os.path.lexists(self.path / MEASUREMENTS) and not self._is_measured():
+            raise RequestError(
+                f"{self.path} holds a {MEASUREMENTS} that no scan wrote. Move or rename it."
+            )
         if os.path.lexists(self.path) and not os.path.isdir(self.path):
             raise RequestError(f"{self.path} is a file. Give a folder for the run.")
         taken = [name for name in (SUMMARY, REPORT, _RESULTS) if os.path.lexists(self.path / name)]
@@ -87,7 +106,7 @@ class RunFolder:
             ) from None
 
     def save(self, manifest: Manifest) -> None:
-        _write(self.path / _MANIFEST, manifest.encode())
+        _write(self.path / _MANIFEST, _encoded(manifest.model_dump()))
 
     def editing(self, check: Callable[[], None]) -> AbstractContextManager[bool]:
         """Wait to be the only one who writes the manifest, the summary and the report."""
@@ -105,22 +124,27 @@ class RunFolder:
     def stored(self, entry: SlideEntry) -> Outcome:
         """What was last recorded. A damaged record is an empty one, so its work is done again."""
         try:
-            return Outcome.model_validate(
-                json.loads((self.folder_of(entry) / _OUTCOME).read_bytes())
-            )
-        except (OSError, ValueError):
-            return Outcome(mpp=entry.mpp)
+            values = dict(json.loads((self.folder_of(entry) / _OUTCOME).read_bytes()))
+            if values.pop("checksum", None) in (None, digest(values)):  # version 0.1 wrote none
+                return Outcome.model_validate(values)
+        except (OSError, ValueError, TypeError):
+            pass
+        return Outcome(mpp=entry.mpp)
 
-    def outcome(self, entry: SlideEntry, manifest: Manifest) -> Outcome:
-        """The results that count: whole, and made with the manifest's settings."""
+    def outcome(self, entry: SlideEntry, manifest: Manifest, verify: bool = False) -> Outcome:
+        """The results that count: whole, and made with the manifest's settings.
+
+        Their files are judged by size, or with `verify` by content, which means reading them.
+        """
         stored = self.stored(entry)
         if not stored.fits(entry, manifest):
             return Outcome(mpp=entry.mpp)
         stored.queries = {
             query.id: result
             for query in manifest.queries
-            if (result := stored.queries.get(query.id)) and result.basis == manifest.basis(query)
-            if not result.size_bytes or _size(self.result_file(entry, query)) == result.size_bytes
+            if (result := stored.queries.get(query.id))
+            if result.basis == manifest.digest_of(query.kind)
+            if _is_whole(self.result_file(entry, query), result, verify)
         }
         return stored
 
@@ -131,31 +155,69 @@ class RunFolder:
         """Remove a slide's results, the outcome first."""
         folder = self.folder_of(entry)
         with writing(folder):
-            for file in [folder / _OUTCOME, *folder.glob("[!.]*")]:
-                if file.name.endswith((_OUTCOME, THUMBNAIL, ".geojson", ".view.json")):
-                    file.unlink(missing_ok=True)
+            for file in [folder / _OUTCOME, *self._files_of(entry)]:
+                file.unlink(missing_ok=True)
+
+    def copy_results(self, source: SlideEntry, target: SlideEntry) -> None:
+        """Give `target` the results of `source`, the outcome last."""
+        with writing(self.folder_of(target)):
+            for file in [*self._files_of(source), self.folder_of(source) / _OUTCOME]:
+                _write(self.folder_of(target) / file.name, file.read_bytes())
+
+    def _files_of(self, entry: SlideEntry) -> list[Path]:
+        endings = (THUMBNAIL, ".geojson", ".h5", ".view.json")
+        return [file for file in self.folder_of(entry).glob("[!.]*") if file.name.endswith(endings)]
 
     def record(self, entry: SlideEntry, outcome: Outcome, files: Mapping[str, bytes]) -> None:
+        """Write a slide's files, by name, and then the outcome that makes them count."""
         for name, content in files.items():
             _write(self.folder_of(entry) / name, content)
-        _write(self.folder_of(entry) / _OUTCOME, outcome.encode())
+        values = json.loads(json.dumps(outcome.model_dump()))
+        _write(self.folder_of(entry) / _OUTCOME, _encoded({**values, "checksum": digest(values)}))
 
     def result_file(self, entry: SlideEntry, query: Query) -> Path:
         return self.folder_of(entry) / result_name(query)
 
-    def features(self, entry: SlideEntry, query: Query) -> list[Feature]:
+    def content(self, entry: SlideEntry, query: Query, result: QueryOutcome) -> bytes:
+        """A result's file, if it is as the scan wrote it."""
         file = self.result_file(entry, query)
+        with suppress(OSError):
+            content = file.read_bytes()
+            if result.sha256 in ("", hashlib.sha256(content).hexdigest()):
+                return content
+        raise _damaged(file)
+
+    def features(self, entry: SlideEntry, query: Query, result: QueryOutcome) -> list[Feature]:
+        """A result's annotations, in QuPath's pixels."""
         try:
-            return list(json.loads(file.read_bytes())["features"])
-        except (OSError, ValueError, KeyError, TypeError):
-            raise RequestError(f"{file} is damaged. Delete it, and run the scan again.") from None
+            return list(json.loads(self.content(entry, query, result))["features"])
+        except (ValueError, KeyError, TypeError):
+            raise _damaged(self.result_file(entry, query)) from None
 
 
-def _size(file: Path) -> int | None:
+def _damaged(file: Path) -> RequestError:
+    return RequestError(
+        f"{file} is damaged or was edited. Run the scan again, which writes it afresh."
+    )
+
+
+def _is_whole(file: Path, result: QueryOutcome, verify: bool) -> bool:
+    """Version 0.1 recorded no digest, so its files can only be checked for size and form."""
+    if not result.size_bytes:
+        return True
     try:
-        return file.stat().st_size
-    except OSError:
-        return None
+        if verify and result.sha256:
+            with file.open("rb") as content:
+                return hashlib.file_digest(content, "sha256").hexdigest() == result.sha256
+        if verify and "features" not in json.loads(file.read_bytes()):
+            return False
+        return file.stat().st_size == result.size_bytes
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def _encoded(values: object) -> bytes:
+    return json.dumps(values, indent=1).encode() + b"\n"
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -1,4 +1,7 @@
-"""What a run folder holds. docs/scans.md describes the files."""
+"""What a run folder holds. docs/scans.md describes the files.
+
+Every field that slidequery 0.1 did not write has a default that is true of its runs.
+"""
 
 import hashlib
 import json
@@ -9,14 +12,19 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from plugin_server.api.results import SlideInfo
+from plugin_server.core.text import encodable
 
 FORMAT_VERSION = 1
-Kind = Literal["find", "ask"]
+Kind = Literal["find", "ask", "measure", "embed"]
 Setting = str | int | float | bool | None
+SettingGroups = dict[str, dict[str, Setting]]
+"""Under "slides" for how they are opened, and under each kind of query."""
+EntryKey = tuple[str, bool, int, str]
 _FileName = Annotated[str, Field(pattern=r"^(\w[\w.-]*)?$")]
 
 
 def digest(value: object) -> str:
+    """A short name for anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
 
 
@@ -29,23 +37,21 @@ def file_name(text: str, identity: object) -> str:
     return f"{words}-{digest(identity)}"
 
 
-def readable(text: str) -> str:
-    """Undecodable file names hold lone surrogates, which are not UTF-8. These are spelt out."""
-    return text.encode(errors="backslashreplace").decode()
-
-
 class Record(BaseModel):
     model_config = ConfigDict(protected_namespaces=())
 
-    def encode(self) -> bytes:
-        return json.dumps(self.model_dump(), indent=1).encode() + b"\n"
-
 
 class Query(Record):
+    """One thing to do on every slide."""
+
     kind: Kind
-    text: Annotated[str, AfterValidator(lambda text: " ".join(readable(text).split()))]
+    text: Annotated[str, AfterValidator(lambda text: " ".join(encodable(text).split()))]
     columns: dict[str, str] = {}
     """The other cells of its row in a list."""
+    examples: str = ""
+    """For a search by example: how the examples look, in a form that suits any slide."""
+    examples_digest: str = ""
+    """Of the file in which they were drawn."""
 
     @property
     def id(self) -> str:
@@ -54,60 +60,82 @@ class Query(Record):
 
 
 class SlideEntry(Record):
-    name: Annotated[str, AfterValidator(readable)]
+    name: Annotated[str, AfterValidator(encodable)]
     """What the summary calls it. No two in a run have the same."""
     path: str
     id: _FileName = ""
     """The name of its folder, given when it joins a run."""
     mpp: float | None = None
     no_crop: bool = False
+    series: int | None = None
     problem: str = ""
     """Why it fails without being opened."""
     columns: dict[str, str] = {}
     source: str = ""
     """The input that last named it."""
     fingerprint: str = ""
+    replaced: bool = False
+    """Another file has taken its place at `path`. Only its results remain."""
 
     @property
-    def key(self) -> tuple[str, bool, str]:
+    def key(self) -> EntryKey:
         """Equal for entries that show the same pixels."""
-        return self.path, self.no_crop, self.name if self.problem else ""
+        series = -1 if self.series is None else self.series
+        return self.path, self.no_crop, series, self.name if self.problem or self.replaced else ""
 
 
 class Manifest(Record):
     format_version: int = FORMAT_VERSION
-    settings: dict[str, dict[str, Setting]] = {}
-    """All that results depend on, model versions too, under "slides", "find" and "ask"."""
+    settings: SettingGroups = {}
+    """All that results depend on, with the versions of the models."""
+    first_digests: dict[str, str] = {}
+    """For a group of settings that an upgrade has added to, its digest before that."""
     models: dict[str, str] = {}
     """By query id, the model that gave its first result. No other may give the rest."""
+    revisions: dict[str, int] = {}
+    """By query id, the revision of the method that goes with that model."""
     queries: list[Query] = []
     slides: list[SlideEntry] = []
 
-    @property
-    def opening(self) -> str:
-        """Stands for the settings with which slides are opened."""
-        return digest(self.settings.get("slides"))
+    def digest_of(self, group: str) -> str:
+        """Stands for a group of settings. A result counts only in a run that has its digest."""
+        return self.first_digests.get(group) or digest(self.settings.get(group))
 
-    def basis(self, query: Query) -> str:
-        """Each result carries this, and counts only in a run that has the same."""
-        return digest(self.settings.get(query.kind))
+
+class SlideFigures(Record):
+    """Of all that was scanned of a slide, whatever the query."""
+
+    tissue_mm2: float | None = None
+    counts: dict[str, int] = {}
+    unreliable_share: float | None = None
 
 
 class QueryOutcome(Record):
     status: Literal["done", "failed"]
     basis: str = ""
+    """The digest of the settings that made it."""
+    revision: int = 1
+    """Of the method that made it."""
     error: str = ""
     size_bytes: int = 0
-    """Of its GeoJSON file."""
+    sha256: str = ""
+    """Both are of its result file."""
     hits: int = 0
     best_score: float | None = None
     box_area_px: float | None = None
-    """Covered by hits, with overlaps counted once."""
+    outline_area_px: float | None = None
+    """Covered by hits, with overlaps counted once. A search has one of the two."""
     summary: dict[str, Any] = {}
-    """As `find` or `ask` gave it, without what only its file need hold."""
+    """As the operation gave it, without what only its file need hold."""
+    figures: SlideFigures | None = None
+    """The slide's figures when it was made, if a later revision has measured them otherwise."""
+
+    @property
+    def has_outlines(self) -> bool:
+        return self.outline_area_px is not None
 
 
-class Outcome(Record):
+class Outcome(SlideFigures):
     """All that is known of one slide. Writing it is what makes its results count."""
 
     format_version: int = FORMAT_VERSION
@@ -115,16 +143,24 @@ class Outcome(Record):
     """The entry's, when it was scanned."""
     fingerprint: str = ""
     """Of its files. The one in `info` also follows how their colours were read."""
+    own_files: str = ""
+    """A digest of the slide's own regions and nuclei, if it has any."""
     info: SlideInfo | None = None
-    tissue_mm2: float | None = None
-    counts: dict[str, int] = {}
     queries: dict[str, QueryOutcome] = {}
     unindexed_with: str = ""
-    """The run's `opening`, if the slide could not be indexed with it. Another may do better."""
+    """If the slide could not be indexed, the digest of the settings with which it was opened."""
 
     def fits(self, entry: SlideEntry, manifest: Manifest) -> bool:
         """Whether the slide would be opened now as it was then."""
-        return self.mpp == entry.mpp and self.unindexed_with in ("", manifest.opening)
+        return self.mpp == entry.mpp and self.unindexed_with in ("", manifest.digest_of("slides"))
 
     def is_done(self, query: Query) -> bool:
         return query.id in self.queries and self.queries[query.id].status == "done"
+
+    @property
+    def has_results(self) -> bool:
+        return any(result.status == "done" for result in self.queries.values())
+
+    @property
+    def figures(self) -> SlideFigures:
+        return SlideFigures(**self.model_dump(include=set(SlideFigures.model_fields)))

@@ -12,7 +12,8 @@ from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings, load_settings
 from plugin_server.engine import Engine
 from plugin_server.errors import RequestError, SlideQueryError, UnavailableError
-from plugin_server.scans import kinds
+from plugin_server.scans import recorded
+from plugin_server.scans.plan import placed
 from plugin_server.scans.slide_job import SlideJob, SlideResult
 
 try:
@@ -40,7 +41,7 @@ class Scanner:
         own_cache = "cache" in load_settings().model_fields_set
         local = {"device": "auto" if on_gpu else "cpu", "cache": None if own_cache else cache}
         self._engine = Engine(load_settings(**local).model_copy(update=shared))
-        return kinds.versions()
+        return recorded.versions()
 
     def scan(self, slide_job: SlideJob) -> SlideResult | SlideQueryError:
         assert self._engine
@@ -106,7 +107,7 @@ class Cluster:
                 with self._lock:
                     actor.busy -= slots
             if isinstance(result, SlideQueryError):
-                raise type(result)(f"On the Ray node {actor.host}: {result}")
+                raise placed(result, f"On the Ray node {actor.host}")
             return result
         return slide_job.failed(
             f"A Ray worker died each of the {_TRIES} times that it had this slide, most often "
@@ -159,14 +160,14 @@ class Cluster:
         ).remote()
         settings = self._settings
         cache = settings.cache.absolute() if "cache" in settings.model_fields_set else None
-        reply = handle.prepare.remote(kinds.shared_settings(settings), cache, on_gpu)
+        reply = handle.prepare.remote(recorded.shared_settings(settings), cache, on_gpu)
         return _Actor(handle, node["NodeManagerHostname"], reply)
 
     def _is_well(self, actor: _Actor) -> bool:
         if actor.starting is None or not ray.wait([actor.starting], timeout=0)[0]:
             return True
         try:
-            theirs, ours = ray.get(actor.starting), kinds.versions()
+            theirs, ours = ray.get(actor.starting), recorded.versions()
         except RayError as error:
             cause = str(error).strip().splitlines()[-1]
             if "ModuleNotFoundError" in str(error) or isinstance(error, SlideQueryError):

@@ -8,12 +8,23 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from plugin_server.errors import RequestError
+from plugin_server.errors import RequestError, SlideQueryError
 from plugin_server.runs.folder import RunFolder
-from plugin_server.runs.records import Manifest, Setting, SlideEntry, file_name
+from plugin_server.runs.records import Manifest, Outcome, Setting, SlideEntry, digest, file_name
+from plugin_server.scans.inputs import Reach
+from plugin_server.scans.recorded import TISSUE_VERSION
+from plugin_server.slides.fingerprint import fingerprint
+
+_Differences = dict[str, tuple[Setting, Setting]]
+_BEFORE_THEY_WERE_RECORDED: dict[str, Setting] = {"shape": "box"}
+"""The values that held for slidequery 0.1. Any other setting that it lacked was not set."""
+_NO_EFFECT = ("slidequery",)
+"""Version 0.1 recorded its own number. Each result now has the revision of its method instead."""
+_ONLY_FOR_UNINDEXED = ("mpp", "assume_he")
+"""Turning one of these on affects only slides that could not be indexed without it."""
 
 
-def joined(folder: RunFolder, wanted: Manifest, notes: list[str]) -> Manifest:
+def joined(folder: RunFolder, wanted: Manifest, reach: Reach, notes: list[str]) -> Manifest:
     """The run's manifest with `wanted` in it. Nothing that has a finished result is dropped."""
     old = folder.manifest() if folder.exists else Manifest()
 
@@ -30,35 +41,91 @@ def joined(folder: RunFolder, wanted: Manifest, notes: list[str]) -> Manifest:
     queries = [q.model_copy(update={"columns": asked.get(q.id, q).columns}) for q in queries]
     groups = {"slides", *(query.kind for query in queries)}
     settings = {group: values for group, values in wanted.settings.items() if group in groups}
-    models = {id: model for id, model in old.models.items() if id in kept}
-    for group in settings.keys() & old.settings.keys():
-        if changes := list(_changes(group, old.settings[group], settings[group])):
+    pinned, first_digests = set(kept), {}
+    for group in sorted(settings.keys() & old.settings.keys()):
+        differences = _differences(old.settings[group], settings[group])
+        if not differences and digest(settings[group]) != old.digest_of(group):
+            first_digests[group] = old.digest_of(group)
+        if changes := list(_that_matter(differences)):
             affected = {query.id for query in old.queries if group in ("slides", query.kind)}
             if affected & answered():
                 raise RequestError(
                     f"{folder.path} holds results made with other settings: {'; '.join(changes)}. "
                     "Use the same settings, or scan into a new folder: slides stay indexed."
                 )
-            models = {id: model for id, model in models.items() if id not in affected}
-    slides = _slides(folder, old, wanted.slides, notes)
-    return Manifest(settings=settings, models=models, queries=queries, slides=slides)
+            pinned -= affected
+    for query in old.queries:
+        if asked.get(query.id, query).examples_digest != query.examples_digest:
+            if query.id in answered():
+                raise RequestError(
+                    f'{folder.path} holds results for "{query.text}" from other examples. '
+                    "Give the new file another name, or scan into a new folder."
+                )
+            queries = [asked[query.id] if one.id == query.id else one for one in queries]
+    return Manifest(
+        settings=settings,
+        first_digests=first_digests,
+        models={id: model for id, model in old.models.items() if id in pinned},
+        revisions={id: revision for id, revision in old.revisions.items() if id in pinned},
+        queries=queries,
+        slides=_slides(folder, old, wanted.slides, reach, notes),
+    )
 
 
-def _changes(group: str, old: dict[str, Setting], new: dict[str, Setting]) -> Iterator[str]:
-    for name in sorted(old.keys() | new.keys()):
-        was, now = old.get(name), new.get(name)
-        # Turning one of these on affects only unindexed slides, which are then scanned again.
-        harmless = group == "slides" and name in ("mpp", "assume_he") and not was
-        if was != now and not harmless:
+def set_aside(folder: RunFolder, entry: SlideEntry, stored: Outcome) -> SlideEntry:
+    """Move a slide's results to an entry of their own, since another file has taken its place.
+
+    The caller holds the locks of both the slide and the manifest.
+    """
+    manifest = folder.manifest()
+    name = f"{entry.name} (earlier file {stored.fingerprint[:8]})"
+    own = {"name": name, "id": file_name(name, name), "mpp": stored.mpp}
+    earlier = entry.model_copy(update={**own, "fingerprint": stored.fingerprint, "replaced": True})
+    folder.copy_results(entry, earlier)
+    manifest.slides = [*(one for one in manifest.slides if one.id != earlier.id), earlier]
+    folder.save(manifest)
+    folder.forget(entry)
+    return earlier
+
+
+def drop_returned(folder: RunFolder, manifest: Manifest) -> None:
+    """Remove each set-aside slide whose very file has since been scanned again."""
+    aside = [entry for entry in manifest.slides if entry.replaced]
+    for earlier in aside:
+        for entry in manifest.slides:
+            is_same = entry.fingerprint == earlier.fingerprint and _same_view(entry, earlier)
+            if is_same and not entry.replaced:
+                outcome = folder.outcome(entry, manifest, verify=True)
+                if all(map(outcome.is_done, manifest.queries)):
+                    folder.forget(earlier)
+                    manifest.slides.remove(earlier)
+                    break
+
+
+def _differences(old: dict[str, Setting], new: dict[str, Setting]) -> _Differences:
+    """A run that recorded no version of its tissue model was made without one."""
+    old = _BEFORE_THEY_WERE_RECORDED | {TISSUE_VERSION: new.get(TISSUE_VERSION)} | old
+    new = _BEFORE_THEY_WERE_RECORDED | new
+    pairs = {name: (old.get(name), new.get(name)) for name in sorted(old.keys() | new.keys())}
+    return {
+        name: (was, now)
+        for name, (was, now) in pairs.items()
+        if _shown(was) != _shown(now) and was != now and name not in _NO_EFFECT
+    }
+
+
+def _that_matter(differences: _Differences) -> Iterator[str]:
+    for name, (was, now) in differences.items():
+        if was or name not in _ONLY_FOR_UNINDEXED:
             yield f"{name} was {_shown(was)} and is now {_shown(now)}"
 
 
 def _shown(value: Setting) -> str:
-    return "not set" if value in (None, "") else str(value)
+    return "not set" if value is None or value is False or value == "" else str(value)
 
 
 def _slides(
-    folder: RunFolder, old: Manifest, wanted: list[SlideEntry], notes: list[str]
+    folder: RunFolder, old: Manifest, wanted: list[SlideEntry], reach: Reach, notes: list[str]
 ) -> list[SlideEntry]:
     """Earlier slides keep their place, name and folder."""
     slides = {entry.id: entry for entry in old.slides}
@@ -67,29 +134,39 @@ def _slides(
     keys, present = {entry.key for entry in wanted}, set()
     for entry in wanted:
         before, namesake = by_key.get(entry.key), by_name.get(entry.name)
-        if not before and namesake and namesake.key not in keys and _has_moved(namesake, entry):
-            before = namesake
+        if not before and namesake and namesake.key not in keys:
+            before = namesake if _has_moved(folder, namesake, entry, reach) else None
         name = before.name if before else _free_name(entry, by_name)
-        id, fingerprint = (before.id, before.fingerprint) if before else (file_name(name, name), "")
-        update = {"name": name, "id": id, "fingerprint": fingerprint}
+        id = before.id if before else file_name(name, name)
+        update = {"name": name, "id": id, "fingerprint": before.fingerprint if before else ""}
         slides[id] = by_name[name] = entry.model_copy(update=update)
         present.add(id)
     sources = {entry.source for entry in wanted}
     absent = [entry for entry in slides.values() if entry.id not in present]
     for entry in absent:
         gone = entry.source in sources or not os.path.exists(entry.path)
-        if gone and not any(map(folder.outcome(entry, old).is_done, old.queries)):
+        if (gone or entry.replaced) and not folder.stored(entry).has_results:
             del slides[entry.id]
     if count := len(slides) - len(present):
         notes.append(f"Slides of an earlier scan that stay in the run as they are: {count}.")
     return list(slides.values())
 
 
-def _has_moved(old: SlideEntry, new: SlideEntry) -> bool:
-    """If it is another slide after all, its fingerprint will show that."""
-    if old.no_crop != new.no_crop:
+def _same_view(one: SlideEntry, other: SlideEntry) -> bool:
+    return (one.no_crop, one.series) == (other.no_crop, other.series)
+
+
+def _has_moved(folder: RunFolder, old: SlideEntry, new: SlideEntry, reach: Reach) -> bool:
+    """Whether `new` is surely `old` at another path, or `old` is gone and has nothing to lose."""
+    if not _same_view(old, new):
         return False
-    return not os.path.exists(old.path) or Path(old.path).resolve() == Path(new.path).resolve()
+    if os.path.exists(old.path):
+        return Path(old.path).resolve() == Path(new.path).resolve()
+    stored = folder.stored(old)
+    try:
+        return not stored.has_results or fingerprint(reach.locate(new.path)) == stored.fingerprint
+    except (OSError, SlideQueryError):
+        return False
 
 
 def _free_name(entry: SlideEntry, taken: dict[str, SlideEntry]) -> str:

@@ -1,14 +1,18 @@
 """Checking a scan's request, before any slide is touched."""
 
+import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
 from plugin_server.errors import RequestError, SlideQueryError, library_errors
-from plugin_server.runs.records import Manifest, Query
-from plugin_server.scans import kinds
+from plugin_server.runs.folder import RunFolder
+from plugin_server.runs.records import Manifest, Query, SlideEntry
+from plugin_server.scans import kinds, own_files, recorded
 from plugin_server.scans.inputs import Reach, list_slides
 from plugin_server.scans.queries import read_queries
 
@@ -31,37 +35,128 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ScanPlan:
     request: ScanRequest
+    """With the models of the run that it resumes, and with paths that hold in any folder."""
     wanted: Manifest
     """What this command asks for, whatever its run holds already."""
     shard: Shard
+    own_files: own_files.OwnFiles
+    pinned: recorded.PinnedModels
     reach: Reach
     notes: list[str]
 
 
-def make_plan(engine: "Engine", request: ScanRequest, job: Job) -> Plan:
+def make_plan(engine: "Engine", request: ScanRequest, folder: RunFolder, job: Job) -> ScanPlan:
+    """Check every query and list the slides. Only a search by example opens one."""
     shard, reach = Shard.parse(request.shard), Reach(None if job.trusted else engine.roots)
-    if request.weights and job.trusted:  # a Ray worker has another working folder
-        request = request.model_copy(update={"weights": str(reach.locate(request.weights))})
-    placed = [("", Query(kind="find", text=text)) for text in request.find]
-    placed += [("", Query(kind="ask", text=text)) for text in request.ask]
-    placed += read_queries(reach.locate(request.queries)) if request.queries else []
-    if not placed:
-        raise RequestError("A scan needs a query. Give --find, --ask or --queries.")
-    settings = kinds.settings_of(engine.settings, request, job)
+    listed, begun, notes = _listed_queries(request, reach), _begun(folder), list[str]()
+    asked_kinds = {query.kind for _, query in listed} | ({"find"} if request.like else set())
+    request = recorded.as_begun(_with_absolute_paths(request, job), begun, asked_kinds, notes)
+    slides = list_slides(request.input, reach, job, notes)
+    for entry in slides:
+        entry.series = request.series if entry.series is None else entry.series
+    request = _with_own_files(request, slides, begun, notes)
+    if request.like:
+        from plugin_server.scans.examples import example_queries
+
+        listed += example_queries(engine, request, slides, begun, reach, job)
+    with library_errors():
+        settings = recorded.settings_of(engine.settings, request, job.trusted)
+    queries = _checked(engine, listed, request, job)
+    wanted = Manifest(settings=settings, queries=queries, slides=slides)
+    own = own_files.paired_with(slides, request, reach)
+    return ScanPlan(
+        request, wanted, shard, own, recorded.pinned_models(settings, begun), reach, notes
+    )
+
+
+def placed(error: SlideQueryError, place: str) -> SlideQueryError:
+    """The same error, saying first where it arose."""
+    moved = type(error)(f"{place}: {error.cause}")
+    moved.remedy, moved.facts = error.remedy, error.facts
+    return moved
+
+
+def _listed_queries(request: ScanRequest, reach: Reach) -> list[tuple[str, Query]]:
+    """Each query but those by example, after the place where it stands, if that is in a file."""
+    listed = [("", Query(kind="find", text=text)) for text in request.find]
+    listed += [("", Query(kind="ask", text=text)) for text in request.ask]
+    listed += read_queries(reach.locate(request.queries)) if request.queries else []
+    listed += [("", kinds.MEASURE.model_copy())] if request.measure else []
+    listed += [("", kinds.EMBED.model_copy())] if request.embed else []
+    if not listed and not request.like:
+        raise RequestError(
+            "A scan needs a query.",
+            remedy="Give {find}, {ask}, {queries}, {like}, {measure} or {embed}.",
+        )
+    needs = {"each": "measure", "hotspot_mm2": "measure", "encoder": "embed", "like_slide": "like"}
+    for option, needed in needs.items():
+        if getattr(request, option) and not getattr(request, needed):
+            raise RequestError(
+                "An option would have no effect.",
+                remedy=f"Add {{{needed}}}, or leave out {{{option}}}.",
+            )
+    return listed
+
+
+def _begun(folder: RunFolder) -> Manifest:
+    """The run's manifest, or an empty one if it has no result that binds it to its settings."""
+    manifest = folder.manifest() if folder.exists else Manifest()
+    is_bound = any(outcome.has_results for _, outcome in folder.outcomes(manifest))
+    return manifest if is_bound else Manifest()
+
+
+def _with_absolute_paths(request: ScanRequest, job: Job) -> ScanRequest:
+    """A Ray worker, or a later command, has another working folder."""
+    paths = {
+        name: Path(text).expanduser().absolute()
+        for name in ("weights", "tissue_model", "encoder")
+        if job.trusted and (text := getattr(request, name))
+    }
+    is_there = {"weights": bool, "tissue_model": os.path.isfile, "encoder": os.path.isdir}
+    return request.model_copy(update={n: str(it) for n, it in paths.items() if is_there[n](it)})
+
+
+def _with_own_files(
+    request: ScanRequest, slides: Sequence[SlideEntry], begun: Manifest, notes: list[str]
+) -> ScanRequest:
+    """`request`, with `roi` and `nuclei` set to the list's column or the project that has them."""
+    update = {}
+    opened_with = begun.settings.get("slides")
+    for option, setting, headers in (
+        ("roi", "own_regions", own_files.ROI_COLUMNS),
+        ("nuclei", "own_nuclei", own_files.NUCLEI_COLUMNS),
+    ):
+        column = own_files.column_of_files(slides, headers)
+        if column and (getattr(request, option) or (opened_with and not opened_with.get(setting))):
+            notes.append(f"The files in the list's column {column} are not used in this run.")
+        elif column:
+            update[option] = column
+    request = request.model_copy(update=update)
+    if not request.roi and (request.roi_class or request.each):
+        source = Path(slides[0].source)
+        if not own_files.is_project(source):
+            raise RequestError(
+                "These slides have no regions to choose from.",
+                remedy="Give them with {roi}, or in a column `roi` of a slide list.",
+            )
+        request = request.model_copy(update={"roi": str(source)})
+    return request
+
+
+def _checked(
+    engine: "Engine", listed: Sequence[tuple[str, Query]], request: ScanRequest, job: Job
+) -> list[Query]:
     queries: dict[str, Query] = {}
-    for place, query in placed:
+    for place, query in listed:
         try:
             with library_errors():
                 kinds.check(engine, query, request, job)
-            if queries.setdefault(query.id, query).columns not in ({}, query.columns):
+            first = queries.setdefault(query.id, query)
+            if first.columns not in ({}, query.columns) or first.examples != query.examples:
                 raise RequestError("This query is listed twice, with other values. Keep one.")
         except SlideQueryError as error:
-            where = place or f'"{query.text:.80}"'
-            raise type(error)(f"{where}: {error}") from None
-        queries[query.id].columns = query.columns
-    notes: list[str] = []
-    slides = list_slides(request.input, reach, job, notes)
-    wanted = Manifest(settings=settings, queries=list(queries.values()), slides=slides)
-    return Plan(request, wanted, shard, reach, notes)
+            raise placed(error, place or f'"{query.text:.80}"') from None
+        first.columns = query.columns
+    return list(queries.values())

@@ -3,25 +3,24 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Literal, Protocol
+from dataclasses import replace
+from typing import Protocol
 
-from plugin_server.api.scans import Failure, ScanSummary
 from plugin_server.core.jobs import Job, Progress
 from plugin_server.errors import RequestError, SlideQueryError, StorageError
-from plugin_server.runs.export.tables import write_summary
-from plugin_server.runs.folder import REPORT, SUMMARY, RunFolder
-from plugin_server.runs.records import Outcome, Query, SlideEntry, readable
-from plugin_server.runs.report.page import write_report
-from plugin_server.scans.joining import joined
-from plugin_server.scans.plan import Plan
+from plugin_server.runs.folder import RunFolder
+from plugin_server.runs.overview import write_overviews
+from plugin_server.runs.records import Manifest, Outcome, Query, QueryOutcome, SlideEntry
+from plugin_server.scans.joining import drop_returned, joined, set_aside
+from plugin_server.scans.plan import ScanPlan
 from plugin_server.scans.slide_job import SlideJob, SlideResult
+from plugin_server.scans.tally import Tally
 from plugin_server.slides.fingerprint import fingerprint
 
-State = Literal["running", "finished", "stopped"]
-_LISTED = 100
+RETRY_AFTER_S = 3.0
+"""How long a network disk gets to come back, before a slide that it broke off is tried again."""
 _MOST_THREADS = 2048
 _PUBLISH_EVERY_S = 120
 _POLL_S = 0.1
@@ -36,49 +35,17 @@ class Backend(Protocol):
     def run(self, slide_job: SlideJob, job: Job) -> SlideResult: ...
 
 
-class Tally:
-    """What has come of a scan's slides so far."""
-
-    def __init__(self, slides: int, notes: Sequence[str] = ()) -> None:
-        self.slides, self.notes = slides, list(notes)
-        self.done = self.reused = self.failed = 0
-        self._failures: list[Failure] = []
-
-    def add(self, entry: SlideEntry, outcome: Outcome, queries: Sequence[Query]) -> None:
-        """Count a slide, unless some of its queries have neither succeeded nor failed."""
-        causes = [result.error for result in outcome.queries.values() if result.status == "failed"]
-        if causes:
-            self.failed += 1
-            if len(self._failures) < _LISTED:
-                self._failures.append(Failure(slide=entry.name, cause=causes[0][:2000]))
-        elif all(map(outcome.is_done, queries)):
-            self.done += 1
-
-    def summary(self, run: str, state: State) -> ScanSummary:
-        return ScanSummary(
-            run=readable(run),
-            state=state,
-            slides=self.slides,
-            done=self.done,
-            reused=self.reused,
-            failed=self.failed,
-            failures=sorted(self._failures, key=lambda failure: failure.slide),
-            notes=[readable(note) for note in self.notes[:_LISTED]],
-        )
-
-
 class Scan:
     """Making one joins the run, or raises if the settings differ. `run` does the work.
 
     Scans on one folder share its slides: each takes those that no other is working on.
     """
 
-    def __init__(self, plan: Plan, folder: RunFolder, job: Job) -> None:
+    def __init__(self, plan: ScanPlan, folder: RunFolder, job: Job) -> None:
         self._plan, self._folder, self._job = plan, folder, job
         notes = list(plan.notes)
-        folder.require_free()
         with folder.editing(job.check):
-            self._manifest = joined(folder, plan.wanted, notes)
+            self._manifest = joined(folder, plan.wanted, plan.reach, notes)
             folder.save(self._manifest)
         named = {entry.key for entry in plan.wanted.slides}
         mine = [entry for entry in self._manifest.slides if entry.key in named]
@@ -91,10 +58,10 @@ class Scan:
         try:
             self._work(backend)
             self._job.emit(Progress("Writing the report"))
-            self._publish(self._job)
+            self.tally.notes += self._publish(self._job)
         except SlideQueryError as error:
             with suppress(SlideQueryError):
-                self._publish(Job(timeout_s=10))
+                self.tally.notes += self._publish(Job(timeout_s=10))
             if isinstance(error, StorageError):
                 raise StorageError(f"{error} The same command then resumes the scan.") from error
             raise
@@ -129,72 +96,147 @@ class Scan:
         self, entry: SlideEntry, backend: Backend, patient: bool
     ) -> tuple[Outcome, bool] | None:
         """The slide's outcome and whether it needed no work, or None if another scan has it."""
-        folder, manifest = self._folder, self._manifest
+        folder, manifest, plan = self._folder, self._manifest, self._plan
         with folder.claiming(entry, self._job.check if patient else None) as mine:
             if not mine:
                 return None
-            self._forget_if_changed(entry)
-            outcome = folder.outcome(entry, manifest)
-            queries = [query for query in manifest.queries if not outcome.is_done(query)]
+            work = SlideJob(entry, manifest.queries, plan.request, plan.pinned, entry.problem)
+            try:
+                work = replace(work, own=plan.own_files.read(entry))
+            except SlideQueryError as error:
+                work = replace(work, problem=entry.problem or error.worded())
+            if not self._clear_outdated(work):
+                cause = "It cannot be read now with its new settings. Its old results are kept."
+                return work.failed(cause).outcome, False
+            outcome = folder.outcome(entry, manifest, verify=True)
+            queries = [query for query in manifest.queries if self._needs_work(query, outcome)]
             if not queries:
                 return outcome, True
-            result = backend.run(SlideJob(entry, queries, self._plan.request), self._job)
-            self._record(entry, queries, result)
+            work = replace(work, queries=queries)
+            result = backend.run(work, self._job)
+            if result.broken_off:
+                self._pause(RETRY_AFTER_S)
+                result = backend.run(work, self._job)
+            self._record(work, result, outcome)
             return folder.outcome(entry, manifest), False
 
-    def _forget_if_changed(self, entry: SlideEntry) -> None:
+    def _needs_work(self, query: Query, outcome: Outcome) -> bool:
+        if not outcome.is_done(query):
+            return True
+        result = outcome.queries[query.id]
+        return _was_partly_unread(result) and not self._plan.request.accept_damage
+
+    def _pause(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            self._job.check()
+            time.sleep(_POLL_S)
+
+    def _clear_outdated(self, work: SlideJob) -> bool:
+        """Make way for new results if the old no longer apply. False if that is not yet safe."""
+        entry, notes = work.entry, self.tally.notes
         stored, change = self._folder.stored(entry), ""
         if not stored.fits(entry, self._manifest):
             change = "is now read with another pixel size or stain"
-        elif stored.info:
-            try:
-                if fingerprint(self._plan.reach.locate(entry.path)) != stored.fingerprint:
-                    change = "has changed"
-            except (OSError, SlideQueryError):
-                self.tally.notes.append(f"{entry.name} cannot be read now. Its results are kept.")
-        if change:
+        elif stored.info and not work.problem and stored.own_files != work.own.digest:
+            change = "has other regions or nuclei now"
+        try:
+            is_same = not stored.info or stored.fingerprint == fingerprint(
+                self._plan.reach.locate(entry.path)
+            )
+        except (OSError, SlideQueryError):
+            is_same = None
+        if stored.has_results and (is_same is None or work.problem):
+            notes.append(f"{entry.name} cannot be read now. Its results are kept.")
+            return not change
+        if is_same is False:
+            self._make_way(entry, stored)
+        elif change:
             self._folder.forget(entry)
-            if any(result.status == "done" for result in stored.queries.values()):
-                self.tally.notes.append(f"{entry.name} {change}, so it was scanned again.")
+            if stored.has_results:
+                notes.append(f"{entry.name} {change}, so it was scanned again.")
+        return True
 
-    def _record(self, entry: SlideEntry, queries: Sequence[Query], result: SlideResult) -> None:
-        stored, new = self._folder.stored(entry), result.outcome
-        for query in queries:
-            new.queries[query.id].basis = self._manifest.basis(query)
-            if new.is_done(query) and (model := new.queries[query.id].summary.get("model")):
-                self._pin(query, model)
-        if stored.info and new.info and stored.fingerprint != new.fingerprint:
-            cause = "The slide changed while it was scanned. Run the scan again."
+    def _make_way(self, entry: SlideEntry, stored: Outcome) -> None:
+        """Another file is at the slide's path. It may well be another patient's."""
+        if not stored.has_results:
             self._folder.forget(entry)
-            result = SlideJob(entry, self._manifest.queries, self._plan.request).failed(cause)
-            return self._record(entry, self._manifest.queries, result)
+            return
+        with self._folder.editing(self._job.check):
+            earlier = set_aside(self._folder, entry, stored)
+        self.tally.notes.append(
+            f'{entry.name} has changed, so it was scanned again. The old results stay as "'
+            f'{earlier.name}". To drop them, delete the folder results/{earlier.id}.'
+        )
+
+    def _record(self, work: SlideJob, result: SlideResult, before: Outcome) -> None:
+        """Join new results to those that counted `before`. A failure displaces no finished one."""
+        entry, new = work.entry, result.outcome
+        if before.info and new.info and before.fingerprint != new.fingerprint:
+            self._make_way(entry, before)
+            work, before = replace(work, queries=self._manifest.queries), Outcome(mpp=entry.mpp)
+            result = work.failed("The slide changed while it was scanned. Run the scan again.")
+            new = result.outcome
+        files = dict(result.files)
+        for query in work.queries:
+            new.queries[query.id].basis = self._manifest.digest_of(query.kind)
+            if new.is_done(query):
+                self._pin(query, new.queries[query.id])
+            elif before.is_done(query):
+                del new.queries[query.id]
+                files = {name: it for name, it in files.items() if not name.startswith(query.id)}
+        stored = self._folder.stored(entry).queries  # another scan may have other queries
+        ours = {query.id for query in self._manifest.queries}
+        kept = {id: it for id, it in stored.items() if id not in ours} | before.queries
         if new.info and new.tissue_mm2 is None:
-            new.unindexed_with = self._manifest.opening
-        outcome = new if new.info else stored
-        outcome.queries = stored.queries | new.queries
-        return self._folder.record(entry, outcome, result.files)
+            new.unindexed_with = self._manifest.digest_of("slides")
+        if new.info and before.info and new.figures != before.figures:
+            for old in kept.values():
+                old.figures = old.figures or before.figures
+        outcome = new if new.info else before
+        outcome.queries = kept | new.queries
+        self._folder.record(entry, outcome, files)
 
-    def _pin(self, query: Query, model: str) -> None:
+    def _pin(self, query: Query, result: QueryOutcome) -> None:
         """A name such as "auto" may stand for another model on another day or machine."""
+        if not (model := result.summary.get("model")):
+            return
+
+        def is_open(manifest: Manifest) -> bool:
+            # A revised search may read further layers, which its model's name then includes.
+            is_revised = manifest.revisions.get(query.id, 1) != result.revision
+            return query.id not in manifest.models or (is_revised and query.kind == "find")
+
         with self._pinning:
-            if query.id not in self._manifest.models:
+            if is_open(self._manifest):
                 with self._folder.editing(self._job.check):
                     latest = self._folder.manifest()
-                    self._manifest.models[query.id] = latest.models.setdefault(query.id, model)
-                    self._folder.save(latest)
+                    if is_open(latest):
+                        latest.models[query.id], latest.revisions[query.id] = model, result.revision
+                        self._folder.save(latest)
+                self._manifest.models[query.id] = latest.models[query.id]
+                self._manifest.revisions[query.id] = latest.revisions.get(query.id, 1)
         if (first := self._manifest.models[query.id]) != model:
             raise RequestError(
                 f'In this run "{query.text}" was answered by {first}, but now {model} answers. '
                 "Name the first model, or scan into a new folder."
             )
 
-    def _publish(self, job: Job) -> None:
+    def _publish(self, job: Job) -> list[str]:
+        """Write the manifest, the tables and the report, and return notes on them."""
         folder = self._folder
         with folder.editing(job.check):
-            manifest = joined(folder, self._plan.wanted, [])
+            manifest = joined(folder, self._plan.wanted, self._plan.reach, [])
             manifest.models = self._manifest.models | manifest.models
+            manifest.revisions = self._manifest.revisions | manifest.revisions
             for entry in manifest.slides:
                 entry.fingerprint = folder.stored(entry).fingerprint
+            drop_returned(folder, manifest)
             folder.save(manifest)
-            write_summary(folder, manifest, folder.path / SUMMARY)
-            write_report(folder, manifest, folder.path / REPORT)
+            return write_overviews(folder, manifest)
+
+
+def _was_partly_unread(result: QueryOutcome) -> bool:
+    """Version 0.1 counted such a slide as done, and left only this sentence to tell by."""
+    notes = result.summary.get("notes", ())
+    return not result.sha256 and any(note.startswith("The file is damaged:") for note in notes)

@@ -104,8 +104,9 @@ class _Running(threading.Thread):
         from plugin_server.scans.plan import make_plan
         from plugin_server.scans.runner import Scan
 
-        plan = make_plan(self.engine, self.request, job)
-        self.scan = Scan(plan, RunFolder(path), self.job)
+        folder = RunFolder(path)
+        folder.require_free(self.request.measure)
+        self.scan = Scan(make_plan(self.engine, self.request, folder, job), folder, self.job)
 
     def run(self) -> None:
         try:
@@ -212,7 +213,7 @@ class Scans:
 def _from_disk(path: Path, run: str) -> ScanSummary:
     """Of a run that this engine has not scanned since it started."""
     from plugin_server.runs.folder import RunFolder
-    from plugin_server.scans.runner import Tally
+    from plugin_server.scans.tally import Tally
 
     folder = RunFolder(path)
     if not folder.exists:

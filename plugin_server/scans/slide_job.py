@@ -1,20 +1,23 @@
 """All the queries on one slide. The same job runs here and on Ray, and writes no result itself."""
 
+import hashlib
 import json
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from plugin_server.annotations.features import box_of
-from plugin_server.api.requests import Scope, SlideRequest
+from plugin_server.api.requests import SlideRequest
 from plugin_server.api.results import Result, Summary
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
+from plugin_server.core.text import encodable
 from plugin_server.errors import (
     CancelledError,
+    ReaderCrashError,
+    RequestError,
     SlideQueryError,
     StorageError,
     UnknownPixelSizeError,
@@ -22,11 +25,13 @@ from plugin_server.errors import (
     UnsuitableSlideError,
     library_errors,
 )
-from plugin_server.runs.export.tables import boxed_px
 from plugin_server.runs.folder import THUMBNAIL, result_name, view_name
-from plugin_server.runs.records import Outcome, Query, QueryOutcome, SlideEntry, readable
+from plugin_server.runs.records import Outcome, Query, QueryOutcome, SlideEntry
 from plugin_server.runs.report import views
+from plugin_server.runs.shapes import count_hits
 from plugin_server.scans import kinds
+from plugin_server.scans.own_files import OwnContent
+from plugin_server.scans.recorded import PinnedModels
 from plugin_server.slides.fingerprint import fingerprint
 from plugin_server.study.operations import describe
 from plugin_server.study.study import Study
@@ -34,7 +39,13 @@ from plugin_server.study.study import Study
 if TYPE_CHECKING:
     from plugin_server.engine import Engine
 
-_KEPT = ("model", "notes", "grounder", "understood", "unused", "basis", "general_purpose")
+_KEPT = (
+    *("model", "notes", "grounder", "understood", "unused"),
+    *("basis", "general_purpose", "value", "unit"),
+    *("columns", "regions", "tissue_model", "nuclei_model", "encoder"),
+)
+"""The fields of summaries that the tables and the report use."""
+_READ_ERRORS = UnreadableSlideError, ReaderCrashError
 
 
 @dataclass
@@ -42,6 +53,8 @@ class SlideResult:
     outcome: Outcome
     files: dict[str, bytes] = field(default_factory=dict)
     """For the slide's folder, by name."""
+    broken_off: bool = False
+    """The slide opened, but reading it failed later. That may pass."""
 
 
 @dataclass(frozen=True)
@@ -49,84 +62,137 @@ class SlideJob:
     entry: SlideEntry
     queries: Sequence[Query]
     options: ScanRequest
+    pinned: PinnedModels
+    problem: str = ""
+    """Why it fails without the slide being opened."""
+    own: OwnContent = field(default_factory=OwnContent)
 
     def run(self, engine: "Engine", job: Job) -> SlideResult:
         """Raises only what should stop the whole scan: a cancellation or a full disk."""
-        if self.entry.problem:
-            return self.failed(self.entry.problem)
+        if self.problem:
+            return self.failed(self.problem)
+        study = None
         try:
             with library_errors(), ExitStack() as stack:
-                return self._study(engine, self._open(engine, job, stack))
+                study = open_study(
+                    engine, self.entry, self.options, self.own.roi_geojson, job, stack
+                )
+                return self._study(engine, replace(study, own_nuclei=self.own.nuclei))
         except Exception as error:
-            return self.failed(_cause(error, job))
+            failure = self.failed(_cause(error, job))
+            failure.broken_off = study is not None and isinstance(error, _READ_ERRORS)
+            return failure
 
     def failed(self, cause: str) -> SlideResult:
+        """The same failure for each of the queries."""
         failures = {query.id: QueryOutcome(status="failed", error=cause) for query in self.queries}
         return SlideResult(Outcome(mpp=self.entry.mpp, queries=failures))
 
-    def _open(self, engine: "Engine", job: Job, stack: ExitStack) -> Study:
-        def open_with(mpp: float | None) -> Study:
-            scope = Scope(mpp=mpp, no_crop=self.entry.no_crop, assume_he=self.options.assume_he)
-            # Not validated, since a name from a folder need not be valid Unicode.
-            request = SlideRequest.model_construct(slide=self.entry.path, scope=scope)
-            return stack.enter_context(engine.study(request, job))
-
-        study, fallback = open_with(self.entry.mpp), self.options.mpp
-        if fallback and not study.slide.known_pixel_size:
-            study = open_with(fallback)
-            study.notes.add(f"It states no pixel size, so {fallback:g} µm/px was taken, as asked.")
-        return study
-
     def _study(self, engine: "Engine", study: Study) -> SlideResult:
-        target = SlideRequest(slide=study.slide.name, scope=study.scope)
-        info, files = describe(study, target).summary, fingerprint(Path(self.entry.path))
-        result = SlideResult(Outcome(mpp=self.entry.mpp, fingerprint=files, info=info))
+        if study.tissue_model.version != self.pinned.tissue_version:
+            raise RequestError(
+                f"The tissue model {study.tissue_model.name} is not the one that this run began "
+                "with. Restore that one, or scan into a new folder."
+            )
+        info = describe(study, SlideRequest(slide="-")).summary
+        files = fingerprint(Path(self.entry.path))
+        result = SlideResult(
+            Outcome(mpp=self.entry.mpp, fingerprint=files, own_files=self.own.digest, info=info)
+        )
         # A question can be asked of a slide that has no nuclei to count; a search will say why not.
         with suppress(UnsuitableSlideError, UnknownPixelSizeError):
-            result.outcome.counts = study.nuclei.counts()
-            result.outcome.tissue_mm2 = study.tissue_mm2
-        notes = study.notes
+            self._measure_slide(study, result.outcome)
+        notes, answers = study.notes, {}
         for query in self.queries:
+            self._require_whole(study)
             study.notes = notes.copy()  # or a result would depend on the queries before it
             try:
                 with library_errors():
-                    answer = kinds.run(engine, study, query, target, self.options)
-                result.outcome.queries[query.id] = _keep(study, query, answer, result.files)
+                    answers[query.id] = self._answer(engine, study, query, result)
+            except _READ_ERRORS:
+                raise
             except Exception as error:
                 cause = _cause(error, study.job)
                 result.outcome.queries[query.id] = QueryOutcome(status="failed", error=cause)
+        self._require_whole(study)
+        for query in self.queries:
+            if answer := answers.get(query.id):
+                has_outlines = result.outcome.queries[query.id].has_outlines
+                view = views.of_result(study, query.kind, answer, has_outlines)
+                result.files[view_name(query)] = json.dumps(view).encode()
         with suppress(UnreadableSlideError):
             result.files[THUMBNAIL] = views.thumbnail(study.slide)
+        study.slide.check_unchanged()
         return result
 
+    def _measure_slide(self, study: Study, outcome: Outcome) -> None:
+        if any(query.kind != "embed" for query in self.queries):
+            outcome.counts = study.nuclei.counts()
+        outcome.tissue_mm2 = study.tissue_mm2
 
-def _keep(
-    study: Study, query: Query, result: Result[Summary], files: dict[str, bytes]
-) -> QueryOutcome:
-    collection = result.geojson()
-    features = collection["features"]
-    text = readable(json.dumps(collection, ensure_ascii=False, allow_nan=False)).encode()
-    summary = result.summary.model_dump(mode="json")
-    failure = kinds.failure_of(result.summary)
-    outcome = QueryOutcome(
-        status="failed" if failure else "done",
-        error=failure,
-        size_bytes=len(text),
-        summary={name: summary[name] for name in _KEPT if name in summary},
-    )
-    if query.kind == "find":
-        outcome.hits = len(features)
-        scores = (feature["properties"]["measurements"]["Score"] for feature in features)
-        outcome.best_score = max(scores, default=None)
-        outcome.box_area_px = boxed_px([box_of(feature) for feature in features])
-        view = views.of_hits(study.slide, features)
-    else:
-        outcome.hits = len(summary["evidence"])
-        outcome.summary["answer"] = summary["conclusion"] or summary["answer"]
-        view = views.of_answer(study.slide, summary)
-    files[result_name(query)] = text
-    files[view_name(query)] = json.dumps(view).encode()
-    return outcome
+    def _require_whole(self, study: Study) -> None:
+        """A disk that is away for a moment looks just like a damaged tile."""
+        if (damage := study.notes.facts("damage")) and not self.options.accept_damage:
+            share = damage["pixels"] / study.area.outline_px.area
+            raise UnreadableSlideError(
+                f"{100 * share:.2g}% of {study.slide.name} could not be read.",
+                remedy="Run the scan again. If the file itself is damaged, {accept_damage} "
+                "keeps the results of the rest.",
+            )
+
+    def _answer(
+        self, engine: "Engine", study: Study, query: Query, result: SlideResult
+    ) -> Result[Summary] | None:
+        """Run a query, and put its outcome and its file into `result`."""
+        answer, outcome = None, QueryOutcome(status="done")
+        if query.kind == "embed":
+            about, content, outcome.revision = kinds.embed(study, self.options)
+        else:
+            vlm = self.pinned.vlms.get(query.id, self.options.vlm)
+            options = self.options.model_copy(update={"vlm": vlm})
+            answer, outcome.revision = kinds.run(engine, study, query, options)
+            answer = replace(answer, features=list(answer.features))
+            text = json.dumps(answer.geojson(), ensure_ascii=False, allow_nan=False)
+            about, content = answer.summary, encodable(text).encode()
+        summary: dict[str, Any] = about.model_dump(mode="json")
+        outcome.summary = {name: summary[name] for name in _KEPT if name in summary}
+        outcome.size_bytes, outcome.sha256 = len(content), hashlib.sha256(content).hexdigest()
+        if answer and query.kind == "find":
+            outlined = self.options.shape == "outline" and summary["grounder"] != "pknet"
+            count_hits(outcome, answer.features, outlined)
+        elif query.kind == "ask":
+            outcome.hits = len(summary["evidence"])
+            outcome.summary["answer"] = summary["conclusion"] or summary["answer"]
+            if summary["failures"]:  # so that a resumed scan asks the model again
+                outcome.status, outcome.error = "failed", " ".join(summary["failures"])
+        else:
+            outcome.hits = summary["tiles"] if query.kind == "embed" else len(summary["regions"])
+        result.outcome.queries[query.id], result.files[result_name(query)] = outcome, content
+        return answer
+
+
+def open_study(
+    engine: "Engine",
+    entry: SlideEntry,
+    options: ScanRequest,
+    roi_geojson: str,
+    job: Job,
+    stack: ExitStack,
+) -> Study:
+    """Open a slide until `stack` closes. The scan's `mpp` is only for a slide that states none."""
+
+    def open_with(mpp: float | None) -> Study:
+        view = {"no_crop": entry.no_crop, "series": entry.series}
+        scope = kinds.scope_of(options, mpp=mpp, roi_geojson=roi_geojson, **view)
+        # Not validated, since a name from a folder need not be valid Unicode.
+        request = SlideRequest.model_construct(slide=entry.path, scope=scope)
+        return stack.enter_context(engine.study(request, job))
+
+    study = open_with(entry.mpp)
+    if options.mpp and not study.slide.known_pixel_size:
+        study = open_with(options.mpp)
+        study.notes.add(f"It states no pixel size, so {options.mpp:g} µm/px was taken, as asked.")
+    return study
 
 
 def _cause(error: Exception, job: Job) -> str:
@@ -134,10 +200,10 @@ def _cause(error: Exception, job: Job) -> str:
     if isinstance(error, CancelledError | StorageError):
         raise error
     if isinstance(error, UnsuitableSlideError):  # a scan's --mpp does not overrule a file
-        return readable(str(error).replace("with --mpp", "in the mpp column of a slide list"))
+        return encodable(error.worded({"mpp": "the mpp column of a slide list"}))
     if isinstance(error, SlideQueryError):
-        return readable(str(error))
+        return encodable(error.worded())
     if not job.trusted:
         logging.getLogger("slidequery").error("A slide of a scan failed", exc_info=error)
         return "The server failed unexpectedly on this slide. See its log."
-    return readable(f"Unexpected {type(error).__name__}: {error}. Please report it.")
+    return encodable(f"Unexpected {type(error).__name__}: {error}. Please report it.")

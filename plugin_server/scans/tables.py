@@ -64,7 +64,8 @@ class Table:
             if column not in used and (name or row[column]):
                 name = " ".join(name.split()) or f"column {column + 1}"
                 others[f"{name} (column {column + 1})" if name in others else name] = row[column]
-        return others
+        # The same word must be one group, whichever system typed its accents.
+        return {name: unicodedata.normalize("NFC", cell) for name, cell in others.items()}
 
 
 FindHeader = Callable[[Sequence[Row]], int | None]

@@ -37,6 +37,22 @@ class ScanRequest(_message.Message):
     ASSUME_HE_FIELD_NUMBER: _builtins.int
     SHARD_FIELD_NUMBER: _builtins.int
     RAY_FIELD_NUMBER: _builtins.int
+    SHAPE_FIELD_NUMBER: _builtins.int
+    MIN_SCORE_FIELD_NUMBER: _builtins.int
+    TISSUE_MODEL_FIELD_NUMBER: _builtins.int
+    NUCLEI_MODEL_FIELD_NUMBER: _builtins.int
+    SERIES_FIELD_NUMBER: _builtins.int
+    MEASURE_FIELD_NUMBER: _builtins.int
+    EACH_FIELD_NUMBER: _builtins.int
+    HOTSPOT_MM2_FIELD_NUMBER: _builtins.int
+    ROI_FIELD_NUMBER: _builtins.int
+    ROI_CLASS_FIELD_NUMBER: _builtins.int
+    NUCLEI_FIELD_NUMBER: _builtins.int
+    LIKE_FIELD_NUMBER: _builtins.int
+    LIKE_SLIDE_FIELD_NUMBER: _builtins.int
+    EMBED_FIELD_NUMBER: _builtins.int
+    ENCODER_FIELD_NUMBER: _builtins.int
+    ACCEPT_DAMAGE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """Names a folder in the server's `runs` folder: letters, digits, "-", "_" and "."."""
     input: _builtins.str
@@ -57,10 +73,38 @@ class ScanRequest(_message.Message):
     """"I/N": only every Nth slide, from the Ith."""
     ray: _builtins.str
     """A server refuses this: it scans with its own workers."""
+    shape: _builtins.str
+    """These two are as in FindRequest."""
+    min_score: _builtins.float
+    tissue_model: _builtins.str
+    """These three are as in Scope. Empty models are those that the run began with."""
+    nuclei_model: _builtins.str
+    series: _builtins.int
+    measure: _builtins.bool
+    """Measure every slide into measurements.csv. The next two are as in MeasureRequest."""
+    each: _builtins.bool
+    hotspot_mm2: _builtins.float
+    roi: _builtins.str
+    """Each slide's own regions: a folder of GeoJSON files named after the slides, or a QuPath project."""
+    roi_class: _builtins.str
+    """Of those regions, only this class."""
+    nuclei: _builtins.str
+    """Each slide's own nuclei: a folder of GeoJSON files named after the slides."""
+    like_slide: _builtins.str
+    """The slide on which they were drawn, unless they are named after one in the input."""
+    embed: _builtins.bool
+    """Keep every slide's tile embeddings, from this encoder or from the built-in one."""
+    encoder: _builtins.str
+    accept_damage: _builtins.bool
+    """Count a slide as done though parts of it cannot be decoded."""
     @_builtins.property
     def find(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def ask(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def like(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """GeoJSON files of example regions. Each is a search for what looks like them."""
+
     def __init__(
         self,
         *,
@@ -78,14 +122,43 @@ class ScanRequest(_message.Message):
         assume_he: _builtins.bool = ...,
         shard: _builtins.str = ...,
         ray: _builtins.str = ...,
+        shape: _builtins.str = ...,
+        min_score: _builtins.float | None = ...,
+        tissue_model: _builtins.str = ...,
+        nuclei_model: _builtins.str = ...,
+        series: _builtins.int | None = ...,
+        measure: _builtins.bool = ...,
+        each: _builtins.bool = ...,
+        hotspot_mm2: _builtins.float | None = ...,
+        roi: _builtins.str = ...,
+        roi_class: _builtins.str = ...,
+        nuclei: _builtins.str = ...,
+        like: _abc.Iterable[_builtins.str] | None = ...,
+        like_slide: _builtins.str = ...,
+        embed: _builtins.bool = ...,
+        encoder: _builtins.str = ...,
+        accept_damage: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "mpp", b"mpp"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hotspot_mm2", b"_hotspot_mm2", "_min_score", b"_min_score", "_mpp", b"_mpp", "_series", b"_series", "hotspot_mm2", b"hotspot_mm2", "min_score", b"min_score", "mpp", b"mpp", "series", b"series"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "all_tiles", b"all_tiles", "ask", b"ask", "assume_he", b"assume_he", "find", b"find", "grounder", b"grounder", "input", b"input", "mpp", b"mpp", "queries", b"queries", "ray", b"ray", "run", b"run", "shard", b"shard", "top", b"top", "vlm", b"vlm", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hotspot_mm2", b"_hotspot_mm2", "_min_score", b"_min_score", "_mpp", b"_mpp", "_series", b"_series", "accept_damage", b"accept_damage", "all_tiles", b"all_tiles", "ask", b"ask", "assume_he", b"assume_he", "each", b"each", "embed", b"embed", "encoder", b"encoder", "find", b"find", "grounder", b"grounder", "hotspot_mm2", b"hotspot_mm2", "input", b"input", "like", b"like", "like_slide", b"like_slide", "measure", b"measure", "min_score", b"min_score", "mpp", b"mpp", "nuclei", b"nuclei", "nuclei_model", b"nuclei_model", "queries", b"queries", "ray", b"ray", "roi", b"roi", "roi_class", b"roi_class", "run", b"run", "series", b"series", "shape", b"shape", "shard", b"shard", "tissue_model", b"tissue_model", "top", b"top", "vlm", b"vlm", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__hotspot_mm2: _TypeAlias = _typing.Literal["hotspot_mm2"]  # noqa: Y015
+    _WhichOneofArgType__hotspot_mm2: _TypeAlias = _typing.Literal["_hotspot_mm2", b"_hotspot_mm2"]  # noqa: Y015
+    _WhichOneofReturnType__min_score: _TypeAlias = _typing.Literal["min_score"]  # noqa: Y015
+    _WhichOneofArgType__min_score: _TypeAlias = _typing.Literal["_min_score", b"_min_score"]  # noqa: Y015
     _WhichOneofReturnType__mpp: _TypeAlias = _typing.Literal["mpp"]  # noqa: Y015
     _WhichOneofArgType__mpp: _TypeAlias = _typing.Literal["_mpp", b"_mpp"]  # noqa: Y015
+    _WhichOneofReturnType__series: _TypeAlias = _typing.Literal["series"]  # noqa: Y015
+    _WhichOneofArgType__series: _TypeAlias = _typing.Literal["_series", b"_series"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hotspot_mm2) -> _WhichOneofReturnType__hotspot_mm2 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_score) -> _WhichOneofReturnType__min_score | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mpp) -> _WhichOneofReturnType__mpp | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__series) -> _WhichOneofReturnType__series | None: ...
 
 Global___ScanRequest: _TypeAlias = ScanRequest  # noqa: Y015
 

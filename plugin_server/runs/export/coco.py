@@ -6,19 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from plugin_server.core.files import replacing
-from plugin_server.runs.export.selection import Selection
+from plugin_server.runs.export.selection import RunPart
+from plugin_server.runs.shapes import without_holes
 
 
-def write_coco(selection: Selection, path: Path) -> list[str]:
-    categories = {query.id: number for number, query in enumerate(selection.expressions, 1)}
-    numbers = {entry.id: number for number, entry in enumerate(selection.manifest.slides, 1)}
+def write_coco(part: RunPart, path: Path) -> list[str]:
+    """Write one file. An outline with holes becomes several polygons of one annotation."""
+    categories = {query.id: number for number, query in enumerate(part.expressions, 1)}
+    numbers = {entry.id: number for number, entry in enumerate(part.manifest.slides, 1)}
     images: list[dict[str, Any]] = []
-    count = 0
+    count, models = 0, {part.manifest.models.get(id, "") for id in categories}
     with replacing(path) as file:
         file.write(b'{"annotations": [')
-        for slide in selection.slides():
+        for slide in part.slides():
             # In COCO, an image without boxes of a category says that it holds none.
-            if not all(map(slide.outcome.is_done, selection.expressions)):
+            if not all(map(slide.outcome.is_done, part.expressions)):
                 continue
             image = {"id": numbers[slide.entry.id], "file_name": slide.entry.name}
             images.append(
@@ -27,14 +29,21 @@ def write_coco(selection: Selection, path: Path) -> list[str]:
             )
             for hit in slide.hits:
                 left, top, right, bottom = (round(at, 2) for at in hit.box.corners)
+                rings = [[left, top, right, top, right, bottom, left, bottom]]
+                if hit.is_outline:
+                    corners = (
+                        piece.exterior.coords[:-1] for piece in without_holes(hit.outline_px)
+                    )
+                    rings = [[round(at, 2) for point in ring for at in point] for ring in corners]
+                models.add(hit.says("model"))
                 count += 1
                 annotation = {
                     "id": count,
                     "image_id": image["id"],
                     "category_id": categories[hit.query.id],
                     "bbox": [round(value, 2) for value in astuple(hit.box)],
-                    "area": round(hit.box.width * hit.box.height, 2),
-                    "segmentation": [[left, top, right, top, right, bottom, left, bottom]],
+                    "area": round(hit.outline_px.area, 2),
+                    "segmentation": rings,
                     "iscrowd": 0,
                     "score": hit.score,
                 }
@@ -43,12 +52,12 @@ def write_coco(selection: Selection, path: Path) -> list[str]:
             "images": images,
             "categories": [
                 {"id": categories[query.id], "name": query.text, "supercategory": "find"}
-                | {"unused": selection.unused.get(query.id, "")}
-                for query in selection.expressions
+                | {"unused": part.unused.get(query.id, "")}
+                for query in part.expressions
             ],
             "info": {
-                "description": "Boxes drawn by slidequery, in QuPath's full-resolution pixels",
-                "models": sorted({selection.manifest.models.get(id, "") for id in categories}),
+                "description": "Regions drawn by slidequery, in QuPath's full-resolution pixels",
+                "models": sorted(models),
             },
             "licenses": [],
         }

@@ -1,4 +1,4 @@
-"""The formats with one file a slide: QuPath's GeoJSON and ASAP's XML."""
+"""The formats with one file a slide: QuPath's GeoJSON, ASAP's XML and embeddings."""
 
 import json
 import re
@@ -10,40 +10,51 @@ from xml.etree import ElementTree
 
 from plugin_server.api.results import FORMAT_VERSION
 from plugin_server.core.files import replacing
+from plugin_server.core.text import encodable
 from plugin_server.errors import RequestError
-from plugin_server.runs.export.selection import Scanned, Selection
-from plugin_server.runs.records import SlideEntry, readable
+from plugin_server.runs.export.selection import RunPart, Scanned
+from plugin_server.runs.records import SlideEntry
+from plugin_server.runs.shapes import without_holes
 
 _GROUP_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
-def write_geojson(selection: Selection, path: Path) -> list[str]:
-    _write_each(selection, path, ".geojson", _geojson)
+def write_geojson(part: RunPart, path: Path) -> list[str]:
+    _write_each(part, path, ".geojson", _geojson)
     return []
 
 
-def write_asap(selection: Selection, path: Path) -> list[str]:
-    _write_each(selection, path, ".xml", lambda slide: _asap(slide, selection))
+def write_asap(part: RunPart, path: Path) -> list[str]:
+    _write_each(part, path, ".xml", lambda slide: _asap(slide, part))
     return []
 
 
-def _write_each(
-    selection: Selection, path: Path, ending: str, encode: Callable[[Scanned], bytes]
-) -> None:
+def write_h5(part: RunPart, path: Path) -> list[str]:
+    """Each slide's embeddings under the slide's name, as CLAM and TRIDENT expect them."""
+    (query,) = part.queries
+
+    def content(slide: Scanned) -> bytes:
+        return part.folder.content(slide.entry, query, slide.outcome.queries[query.id])
+
+    _write_each(part, path, ".h5", content)
+    return []
+
+
+def _write_each(part: RunPart, path: Path, ending: str, encode: Callable[[Scanned], bytes]) -> None:
     """Into the folder `path`, or if the run has one slide, to a file of that name."""
     is_file = path.suffix.lower() in (ending, ".json") and not path.is_dir()
-    if is_file and len(list(islice(selection.slides(), 2))) > 1:
+    if is_file and len(list(islice(part.slides(), 2))) > 1:
         raise RequestError(f"Each slide needs a file of its own. Give a folder, not {path.name}.")
-    names = _file_names(selection.manifest.slides)
-    for slide in selection.slides():
+    names = _file_names(part.manifest.slides)
+    for slide in part.slides():
         with replacing(path if is_file else path / f"{names[slide.entry.id]}{ending}") as file:
             file.write(encode(slide))
 
 
 def _file_names(entries: list[SlideEntry]) -> dict[str, str]:
     """The slide's own name, by which ASAP and scripts pair the two, unless another shares it."""
-    stems = {entry.id: Path(entry.name).stem for entry in entries}
+    stems = {entry.id: entry.id if entry.replaced else Path(entry.name).stem for entry in entries}
     uses = Counter(text.casefold() for text in [*stems.values(), *stems])
     portable = re.compile(r'[^\x00-\x1f<>:"/\\|?*.][^\x00-\x1f<>:"/\\|?*]*')
     return {
@@ -55,38 +66,42 @@ def _file_names(entries: list[SlideEntry]) -> dict[str, str]:
 
 
 def _geojson(slide: Scanned) -> bytes:
-    about = {
+    about: dict[str, object] = {
         "format_version": FORMAT_VERSION,
         "slide": slide.entry.path,
         "fingerprint": slide.outcome.fingerprint,
         "no_crop": slide.entry.no_crop,
     }
+    about |= {} if slide.entry.series is None else {"series": slide.entry.series}
     features = [mark.feature for mark in slide.marks]
     collection = {"type": "FeatureCollection", "slidequery": about, "features": features}
-    return readable(json.dumps(collection, ensure_ascii=False)).encode()
+    return encodable(json.dumps(collection, ensure_ascii=False)).encode()
 
 
-def _asap(slide: Scanned, selection: Selection) -> bytes:
+def _asap(slide: Scanned, part: RunPart) -> bytes:
     """ASAP shows the whole of level 0, so the offset of QuPath's frame is added."""
     root = ElementTree.Element("ASAP_Annotations")
     annotations = ElementTree.SubElement(root, "Annotations")
     groups = ElementTree.SubElement(root, "AnnotationGroups")
     styles = {}
-    for number, query in enumerate(selection.expressions):
+    for number, query in enumerate(part.expressions):
         name, colour = _NOT_XML.sub("", query.text), _GROUP_COLOURS[number % len(_GROUP_COLOURS)]
         styles[query.id] = {"PartOfGroup": name, "Color": colour}
         if slide.outcome.is_done(query):
             style = {"Name": name, "PartOfGroup": "None", "Color": colour}
             ElementTree.SubElement(ElementTree.SubElement(groups, "Group", style), "Attributes")
     for number, hit in enumerate(slide.hits, 1):
-        style = {"Name": f"Hit {number} (score {hit.score:.2f})", "Type": "Rectangle"}
-        annotation = ElementTree.SubElement(annotations, "Annotation", style | styles[hit.query.id])
-        corners = ElementTree.SubElement(annotation, "Coordinates")
         left, top, right, bottom = hit.box.corners
-        for order, (x, y) in enumerate(
-            [(left, top), (right, top), (right, bottom), (left, bottom)]
-        ):
-            at = {"X": f"{x + slide.info.offset_x:.2f}", "Y": f"{y + slide.info.offset_y:.2f}"}
-            ElementTree.SubElement(corners, "Coordinate", {"Order": str(order), **at})
+        rings = [[(left, top), (right, top), (right, bottom), (left, bottom)]]
+        if hit.is_outline:
+            rings = [piece.exterior.coords[:-1] for piece in without_holes(hit.outline_px)]
+        style = {"Name": f"Hit {number} (score {hit.score:.2f})"}
+        style |= {"Type": "Polygon" if hit.is_outline else "Rectangle", **styles[hit.query.id]}
+        for ring in rings:
+            annotation = ElementTree.SubElement(annotations, "Annotation", style)
+            corners = ElementTree.SubElement(annotation, "Coordinates")
+            for order, (x, y) in enumerate(ring):
+                at = {"X": f"{x + slide.info.offset_x:.2f}", "Y": f"{y + slide.info.offset_y:.2f}"}
+                ElementTree.SubElement(corners, "Coordinate", {"Order": str(order), **at})
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from plugin_server.qupath import Addition, write_project
-from plugin_server.runs.export.selection import Selection
+from plugin_server.runs.export.selection import RunPart
 
 
-def write_qupath(selection: Selection, path: Path) -> list[str]:
+def write_qupath(part: RunPart, path: Path) -> list[str]:
+    """Add the annotations, and any slides that the project lacks."""
+
     def additions() -> Iterator[Addition]:
-        for slide in selection.slides():
+        for slide in part.slides():
             slide.open().close()  # boxes must not land on a slide that has been replaced
             features = [mark.feature for mark in slide.marks]
             yield Addition(slide.entry.path, features, slide.entry.no_crop, slide.mpp)

@@ -16,7 +16,7 @@ from pknet.knowledge import read_expression
 from plugin_server.core.files import replacing
 from plugin_server.core.geometry import BoxPx
 from plugin_server.errors import RequestError
-from plugin_server.runs.export.selection import Mark, Scanned, Selection
+from plugin_server.runs.export.selection import Mark, RunPart, Scanned
 from plugin_server.runs.records import Query
 from plugin_server.slides.slide import Slide
 
@@ -28,16 +28,16 @@ _FULLEST = 0.9
 _PLACEMENTS = 8
 
 
-def write_refpath(selection: Selection, path: Path) -> list[str]:
+def write_refpath(part: RunPart, path: Path) -> list[str]:
     is_file = path.suffix.lower() in (".jsonl", ".json") and not path.is_dir()
     lines = path if is_file else path / "refpath.jsonl"
-    reasons = [(query, _why_untrue(query, selection)) for query in selection.expressions]
+    reasons = [(query, _why_untrue(query, part)) for query in part.expressions]
     notes = [f'"{query.text}" is left out: {why}.' for query, why in reasons if why]
     queries = [query for query, why in reasons if not why]
     if not queries:
         raise RequestError(f"{notes[0]} Scan for it without those words.")
     with replacing(lines) as file:
-        for scanned in selection.slides():
+        for scanned in part.slides():
             groups = [[hit for hit in scanned.hits if hit.query == query] for query in queries]
             if not any(groups):
                 continue
@@ -50,11 +50,11 @@ def write_refpath(selection: Selection, path: Path) -> list[str]:
     return notes
 
 
-def _why_untrue(query: Query, selection: Selection) -> str:
+def _why_untrue(query: Query, part: RunPart) -> str:
     """Why the expression would be a false label for a crop, if it would."""
     if _names_a_place(query):
         return "it names a part of the slide, which is untrue of a crop"
-    if unused := selection.unused.get(query.id):
+    if unused := part.unused.get(query.id):
         return f'a network would learn "{unused}" from boxes that were drawn without it'
     return ""
 

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from plugin_server.annotations.features import box_of
+import shapely
+from shapely.geometry import shape
+
 from plugin_server.api.features import Feature
 from plugin_server.api.results import SlideInfo
 from plugin_server.core.geometry import BoxPx, PixelSize
 from plugin_server.errors import RequestError
 from plugin_server.runs.folder import RunFolder
-from plugin_server.runs.records import Manifest, Outcome, Query, SlideEntry
+from plugin_server.runs.records import Manifest, Outcome, Query, QueryOutcome, SlideEntry
+from plugin_server.slides.fingerprint import fingerprint
 from plugin_server.slides.opening import open_slide
 from plugin_server.slides.slide import Slide
 
@@ -22,10 +25,16 @@ class Mark:
 
     query: Query
     feature: Feature
+    is_outline: bool
+    """Whether it is a hit that follows its structure, and so not just a box around it."""
 
     @cached_property
+    def outline_px(self) -> shapely.Geometry:
+        return shape(self.feature["geometry"])
+
+    @property
     def box(self) -> BoxPx:
-        return box_of(self.feature)
+        return BoxPx.from_corners(*self.outline_px.bounds)
 
     @property
     def score(self) -> float | None:
@@ -34,6 +43,7 @@ class Mark:
         return measurements["Score"] if self.query.kind == "find" else None
 
     def says(self, key: str) -> str:
+        """One of our metadata values, or "" if it has none."""
         return str(self.feature["properties"]["metadata"].get(f"slidequery.{key}", ""))
 
 
@@ -62,8 +72,9 @@ class Scanned:
 
     def open(self) -> Slide:
         """The slide, in the frame and at the scale of its boxes, if it is still the same."""
-        slide = open_slide(Path(self.entry.path), mpp=self.mpp, crop=not self.entry.no_crop)
-        if slide.fingerprint != self.outcome.fingerprint:
+        entry, path = self.entry, Path(self.entry.path)
+        slide = open_slide(path, mpp=self.mpp, crop=not entry.no_crop, series=entry.series)
+        if fingerprint(path) != self.outcome.fingerprint:
             slide.close()
             raise RequestError(
                 f"{self.entry.path} has changed since it was scanned, so the boxes would not fit. "
@@ -73,7 +84,9 @@ class Scanned:
 
 
 @dataclass(frozen=True)
-class Selection:
+class RunPart:
+    """Some of a run's queries, and of their hits those with at least `min_score`."""
+
     folder: RunFolder
     manifest: Manifest
     queries: Sequence[Query]
@@ -93,8 +106,23 @@ class Selection:
                     found[query.id] = ", ".join(words)
         return found
 
-    def marks(self, entry: SlideEntry, query: Query) -> list[Mark]:
-        marks = (Mark(query, feature) for feature in self.folder.features(entry, query))
+    def revision_notes(self) -> list[str]:
+        """A line for each query whose results were not all made by one revision of its method."""
+        made: dict[str, set[int]] = {}
+        for _, outcome in self.folder.outcomes(self.manifest):
+            for query in filter(outcome.is_done, self.queries):
+                made.setdefault(query.text, set()).add(outcome.queries[query.id].revision)
+        return [
+            f'The results for "{text}" come from revisions {" and ".join(map(str, sorted(some)))} '
+            "of the method, as the column `revision` says. For one alone, scan into a new folder."
+            for text, some in made.items()
+            if len(some) > 1
+        ]
+
+    def marks(self, entry: SlideEntry, query: Query, result: QueryOutcome) -> list[Mark]:
+        """The annotations of one result, without the hits that score too little."""
+        features = self.folder.features(entry, query, result)
+        marks = (Mark(query, feature, result.has_outlines) for feature in features)
         return [mark for mark in marks if mark.score is None or mark.score >= self.min_score]
 
     def slides(self) -> Iterator[Scanned]:
@@ -102,7 +130,12 @@ class Selection:
         for entry, outcome in self.folder.outcomes(self.manifest):
             done = [query for query in self.queries if outcome.is_done(query)]
             if done and outcome.info:
-                marks = [mark for query in done for mark in self.marks(entry, query)]
+                marks = [
+                    mark
+                    for query in done
+                    if query.kind != "embed"
+                    for mark in self.marks(entry, query, outcome.queries[query.id])
+                ]
                 yield Scanned(entry, outcome, outcome.info, marks)
 
 

@@ -1,6 +1,4 @@
 
-"use strict";
-
 const PAGE = 25;
 const SVG = "http://www.w3.org/2000/svg";
 const byId = (id) => document.getElementById(id);
@@ -46,6 +44,8 @@ function overview(slide, view, query, result) {
   if (!jpeg || !view) return null;
   const extent = [0, 0, ...slide.size];
   const marks = view.boxes.map((box) => svg("rect", place(box)));
+  marks.push(...(view.outlines ?? []).map((d) => svg("path", { d })));
+  const drawn = marks.length;
   if (query.kind === "ask") {
     const size = Math.max(...slide.size) / 22;
     for (const { box, number } of view.crops) {
@@ -54,24 +54,34 @@ function overview(slide, view, query, result) {
     }
   }
   const caption = [
-    view.heat && `Reddest: ${percent(view.peak)} boxed locally.`,
-    view.boxes.length < result.hits && `The best ${view.boxes.length} boxes are drawn.`,
+    view.heat && `Reddest: ${percent(view.peak)} ${result.outlined ? "outlined" : "boxed"} locally.`,
+    query.kind === "find" && drawn < result.hits && `The best ${drawn} regions are drawn.`,
+    view.roi && "Only what is inside the dashed line was scanned.",
   ];
   const layers = [
     picture("jpeg", jpeg, extent),
     view.heat && picture("png", view.heat, extent, { class: "heat" }),
+    view.tint && picture("png", view.tint, extent, { class: "heat" }),
     svg("g", { class: "boxes" }, ...marks),
+    view.roi && svg("path", { d: view.roi, class: "roi" }),
   ];
   return html(
     "figure",
     "overview",
     canvas(extent, `Overview of ${slide.name}`, ...layers),
-    html("figcaption", "", caption.filter(Boolean).join(" ")),
+    html("figcaption", "", ...(view.legend ?? []).map(swatch), caption.filter(Boolean).join(" ")),
   );
 }
 
+function swatch([name, colour]) {
+  const square = html("i", "");
+  square.style.background = `rgb(${colour.join(" ")})`;
+  return html("span", "swatch", square, name);
+}
+
 function cropped(crop, outlined, ...caption) {
-  const outline = outlined && svg("rect", place(crop.box));
+  const outline =
+    outlined && ("outline" in crop ? svg("path", { d: crop.outline }) : svg("rect", place(crop.box)));
   const image = crop.jpeg && picture("jpeg", crop.jpeg, crop.field);
   const where = `At ${crop.box[0]}, ${crop.box[1]} px`;
   const figure = html("figure", "", image && canvas(crop.field, where, image, outline));
@@ -86,7 +96,8 @@ function hits(result, view) {
   if (!result.hits) return [html("p", "", "Nothing found.")];
   const facts = [
     count(result.hits, "region"),
-    result.share !== null && `boxes equal ${percent(result.share)} of the tissue`,
+    result.share !== null &&
+      `${result.outlined ? "outlines cover" : "boxes equal"} ${percent(result.share)} of the tissue`,
     `best score ${result.best.toFixed(2)}`,
   ];
   const crops = (view?.crops ?? [])
@@ -112,10 +123,37 @@ function answer(result, view) {
   ];
 }
 
+// The chosen figure of each region, and for a single region its classes' shares too.
+function measurements(result) {
+  const chosen = Number(byId("measure").value);
+  const shown = (value) => ((value ?? null) === null ? "no figure" : rough(value));
+  const row = (name, value) => html("tr", "", html("th", "", name), html("td", "", shown(value)));
+  const [name, [first]] = [run.measures[chosen], result.regions];
+  if (result.regions.length !== 1) {
+    const rows = result.regions.map((region) => row(region.name, region.values[chosen]));
+    const title = `${name} in ${count(rows.length, "region")}`;
+    return [html("p", "", title), html("div", "figures", html("table", "", ...rows))];
+  }
+  const rows = run.measures.map((measure, at) => row(measure, first.values[at]));
+  const shares = rows.filter((_, at) => first.values[at] && isClassShare(run.measures[at]));
+  const others = html("table", "", ...rows.filter((one) => !shares.includes(one)));
+  return [
+    html("p", "", `${name}: `, html("b", "", shown(first.values[chosen]))),
+    html("table", "", ...shares),
+    html("details", "", html("summary", "", "Other figures"), others),
+  ];
+}
+
+const isClassShare = (name) =>
+  name.endsWith("_share") && run.measures.includes(name.replace(/_share$/, "_mm2"));
+const embeddings = (result) => [html("p", "", `${count(result.hits, "tile")} embedded.`)];
+const BODIES = { find: hits, ask: answer, measure: measurements, embed: embeddings };
+
 function about(slide) {
   const facts = slide.columns.filter(([, value]) => value).map((pair) => pair.join(": "));
   const key = current !== null && byId("order").value;
   if (key in slide.density) facts.unshift(`${key} nuclei: ${whole(slide.density[key])} per mm²`);
+  if (slide.unreliable) facts.unshift(`${percent(slide.unreliable)} unreliable`);
   if (slide.tissue !== null) facts.unshift(`${rough(slide.tissue)} mm² of tissue`);
   return html("p", "quiet", facts.join(" · "));
 }
@@ -124,13 +162,14 @@ function card(slide, rank, index, common) {
   const [query, result] = [run.queries[index], slide.results[index]];
   const view = block(`view-${slide.number}-${index}`);
   const notes = result.notes.filter((note) => !common.includes(note));
-  const bare = !view || view.crops.some((crop) => !crop.jpeg);
+  const bare = view ? view.crops.some((crop) => !crop.jpeg) : query.kind !== "embed";
   const body = html(
     "div",
     "",
     html("h3", "", `${rank}. ${slide.name}`),
     about(slide),
-    ...(query.kind === "find" ? hits : answer)(result, view),
+    ...BODIES[query.kind](result, view),
+    revisions.size > 1 && html("p", "quiet", `Made by revision ${result.revision} of the method.`),
     ...notes.map((note) => html("p", "bad", run.texts[note])),
     bare && html("p", "quiet", "Some pictures are left out, to keep this page small."),
   );
@@ -153,17 +192,20 @@ function failure(slide) {
 function ordersOf(query) {
   const densities = ["All", ...run.classes].map((name) => [name, `${name} nuclei per mm²`]);
   const own = [
-    ["share", "Share of tissue boxed"],
+    ["share", "Share of the tissue"],
     ["hits", "Number of regions"],
     ["best", "Best score"],
   ];
-  return [...(query.kind === "find" ? own : []), ...densities, ["input", "Order of the input"]];
+  const answered = query.kind === "ask" && slides.some((slide) => slide.results[current]?.unit);
+  const first = query.kind === "find" ? own : answered ? [["value", "The answer's figure"]] : [];
+  return [...first, ...densities, ["input", "Order of the input"]];
 }
 
 // What the list shows now: the query's number (null for failures), and [slide, rank] pairs.
 let current = null;
 let rows = [];
 let common = [];
+let revisions = new Set();
 
 function openTab() {
   const wanted = Number(/^#q(\d+)$/.exec(location.hash)?.[1] ?? 1) - 1;
@@ -175,14 +217,21 @@ function openTab() {
     else tab.removeAttribute("aria-current");
   });
   byId("title").textContent = query?.text ?? "Failures";
-  byId("ordering").hidden = byId("boxing").hidden = !query;
-  byId("heating").hidden = query?.kind !== "find";
+  const measured = query?.kind === "measure";
+  byId("ordering").hidden = byId("boxing").hidden = !["find", "ask"].includes(query?.kind);
+  byId("measuring").hidden = byId("cohort").hidden = !measured || !run.measures.length;
+  byId("grouping").hidden = !measured || byId("group").length < 2;
+  byId("heating").hidden = query?.kind !== "find" && !measured;
+  byId("layer").textContent = measured ? "Tissue map" : "Heat map";
   byId("caveats").replaceChildren();
   if (query) {
     const results = slides.map((slide) => slide.results[current]);
     const done = results.filter(isDone);
     common = (done[0]?.notes ?? []).filter((n) => done.every(({ notes }) => notes.includes(n)));
     const lines = common.map((note) => html("p", "", run.texts[note]));
+    revisions = new Set(done.map((result) => result.revision));
+    const mixed = "These results come from different revisions of the method.";
+    if (revisions.size > 1) lines.push(html("p", "bad", mixed));
     const unranked = results.length - done.length;
     const warning = `Not ranked, because failed or not yet scanned: ${count(unranked, "slide")}.`;
     byId("caveats").append(...lines, ...(unranked ? [html("p", "bad", warning)] : []));
@@ -194,7 +243,12 @@ function openTab() {
 
 function select() {
   const key = byId("order").value;
-  const value = (slide) => slide.results[current][key] ?? slide.density[key] ?? 0;
+  const measured = run.queries[current]?.kind === "measure";
+  const figure = (region) => region.values[byId("measure").value] ?? -1;
+  const value = (slide) =>
+    measured
+      ? Math.max(-1, ...slide.results[current].regions.map(figure))
+      : (slide.results[current][key] ?? slide.density[key] ?? 0);
   const ranked =
     current === null
       ? slides.filter(hasFailed)
@@ -206,6 +260,8 @@ function select() {
       const text = [slide.name, ...slide.columns.map(([, cell]) => cell)].join(" ").toLowerCase();
       return words.every((word) => text.includes(word));
     });
+  const shown = rows.map(([slide]) => slide);
+  if (measured && run.measures.length) showPlots(shown, current);
   const pages = Math.ceil(rows.length / PAGE);
   const options = Array.from({ length: pages }, (_, page) => new Option(`Page ${page + 1}`));
   byId("page").replaceChildren(...options);
@@ -235,6 +291,19 @@ function tab(hash, text, note) {
   return link;
 }
 
+function offerPlots() {
+  byId("measure").append(...run.measures.map((name, at) => new Option(name, at)));
+  byId("measure").selectedIndex = Math.max(run.measures.findIndex(isClassShare), 0);
+  const columns = new Set(slides.flatMap((slide) => slide.columns.map(([name]) => name)));
+  const regionsOf = (slide) => slide.results.flatMap((result) => result?.regions ?? []);
+  if (slides.some((slide) => regionsOf(slide).some((region) => region.class))) {
+    columns.add(REGION_CLASS);
+  }
+  byId("group").append(new Option("Nothing", ""), ...[...columns].map((name) => new Option(name)));
+  byId("measure").onchange = byId("group").onchange = select;
+  byId("all").ontoggle = () => showPlots(rows.map(([slide]) => slide), current);
+}
+
 function start() {
   const failed = slides.filter(hasFailed).length;
   const done = slides.filter((slide) => slide.results.every(isDone)).length;
@@ -246,8 +315,8 @@ function start() {
     (waiting ? `, ${whole(waiting)} not yet scanned` : "");
   run.queries.forEach((query, index) => {
     const found = slides.filter((slide) => slide.results[index]?.hits).length;
-    const note = query.kind === "find" ? `Found on ${count(found, "slide")}` : "Question";
-    byId("tabs").append(tab(`#q${index + 1}`, query.text, note));
+    const notes = { find: `Found on ${count(found, "slide")}`, ask: "Question" };
+    byId("tabs").append(tab(`#q${index + 1}`, query.text, notes[query.kind] ?? count(found, "slide")));
   });
   byId("tabs").append(tab("#failures", "Failures", count(failed, "slide")));
   for (const [group, values] of Object.entries(run.settings)) {
@@ -255,6 +324,7 @@ function start() {
     const lines = given.map((pair) => html("dd", "", pair.join(": ")));
     if (lines.length) byId("settings").append(html("dt", "", group), ...lines);
   }
+  offerPlots();
   const turn = (by) => () => show(byId("page").selectedIndex + by);
   byId("previous").onclick = turn(-1);
   byId("next").onclick = turn(1);

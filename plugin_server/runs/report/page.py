@@ -17,9 +17,10 @@ from typing import Any
 from pathrag.nuclei import CLASSES
 from pknet.knowledge import read_topic
 from plugin_server.core.files import replacing
-from plugin_server.runs.export.tables import caveats_of, share_boxed
+from plugin_server.core.text import encodable
+from plugin_server.runs.export.tables import caveats_of, share_of_tissue
 from plugin_server.runs.folder import THUMBNAIL, RunFolder, view_name
-from plugin_server.runs.records import Manifest, Outcome, Query, SlideEntry, readable
+from plugin_server.runs.records import Manifest, Outcome, Query, SlideEntry
 
 OVERVIEW_BYTES = 48 << 20
 """For thumbnails, boxes, heat maps and answers; enough for about 1,000 slides."""
@@ -28,11 +29,12 @@ _Ranked = list[tuple[float, int]]
 
 
 def write_report(folder: RunFolder, manifest: Manifest, path: Path) -> None:
-    page, style, script = (
-        (files(__package__) / f"page.{ending}").read_text("utf-8")
-        for ending in ("html", "css", "js")
+    """Write the page, with as many pictures as its size allows."""
+    page, style, plots, script = (
+        (files(__package__) / name).read_text("utf-8")
+        for name in ("page.html", "page.css", "plots.js", "page.js")
     )
-    values = {"style": style, "script": script}
+    values = {"style": style, "script": plots + script}
     values |= {f"{name}_hash": _hash(text) for name, text in values.items()}
     head, tail = (Template(part).substitute(values) for part in page.split("<!-- data -->"))
     with replacing(path) as file:
@@ -44,11 +46,13 @@ def write_report(folder: RunFolder, manifest: Manifest, path: Path) -> None:
 def _data(folder: RunFolder, manifest: Manifest) -> Iterator[str]:
     texts: dict[str, int] = {}
     """Notes and causes recur on many slides, so each is written once and named by its number."""
+    measures: dict[str, int] = {}
+    """The same goes for the names of measurements."""
     orders = [_order_of(query) for query in manifest.queries]
     rankings: list[_Ranked] = [[] for _ in orders]
     yield '<script type="application/json" id="slides">['
     for number, (entry, outcome) in enumerate(folder.outcomes(manifest)):
-        row = _slide(entry, outcome, manifest, texts)
+        row = _slide(entry, outcome, manifest, texts, measures)
         yield f"{',' if number else ''}\n{_json(row)}"
         for result, order, ranking in zip(row["results"], orders, rankings, strict=True):
             if result and "error" not in result:
@@ -58,7 +62,11 @@ def _data(folder: RunFolder, manifest: Manifest) -> Iterator[str]:
         {"kind": query.kind, "text": query.text, "order": order}
         for query, order in zip(manifest.queries, orders, strict=True)
     ]
-    about = {"name": readable(folder.path.resolve().name), "settings": manifest.settings}
+    about: dict[str, Any] = {
+        "name": encodable(folder.path.resolve().name),
+        "settings": manifest.settings,
+    }
+    about["measures"] = list(measures)
     yield _block("run", {**about, "queries": queries, "classes": CLASSES, "texts": list(texts)})
     yield from _pictures(folder, manifest, rankings)
 
@@ -67,13 +75,19 @@ def _order_of(query: Query) -> str:
     """What ranks the slides at first. A question has no score, but may be about one cell type."""
     if query.kind == "find":
         return "share"
+    if query.kind != "ask":
+        return "input"
     targets = topic.targets if (topic := read_topic(query.text)) else ()
     types = {kind for target in targets for kind in target.population.types}
     return types.pop().value if len(types) == 1 else "All"
 
 
 def _slide(
-    entry: SlideEntry, outcome: Outcome, manifest: Manifest, texts: dict[str, int]
+    entry: SlideEntry,
+    outcome: Outcome,
+    manifest: Manifest,
+    texts: dict[str, int],
+    measures: dict[str, int],
 ) -> dict[str, Any]:
     def result(query: Query) -> dict[str, Any] | None:
         if not (found := outcome.queries.get(query.id)):
@@ -83,7 +97,12 @@ def _slide(
         return {
             "hits": found.hits,
             "best": found.best_score,
-            "share": share_boxed(found, outcome),
+            "share": share_of_tissue(found, outcome),
+            "outlined": found.has_outlines,
+            "revision": found.revision,
+            "value": found.summary.get("value"),
+            "unit": found.summary.get("unit"),
+            "regions": _regions(found.summary, measures),
             "answer": found.summary.get("answer"),
             "basis": found.summary.get("basis"),
             "model": found.summary.get("model"),
@@ -97,9 +116,29 @@ def _slide(
         "columns": list(entry.columns.items()),
         "size": info and [info.width, info.height],
         "tissue": tissue,
-        "density": {name: round(n / tissue, 1) for name, n in counts.items()} if tissue else {},
+        "unreliable": outcome.unreliable_share,
+        "density": {name: round(n / tissue, 1) for name, n in counts.items()}
+        if tissue and outcome.counts
+        else {},
         "results": list(map(result, manifest.queries)),
     }
+
+
+def _regions(summary: dict[str, Any], measures: dict[str, int]) -> list[dict[str, Any]]:
+    """Each measured region's name and class, and its figures in the order of `measures`."""
+    for name in summary.get("columns", ()):
+        measures.setdefault(name, len(measures))
+    return [
+        {
+            "name": region["region"],
+            "class": region["region_class"],
+            "values": [
+                None if value is None else float(f"{value:.6g}")
+                for value in map(region["values"].get, measures)
+            ],
+        }
+        for region in summary.get("regions", ())
+    ]
 
 
 def _pictures(folder: RunFolder, manifest: Manifest, rankings: list[_Ranked]) -> Iterator[str]:
@@ -135,7 +174,7 @@ def _block(name: str, value: object) -> str:
 
 def _json(value: object) -> str:
     """Without <, no text can end the block that it stands in."""
-    text = readable(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+    text = encodable(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
     return text.replace("<", "\\u003c").replace(">", "\\u003e")
 
 
