@@ -18,21 +18,11 @@ def column_name(measurement: str) -> str:
     return re.sub(r"\W+", "_", plain).strip("_")
 
 
-def class_name(feature: Feature) -> str | None:
-    """A feature's class. QuPath writes a derived class, such as "Tumor: Positive", as a list."""
-    given = (feature.get("properties") or {}).get("classification") or {}
-    if isinstance(given, str):
-        return given
-    return given.get("name") or ": ".join(given.get("names", ())) or None
-
-
 def row_of(feature: Feature) -> TableRow:
-    """A feature's id, name, class, compartment if it has one, and measurements."""
+    """A feature's id, name, class and measurements."""
     properties = feature["properties"]
-    row = {"id": feature.get("id"), "class": class_name(feature)}
+    row = {"id": feature.get("id"), "class": properties.get("classification", {}).get("name")}
     if "name" in properties:
         row["name"] = properties["name"]
-    if compartment := properties.get("metadata", {}).get("slidequery.compartment"):
-        row["compartment"] = compartment
     measurements = properties.get("measurements", {})
     return row | {column_name(name): value for name, value in measurements.items()}

@@ -17,6 +17,12 @@ def count_hits(result: QueryOutcome, hits: Sequence[Feature], outlined: bool) ->
     result.box_area_px, result.outline_area_px = (None, area_px) if outlined else (area_px, None)
 
 
+def is_box(hit: Feature) -> bool:
+    """A field of a given area is round, even in a search for boxes."""
+    outline = shape(hit["geometry"])
+    return bool(outline.equals(outline.envelope))
+
+
 def without_holes(outline: shapely.Geometry) -> list[shapely.Polygon]:
     """Polygons that together are `outline`, for formats that have no holes.
 

@@ -11,12 +11,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from plugin_server.annotations.geojson import features_in
+from plugin_server.annotations.geojson import class_name, features_in
 from plugin_server.annotations.own_nuclei import read_own_nuclei
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.features import Feature
 from plugin_server.api.scans import ScanRequest
-from plugin_server.api.tables import class_name
 from plugin_server.core.text import read_text
 from plugin_server.errors import NotFoundError, RequestError
 from plugin_server.qupath.entries import entries_of, entry_for, project_images
@@ -86,7 +85,7 @@ class OwnFiles:
         try:
             features = features_in(json.loads(text), nested=True)
             wanted = self.roi_class.strip().casefold()
-            kept = [one for one in features if (class_name(one) or "").casefold() == wanted]
+            kept = [one for one in features if class_name(one).casefold() == wanted]
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return text  # reading it as an ROI says what is wrong
         if not kept:

@@ -28,12 +28,13 @@ from plugin_server.errors import (
 from plugin_server.runs.folder import THUMBNAIL, result_name, view_name
 from plugin_server.runs.records import Outcome, Query, QueryOutcome, SlideEntry
 from plugin_server.runs.report import views
-from plugin_server.runs.shapes import count_hits
+from plugin_server.runs.shapes import count_hits, is_box
 from plugin_server.scans import kinds
 from plugin_server.scans.own_files import OwnContent
 from plugin_server.scans.recorded import PinnedModels
 from plugin_server.slides.fingerprint import fingerprint
 from plugin_server.study.operations import describe
+from plugin_server.study.quality import quality_of
 from plugin_server.study.study import Study
 
 if TYPE_CHECKING:
@@ -129,6 +130,7 @@ class SlideJob:
         if any(query.kind != "embed" for query in self.queries):
             outcome.counts = study.nuclei.counts()
         outcome.tissue_mm2 = study.tissue_mm2
+        outcome.unreliable_share = quality_of(study).unreliable
 
     def _require_whole(self, study: Study) -> None:
         """A disk that is away for a moment looks just like a damaged tile."""
@@ -159,7 +161,7 @@ class SlideJob:
         outcome.size_bytes, outcome.sha256 = len(content), hashlib.sha256(content).hexdigest()
         if answer and query.kind == "find":
             outlined = self.options.shape == "outline" and summary["grounder"] != "pknet"
-            count_hits(outcome, answer.features, outlined)
+            count_hits(outcome, answer.features, outlined or not all(map(is_box, answer.features)))
         elif query.kind == "ask":
             outcome.hits = len(summary["evidence"])
             outcome.summary["answer"] = summary["conclusion"] or summary["answer"]

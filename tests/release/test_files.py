@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import tomllib
 
 import pytest
@@ -68,3 +69,58 @@ def test_a_trained_checkpoint_gives_the_same_box(stored, expected):
         found = pknet.load(stored / "trained.safetensors").ground(image, "epidermis", mpp=0.5)
     assert found.box_xyxy == pytest.approx(expected["trained"]["box_xyxy"], abs=0.5)
     assert found.score == pytest.approx(expected["trained"]["score"], abs=0.005)
+
+
+def test_an_index_is_taken_over_without_finding_its_nuclei_again(
+    stored, upgraded, upgraded_engine, expected, monkeypatch
+):
+    def refuse(task, _job):
+        raise AssertionError(f"the workers were given {type(task).__name__}")
+
+    monkeypatch.setattr(upgraded_engine.pool, "_submit", refuse)
+    for name, counts in expected["counts"].items():
+        found = upgraded.nuclei(stored / f"slides/{name}.tiff", nuclei_model="breast-1")
+        assert found.summary.counts == counts
+
+
+def result_files(run):
+    return {file: file.read_bytes() for file in run.glob("results/*/*.*")}
+
+
+def test_a_finished_run_has_nothing_left_to_do(stored, upgraded):
+    run = shutil.copytree(stored / "finished", stored / "finished again")
+    before = result_files(run)
+    summary = upgraded.scan(stored / "slides.csv", run, find=FIND, ask=ASK, vlm="none")
+    assert (summary.done, summary.reused) == (2, 2)
+    assert before.items() <= result_files(run).items()
+
+
+def test_an_unfinished_run_finishes_with_the_models_that_it_began_with(stored, upgraded):
+    run = stored / "unfinished"
+    before = result_files(run)
+    summary = upgraded.scan(stored / "slides.csv", run, find=FIND, ask=ASK, vlm="none")
+    assert (summary.done, summary.reused, summary.failed) == (2, 1, 0)
+    assert before.items() <= result_files(run).items()
+    same = ["slide", "query", "status", "hits", "box_area_px", "lymphocyte_nuclei", "model", "arm"]
+    for was, now in zip(
+        rows(stored / "finished/summary.csv"), rows(run / "summary.csv"), strict=True
+    ):
+        compared = [name for name in same if now["kind"] == "find" or name != "hits"]
+        assert [now[name] for name in compared] == [was[name] for name in compared]
+        assert (now["revision"] == "1") == (now["slide"] == "slides/a.tiff")
+    assert any("revisions 1 and" in note for note in summary.notes)
+    assert upgraded.scan(stored / "slides.csv", run, find=FIND, ask=ASK, vlm="none").reused == 2
+
+
+def test_a_released_run_refuses_what_would_mix_its_results(stored, upgraded):
+    given = {"find": FIND, "ask": ASK, "vlm": "none"}
+    for name, value in {"shape": "outline", "tissue_model": "colon", "min_score": 0.5}.items():
+        with pytest.raises(plugin_server.SlideQueryError, match=f"{name} was"):
+            upgraded.scan(stored / "slides.csv", stored / "finished", **given, **{name: value})
+
+
+def test_a_run_of_the_compact_network_finishes_with_the_released_weights(stored, upgraded):
+    run = stored / "unfinished-pknet"
+    summary = upgraded.scan(stored / "slides.csv", run, find=FIND, grounder="pknet")
+    assert (summary.done, summary.reused) == (2, 1)
+    assert [row["model"] for row in rows(run / "summary.csv")] == ["pknet-compact-747f297d267b"] * 2

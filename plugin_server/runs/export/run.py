@@ -53,7 +53,7 @@ def export_run(
     """Write the results of the scan in the folder `run`, and return notes for the user.
 
     `queries` are the texts of those to keep (default: all), and `min_score` drops weaker hits.
-    `per` says what a row of CSV or Parquet stands for: a hit, a slide and query, or a measured region.
+    `per` says what a row of CSV or Parquet is: a hit, a slide and query, or a measured region.
     """
     if to not in (*_WRITERS, *_TABLES):
         raise RequestError(f"There is no format {to}. Give {', '.join([*_TABLES, *_WRITERS])}.")
@@ -71,7 +71,7 @@ def export_run(
     _refuse_inputs(part, path)
     notes += _gaps(part, per) + part.revision_notes()
     notes += [
-        f'The regions for "{query.text}" take no account of: {part.unused[query.id]}.'
+        f'The boxes for "{query.text}" take no account of: {part.unused[query.id]}.'
         for query in part.expressions
         if query.id in part.unused
     ]
@@ -90,8 +90,9 @@ def _for_format(part: RunPart, to: str, per: str) -> tuple[RunPart, list[str]]:
     if not queries:
         has = {query.kind for query in part.queries}
         advice = " ".join(text for kind, text in _HOW_TO_EXPORT.items() if kind in has)
+        subject = "Questions" if has == {"ask"} else "These queries"
         raise RequestError(
-            f"These queries have no {_RESULTS_OF[kinds[0]]} to export.", remedy=advice
+            f"{subject} have no {_RESULTS_OF[kinds[0]]} to export.", remedy=advice
         )
     part, notes = replace(part, queries=queries), []
     if to in ("qupath", "refpath"):  # these two need the slides themselves

@@ -8,8 +8,9 @@ import shapely
 
 from pathrag.nuclei import CLASSES
 from pathrag.reasoning import credit
+from plugin_server.annotations.geojson import class_name
 from plugin_server.api.find import FindSummary, caveats
-from plugin_server.api.tables import GEOMETRY, TableRow, class_name, column_name
+from plugin_server.api.tables import GEOMETRY, TableRow, column_name
 from plugin_server.core.text import encodable
 from plugin_server.runs.export.selection import Mark, RunPart, Scanned
 from plugin_server.runs.export.writing import OutputTable

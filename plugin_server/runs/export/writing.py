@@ -35,8 +35,11 @@ class OutputTable:
             writer.writerows([_cell(row.get(name)) for name in self.columns] for row in self.rows)
             text.detach()
 
-    def write_parquet(self, path: Path) -> None:
-        """With a column of geometries, this is GeoParquet in a plane, not on the earth."""
+    def write_parquet(self, path: Path, about: Mapping[str, object] | None = None) -> None:
+        """With a column of geometries, this is GeoParquet in a plane, not on the earth.
+
+        `about` is kept as JSON under the key `slidequery` of the file's metadata.
+        """
         import pyarrow as pa
         import pyarrow.parquet as pq
 
@@ -48,11 +51,13 @@ class OutputTable:
         }
         schema = pa.schema([(name, types[kind]) for name, kind in self.columns.items()])
         rows, has_geometry = iter(self.rows), self.columns.get(GEOMETRY) is shapely.Geometry
+        metadata = {"slidequery": json.dumps(about)} if about else {}
         if has_geometry:
             column = {"encoding": "WKB", "geometry_types": [], "crs": None}
-            about = {"version": "1.0.0", "primary_column": GEOMETRY, "columns": {GEOMETRY: column}}
-            schema = schema.with_metadata({"geo": json.dumps(about)})
+            geo = {"version": "1.0.0", "primary_column": GEOMETRY, "columns": {GEOMETRY: column}}
+            metadata["geo"] = json.dumps(geo)
             rows = ({**row, GEOMETRY: shapely.to_wkb(row.get(GEOMETRY))} for row in rows)
+        schema = schema.with_metadata(metadata)
         with replacing(path) as file, pq.ParquetWriter(file, schema) as writer:
             while batch := list(islice(rows, _ROWS_AT_ONCE)):
                 writer.write_table(pa.Table.from_pylist(batch, schema))

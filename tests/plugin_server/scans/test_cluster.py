@@ -5,7 +5,10 @@ import pytest
 
 from benchmarks.scan_ray_nodes import QUIET, two_nodes
 
-pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="needs the extra `ray`")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not find_spec("ray"), reason="needs the extra `ray`"),
+]
 FIND, ASK = "stromal cells", "How many lymphocytes are there?"
 FLAGS = ["--find", FIND, "--ask", ASK, "--vlm", "none"]
 

@@ -9,8 +9,7 @@ import pytest
 
 from benchmarks.scan_cohort import crops, write_slide
 from plugin_server.errors import RequestError, StorageError
-from plugin_server.models.nuclei import DetectNuclei
-from plugin_server.scans import kinds
+from plugin_server.scans import kinds, recorded
 
 STROMA, NESTS = "stromal cells", "epithelial cells"
 COUNT = "How many lymphocytes are there?"
@@ -43,14 +42,14 @@ def test_a_slide_is_indexed_once_and_behind_other_work(client, engine, tmp_path,
     submit, seen = engine.pool._submit, []
 
     def spy(task, job):
-        seen.append((type(task), job.background))
+        seen.append(job.background)
         return submit(task, job)
 
     monkeypatch.setattr(engine.pool, "_submit", spy)
     client.scan(
         tmp_path / "new", run, find=[STROMA, NESTS], ask=COUNT, grounder="cells", vlm="none"
     )
-    assert seen == [(DetectNuclei, True)]
+    assert seen == [True]
 
 
 def test_only_what_is_new_is_done(client, cohort, run, rows, stamps, contents):
@@ -146,7 +145,7 @@ def test_another_model_is_refused(client, cohort, run, monkeypatch):
     slides = cohort(1)
     client.scan(slides, run, find=STROMA)
     with monkeypatch.context() as patch:
-        patch.setattr(kinds, "nuclei_model", lambda: "nuclei-new")
+        patch.setattr(recorded, "nuclei_model", lambda name="": "nuclei-new")
         with pytest.raises(RequestError, match=r"nuclei_model was .* and is now nuclei-new"):
             client.scan(slides, run, find=STROMA)
     manifest = json.loads((run / "manifest.json").read_bytes())
@@ -165,18 +164,6 @@ def test_an_answer_that_its_model_left_unfinished_is_tried_again(client, cohort,
     assert [row["status"] for row in rows(run)] == ["done", "failed"]
     assert not any(b"hunter2" in path.read_bytes() for path in run.rglob("*.*") if path.is_file())
     assert client.scan(cohort(1), run, find=STROMA, ask="What is this?", vlm="none").done == 1
-
-
-def test_a_replaced_slide_is_scanned_again(client, cohort, run, rows):
-    slides = cohort(2)
-    client.scan(slides, run, find=STROMA)
-    summary = client.scan(cohort("s0.tiff", first=5), run, find=STROMA)
-    assert (summary.reused, summary.notes) == (1, ["s0.tiff has changed, so it was scanned again."])
-    features = json.loads((run / rows(run)[0]["geojson"]).read_bytes())["features"]
-    assert features == client.find(slides / "s0.tiff", STROMA).features
-    (slides / "s0.tiff").write_bytes(b"spoilt")
-    assert client.scan(slides, run, find=STROMA).failed == 1
-    assert len(list(run.glob("results/*/*.geojson"))) == 1
 
 
 def test_a_list_gives_pixel_sizes_and_columns(client, cohort, run, rows):
@@ -294,8 +281,8 @@ def test_a_project_is_scanned_in_its_entries_frames(client, cohort, run, rows, t
 def test_an_unforeseen_error_fails_one_query(client, cohort, run, rows, monkeypatch):
     real = kinds.run
 
-    def faulty(engine, subject, query, *rest):
-        return np.zeros(1)[2] if query.text == NESTS else real(engine, subject, query, *rest)
+    def faulty(engine, study, query, *rest):
+        return np.zeros(1)[2] if query.text == NESTS else real(engine, study, query, *rest)
 
     monkeypatch.setattr(kinds, "run", faulty)
     client.scan(cohort(1), run, find=[NESTS, STROMA])

@@ -16,7 +16,7 @@ from pknet.data.refpath import read_refpath
 from plugin_server import export_run
 from plugin_server.errors import NotFoundError, RequestError, UnavailableError
 from plugin_server.qupath import project_images, read_objects
-from plugin_server.runs.export.tables import spreadsheet_safe
+from plugin_server.runs.export.writing import spreadsheet_safe
 
 STROMA, NESTS, COUNT = "stromal cells", "epithelial cells", "How many lymphocytes are there?"
 NAMES = ["=a.1.tiff", "x/s.tiff", "y/s.tiff"]

@@ -1,0 +1,83 @@
+"""Outlines in a run, its tables and its exports, read back by readers that are not ours."""
+
+import json
+from xml.etree import ElementTree
+
+import geopandas
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from pycocotools.coco import COCO
+from shapely.geometry import shape
+
+from benchmarks.scan_cohort import crops, write_slide
+from plugin_server import export_run
+from plugin_server.runs.shapes import without_holes
+
+
+@pytest.fixture(scope="module")
+def scanned(client, tmp_path_factory):
+    """The run, and the outlines that `find` gives on its one slide."""
+    folder = tmp_path_factory.mktemp("outlines")
+    slide = write_slide(folder / "s.tiff", next(crops(512, seed=5)))
+    client.scan(slide, folder / "run", find="stroma", shape="outline")
+    outlines = [
+        shape(f["geometry"]) for f in client.find(slide, "stroma", shape="outline").features
+    ]
+    assert 0 < sum(shapely.area(outlines)) < 0.95 * sum(shapely.area(shapely.envelope(outlines)))
+    return folder / "run", outlines
+
+
+def test_the_summary_has_the_outlines_area_and_no_box_area(scanned):
+    run, outlines = scanned
+    (row,) = pd.read_csv(run / "summary.csv").itertuples()
+    assert row.outline_area_mm2 == pytest.approx(sum(shapely.area(outlines)) * 0.25e-6)
+    assert row.outline_share == pytest.approx(row.outline_area_mm2 / row.tissue_mm2)
+    assert np.isnan([row.box_area_px, row.box_area_mm2, row.box_share]).all()
+
+
+def test_tables_hold_the_geometry(scanned, tmp_path):
+    run, outlines = scanned
+    for to in ("csv", "parquet"):
+        export_run(run, to, tmp_path / f"hits.{to}")
+    table, text = (
+        geopandas.read_parquet(tmp_path / "hits.parquet"),
+        pd.read_csv(tmp_path / "hits.csv"),
+    )
+    assert table.crs is None
+    assert list(table.geometry) == outlines == list(shapely.from_wkt(text["geometry"]))
+    np.testing.assert_allclose(text["area_um2"], shapely.area(outlines) / 4, atol=0.01)
+
+
+def test_coco_and_asap_cover_the_outlines(scanned, tmp_path):
+    run, outlines = scanned
+    export_run(run, "coco", tmp_path)
+    coco = COCO(tmp_path / "coco.json")
+    for annotation, outline in zip(coco.anns.values(), outlines, strict=True):
+        assert annotation["area"] == pytest.approx(outline.area, abs=0.01)
+        assert coco.annToMask(annotation).sum() == pytest.approx(outline.area, rel=0.03)
+    export_run(run, "asap", tmp_path)
+    pieces = [
+        shapely.Polygon([(float(at.get("X")), float(at.get("Y"))) for at in ring])
+        for ring in ElementTree.parse(tmp_path / "s.xml").iter("Coordinates")
+    ]
+    assert sum(shapely.area(pieces)) == pytest.approx(sum(shapely.area(outlines)), rel=1e-3)
+
+
+def test_the_report_draws_them(scanned):
+    run, outlines = scanned
+    view = json.loads(next(run.glob("results/*/*.view.json")).read_bytes())
+    assert (len(view["outlines"]), view["boxes"]) == (len(outlines), [])
+    assert view["crops"][0]["outline"].startswith("M")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_pieces_without_holes_make_up_the_outline(seed):
+    chance = np.random.default_rng(seed)
+    holes = shapely.buffer(shapely.points(chance.integers(0, 20, (40, 2)) * 5), 4, quad_segs=1)
+    outline = shapely.box(0, 0, 100, 100).difference(shapely.union_all(holes))
+    pieces = without_holes(outline)
+    assert not any(piece.interiors for piece in pieces)
+    assert sum(shapely.area(pieces)) == pytest.approx(outline.area)
+    assert shapely.union_all(pieces).symmetric_difference(outline).area < 1e-6
