@@ -2,14 +2,15 @@
 
 import json
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from plugin_server.api.features import Feature, texts_of
+from plugin_server.api.tables import TableRow, row_of
 from plugin_server.core.files import replacing
 
 FORMAT_VERSION = 1
@@ -30,6 +31,36 @@ class Result(Generic[S]):
 
     summary: S
     features: Sequence[Feature] = ()
+    _draw: Callable[[Sequence[Feature]], bytes | None] | None = field(
+        default=None, repr=False, compare=False, kw_only=True
+    )
+    """Gives a PNG of features on their slide. The client sets it."""
+
+    @property
+    def __geo_interface__(self) -> dict[str, Any]:
+        """For geopandas and shapely: the features, with their rows of `table` as properties."""
+        features = [{**feature, "properties": row_of(feature)} for feature in self.features]
+        return {"type": "FeatureCollection", "features": features}
+
+    def table(self) -> list[TableRow]:
+        """Rows for `pandas.DataFrame`: one for each measured region, or else for each feature.
+
+        A feature's row has its id, class, name and measurements, and its centroid as `x_px` and
+        `y_px` in QuPath's full-resolution pixels.
+        """
+        from shapely.geometry import shape
+
+        if (rows := getattr(self.summary, "rows", None)) is not None:
+            return list(rows)
+        return [
+            {**row_of(feature), "x_px": centre.x, "y_px": centre.y}
+            for feature in self.features
+            for centre in [shape(feature["geometry"]).centroid]
+        ]
+
+    def _repr_png_(self) -> bytes | None:
+        """What Jupyter shows."""
+        return self._draw(self.features) if self._draw else None
 
     def geojson(self) -> dict[str, Any]:
         """A FeatureCollection that QuPath imports. The summary is under `slidequery`."""

@@ -1,5 +1,6 @@
 """`slidequery nuclei` and `slidequery index`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,15 +12,30 @@ from plugin_server.errors import SlideQueryError
 if TYPE_CHECKING:
     from plugin_server.api.results import NucleiSummary
 
+_TABLE_ENDINGS = (".parquet", ".geoparquet", ".h5ad")
+
 
 @with_option_groups
 def nuclei(slide: SlideArgument, where: Where, outputs: Outputs) -> None:
-    """Detect, classify and count nuclei. With -o, write them as QuPath detections."""
+    """Detect, classify and count nuclei. With -o, write them as QuPath detections.
+
+    -o NAME.parquet is GeoParquet and -o NAME.h5ad is AnnData, with each nucleus's compartment.
+    """
+    is_table = outputs.output and outputs.output.suffix.lower() in _TABLE_ENDINGS
+    table, outputs = (
+        (outputs.output, replace(outputs, output=None)) if is_table else (None, outputs)
+    )
     outputs.check(slide, where)
     with where.connect() as client:
         with progress() as show:
-            result = client.nuclei(slide, **where.options() | {"on_event": show})
+            options = where.options() | {"on_event": show}
+            if table:
+                result = client.export_nuclei(slide, table, **options)
+            else:
+                result = client.nuclei(slide, **options)
         say(_counted(result.summary), *result.summary.notes)
+        if table:
+            say(f"Wrote {table}")
         outputs.deliver(result, client, slide, where, _counted(result.summary))
 
 
