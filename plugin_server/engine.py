@@ -45,6 +45,8 @@ _ON_A_SLIDE: dict[Operation[Any, Any], str] = {
     operations.EMBED: "teach.embed:embed",
     operations.FIND: "find.operation:find",
     operations.ASK: "ask.operation:ask",
+    operations.MEASURE: "measure.operation:measure",
+    operations.GRAPH: "ask.cell_graph:build_graph",
 }
 """Each is a function of a `Study` and the request. It is imported when it is first needed."""
 

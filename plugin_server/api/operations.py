@@ -7,6 +7,8 @@ from plugin_server.api import teach, uploads
 from plugin_server.api.ask import AskRequest, AskSummary
 from plugin_server.api.embed import EmbedRequest, EmbedSummary
 from plugin_server.api.find import FindRequest, FindSummary
+from plugin_server.api.graph import GraphRequest, GraphSummary
+from plugin_server.api.measure import MeasureRequest, MeasureSummary
 from plugin_server.api.requests import PlainRequest, Request, TilesRequest
 from plugin_server.api.results import Capabilities, IndexSummary, NucleiSummary, SlideInfo, Summary
 from plugin_server.api.scans import RunRequest, ScanRequest, ScanSummary
@@ -36,6 +38,8 @@ TEACH = Operation("Teach", teach.TeachRequest, teach.TeachSummary)
 PUT_TISSUE_MODEL = Operation("PutTissueModel", teach.PutTissueModelRequest, teach.TissueModelFile)
 GET_TISSUE_MODEL = Operation("GetTissueModel", teach.GetTissueModelRequest, teach.TissueModelFile)
 EMBED = Operation("Embed", EmbedRequest, EmbedSummary)
+MEASURE = Operation("Measure", MeasureRequest, MeasureSummary)
+GRAPH = Operation("BuildGraph", GraphRequest, GraphSummary)
 START_SCAN = Operation("StartScan", ScanRequest, ScanSummary)
 WATCH_SCAN = Operation("WatchScan", RunRequest, ScanSummary)
 CANCEL_SCAN = Operation("CancelScan", RunRequest, ScanSummary)

@@ -1,36 +1,27 @@
 """The cell graph of part of a slide, written for graph networks."""
 
+import tempfile
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from pathrag.graph import CellGraph
 from pathrag.method import Method, Normalisation
 from pathrag.scene import Scene
-from plugin_server.api.ask import OwnNuclei
-from plugin_server.api.requests import SlideRequest
+from plugin_server.api.graph import GraphRequest, GraphSummary
+from plugin_server.api.results import Result
 from plugin_server.ask.normalised import fit_normaliser, read_tiles, rows_by_tile
 from plugin_server.ask.scenes import scene_of
-from plugin_server.core.files import replacing
 from plugin_server.core.geometry import Points, Rgb
-from plugin_server.core.jobs import Progress
-from plugin_server.models.nuclei import detector_of, nuclei_model
+from plugin_server.core.jobs import FilePiece, Progress
+from plugin_server.errors import AccessError
+from plugin_server.models.nuclei import NucleiModel, detector_of
 from plugin_server.study.study import Study
 from plugin_server.workers.task import Worker
 
-
-class GraphRequest(SlideRequest):
-    features: str = Field(default="detector", min_length=1)
-    """Or "resnet34", "none", or the Hugging Face id or folder of another ResNet."""
-    neighbours: int = Field(default=5, ge=1, le=100)
-    reach_um: float = Field(default=25, gt=0)
-    """The paper's 50 px, at the detector's 0.5 µm/px."""
-    normalisation: str = ""
-    nuclei: OwnNuclei | None = None
+_PIECE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -40,19 +31,25 @@ class DescribeNuclei:
     source: str
     rgb: Rgb
     xy_px: Points
+    model: NucleiModel
 
     def run(self, worker: Worker) -> NDArray[np.float32]:
         from pathrag.features import RESNET_34, ResNetFeatures, detector_features
 
         if self.source == "detector":
-            return detector_features(detector_of(worker), self.rgb, self.xy_px)
+            return detector_features(detector_of(worker, self.model), self.rgb, self.xy_px)
         source = RESNET_34 if self.source == "resnet34" else self.source
         network = worker.model("features", source, lambda: ResNetFeatures(source, worker.device))
         return network(self.rgb, self.xy_px)
 
 
-def write_graph(study: Study, request: GraphRequest, path: Path) -> CellGraph:
-    """Write the graph of the study's area to `path`, with centroids in QuPath's pixels."""
+def build_graph(study: Study, request: GraphRequest) -> Result[GraphSummary]:
+    """Emit the graph of the study's area as an .npz file, with centroids in QuPath's pixels."""
+    if request.features not in ("detector", "none") and not study.job.trusted:
+        raise AccessError(
+            f"A server loads no network for a client, so it cannot give {request.features!r}.",
+            remedy="Choose detector or none for {features}, or work without {server}.",
+        )
     normalisation = Method.named(normalisation=request.normalisation).normalisation
     size = study.slide.pixel_size
     if request.nuclei is None or request.features == "detector":
@@ -66,15 +63,22 @@ def write_graph(study: Study, request: GraphRequest, path: Path) -> CellGraph:
         reach=request.reach_um,
         scale=scene.um_per_px,
     )
-    with replacing(path) as file:
+    with tempfile.TemporaryFile() as file:
         graph.save(
             file,
             scene.labels.of_nuclei,
             scene.labels.names,
             um_per_px=(size.x_um, size.y_um),
-            feature_source=nuclei_model() if request.features == "detector" else request.features,
+            feature_source=study.nuclei_layer.model.version
+            if request.features == "detector"
+            else request.features,
         )
-    return graph
+        file.seek(0)
+        while piece := file.read(_PIECE_BYTES):
+            study.job.emit(FilePiece(piece))
+    count, width = graph.features.shape
+    edges, notes = graph.edge_index.shape[1], study.notes.texts()
+    return Result(GraphSummary(nuclei=count, features=width, edges=edges, notes=notes))
 
 
 def _features(
@@ -84,8 +88,9 @@ def _features(
     features = np.empty((count, 0), np.float32)
     if source == "none":
         return features
+    model = study.nuclei_layer.model
     if not count:  # an empty graph still has features of the width that the others have
-        task = DescribeNuclei(source, np.zeros((16, 16, 3), np.uint8), scene.xy_px)
+        task = DescribeNuclei(source, np.zeros((16, 16, 3), np.uint8), scene.xy_px, model)
         return study.pool.run(task, study.job)
     by_tile = rows_by_tile(grid, scene.xy_px)
     in_tile = [
@@ -96,7 +101,7 @@ def _features(
     done = 0
     study.job.emit(Progress("Describing nuclei", done, count))
     with closing(read_tiles(study, list(by_tile), normaliser)) as images:
-        tasks = (DescribeNuclei(source, *pair) for pair in zip(images, in_tile, strict=True))
+        tasks = (DescribeNuclei(source, *pair, model) for pair in zip(images, in_tile, strict=True))
         for rows, part in zip(by_tile.values(), study.pool.map(tasks, study.job), strict=True):
             if not done:
                 features = np.empty((count, part.shape[1]), np.float32)

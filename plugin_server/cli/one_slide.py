@@ -117,8 +117,13 @@ class Outputs:
         Path | None, _option(text="Add the result to this QuPath project, or make one.")
     ] = None
 
-    def check(self, slide: str, where: Where, nuclei: Path | None = None) -> None:
-        """Refuse, before any work, to write over an input or into a folder's name."""
+    def check(
+        self, slide: str, where: Where, nuclei: Path | None = None, endings: Sequence[str] = ()
+    ) -> None:
+        """Refuse, before any work, to write over an input or into a folder's name.
+
+        `endings` are those that the command's -o takes besides GeoJSON.
+        """
         inputs = {os.path.realpath(path) for path in (slide, where.roi, nuclei) if path}
         for path in filter(None, (self.output, self.preview)):
             if path.is_dir():
@@ -129,10 +134,12 @@ class Outputs:
                 raise RequestError(f"{path} is already used by this command. Choose another name.")
             inputs.add(os.path.realpath(path))
             check_not_a_slide(path)
-        if self.output and self.output.suffix.lower() in PICTURE_ENDINGS + _OTHER_FORMATS:
+        if self.output and self.output.suffix.lower() in {*PICTURE_ENDINGS, *_OTHER_FORMATS} - {
+            *endings
+        }:
             raise RequestError(
                 f"-o writes GeoJSON, not {self.output.suffix}. Name it .geojson; --preview draws "
-                "a picture, and `slidequery scan` with `slidequery export` writes tables."
+                "a picture, and `slidequery measure` and `slidequery export` write tables."
             )
         if self.preview and self.preview.suffix.lower() not in ("", *PICTURE_ENDINGS):
             raise RequestError(f"{self.preview} is not a picture's name. End it in .png or .jpg.")

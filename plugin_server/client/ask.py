@@ -1,12 +1,15 @@
-"""The client's questions."""
+"""The client's questions, and the cell graph."""
 
 from pathlib import Path
 from typing import Any, Unpack
 
 from plugin_server.api import operations
 from plugin_server.api.ask import AskRequest, AskSummary
+from plugin_server.api.graph import GraphRequest, GraphSummary
 from plugin_server.api.results import Result
 from plugin_server.client.base import Calls, Options, PathLike, target_of
+from plugin_server.core.files import replacing
+from plugin_server.core.jobs import Event, FilePiece
 from plugin_server.errors import RequestError
 
 
@@ -28,7 +31,16 @@ class AskCalls(Calls):
         normalisation: str | None = None,
         **options: Unpack[Options],
     ) -> Result[AskSummary]:
-        """Answer from measurements and patches. The keywords are the flags of `slidequery ask`."""
+        """Answer a question from measurements and, if it needs one, from a model.
+
+        `summary.value` and `summary.unit` are set if the answer is one measured number. The
+        features, in QuPath's pixels, are the region, then the patches, then what was measured.
+
+        `vlm` looks at the patches and `reasoner` concludes; each is a name, a folder, a URL or
+        "none". `follow` is an earlier answer, or its file, whose region, patches and history go
+        on. `nuclei` is a GeoJSON file of your own. `patches` is their number and `patch_um` their
+        side in µm. docs/pathrag.md describes `preset`, `mode`, `retrieval` and `normalisation`.
+        """
         request = ask_request(
             **target_of(slide, options),
             question=question,
@@ -44,6 +56,42 @@ class AskCalls(Calls):
             normalisation=normalisation,
         )
         return self._run(operations.ASK, request, options)
+
+    def graph(
+        self,
+        slide: PathLike,
+        output: PathLike,
+        *,
+        features: str = "detector",
+        neighbours: int = 5,
+        reach_um: float = 25,
+        nuclei: PathLike | None = None,
+        normalisation: str | None = None,
+        **options: Unpack[Options],
+    ) -> GraphSummary:
+        """Write the cell graph to the .npz file `output`, with centroids in QuPath's pixels.
+
+        Each nucleus has edges to up to `neighbours` others within `reach_um`.
+        """
+        from plugin_server.annotations.own_nuclei import read_own_nuclei
+
+        request = GraphRequest(
+            **target_of(slide, options),
+            features=features,
+            neighbours=neighbours,
+            reach_um=reach_um,
+            normalisation=normalisation or "",
+            nuclei=None if nuclei is None else read_own_nuclei(Path(nuclei)),
+        )
+        with replacing(Path(output)) as file:
+
+            def on_event(event: Event) -> None:
+                if isinstance(event, FilePiece):
+                    file.write(event.data)
+                elif listener := options.get("on_event"):
+                    listener(event)
+
+            return self._run(operations.GRAPH, request, options | {"on_event": on_event}).summary
 
 
 def ask_request(

@@ -27,6 +27,7 @@ from plugin_server.api.results import (
 from plugin_server.client.ask import AskCalls
 from plugin_server.client.base import Options, PathLike, target_of
 from plugin_server.client.find import FindCalls
+from plugin_server.client.measure import MeasureCalls
 from plugin_server.client.scans import ScanCalls
 from plugin_server.client.teach import TeachCalls
 from plugin_server.client.tissue import TissueCalls
@@ -35,7 +36,7 @@ from plugin_server.core.jobs import EncodedTile, Event
 from plugin_server.core.settings import load_settings
 
 
-class Client(TissueCalls, TeachCalls, FindCalls, AskCalls, ScanCalls):
+class Client(TissueCalls, TeachCalls, FindCalls, AskCalls, MeasureCalls, ScanCalls):
     """Made by `connect`. Several threads may share one. Every failure is a `SlideQueryError`."""
 
     def nuclei(self, slide: PathLike, **options: Unpack[Options]) -> Result[NucleiSummary]:

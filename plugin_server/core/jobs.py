@@ -49,7 +49,14 @@ class EmbeddedTiles:
     vectors: bytes
 
 
-Event = Progress | Provisional | Text | EncodedTile | EmbeddedTiles
+@dataclass(frozen=True)
+class FilePiece:
+    """The next bytes of a file that was asked for."""
+
+    data: bytes
+
+
+Event = Progress | Provisional | Text | EncodedTile | EmbeddedTiles | FilePiece
 OnEvent = Callable[[Event], None]
 
 

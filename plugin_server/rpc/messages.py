@@ -14,7 +14,15 @@ from plugin_server.annotations.detections import NucleusFeatures
 from plugin_server.api.features import Feature, JsonFeatures, texts_of
 from plugin_server.api.results import Result, Summary
 from plugin_server.core.geometry import BoxPx
-from plugin_server.core.jobs import EmbeddedTiles, EncodedTile, Event, Progress, Provisional, Text
+from plugin_server.core.jobs import (
+    EmbeddedTiles,
+    EncodedTile,
+    Event,
+    FilePiece,
+    Progress,
+    Provisional,
+    Text,
+)
 from plugin_server.rpc.generated import service_pb2
 
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["SlideQuery"]
@@ -56,6 +64,8 @@ def event_messages(event: Event, kind: Callable[..., Message]) -> Iterator[Messa
             yield kind(progress=asdict(event))
         case Text():
             yield kind(text=event.text)
+        case FilePiece():
+            yield kind(piece=event.data)
         case EncodedTile():
             yield kind(tile={"box": asdict(event.box), "png": event.png})
         case EmbeddedTiles():
@@ -82,6 +92,8 @@ def to_event(response: Any) -> Event | None:
             return Progress(progress.stage, progress.done, progress.total)
         case "text":
             return Text(response.text)
+        case "piece":
+            return FilePiece(response.piece)
         case "tile":
             box = response.tile.box
             return EncodedTile(BoxPx(box.x, box.y, box.width, box.height), response.tile.png)

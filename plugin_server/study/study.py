@@ -25,7 +25,7 @@ from plugin_server.index.nuclei import NucleiLayer
 from plugin_server.index.quality import QualityLayer
 from plugin_server.index.snapshots import Arrays, Snapshot
 from plugin_server.index.tissue import TissueLayer
-from plugin_server.models.nuclei import open_nuclei_model
+from plugin_server.models.nuclei import FIRST_MODEL, open_nuclei_model
 from plugin_server.slides.ground import Ground
 from plugin_server.slides.slide import Slide
 from plugin_server.study.layers import AreaLayers, IndexUse, OnTile, Order
@@ -133,11 +133,16 @@ class Study:
         )
         return CellMap(arrays["labels"], *self.layers.map_frame(), self.slide.pixel_size)
 
-    @property
+    @cached_property
     def tissue_mm2(self) -> float:
-        """How much of the area is tissue rather than glass or ink."""
+        """How much of the area is tissue rather than glass or ink, by the tissue map.
+
+        With the nuclei of slidequery 0.1 and no tissue model named, colour decides, as then.
+        """
         self.require_he()
-        return self._ground_mm2[Ground.TISSUE]
+        if self.nuclei_layer.model.name == FIRST_MODEL and not self.scope.tissue_model:
+            return self._ground_mm2[Ground.TISSUE]
+        return sum(self.tissue_map.areas_mm2(self.area).values())
 
     @cached_property
     def nuclei_source(self) -> NucleiSource:

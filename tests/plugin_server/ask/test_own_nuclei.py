@@ -8,9 +8,7 @@ from hypothesis import strategies as st
 from shapely.geometry import mapping
 
 from plugin_server.annotations.own_nuclei import read_own_nuclei
-from plugin_server.ask.cell_graph import GraphRequest, write_graph
-from plugin_server.core.jobs import Job
-from plugin_server.errors import RequestError
+from plugin_server.errors import AccessError, RequestError
 
 
 def detection(x, y, name=None, side=10, kind="detection", **more):
@@ -59,7 +57,7 @@ def test_they_replace_the_detector_here_and_on_a_server(client, remote, slide, s
         assert summary.measured.counts == {"Immune cells": 7, "Unclassified": 9}
         assert summary.measured.median_nucleus_um2["Immune cells"] == 25
         assert [patch.counts["Immune cells"] for patch in summary.evidence] == [7]
-    assert summary.measured.area_mm2 == pytest.approx(client.index(slide).area_mm2, rel=0.02)
+    assert summary.measured.area_mm2 == pytest.approx(client.tissue(slide).summary.tissue_mm2, 1e-3)
     assert (
         "no class 'lymphocyte'"
         in client.ask(slide, "How many lymphocytes?", nuclei=path).summary.answer
@@ -101,17 +99,19 @@ def test_any_damage_is_refused_or_harmless(tmp_path_factory, key, junk):
         assert "QuPath" in str(error)
 
 
-def test_the_graph_of_a_region_across_tiles(engine, client, demo_slide, tmp_path):
+def test_the_graph_of_a_region_across_tiles(remote, client, demo_slide, tmp_path):
     def graph(region):
-        scope = {"region": dict(zip(("x", "y", "width", "height"), region, strict=True))}
-        request = GraphRequest(slide=str(demo_slide), scope=scope)
-        with engine.study(request, Job(trusted=True)) as study:
-            write_graph(study, request, tmp_path / "graph.npz")
+        remote.graph(demo_slide, tmp_path / "graph.npz", region=region, nuclei_model="breast-1")
         return dict(np.load(tmp_path / "graph.npz"))
 
+    with pytest.raises(AccessError, match="loads no network"):
+        remote.graph(demo_slide, tmp_path / "graph.npz", features="resnet34")
+    assert not (tmp_path / "graph.npz").exists()
     assert graph((0, 2000, 100, 100))["features"].shape == (0, 34)
     made = graph((900, 900, 300, 300))
-    counts = client.nuclei(demo_slide, region=(900, 900, 300, 300)).summary.counts
+    counts = client.nuclei(
+        demo_slide, region=(900, 900, 300, 300), nuclei_model="breast-1"
+    ).summary.counts
     assert np.bincount(made["labels"], minlength=3).tolist() == list(counts.values())
     assert made["features"].shape == (sum(counts.values()), 34)
     assert made["features"][:, -2:] * 300 + 900 == pytest.approx(made["centroids"], abs=0.01)
