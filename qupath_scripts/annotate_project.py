@@ -1,54 +1,44 @@
-"""Find something on every image of a QuPath project, and add the boxes to it.
+"""Find something on every image of a QuPath project, and add the regions to it.
 
-python annotate_project.py project.qpproj "dense lymphocytes" --within Tumor
+python annotate_project.py project.qpproj "dense lymphocytes" --within Tumor --shape outline
+python annotate_project.py project.qpproj --like Necrosis
 """
 
-import argparse
-import sys
+from pathlib import Path
+from typing import Any
 
-import plugin_server
-from plugin_server.qupath import Addition, project_images, read_regions, write_project
+from project_loop import Done, exit_with, project_parser, run_on_project
+
+from plugin_server import Client
+from plugin_server.qupath import ProjectImage, read_regions
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("project")
-    parser.add_argument("expression")
+    parser = project_parser(__doc__)
+    parser.add_argument("expression", nargs="?", default="")
     parser.add_argument(
-        "--within", nargs="?", const="", metavar="CLASS", help="only in your annotations (of CLASS)"
+        "--like", metavar="CLASS", help="what looks like each image's own annotations of CLASS"
     )
-    parser.add_argument("--server", metavar="HOST:PORT")
-    args = parser.parse_args()
+    parser.add_argument("--shape", choices=["box", "outline"], default="box")
+    args = parser.parse_intermixed_args()
+    if bool(args.expression) == bool(args.like):
+        parser.error("give either an expression or --like")
+    examples = read_regions(args.project, classification=args.like) if args.like else {}
 
-    images, regions = project_images(args.project), None
-    if args.within is not None:
-        regions = read_regions(args.project, classification=args.within or None)
-    additions, failed = [], False
-    with plugin_server.connect(args.server) as client:
-        for image in images:
-            roi = None if regions is None else regions[image.id]
-            try:
-                if roi == []:
-                    print(f"{image.name}: no such annotations")
-                    continue
-                if image.problem or image.path is None:
-                    raise plugin_server.SlideQueryError(image.problem)
-                result = client.find(
-                    image.path, args.expression, roi=roi, no_crop=image.no_crop, mpp=image.mpp
-                )
-            except plugin_server.SlideQueryError as error:
-                print(f"{image.name}: {error}", file=sys.stderr)
-                failed = True
-                continue
-            unused = "".join(f'; "{word}" was not used' for word in result.summary.unused)
-            print(f"{image.name}: {result.summary.hits} found{unused}")
-            additions.append(Addition(image, result.features))
-    print(write_project(args.project, additions))
-    return int(failed)
+    def find(
+        client: Client, slide: Path, image: ProjectImage, options: dict[str, Any]
+    ) -> Done | None:
+        like = examples.get(image.id)
+        if like == []:
+            return None
+        result = client.find(slide, args.expression, like=like, shape=args.shape, **options)
+        unused = "".join(f'; "{word}" was not used' for word in result.summary.unused)
+        sought = {"like": f"class:{args.like}", "model": ""} if like else {"text": args.expression}
+        step = "like" if like else "find", sought | {"shape": args.shape}
+        return Done(result.features, f"{result.summary.hits} found{unused}", step)
+
+    return run_on_project(args, find)
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except plugin_server.SlideQueryError as error:
-        sys.exit(f"Error: {error}")
+    exit_with(main)

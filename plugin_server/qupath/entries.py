@@ -13,7 +13,7 @@ from plugin_server.errors import RequestError, SlideQueryError
 from plugin_server.slides.opening import local_path, open_slide
 
 _USE_QUPATH = "Run the query inside QuPath, which sends the pixels as it shows them."
-# In these, every reader takes the first image as it is stored.
+# In these, every reader takes each image as it is stored.
 _ONE_FRAME = (".tif", ".tiff", ".svs", ".png", ".jpg", ".jpeg")
 
 
@@ -32,6 +32,8 @@ class ProjectImage:
     """Why boxes computed from `path` would not land on this entry's tissue, and what to do."""
     metadata: Mapping[str, str] = field(default_factory=dict, compare=False)
     """The keys and values that the user gave the entry."""
+    series: int | None = None
+    """Which of the file's images the entry shows, from 0. None if it does not say."""
 
 
 def project_file(project: str | os.PathLike[str]) -> Path:
@@ -83,7 +85,9 @@ def image_of(entry: dict[str, Any], file: Path, saved_at: str | None = None) -> 
         problem = reason and f'The project entry "{identity[1]}" {reason}. {_USE_QUPATH}'
         no_crop = "--no-crop" in plain.get("args", ())
         metadata = dict(entry.get("metadata") or {})
-        return ProjectImage(*identity, path, no_crop, _mpp(builder), problem, metadata)
+        return ProjectImage(
+            *identity, path, no_crop, _mpp(builder), problem, metadata, _series(plain)
+        )
     except (KeyError, TypeError, AttributeError, ValueError):
         problem = f'The project entry "{identity[1]}" names no image. Add it again in QuPath.'
         return ProjectImage(*identity, None, problem=problem)
@@ -95,17 +99,25 @@ def entries_of(images: Sequence[ProjectImage], slide: Path) -> list[ProjectImage
     return [image for image in images if image.path and os.path.realpath(image.path) == real]
 
 
-def entry_for(images: Sequence[ProjectImage], slide: Path, no_crop: bool) -> ProjectImage | None:
-    """The first entry that shows `slide` in the frame that `no_crop` stands for."""
-    usable = [image for image in entries_of(images, slide) if not image.problem]
+def entry_for(
+    images: Sequence[ProjectImage], slide: Path, no_crop: bool, series: int | None = None
+) -> ProjectImage | None:
+    """The first entry that shows that `series` of `slide`, in the frame of `no_crop`."""
+    usable = [
+        image
+        for image in entries_of(images, slide)
+        if not image.problem and (image.series or 0) == (series or 0)
+    ]
     exact = next((image for image in usable if image.no_crop == no_crop), None)
-    if exact is None and usable and size_of(slide, no_crop=True) == size_of(slide, no_crop=False):
-        return usable[0]
-    return exact
+    if exact is not None or not usable:
+        return exact
+    sizes = {size_of(slide, no_crop=whole, series=series) for whole in (True, False)}
+    return usable[0] if len(sizes) == 1 else None
 
 
-def size_of(path: Path, *, no_crop: bool) -> tuple[int, int]:
-    with open_slide(path, crop=not no_crop) as slide:
+def size_of(path: Path, *, no_crop: bool, series: int | None = None) -> tuple[int, int]:
+    """The width and height of a slide in full-resolution pixels."""
+    with open_slide(path, crop=not no_crop, series=series) as slide:
         return slide.frame.width, slide.frame.height
 
 
@@ -130,20 +142,23 @@ def _other_frame(builder: dict[str, Any], path: Path | None) -> str | None:
         return None
     reader = builder["providerClassName"].rpartition(".")[2].removesuffix("ServerBuilder")
     reader = reader.replace("BioFormats", "Bio-Formats")
+    series = _series(builder)
+    if path.suffix.lower() in _ONE_FRAME and _has_size(path, series, builder.get("metadata", {})):
+        return None
+    which = f"series {series} of its file, " if series else ""
+    return f"is {which}opened by {reader}, whose frame may differ from OpenSlide's"
+
+
+def _series(builder: dict[str, Any]) -> int | None:
     args = " ".join(builder.get("args", ())).replace("=", " ").split()
-    series = args[args.index("--series") + 1] if "--series" in args[:-1] else "0"
-    if series != "0":
-        return f"is series {series} of its file, opened by {reader}"
-    if path.suffix.lower() not in _ONE_FRAME or not _has_size(path, builder.get("metadata", {})):
-        return f"is opened by {reader}, whose frame may differ from OpenSlide's"
-    return None
+    return int(args[args.index("--series") + 1]) if "--series" in args[:-1] else None
 
 
-def _has_size(path: Path, metadata: dict[str, Any]) -> bool:
+def _has_size(path: Path, series: int | None, metadata: dict[str, Any]) -> bool:
     try:
-        size = size_of(path, no_crop=False)
+        size = size_of(path, no_crop=False, series=series)
     except SlideQueryError:
-        return True  # whoever opens it gets the better message
+        return not series  # if the whole file is unreadable, opening it gives the better message
     flat = metadata.get("sizeZ", 1) == metadata.get("sizeT", 1) == 1
     return flat and size == (metadata.get("width"), metadata.get("height"))
 

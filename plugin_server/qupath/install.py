@@ -1,9 +1,11 @@
 """Putting the Groovy scripts in place, and making QuPath load them."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from plugin_server.core.files import replacing
@@ -18,6 +20,21 @@ def scripts_folder() -> Path:
     """`qupath_scripts`: inside this package in a wheel, and beside it in a checkout."""
     here = Path(__file__).resolve().parent
     return here / "scripts" if (here / "scripts").is_dir() else here.parents[1] / "qupath_scripts"
+
+
+def workflow_step(script: str, arguments: Mapping[str, object]) -> tuple[str, str]:
+    """The title and the Groovy code of a workflow step that runs a headless script."""
+
+    def quoted(text: str) -> str:
+        return json.dumps(text).replace("$", r"\$")
+
+    given = ", ".join(quoted(f"{key}={value}") for key, value in arguments.items() if value)
+    return (
+        f"slidequery: {script}.groovy",
+        "new GroovyClassLoader(getClass().classLoader)"
+        f".tap {{ addClasspath({quoted(str(scripts_folder()))}) }}\n"
+        f"    .loadClass('slidequery.app.Headless').run({quoted(script)}, this, [{given}])",
+    )
 
 
 def copy_scripts(folder: Path) -> None:

@@ -16,11 +16,18 @@ from plugin_server.qupath.projects import PathLike, entry_of_slide
 
 
 def read_objects(
-    project: PathLike, images: Sequence[ProjectImage] | None = None, *, detections: bool = False
+    project: PathLike,
+    images: Sequence[ProjectImage] | None = None,
+    *,
+    detections: bool = False,
+    cores: bool = False,
 ) -> dict[str, list[Feature]]:
-    """The saved annotations of `images` (default: all) as GeoJSON features, by entry id."""
+    """The saved annotations of `images` (default: all) as GeoJSON features, by entry id.
+
+    They are in each entry's full-resolution pixels. `cores` adds TMA cores that are not missing.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        files = _dump(project, images, detections, Path(folder))
+        files = _dump(project, images, Path(folder), detections, cores)
         return {image.id: json.loads(file.read_bytes()) for image, file in files.items()}
 
 
@@ -30,11 +37,16 @@ def read_regions(
     *,
     classification: str | None = None,
 ) -> dict[str, list[Feature]]:
-    """The areas that the user drew, to pass as `roi`, by entry id. Our results are left out."""
-    return {
-        entry: [feature for feature in features if _is_region(feature, classification)]
-        for entry, features in read_objects(project, images).items()
-    }
+    """The areas that the user drew, to pass as `roi`, by entry id. Our results are left out.
+
+    An image without such annotations gives its TMA cores, if it has any.
+    """
+    regions = {}
+    for entry, features in read_objects(project, images, cores=True).items():
+        areas = [feature for feature in features if _is_region(feature, classification)]
+        drawn = [area for area in areas if area["properties"]["objectType"] == "annotation"]
+        regions[entry] = drawn or areas
+    return regions
 
 
 def export_annotations(
@@ -43,12 +55,13 @@ def export_annotations(
     """Write a GeoJSON file for each entry that has objects. It says which slide it belongs to."""
     written: list[Path] = []
     with tempfile.TemporaryDirectory() as scratch:
-        for image, file in _dump(project, None, detections, Path(scratch)).items():
+        for image, file in _dump(project, None, Path(scratch), detections, False).items():
             if not (features := json.loads(file.read_bytes())):
                 continue
             about: dict[str, object] = {"format_version": FORMAT_VERSION, "name": image.name}
             if not image.problem:
                 about |= {"slide": str(image.path), "no_crop": image.no_crop, "mpp": image.mpp}
+                about |= {"series": image.series} if image.series else {}
             written.append(Path(folder, _file_name(image, written)))
             collection = {"type": "FeatureCollection", "slidequery": about, "features": features}
             with replacing(written[-1]) as out:
@@ -57,11 +70,11 @@ def export_annotations(
 
 
 def regions_of_slide(
-    project: Path, slide: str, no_crop: bool, classification: str | None
+    project: Path, slide: str, no_crop: bool, classification: str | None, series: int | None = None
 ) -> list[Feature]:
     """The regions of one slide, which must have some."""
     project_images(project)
-    entry = entry_of_slide(project, slide, no_crop)
+    entry = entry_of_slide(project, slide, no_crop, series)
     if entry is None:
         raise NotFoundError(f"{slide} is not in {project}. Give the path that the project has.")
     regions = read_regions(project, [entry], classification=classification)[entry.id]
@@ -76,7 +89,7 @@ def regions_of_slide(
 
 def _file_name(image: ProjectImage, taken: Sequence[Path]) -> str:
     """Training pairs a file with the slide of its name, so only the file's own frame gets that."""
-    if image.path and not image.problem:
+    if image.path and not image.problem and not image.series:
         name = f"{image.path.name}.geojson"
         if all(name.casefold() != path.name.casefold() for path in taken):
             return name
@@ -84,7 +97,11 @@ def _file_name(image: ProjectImage, taken: Sequence[Path]) -> str:
 
 
 def _dump(
-    project: PathLike, images: Sequence[ProjectImage] | None, detections: bool, folder: Path
+    project: PathLike,
+    images: Sequence[ProjectImage] | None,
+    folder: Path,
+    detections: bool,
+    cores: bool,
 ) -> dict[ProjectImage, Path]:
     file = project_file(project)
     known = project_images(file)
@@ -93,7 +110,7 @@ def _dump(
         raise NotFoundError(f"{file} has no entry {min(missing)}. List its images again.")
     require_qupath()
     data = {image.id: str(file.parent / "data" / image.id / "data.qpdata") for image in chosen}
-    run_paquo("read", file, folder, data=data, detections=detections)
+    run_paquo("read", file, folder, data=data, detections=detections, cores=cores)
     return {image: folder / f"{image.id}.json" for image in chosen}
 
 

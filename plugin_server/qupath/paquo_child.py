@@ -33,20 +33,25 @@ def write(project: str, folder: str, targets: list[dict[str, Any]]) -> dict[str,
 
     opened = QuPathProject(project, mode="a").java_object
     classes = list(opened.getPathClasses())
-    before, added, kept = len(classes), 0, 0
+    before, added, kept, measured = len(classes), 0, 0, 0
     for target in targets:
         entries = (e for e in opened.getImageList() if str(e.getID()) == target.get("id"))
         entry = next(entries, None) or _add_image(opened, target)
         data = _image_data(entry)
         objects = list(_parse(target["features"]))
+        figures = _write_figures(data.getHierarchy(), objects)
         fresh = _merge(data.getHierarchy(), objects)
-        added, kept = added + len(fresh), kept + len(objects) - len(fresh)
+        added, measured = added + len(fresh), measured + figures
+        kept += len(objects) - len(fresh) - figures
         for path_class in dict.fromkeys(item.getPathClass() for item in fresh):
             if path_class is not None and path_class not in classes:
                 classes.append(path_class)
         if "id" not in target:
             _describe(data, target["mpp"])
-        if fresh or "id" not in target:
+        if fresh or figures or "id" not in target:
+            step = _java("qupath.lib.plugins.workflow.DefaultScriptableWorkflowStep")
+            for title, script in target["steps"]:
+                data.getHistoryWorkflow().addStep(step(title, script))
             entry.saveImageData(data)
             if _ids(entry.readHierarchy()) != _ids(data.getHierarchy()):
                 raise RefusalError(
@@ -58,16 +63,20 @@ def write(project: str, folder: str, targets: list[dict[str, Any]]) -> dict[str,
         opened.setPathClasses(_list(classes))
     if len(classes) > before or any("id" not in t for t in targets) or not Path(project).exists():
         opened.syncChanges()
-    return {"added": added, "kept": kept}
+    return {"added": added, "kept": kept, "measured": measured}
 
 
-def read(project: str, folder: str, data: dict[str, str], detections: bool) -> dict[str, int]:
+def read(
+    project: str, folder: str, data: dict[str, str], detections: bool, cores: bool
+) -> dict[str, int]:
     gson = _java("qupath.lib.io.GsonTools").getInstance()
     for entry_id, path in data.items():
         objects = []
         if Path(path).exists():
             hierarchy = _read_hierarchy(Path(path), f"entry {entry_id} of {project}")
             objects = list(hierarchy.getAnnotationObjects())
+            if cores and (grid := hierarchy.getTMAGrid()) is not None:
+                objects += [core for core in grid.getTMACoreList() if not core.isMissing()]
             objects += list(hierarchy.getDetectionObjects()) if detections else []
         texts = (str(gson.toJson(item)) for item in objects)
         Path(folder, f"{entry_id}.json").write_text(f"[{','.join(texts)}]", "utf-8")
@@ -96,8 +105,13 @@ def _add_image(project: Any, target: dict[str, Any]) -> Any:
     providers = installed.getInstalledImageServerBuilders(_java("java.awt.image.BufferedImage"))
     for provider in sorted(providers, key=lambda p: "Openslide" not in str(p.getClass())):
         no_crop = target["no_crop"] and "Openslide" in str(provider.getClass())
+        args = ["--no-crop"] if no_crop else []
+        if target["series"]:
+            if "BioFormats" not in str(provider.getClass()):
+                continue  # the others would show the first image, which may have the same size
+            args = ["--series", str(target["series"])]
         try:
-            support = provider.checkImageSupport(uri, *(["--no-crop"] if no_crop else []))
+            support = provider.checkImageSupport(uri, *args)
             if support is None or support.getSupportLevel() <= 0:
                 continue
             server = support.getBuilders()[0].build()
@@ -172,6 +186,35 @@ def _parse(path: str) -> Iterator[Any]:
             yield from objects
 
 
+def _write_figures(hierarchy: Any, objects: list[Any]) -> int:
+    """Copy the figures of Measure to the objects that they are of. Returns how many changed."""
+    rows = {str(item.getID()): item for item in objects if _is_row(item)}
+    changed = 0
+    for old in hierarchy.getAllObjects(False) if rows else ():
+        if (row := rows.get(str(old.getID()))) is None:
+            continue
+        before, figures = _figures(old), _figures(row)
+        if _OURS + "columns" not in _ours(old) and figures.items() <= before.items():
+            continue
+        # The figures of another model must not stand beside these as if they belonged together.
+        old.getMeasurementList().removeAll(*_ours(old).get(_OURS + "columns", "").split())
+        for column, value in figures.items():
+            old.getMeasurementList().put(column, value)
+        if _figures(old) != before:
+            old.getMetadata().put(_OURS + "columns", " ".join(figures))
+            old.getMetadata().remove(_OURS + "measured_by")
+            changed += 1
+    return changed
+
+
+def _is_row(item: Any) -> bool:
+    return not item.isDetection() and bool(item.getMeasurementList().containsKey("tissue_mm2"))
+
+
+def _figures(item: Any) -> dict[str, float]:
+    return {str(column): float(value) for column, value in item.getMeasurements().items()}
+
+
 def _merge(hierarchy: Any, objects: list[Any]) -> list[Any]:
     """Add those of `objects` that have no twin, or an outdated one. Returns them."""
     present = list(hierarchy.getAllObjects(False))
@@ -193,7 +236,7 @@ def _merge(hierarchy: Any, objects: list[Any]) -> list[Any]:
 def _place(item: Any) -> tuple[str, ...] | None:
     """The query and the place of one of our objects. One from uploaded pixels has another id."""
     ours = _ours(item)
-    if not ours or not item.hasROI():
+    if f"{_OURS}kind" not in ours or not item.hasROI():
         return None
     roi = item.getROI()
     centre = f"{roi.getCentroidX():.1f},{roi.getCentroidY():.1f}"
@@ -205,7 +248,7 @@ def _is_outdated(old: Any, new: Any) -> bool:
     """Whether `old` is a result that the user has left alone, and `new` says something else."""
     was, now = _ours(old), _ours(new)
     return (
-        bool(was)
+        f"{_OURS}kind" in was
         and (was != now or _score(old) != _score(new))
         and f"{_OURS}review" not in was
         and not (old.isAnnotation() and old.isLocked())

@@ -1,7 +1,7 @@
 """Writing results into a project through paquo."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from plugin_server.qupath.entries import (
     project_images,
     size_of,
 )
+from plugin_server.qupath.install import workflow_step
 from plugin_server.qupath.locks import CLOSE_FIRST, sole_writer
 from plugin_server.qupath.process import require_qupath, run_paquo
 from plugin_server.slides.opening import local_path
@@ -37,6 +38,11 @@ class Addition:
     """The frame of `features`, if `slide` is a file."""
     mpp: float | None = None
     """Microns per pixel for a slide that is added, in place of what its file states."""
+    series: int | None = None
+    """Which of the file's images `features` are on, from 0, if `slide` is a file."""
+    step: tuple[str, Mapping[str, object]] | None = None
+    """A headless script and its arguments, such as `("find", {"text": "fat"})`, that would make
+    `features` again. It is added to the image's workflow if the image changes."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +58,14 @@ class ProjectReport:
     backup: Path | None
     """The folder with the files that were overwritten."""
     warnings: tuple[str, ...] = ()
+    measured: int = 0
+    """Annotations and TMA cores that were there, and got new figures."""
 
     def __str__(self) -> str:
         images = f"{_counted(self.new_images, 'image')} and " if self.new_images else ""
         text = f"Added {images}{_counted(self.added, 'object')} to {self.project}"
         text += f"; {self.kept:,} were there already." if self.kept else "."
+        text += f" Measured {_counted(self.measured, 'object')}." if self.measured else ""
         backup = [f"The files that it replaced are in {self.backup}"] if self.backup else []
         return "\n".join([text, *backup, *self.warnings])
 
@@ -74,7 +83,8 @@ def write_project(project: PathLike, additions: Iterable[Addition]) -> ProjectRe
         for addition in additions:
             key, target = _target(addition, images, file)
             lines = draft.folder / f"{len(targets)}.jsonl"
-            target = targets.setdefault(key, {**target, "features": str(lines)})
+            target = targets.setdefault(key, {**target, "features": str(lines), "steps": []})
+            target["steps"] += [workflow_step(*addition.step)] if addition.step else []
             with Path(target["features"]).open("a", encoding="utf-8") as out:
                 out.writelines(f"{to_json(feature)}\n" for feature in addition.features)
         draft.copy([image for image in images if image.id in targets])
@@ -83,22 +93,28 @@ def write_project(project: PathLike, additions: Iterable[Addition]) -> ProjectRe
             if problem := image_of(entry, draft.file).problem:
                 raise RequestError(problem)
         new_images, backup = len(draft.new_entries()), draft.publish()
-    warnings = (CLOSE_FIRST,) if existed and (done["added"] or new_images) else ()
-    return ProjectReport(file, new_images, done["added"], done["kept"], backup, warnings)
+    changed = done["added"] or done["measured"] or new_images
+    warnings = (CLOSE_FIRST,) if existed and changed else ()
+    return ProjectReport(
+        file, new_images, done["added"], done["kept"], backup, warnings, done["measured"]
+    )
 
 
-def entry_of_slide(project: PathLike, slide: PathLike, no_crop: bool) -> ProjectImage | None:
+def entry_of_slide(
+    project: PathLike, slide: PathLike, no_crop: bool, series: int | None = None
+) -> ProjectImage | None:
     """The entry that a command on `slide` means, or None if the slide is not in the project yet."""
     file, path = project_file(project), local_path(os.fspath(slide))
     if not file.exists():
         _check_new(file)
         return None
     images = project_images(file)
-    entry, others = entry_for(images, path, no_crop), entries_of(images, path)
+    entry = entry_for(images, path, no_crop, series)
+    others = [image for image in entries_of(images, path) if (image.series or 0) == (series or 0)]
     if entry is None and any(not other.problem for other in others):
         raise RequestError(
-            f"{file} shows {path.name} {'cropped to its bounds' if no_crop else 'uncropped'}. "
-            f"{'Leave out' if no_crop else 'Add'} --no-crop."
+            f"{file} shows {path.name} {'cropped to its bounds' if no_crop else 'uncropped'}.",
+            remedy="Leave out {no_crop}." if no_crop else "Add {no_crop}.",
         )
     if entry is None and others:
         raise RequestError(str(others[0].problem))
@@ -131,9 +147,9 @@ def _target(
             raise RequestError(image.problem)
         return image.id, {"id": image.id}
     path = local_path(os.fspath(addition.slide)).absolute()
-    if image := entry_for(images, path, addition.no_crop):
+    if image := entry_for(images, path, addition.no_crop, addition.series):
         return image.id, {"id": image.id}
-    size = size_of(path, no_crop=addition.no_crop)
+    size = size_of(path, no_crop=addition.no_crop, series=addition.series)
     target = {"uri": Path(os.path.normpath(path)).as_uri(), "no_crop": addition.no_crop}
-    more = {"name": path.name, "size": size, "mpp": addition.mpp}
-    return (os.path.realpath(path), size), target | more
+    more = {"name": path.name, "size": size, "mpp": addition.mpp, "series": addition.series}
+    return (os.path.realpath(path), size, addition.series or 0), target | more

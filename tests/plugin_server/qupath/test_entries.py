@@ -1,6 +1,8 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
+import tifffile
 
 from plugin_server.errors import NotFoundError, RequestError
 from plugin_server.qupath import project_images
@@ -61,10 +63,25 @@ def test_a_command_must_be_in_the_frame_of_its_entry(write_qpproj, shared, demo_
     project = write_qpproj(*uncropped)
     assert entry_of_slide(project, bounds, no_crop=True).id == "1"
     assert entry_of_slide(project, demo_slide, no_crop=False).id == "2"  # it has no bounds
-    with pytest.raises(RequestError, match="Add --no-crop"):
+    with pytest.raises(RequestError, match=r"Add .*--no-crop"):
         entry_of_slide(project, bounds, no_crop=False)
 
 
 def test_a_misspelt_name_makes_no_second_project(write_qpproj, demo_slide):
     with pytest.raises(RequestError, match="holds another project"):
         entry_of_slide(write_qpproj().with_name("projcet.qpproj"), demo_slide, no_crop=False)
+
+
+def test_an_entry_of_another_series_is_told_from_the_first(write_qpproj, tmp_path):
+    path, sizes = tmp_path / "scenes.ome.tif", [(512, 256), (768, 512)]
+    with tifffile.TiffWriter(path, ome=True) as file:
+        for width, height in sizes:
+            file.write(np.full((height, width, 3), 200, np.uint8), tile=(256, 256))
+    builders = [
+        {"providerClassName": BIO_FORMATS, "args": ["--series", str(series)], "uri": path.as_uri()}
+        | {"metadata": {"width": width, "height": height}}
+        for series, (width, height) in enumerate(sizes)
+    ]
+    project = write_qpproj(*builders)
+    assert [(i.series, i.problem) for i in project_images(project)] == [(0, None), (1, None)]
+    assert [entry_of_slide(project, path, False, series).id for series in (None, 1)] == ["1", "2"]

@@ -14,6 +14,8 @@ from plugin_server.qupath import Addition, project_images, read_objects, write_p
 from plugin_server.qupath.install import scripts_folder
 from tests.qupath_scripts.support import boxes_of
 
+pytestmark = pytest.mark.slow
+
 DRAW = """
 def roi = ROIs.createRectangleROI(200, 0, 300, 300, ImagePlane.defaultPlane)
 addObject(PathObjects.createAnnotationObject(roi, getPathClass('Tumor')))
@@ -133,3 +135,53 @@ def test_the_python_scripts(qupath, slide, client, server, tmp_path):
     inside = client.find(slide, "epithelial cells", region=(200, 0, 300, 300))
     expected = [*boxes_of([*result.features, *inside.features]).tolist(), [200, 0, 500, 300]]
     np.testing.assert_allclose(sorted(boxes_of(features).tolist()), sorted(expected), atol=0.01)
+
+
+def test_a_project_is_mapped_taught_and_measured(qupath, slide, client, server, tmp_path):
+    project = qupath.make_project(tmp_path / "p", slide, "plain")
+    draw = """
+        for (x in [0, 150, 300]) {
+            def roi = ROIs.createRectangleROI(x, 150, 100, 100, ImagePlane.defaultPlane)
+            addObject(PathObjects.createAnnotationObject(roi, getPathClass('Mine')))
+        }
+    """
+    qupath.evaluate(draw, "-p", project, "--save")
+    model = project.parent / "classifiers/slidequery/mine.safetensors"
+    for name, *arguments in [
+        ("map_project.py",),
+        ("teach_project.py", "mine"),
+        ("measure_project.py",),
+        ("measure_project.py", "--tissue-model", model),
+        ("annotate_project.py", "--like", "Mine"),
+    ]:
+        run = script(name, project, *arguments)
+        assert run.returncode == 0, run.stderr
+    saved = [feature["properties"] for feature in read_objects(project)["1"]]
+    kinds = [about.get("metadata", {}).get("slidequery.kind") for about in saved]
+    assert kinds.count("tissue") == len(client.tissue(slide).features) and "hit" in kinds
+    figures = [about["measurements"] for about, kind in zip(saved, kinds, strict=True) if not kind]
+    assert [("mine_mm2" in row, "stroma_mm2" in row) for row in figures] == [(True, False)] * 3
+
+    [steps] = qupath.evaluate("getCurrentImageData().historyWorkflow.steps*.script", "-p", project)
+    ours = [step for step in steps if "slidequery" in step]
+    (tmp_path / "again.groovy").write_text("\n".join(ours))
+    run = qupath.script("-p", project, tmp_path / "again.groovy", f"--args=server={server.url}")
+    assert len(ours) == 4 and run.stdout.count("Measured 3 objects") == 2, run.stderr
+    assert run.stdout.count("Added 0 annotations") == 2
+
+
+def test_tma_cores_are_measured_by_both_kinds_of_script(qupath, slide, server, tmp_path):
+    project = qupath.make_project(tmp_path / "p", slide, "plain")
+    grid = """
+        def cores = [130, 380].collect { PathObjects.createTMACoreObject(it, 200, 200, false) }
+        getCurrentHierarchy().setTMAGrid(qupath.lib.objects.hierarchy.DefaultTMAGrid.create(cores, 2))
+    """  # noqa: E501
+    qupath.evaluate(grid, "-p", project, "--save")
+    run = script("measure_project.py", project)
+    assert "Measured 2 objects" in run.stdout, run.stderr
+    taken = "getTMACoreList().collect { it.measurements.remove('tissue_mm2') }"
+    [by_paquo] = qupath.evaluate(taken, "-p", project, "--save")
+    given = f"--args=server={server.url}", "--args=scope=cores"
+    qupath.script("-p", project, "--save", scripts_folder() / "measure.groovy", *given)
+    assert qupath.evaluate(taken, "-p", project) == [pytest.approx(by_paquo, abs=1e-4)]
+    assert min(by_paquo) > 0

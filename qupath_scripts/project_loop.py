@@ -1,0 +1,81 @@
+"""What the scripts that go through every image of a project share."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import plugin_server
+from plugin_server.qupath import Addition, ProjectImage, project_images, read_regions, write_project
+
+
+class Done(NamedTuple):
+    """What a script made of one image."""
+
+    features: Iterable[dict[str, Any]]
+    said: str
+    step: tuple[str, Mapping[str, object]]
+    """The headless script that does the same, and its arguments, for the image's workflow."""
+
+
+Work = Callable[[plugin_server.Client, Path, ProjectImage, dict[str, Any]], Done | None]
+"""Gets the client, a slide, its entry, and the options that open it in the entry's frame."""
+
+
+def project_parser(description: str | None) -> argparse.ArgumentParser:
+    """The arguments that `run_on_project` needs."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("project")
+    parser.add_argument(
+        "--within", nargs="?", const="", metavar="CLASS", help="only in your annotations (of CLASS)"
+    )
+    parser.add_argument("--tissue-model", default="", metavar="NAME|PATH")
+    parser.add_argument("--server", metavar="HOST:PORT")
+    return parser
+
+
+def run_on_project(args: argparse.Namespace, work: Work) -> int:
+    """Do `work` on each image, and write all results at once. Returns the exit status."""
+    images, regions = project_images(args.project), None
+    if args.within is not None:
+        regions = read_regions(args.project, classification=args.within or None)
+    additions, failed = [], False
+    with plugin_server.connect(args.server) as client:
+        for image in images:
+            roi = None if regions is None else regions[image.id]
+            frame = {"no_crop": image.no_crop, "mpp": image.mpp, "series": image.series}
+            options = {"roi": roi, "tissue_model": args.tissue_model, **frame}
+            try:
+                if roi != [] and image.problem:
+                    raise plugin_server.SlideQueryError(image.problem)
+                done = None if roi == [] else work(client, image.path or Path(), image, options)
+            except plugin_server.SlideQueryError as error:
+                print(f"{image.name}: {error}", file=sys.stderr)
+                failed = True
+                continue
+            print(f"{image.name}: {done.said if done else 'no such annotations'}")
+            if done:
+                script, arguments = done.step
+                where = {"model": args.tissue_model, "scope": _scope(args.within, roi)}
+                additions.append(
+                    Addition(image, done.features, step=(script, where | {**arguments}))
+                )
+    print(write_project(args.project, additions))
+    return int(failed)
+
+
+def exit_with(main: Callable[[], int]) -> None:
+    """Run a script, and end with its status or with one line on what went wrong."""
+    try:
+        sys.exit(main())
+    except plugin_server.SlideQueryError as error:
+        sys.exit(f"Error: {error}")
+
+
+def _scope(within: str | None, regions: list[dict[str, Any]] | None) -> str:
+    if not regions:
+        return "slide"
+    if regions[0]["properties"]["objectType"] != "annotation":
+        return "cores"
+    return f"class:{within}" if within else "annotations"

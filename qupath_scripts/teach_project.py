@@ -1,0 +1,36 @@
+"""Teach a tissue model from the classified annotations of a whole QuPath project.
+
+python teach_project.py project.qpproj keratin
+
+The model is kept in the project, where the window lists it and headless scripts know it as
+model=project:keratin.
+"""
+
+import argparse
+from pathlib import Path
+
+from project_loop import exit_with
+
+import plugin_server
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", type=Path)
+    parser.add_argument("name")
+    parser.add_argument("--replace", action="store_true", help="overwrite a model of that name")
+    parser.add_argument("--server", metavar="HOST:PORT")
+    args = parser.parse_args()
+
+    folder = args.project if args.project.is_dir() else args.project.parent
+    file = folder / "classifiers" / "slidequery" / f"{args.name}.safetensors"
+    if file.exists() and not args.replace:
+        parser.error(f"{file} exists: choose another name, or give --replace")
+    with plugin_server.connect(args.server) as client:
+        summary = client.teach(args.project, output=file).summary
+    print(*summary.report, *summary.notes, f"Wrote {file}", sep="\n")
+    return 0
+
+
+if __name__ == "__main__":
+    exit_with(main)
