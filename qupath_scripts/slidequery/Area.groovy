@@ -9,13 +9,21 @@ class Area {
     final Rectangle2D bounds
     /** GeoJSON geometries. None stands for the whole slide. */
     final List<Map> geometries
+    /** The objects that `geometries` are the outlines of, if they are. */
+    final List<Mark> regions
 
-    Area(Rectangle2D bounds, List<Map> geometries) {
+    Area(Rectangle2D bounds, List<Map> geometries, List<Mark> regions = []) {
         this.bounds = bounds
         this.geometries = geometries
+        this.regions = regions
     }
 
     static Area whole(Slide slide) { new Area(slide.bounds, []) }
+
+    /** The outlines that `regions` have now, or null if there are none. */
+    static Area of(List<Mark> regions) {
+        regions ? new Area(regions*.bounds.inject { a, b -> a.createUnion(b) }, regions*.geometry(), regions) : null
+    }
 
     /** What a rectangle, which may be rotated or reach past the edges, holds of the slide. */
     static Area within(Slide slide, Shape rectangle) {
@@ -31,6 +39,21 @@ class Area {
             if (path.currentSegment(point) != PathIterator.SEG_CLOSE) ring << [point[0], point[1]]
         }
         new Area(clipped.bounds2D, [[type: 'Polygon', coordinates: [ring + [ring[0]]]]])
+    }
+
+    /** An Area for each of its regions, or else just this one. */
+    List<Area> parts() {
+        regions ? regions.indexed().collect { index, region -> new Area(region.bounds, [geometries[index]], [region]) } : [this]
+    }
+
+    /** Whether `region` still has the outline that it had when this was made. */
+    boolean isOutlineOf(Mark region) {
+        int index = regions.findIndexOf { it.id == region.id }
+        index >= 0 && geometries[index] == region.geometry()
+    }
+
+    Area plus(Area other) {
+        new Area(bounds.createUnion(other.bounds), geometries && other.geometries ? geometries + other.geometries : [])
     }
 
     /** As the fields of a Scope message. */

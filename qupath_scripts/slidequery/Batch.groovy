@@ -6,31 +6,34 @@ import java.awt.geom.Rectangle2D
 class Batch {
     private static final List<String> COMMON = ['server', 'map', 'transfer', 'scope', 'region', 'assume_he']
     private static final Map<String, List<String>> KEYS = [
-        find: ['text', 'top', 'grounder'] + COMMON, ask: ['text', 'vlm'] + COMMON, nuclei: COMMON,
-    ]
+        tissue: ['model'], find: ['text', 'shape', 'top', 'min_score', 'grounder', 'model'], like: ['like', 'shape', 'top', 'min_score'],
+        ask: ['text', 'vlm', 'model', 'follow'], teach: ['name', 'replace', 'images'], measure: ['model'], nuclei: [],
+    ].collectEntries { kind, keys -> [kind, keys + COMMON] }
 
-    /** `annotations` gives the Area of 'selected', 'annotations' or 'class:NAME', or null if there are none. */
-    static void run(String kind, List<String> arguments, Slide slide, Closure<Area> annotations, Closure print) {
+    /** `print` gets each line. */
+    static void run(String kind, List<String> arguments, Slide slide, Closure print) {
         Map<String, String> given = parse(kind, arguments)
         Settings settings = settingsOf(given)
-        Query query = queryOf(kind, given)
-        query.area = areaOf(given, slide, annotations)
+        Query query = queryOf(kind, given, slide)
         String unit = kind == 'nuclei' ? 'detections' : 'annotations'
-        if (query.area == null) {
-            print("${slide.name} has no area annotations for scope=${given.scope}, so nothing was searched.")
+        if (query.area == null || kind == 'like' && query.like == null) {
+            String key = query.area == null ? 'scope' : 'like'
+            print("${slide.name} has no area annotations for ${key}=${given[key]}, so nothing was searched.")
             print("Added 0 ${unit}")
             return
         }
         String last = null
-        def job = new Job(onProgress: { String stage, int done, int total ->
+        def client = new Client(settings), job = new Job(onProgress: { String stage, int done, int total ->
             if (stage != last) print(last = stage)
         })
-        Outcome outcome = new Session().withCloseable { it.run(new Client(settings), settings, slide, slide, query, job) }
-        def results = Results.add(slide, outcome.marks)
+        boolean replace = choice(given, 'replace', 'false', 'true') == 'true'
+        Outcome outcome = new Session().withCloseable { it.run(client, settings, slide, query, job) }
         print(printable(outcome.report()))
+        if (given.name) print(TissueModels.save(client, slide, given.name, outcome.summary.content, replace, job))
+        def results = Results.apply(slide, outcome)
         int kept = outcome.marks.size() - results.added
         if (kept) print("${kept} ${unit} were there already")
-        print("Added ${results.added} ${unit}")
+        print(kind == 'measure' && outcome.figures ? "Measured ${outcome.figures.size()} objects" : "Added ${results.added} ${unit}")
     }
 
     /** Without control characters, by which a model could steer the terminal. */
@@ -61,21 +64,44 @@ class Batch {
         settings
     }
 
-    private static Query queryOf(String kind, Map<String, String> given) {
-        if (kind != 'nuclei' && !given.text) {
+    private static Query queryOf(String kind, Map<String, String> given, Slide slide) {
+        if (kind in ['find', 'ask'] && !given.text) {
             throw new Failure("There is nothing to ${kind}. Give --args \"text=...\", or fill in the text at the top of the script.")
         }
         if (given.top && !(given.top ==~ /[1-9]\d{0,8}/)) {
             throw new Failure("top=${given.top} is not a count. Give a whole number from 1.")
         }
-        String assumeHe = given.assume_he?.toLowerCase(Locale.ROOT)
-        if (!(assumeHe in [null, 'true', 'false'])) {
-            throw new Failure("assume_he=${given.assume_he} is not known. Give true or false.")
+        if (given.min_score && !(given.min_score ==~ /0|0?\.\d+|1(\.0*)?/)) {
+            throw new Failure("min_score=${given.min_score} is not a score. Give a number from 0 to 1, such as 0.5.")
         }
-        new Query(kind: kind, text: given.text ?: '', assumeHe: assumeHe == 'true', options: given.subMap(['top', 'grounder', 'vlm']))
+        def query = new Query(
+            kind: kind, text: given.text ?: '', model: given.model ?: '', area: areaOf(given, slide), options: given.subMap(['top', 'grounder', 'vlm']),
+            assumeHe: choice(given, 'assume_he', 'false', 'true') == 'true', followUp: choice(given, 'follow', 'false', 'true') == 'true',
+            wholeProject: choice(given, 'images', 'this', 'project') == 'project', lesson: kind == 'teach' ? new Lesson(slide) : null,
+        )
+        if (given.min_score) query.options.min_score = given.min_score.toDouble().toString()
+        if (choice(given, 'shape', 'box', 'outline') == 'outline') query.options.shape = 'outline'
+        if (kind == 'like') query.like = regionsOf('like', given.computeIfAbsent('like') { 'selected' }, slide, '')
+        if (query.followUp && query.area != null && !(query.area.regions && query.area.regions.every { Results.kindOf(it) == 'answer' })) {
+            throw new Failure('follow=true needs the answers to follow up. Name them with scope=selected or scope=ids:ID.')
+        }
+        query
     }
 
-    private static Area areaOf(Map<String, String> given, Slide slide, Closure<Area> annotations) {
+    /** The value of `key`, which must be one of `allowed`. The first is the default. */
+    private static String choice(Map<String, String> given, String key, String... allowed) {
+        String value = given[key]?.toLowerCase(Locale.ROOT) ?: allowed[0]
+        if (!(value in allowed)) throw new Failure("${key}=${given[key]} is not known. Give ${allowed.reverse().join(' or ')}.")
+        value
+    }
+
+    private static Area regionsOf(String key, String scope, Slide slide, String otherChoices) {
+        List<Mark> regions = Scopes.regionsOf(scope, slide)
+        if (regions == null) throw new Failure("${key}=${scope} is not known. Give ${otherChoices}${Scopes.CHOICES}.")
+        Area.of(regions)
+    }
+
+    private static Area areaOf(Map<String, String> given, Slide slide) {
         if (given.region) {
             List<String> parts = given.region.split(',', -1)*.strip()
             if (given.scope) throw new Failure('Both region and scope were given. Give one of them.')
@@ -85,8 +111,6 @@ class Batch {
             return Area.within(slide, new Rectangle2D.Double(*parts*.toDouble()))
         }
         String scope = given.scope ?: 'slide'
-        if (scope == 'slide') return Area.whole(slide)
-        if (scope in ['selected', 'annotations'] || scope.startsWith('class:')) return annotations.call(scope)
-        throw new Failure("scope=${scope} is not known. Give slide, annotations, selected or class:NAME.")
+        scope == 'slide' ? Area.whole(slide) : regionsOf('scope', scope, slide, 'slide, ')
     }
 }

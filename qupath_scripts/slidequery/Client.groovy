@@ -13,6 +13,7 @@ import javax.net.ssl.SSLException
 class Client {
     private static final int MAX_MESSAGE_BYTES = 32 << 20
     private static final int END_OF_STREAM = 2
+    private static final String REMEDY = 'slidequery-remedy'
     private static final HttpClient HTTP = HttpClient.newBuilder()
         .version(HttpClient.Version.HTTP_1_1)
         .connectTimeout(Duration.ofSeconds(10))
@@ -51,7 +52,7 @@ class Client {
                 frames.readFully(bytes)
                 Map message = parse(bytes)
                 if (flags & END_OF_STREAM) {
-                    if (message.error) throw refusal(message.error)
+                    if (message.error) throw refusal(message.error, message.metadata?.get(REMEDY)?.find())
                     if (summary == null) throw new EOFException()
                     frames.read()  // to the end, so that the connection can be used again
                     return summary
@@ -60,6 +61,21 @@ class Client {
                 else onMessage.call(message)
             }
         }
+    }
+
+    /** The server's Capabilities message. */
+    Map capabilities(Job job) {
+        Map server = call('GetCapabilities', [:], job)
+        if (!server.version) throw notOurs()
+        server
+    }
+
+    /** Throws unless the server has the RPC `method`. The first release lists none, and would ignore newer fields. */
+    void require(String method, String purpose, Job job, String otherwise = '') {
+        Map server = capabilities(job)
+        if (method in (server.operations ?: [])) return
+        throw new Failure("The server at ${url} (slidequery ${server.version}) is too old ${purpose}.", 'client',
+            "Ask whoever runs it to upgrade it${otherwise}.")
     }
 
     /** Whether others on the network could read what is sent. */
@@ -74,7 +90,8 @@ class Client {
             String answered = head.headers().firstValue('content-type').orElse('')
             if (head.statusCode() == 200 && answered.startsWith(type)) return read.call(reply)
             Map error = answered.startsWith('application/json') ? parse(reply.readNBytes(1 << 16)) : [:]
-            throw error.code instanceof String ? refusal(error) : unexpected(head.statusCode(), method)
+            String advice = [REMEDY, "trailer-${REMEDY}"].findResult { head.headers().firstValue(it).orElse(null) }
+            throw error.code instanceof String ? refusal(error, advice) : unexpected(head.statusCode(), method)
         } catch (IOException error) {
             job.check()
             throw new Failure(advice(error))
@@ -104,18 +121,17 @@ class Client {
         throw notOurs()
     }
 
-    /** The server's advice names flags of its command line, which have other forms here. */
-    private Failure refusal(Map error) {
-        String message = error.message ?: "The server refused the request (${error.code})."
+    /** `advice` is the JSON in which the server keeps the cause and the remedy apart, or null. */
+    private Failure refusal(Map error, String advice) {
         if (error.code == 'unauthenticated') {
-            message = "The server at ${url} ${token ? 'did not accept the token' : 'needs a token'}. " +
-                'Ask whoever runs it for the token, and enter it in Settings (for scripts, set SLIDEQUERY_TOKEN).'
-        } else if (message.contains('--assume-he')) {
-            message += ' In QuPath, tick "Treat as H&E", or give a script assume_he=true.'
-        } else if (message.contains('--mpp')) {
-            message += ' In QuPath, double-click "Pixel width" in the Image tab.'
+            return new Failure("The server at ${url} ${token ? 'did not accept the token' : 'needs a token'}. " +
+                'Ask whoever runs it for the token, and enter it in Settings (for scripts, set SLIDEQUERY_TOKEN).', error.code)
         }
-        new Failure(message, error.code ?: 'unknown')
+        Map parts = advice ? parse(advice.getBytes('UTF-8')) : [:]
+        String cause = parts.cause ?: error.message ?: "The server refused the request (${error.code})."
+        // The first release has no such trailer, and names the flags of its command line.
+        String remedy = parts.cause ? parts.remedy : cause.findAll(/--(?:assume-he|mpp)/).collect { "In QuPath, use {${it.drop(2).tr('-', '_')}}." }.find()
+        new Failure(cause, error.code ?: 'unknown', remedy ?: '')
     }
 
     private Failure unexpected(int status, String method) {

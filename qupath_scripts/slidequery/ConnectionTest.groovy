@@ -5,9 +5,9 @@ class ConnectionTest {
     /** `slide` may be null. Throws if the server cannot be used. */
     static String run(Settings settings, Slide slide, Job job) {
         def client = new Client(settings)
-        Map server = client.call('GetCapabilities', [:], job)
-        if (!server.version) throw new Failure("${client.url} did not answer as slidequery does. Check the address and the port.")
+        Map server = client.capabilities(job)
         List lines = ["Connected to slidequery ${server.version} at ${client.url}."]
+        if (!server.operations) lines << 'This server is too old to draw outlines, map tissue, teach or measure. Ask whoever runs it to upgrade it.'
         if (client.exposed) lines << 'The connection is not encrypted. Use https:// on a network that you do not trust.'
         if (slide != null) {
             def shared = SharedFile.find(client, settings, slide, job)

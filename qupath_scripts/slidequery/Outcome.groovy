@@ -1,48 +1,91 @@
 package slidequery
 
-/** What the server returned for a query. */
+/** What the server returned for a query, and how to say it. */
 class Outcome {
-    String kind
-    /** The stream's last message. JSON leaves out what is zero or empty. */
-    Map summary
-    /** Boxes, best first; an answer, then its patches; or nuclei. */
-    List<Mark> marks
+    private static final int ROWS_SHOWN = 3
+
+    Query query
+    /** The last message of each stream: one for each region asked about, or Teach's and then its map's. JSON leaves out what is zero or empty. */
+    List<Map> summaries = []
+    /** Regions, best first; answers, each followed by its evidence; or nuclei. */
+    List<Mark> marks = []
+    /** Numbers for the measurement table, by the id of the object and the column. Null stands for a figure that cannot be had. */
+    Map<String, Map<String, Double>> figures = [:]
     /** How the slide reached the server. */
     String route
 
+    Map getSummary() { summaries[0] }
+
     String headline() {
-        if (kind == 'ask') {
-            if (summary.failures) return 'A model failed, so this answer is incomplete'
-            if (summary.basis == 'measurement') return 'Answered from measurements'
-            if (summary.basis != 'model') return 'No answer: only what was measured'
-            return "Answered by ${summary.model ?: summary.reasoner}${summary.generalPurpose ? ', which is not a pathology model' : ''}"
+        switch (query.kind) {
+            case 'ask': return basis()
+            case 'nuclei': return marks ? String.format(Locale.ROOT, '%,d nuclei in %.2f mm² of tissue', marks.size(), summary.areaMm2 ?: 0d) : 'No nuclei found'
+            case 'tissue': return marks ? "${counted(marks.size(), 'outline')} of tissue" : 'No tissue found'
+            case 'teach': return "Taught ${summary.classes*.name.join(', ')}"
+            case 'measure': return "Measured ${counted(summary.regions?.size() ?: 0, 'region')}"
+            default: return "${marks ? counted(marks.size(), 'region') : 'Nothing found'} ${query.like ? 'like the example' : "for \"${summary.expression}\""}"
         }
-        if (kind == 'nuclei') {
-            return marks ? String.format(Locale.ROOT, '%,d nuclei in %.2f mm² of tissue', marks.size(), summary.areaMm2 ?: 0d) : 'No nuclei found'
-        }
-        "${[0: 'Nothing found', 1: '1 region'][marks.size()] ?: "${marks.size()} regions"} for \"${summary.expression}\""
     }
 
     /** What the reader must not miss, or ''. */
     String warning() {
         if (summary.unused) return "Not understood or not measurable, so not used: ${summary.unused.join(', ')}"
-        (summary.failures ?: []).join('\n')
+        if (query.lesson?.unclassified) return "Not learned from, for want of a class: ${counted(query.lesson.unclassified, 'region')} that you drew."
+        summaries.collectMany { it.failures ?: [] }.unique().join('\n')
     }
 
     /** Plain text, which may hold what a model wrote. */
     String details() {
-        List lines = []
-        if (kind == 'ask') {
-            lines << summary.answer << ''
-            lines << "Model: ${[summary.model, summary.reasoner].findAll().unique().join(', ') ?: 'none'}."
-        } else {
-            if (summary.understood) lines << "Searched for: ${summary.understood.join('; or ')}."
-            summary.counts?.sort()?.each { name, count -> lines << String.format(Locale.ROOT, '%s: %,.0f', name, count) }
-            lines += summary.notes ?: []
-            lines << "Model: ${summary.model}${summary.grounder ? " (${summary.grounder})" : ''}."
-        }
+        if (query.kind == 'ask') return [*answers(), '', "Model: ${summaries.collectMany { [it.model, it.reasoner] }.findAll().unique().join(', ') ?: 'none'}.", route].join('\n')
+        List lines = query.kind == 'teach' ? scores() : query.kind == 'measure' ? rows() : []
+        if (summary.understood) lines << "Searched for: ${summary.understood.join('; or ')}."
+        summary.counts?.sort()?.each { name, count -> lines << String.format(Locale.ROOT, '%s: %,.0f', name, count) }
+        if (query.kind == 'tissue') summary.areasMm2?.sort { -it.value }?.each { name, mm2 -> lines << "${name}: ${number(mm2)} mm²" }
+        lines += summaries.collectMany { it.notes ?: [] }.unique()
+        if (query.kind != 'teach') lines << "Model: ${models()}${summary.grounder ? " (${summary.grounder})" : ''}."
         (lines << route).join('\n')
     }
 
     String report() { [headline(), warning(), details()].findAll().join('\n') }
+
+    /** The models that made the result. The server does not know what a project calls its own. */
+    String models() {
+        [summary.model, summary.tissueModel, summary.nucleiModel].findAll().join(', ') + (query.model.startsWith(TissueModels.IN_PROJECT) ? ", ${query.model}" : '')
+    }
+
+    static String counted(int count, String noun) { String.format(Locale.ROOT, '%,d %s%s', count, noun, count == 1 ? '' : 's') }
+
+    /** Three significant digits, or a whole number. */
+    static String number(double value) {
+        Math.abs(value) >= 100 ? String.format(Locale.ROOT, '%,.0f', value) : new BigDecimal(value, new java.math.MathContext(3)).stripTrailingZeros().toPlainString()
+    }
+
+    private String basis() {
+        if (summaries.any { it.failures }) return 'A model failed, so this answer is incomplete'
+        Map spoken = summaries.find { it.basis == 'model' }
+        if (spoken) return "Answered by ${spoken.model ?: spoken.reasoner}${spoken.generalPurpose ? ', which is not a pathology model' : ''}"
+        summaries.any { it.basis == 'measurement' } ? 'Answered from measurements' : 'No answer: only what was measured'
+    }
+
+    private List answers() {
+        if (summaries.size() == 1) return [summary.answer]
+        summaries.collect { "${it.label}: ${it.conclusion ?: 'No answer.'}" } + summaries.collect { "\n${it.label}, in full:\n${it.answer}" }
+    }
+
+    private List scores() {
+        List lines = summary.classes.collect {
+            "${it.name}: ${it.score == null ? 'too few examples for a score' : String.format(Locale.ROOT, 'score %.2f', it.score)} (${counted((it.examples ?: 0) as int, 'example')})"
+        }
+        lines + [''] + (summary.report ?: [])
+    }
+
+    private List rows() {
+        List lines = ["The figures are in Measure > Show ${query.area.regions.any { it.core } ? 'TMA' : 'annotation'} measurements."]
+        if (summary.regions?.size() > ROWS_SHOWN) return lines
+        summary.regions.each { Map row ->
+            Map values = row.get('values') ?: [:]
+            lines += ['', row.region] + summary.columns.findAll(values.&containsKey).collect { "  ${it}: ${number(values[it])}" }
+        }
+        lines << ''
+    }
 }

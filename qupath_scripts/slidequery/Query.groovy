@@ -1,21 +1,49 @@
 package slidequery
 
-/** A question for the server about a part of a slide. */
+/** Something for the server to do on a part of a slide. */
 class Query {
-    static final Map<String, String> METHODS = [find: 'Find', ask: 'Ask', nuclei: 'DetectNuclei']
+    /** What each kind is called in the menu and the workflow. Its headless script is KIND.groovy. */
+    static final Map<String, String> TITLES = [
+        tissue: 'Map tissue', find: 'Find', like: 'More like this', ask: 'Ask', teach: 'Teach', measure: 'Measure', nuclei: 'Detect nuclei',
+    ]
 
-    /** A key of METHODS. */
+    /** A key of TITLES. */
     String kind
     String text = ''
     Area area
     boolean assumeHe
-    /** Further fields of the request, such as `top`. */
-    Map options = [:]
+    /** As TissueModels names it. '' is the server's default. */
+    String model = ''
+    /** Further fields of the request, named as the arguments of scripts are, such as `min_score`. */
+    Map<String, String> options = [:]
+    /** For 'like': the regions to find more of. */
+    Area like
+    /** For 'teach': the examples on this slide, and whether those on the project's other images count too. */
+    Lesson lesson
+    boolean wholeProject
+    /** For 'ask': the answers to follow up. They are the regions of `area`. */
+    boolean followUp
 
-    Map request(Map target, boolean provisional) {
-        Map request = options + [slide: target.slide, scope: target.scope + area.scope() + [assumeHe: assumeHe]]
-        if (kind == 'find') request += [expression: text.strip(), provisional: provisional]
-        if (kind == 'ask') request.question = text.strip()
-        request
+    /** The name under which the window lists this query's results. */
+    String group() {
+        switch (kind) {
+            case 'find': return Groups.ofFind(text, options.grounder)
+            case 'like': return "More like ${Lesson.labelOf(like.regions[0])} at ${like.bounds.with { "${(int) centerX}, ${(int) centerY}" }}"
+            case 'ask': return Groups.ofQuestion(text)
+            case 'teach': return Groups.TAUGHT
+            case 'tissue': return Groups.ofMap(model)
+            case 'measure': return Groups.MEASURED
+            default: return Groups.NUCLEI
+        }
+    }
+
+    /** Adds this query to the image's workflow, as a script that does the same. */
+    void record(Slide slide) {
+        Map given = [text: text.strip(), model: model, assume_he: assumeHe, follow: followUp, images: wholeProject ? 'project' : ''] + options
+        if (like != null) given.like = Scopes.nameOf(like.regions, slide)
+        if (area.regions) given.scope = Scopes.nameOf(area.regions, slide)
+        else if (area.geometries) given.region = area.bounds.with { String.format(Locale.ROOT, '%.2f,%.2f,%.2f,%.2f', minX, minY, width, height) }
+        String title = "slidequery: ${TITLES[kind]} ${text.tokenize().join(' ')}".toString().strip()
+        slide.record(title, kind, given.findAll { it.value }.collect { key, value -> "${key}=${value}".toString() })
     }
 }

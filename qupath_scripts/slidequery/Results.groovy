@@ -3,94 +3,163 @@ package slidequery
 import groovy.transform.CompileStatic
 import java.awt.geom.Rectangle2D
 
-/** Our objects on a slide. Nothing here touches the user's own, or undoes the user's edits. */
+/** Puts results on a slide. Nothing here removes the user's own objects, or undoes the user's edits. */
 @CompileStatic
 class Results {
     static final String PREFIX = 'slidequery.'
-    static final String REVIEW = 'slidequery.review'
-    /** Where the server put it, as x,y,width,height. */
+    static final String KIND = 'slidequery.kind'
+    static final String EXPRESSION = 'slidequery.expression'
+    /** The name that the server gave it. QuPath would draw a name over the tissue. */
+    static final String LABEL = 'slidequery.label'
+    /** Where the server put it, as x,y,width,height, and the area that it had, in pixels. */
     static final String PLACE = 'slidequery.place'
-    private static final String FORMER_CLASS = 'slidequery.class'
-    private static final List<String> QUERY_KEYS = ['kind', 'expression', 'question', 'grounder']
-    private static final int ACCEPTED_RGB = 0x00C853
-    private static final int REJECTED_RGB = 0x909090
+    static final String AREA = 'slidequery.area'
+    /** The name and the id of the annotation that an answer is about. */
+    static final String REGION = 'slidequery.region'
+    static final String REGION_ID = 'slidequery.region_id'
+    /** QuPath's brush would reshape these, where the user means to draw an example on top of them. */
+    static final List<String> LOCKED_KINDS = ['tissue', 'suggestion']
+    private static final String COLUMNS = 'slidequery.columns'
+    private static final String MEASURED_BY = 'slidequery.measured_by'
+    private static final List<String> REPLACED_KINDS = ['hit', 'tissue', 'suggestion']
+    private static final List<String> OWN_NOTES = [LABEL, AREA, Groups.KEY]
 
     /** For each of the marks that were given, in order: itself, or the twin that was there already. */
     final List<Mark> shown = []
     int added
+    /** How many regions got no figures, because they were changed or removed while they were being measured. */
+    int unwritten
+    private final List<Mark> fresh = [], removed = [], edited = []
 
-    /** Puts `marks` on the slide in one step, without twins of earlier results of the same query. */
-    static Results add(Slide slide, List<Mark> marks) {
-        Map<String, Mark> byId = [:]
-        Map<List<String>, TreeMap<Double, List<Mark>>> byQuery = [:]
-        Set<String> kinds = marks.collect { kindOf(it) }.toSet()
-        for (Mark old : slide.marks()) {
-            if (!kinds.contains(kindOf(old))) continue
-            byId[old.id] = old
-            byQuery.computeIfAbsent(queryOf(old)) { new TreeMap<Double, List<Mark>>() }
-                .computeIfAbsent(placeOf(old).centerX) { new ArrayList<Mark>() }.add(old)
-        }
-        // A mark whose id is there claims that object first, so that no id is ever used twice.
-        Set<String> taken = marks*.id.toSet()
+    /** Readies an object that has come from the server. */
+    static void prepare(Mark mark) {
+        if (kindOf(mark) == 'nucleus') return
+        mark.metadata[LABEL] = mark.name
+        mark.name = null
+        if (kindOf(mark) in LOCKED_KINDS) mark.locked = true
+        if (kindOf(mark) in ['hit', 'tissue'] && mark.classification) mark.metadata.putIfAbsent(Review.GIVEN_CLASS, mark.classification)
+        notePlace(mark)
+    }
+
+    /** Puts an outcome on the slide as one undo step, and its query in the image's workflow. */
+    static Results apply(Slide slide, Outcome outcome) {
         def results = new Results()
-        List<Mark> fresh = [], outdated = []
-        for (Mark mark : marks) {
-            Mark twin = byId[mark.id] ?: nearest(byQuery[queryOf(mark)], mark, taken)
-            if (twin != null) taken << twin.id
-            if (twin != null && !isOutdated(twin, mark)) {
-                results.shown << twin
-                continue
-            }
-            if (twin != null) outdated << twin
-            fresh << mark
-            results.shown << mark
-        }
-        if (fresh) slide.change(fresh, outdated)
-        results.added = fresh.size()
+        results.writeFigures(slide, outcome)
+        // Outlines by what was taught before are out of date everywhere, not only in the area that is outlined anew.
+        results.merge(slide, outcome.marks, outcome.query.group(), outcome.query.kind == 'teach' ? Area.whole(slide) : outcome.query.area)
+        outcome.query.record(slide)
         results
     }
 
+    /** Puts `marks` on the slide in one step and without twins, in place of what `group` had in `area`. */
+    static Results add(Slide slide, List<Mark> marks, String group, Area area) {
+        def results = new Results()
+        results.merge(slide, marks, group, area)
+        results
+    }
+
+    /** What the user should know of how it went, or ''. */
+    String note() {
+        if (unwritten) return "${Outcome.counted(unwritten, 'region')} changed meanwhile, and got no figures. Run it again."
+        shown.size() > added ? "${shown.size() - added} of these were on the image already." : ''
+    }
+
     /** Those that Clear results removes. */
-    static List<Mark> untouched(Slide slide) { slide.marks().findAll { !isTouched(it) } }
+    static List<Mark> untouched(Slide slide) { slide.marks().findAll { !Review.isTouched(it) } }
 
-    /** Accepts or rejects those of `marks` that are boxes from Find. Returns how many were. */
-    static int review(Slide slide, Collection<Mark> marks, boolean accepted) {
-        List<Mark> hits = marks.findAll { kindOf(it) == 'hit' }.toList()
-        for (Mark hit : hits) {
-            if (accepted && hit.metadata.containsKey(FORMER_CLASS)) {
-                hit.classification = hit.metadata.remove(FORMER_CLASS)
-            } else if (!accepted && !hit.metadata.containsKey(FORMER_CLASS)) {
-                hit.metadata[FORMER_CLASS] = hit.classification ?: ''
-                hit.classification = 'Rejected'
+    /** Null for the user's own objects. */
+    static String kindOf(Mark mark) { mark.metadata[KIND] }
+
+    static String labelOf(Mark mark) { mark.name ?: mark.metadata[LABEL] ?: mark.classification ?: '' }
+
+    /** Whether it was moved, resized or redrawn since the server made it. */
+    static boolean isReshaped(Mark mark) {
+        Rectangle2D a = placeOf(mark), b = mark.bounds
+        double moved = Math.abs(a.minX - b.minX) + Math.abs(a.minY - b.minY) + Math.abs(a.maxX - b.maxX) + Math.abs(a.maxY - b.maxY)
+        moved >= 0.5d || Math.abs(areaOf(mark) - mark.area) > 1d + 1e-5d * mark.area
+    }
+
+    private void writeFigures(Slide slide, Outcome outcome) {
+        if (!outcome.figures) return
+        // Looked up by id, since Undo replaces every object of the image with a copy.
+        for (Mark region : slide.regions()) {
+            Map<String, Double> figures = outcome.figures[region.id]
+            if (figures == null || !outcome.query.area.isOutlineOf(region)) continue
+            if (outcome.query.kind == 'measure') {
+                // The figures of another model must not stand beside these as if they belonged together.
+                region.metadata[COLUMNS]?.tokenize(' ')?.each { region.measure(it, null) }
+                region.metadata.putAll([(COLUMNS): figures.keySet().join(' '), (MEASURED_BY): outcome.models()])
             }
-            hit.metadata[REVIEW] = accepted ? 'accepted' : 'rejected'
-            hit.paint(accepted ? ACCEPTED_RGB : REJECTED_RGB)
+            figures.each { column, value -> region.measure(column, value) }
+            edited << region
         }
-        if (hits) slide.edited(hits)
-        hits.size()
+        unwritten = outcome.figures.size() - edited.size()
     }
 
-    /** 'accepted', 'rejected', 'corrected' (moved or resized, with no verdict) or null. */
-    static String verdictOf(Mark mark) { mark.metadata[REVIEW] ?: (isMoved(mark) ? 'corrected' : null) }
+    private void merge(Slide slide, List<Mark> marks, String group, Area area) {
+        boolean nuclei = marks && kindOf(marks[0]) == 'nucleus'
+        List<Mark> present = slide.marks().findAll { (kindOf(it) == 'nucleus') == nuclei }
+        Map<String, Mark> byId = present.collectEntries { [it.id, it] }
+        TreeMap<Double, List<Mark>> byX = new TreeMap<>(present.groupBy { placeOf(it).centerX })
+        // A mark whose id is there claims that object first, so that no id is ever used twice.
+        Set<String> taken = marks*.id.toSet()
+        for (Mark mark : marks) {
+            Mark twin = byId[mark.id] ?: nearest(byX, mark, group, taken)
+            if (twin != null) taken << twin.id
+            shown << (twin == null ? mark : chooseBetween(twin, mark, group))
+            if (shown.last().is(mark)) fresh << mark
+        }
+        added = fresh.size()
+        for (Mark old : present) {
+            if (kindOf(old) in REPLACED_KINDS && !taken.contains(old.id) && !Review.isTouched(old) && Groups.of(old).containsKey(group)) {
+                withdraw(slide, old, group, area)
+            }
+        }
+        if (fresh || removed) slide.change(fresh, removed)
+        else if (edited) slide.edited(edited)
+    }
 
-    static String kindOf(Mark mark) { mark.metadata[PREFIX + 'kind'] }
+    /** The one of two twins that stays. It is in the groups of both. A nucleus is never replaced: the user may have changed its class, which leaves no trace. */
+    private Mark chooseBetween(Mark old, Mark mark, String group) {
+        if (kindOf(old) == 'nucleus') return old
+        Map<String, Double> groups = Groups.of(old)
+        boolean sameQuery = groups.containsKey(group)
+        boolean replaced = sameQuery && !Review.isTouched(old) && isOutdated(old, mark)
+        Mark kept = replaced ? mark : old
+        if (replaced) removed << old
+        if (!sameQuery || replaced && groups.size() > 1) {
+            Groups.store(kept, groups + [(group): mark.score])
+            edited << kept
+        }
+        kept
+    }
 
-    private static boolean isTouched(Mark mark) { mark.locked || verdictOf(mark) != null }
+    /** The query has run again in `area`, and did not give `old`. Only its part outside that area still stands. */
+    private void withdraw(Slide slide, Mark old, String group, Area area) {
+        Mark rest = slide.outside(old, area)
+        if (old.is(rest)) return
+        if (Groups.leave(old, group)) {
+            edited << old
+            return
+        }
+        removed << old
+        if (rest != null) fresh << notePlace(rest)
+    }
 
-    private static boolean isMoved(Mark mark) { !isSame(placeOf(mark), mark.bounds) }
+    private static Mark notePlace(Mark mark) {
+        Rectangle2D box = mark.bounds
+        mark.metadata[PLACE] = String.format(Locale.ROOT, '%.2f,%.2f,%.2f,%.2f', box.minX, box.minY, box.width, box.height)
+        mark.metadata[AREA] = String.format(Locale.ROOT, '%.1f', mark.area)
+        mark
+    }
 
-    /** A nucleus is never replaced: the user may have changed its class, which leaves no trace. */
     private static boolean isOutdated(Mark old, Mark mark) {
-        if (isTouched(old) || kindOf(old) == 'nucleus' || old.classification != mark.classification || old.name != mark.name) {
-            return false
-        }
-        ours(old) != ours(mark) || Math.abs(old.score - mark.score) > 1e-3d
+        old.classification == mark.classification && labelOf(old) == labelOf(mark) &&
+            (ours(old) != ours(mark) || Math.abs(old.score - mark.score) > 1e-3d || Math.abs(old.area - mark.area) > 1d)
     }
 
-    private static Map<String, String> ours(Mark mark) { mark.metadata.findAll { it.key.startsWith(PREFIX) } }
-
-    private static List<String> queryOf(Mark mark) {
-        QUERY_KEYS.collect { (mark.metadata[PREFIX + it] ?: '').toLowerCase(Locale.ROOT).tokenize().join(' ') }
+    private static Map<String, String> ours(Mark mark) {
+        mark.metadata.findAll { it.key.startsWith(PREFIX) && !(it.key in OWN_NOTES) && it.key != Review.GIVEN_CLASS }
     }
 
     private static Rectangle2D placeOf(Mark mark) {
@@ -99,22 +168,36 @@ class Results {
         new Rectangle2D.Double(parts[0].toDouble(), parts[1].toDouble(), parts[2].toDouble(), parts[3].toDouble())
     }
 
-    /** Ids differ between a path and pixels, and between uploads, so places are compared too. */
-    private static Mark nearest(TreeMap<Double, List<Mark>> byX, Mark mark, Set<String> taken) {
-        if (byX == null) return null
+    private static double areaOf(Mark mark) { mark.metadata[AREA]?.isDouble() ? mark.metadata[AREA].toDouble() : mark.area }
+
+    /** Ids differ between a path and pixels, between uploads and between wordings, so places are compared too. */
+    private static Mark nearest(TreeMap<Double, List<Mark>> byX, Mark mark, String group, Set<String> taken) {
         Rectangle2D box = mark.bounds
         Mark best = null
-        double most = kindOf(mark) in ['hit', 'nucleus'] ? 0.5d : 0.999d
+        double most = 0
         for (List<Mark> column : byX.subMap(box.minX, true, box.maxX, true).values()) {
             for (Mark old : column) {
-                double shared = overlap(placeOf(old), box)
-                if (shared > most && !taken.contains(old.id)) {
-                    most = shared
+                double alike = overlap(placeOf(old), box)
+                if (alike <= Math.max(most, 0.5d) || kindOf(old) != kindOf(mark) || taken.contains(old.id)) continue
+                if (kindOf(old) != 'nucleus') alike = Math.min(alike, Math.min(areaOf(old), mark.area) / Math.max(areaOf(old), mark.area))
+                if (alike > most && alike > twinsFrom(old, mark, group)) {
+                    most = alike
                     best = old
                 }
             }
         }
         best
+    }
+
+    /** How much of their bounds and of their area two results of one kind must share to be the same result. */
+    private static double twinsFrom(Mark old, Mark mark, String group) {
+        String kind = kindOf(mark)
+        if (kind == 'nucleus') return 0.5d
+        boolean sameQuery = Groups.of(old).containsKey(group)
+        boolean sameClass = (old.metadata[Review.GIVEN_CLASS] ?: old.classification) == (mark.metadata[Review.GIVEN_CLASS] ?: mark.classification)
+        if (kind == 'hit' && sameQuery && Review.isTouched(old)) return 0.5d
+        if (kind == 'hit' && sameClass || kind == 'tissue' && sameClass && sameQuery) return 0.9d
+        sameQuery && sameClass ? 0.999d : Double.POSITIVE_INFINITY
     }
 
     /** Intersection over union. */
@@ -123,9 +206,5 @@ class Results {
         Rectangle2D both = a.createIntersection(b)
         double shared = both.width * both.height
         shared / (a.width * a.height + b.width * b.height - shared)
-    }
-
-    private static boolean isSame(Rectangle2D a, Rectangle2D b) {
-        Math.abs(a.minX - b.minX) + Math.abs(a.minY - b.minY) + Math.abs(a.maxX - b.maxX) + Math.abs(a.maxY - b.maxY) < 0.5d
     }
 }

@@ -1,46 +1,39 @@
 package slidequery
 
-/** Runs queries, one at a time. It keeps its last upload, so that the next query need not send it again. */
+/** Brings slides to the server, for one query at a time. It keeps the last query's uploads, so that the next need not send them again. */
 class Session implements AutoCloseable {
-    private Upload upload
-    private List uploadKey
+    private final Map<List, Upload> uploads = [:]
+    private final Set<List> used = new HashSet<>()
 
-    /** Changes nothing on the slide. Slides with equal `identity` have the same pixels. */
-    Outcome run(Client client, Settings settings, Slide slide, Object identity, Query query, Job job) {
+    /** Changes nothing on the slide. */
+    Outcome run(Client client, Settings settings, Slide slide, Query query, Job job) {
         job.progress('Connecting')
-        def shared = SharedFile.find(client, settings, slide, job)
-        if (shared.target == null && settings.transfer == 'path') {
-            throw new Failure("The slide cannot be sent by its path, because ${shared.reason}. Correct the path mapping, or let pixels be sent.")
-        }
-        Map target = shared.target ?: [slide: uploaded(client, slide, identity, query.area, job).name, scope: [:]]
-        List<Mark> marks = []
-        Map request = query.request(target, job.onProvisional != null)
-        Map summary = client.stream(Query.METHODS[query.kind], request, job) { Map message ->
-            if (message.progress?.stage) {
-                job.progress(message.progress.stage, (message.progress.done ?: 0) as int, (message.progress.total ?: 0) as int)
-            }
-            if (message.provisional?.geojson) job.onProvisional?.call(slide.parse(message.provisional.geojson)*.bounds)
-            if (message.features?.geojson) marks.addAll(slide.parse(message.features.geojson))
-            if (message.text) job.onText.call(message.text)
-        }
+        used.clear()
+        Outcome outcome = new Requests(client, slide, query, job, { Slide any, Area area -> reach(client, settings, any, area, job) }).send()
         job.check()
-        String route = shared.target ? 'The server read the slide from its file.' : "Pixels were sent, because ${shared.reason}."
-        new Outcome(kind: query.kind, summary: summary, marks: marks, route: route)
+        if (used) (uploads.keySet() - used).each { uploads.remove(it).end() }
+        outcome
     }
 
     @Override
     void close() {
-        upload?.end()
-        upload = null
+        uploads.values()*.end()
+        uploads.clear()
     }
 
-    private Upload uploaded(Client client, Slide slide, Object identity, Area area, Job job) {
-        List key = [client.url, identity, slide.mpp]
-        if (upload == null || key != uploadKey || !upload.covers(area, job)) {
-            close()
-            upload = Upload.send(client, slide, area, job)
-            uploadKey = key
+    /** The `slide` and `scope` of a request that needs `area`; and, if pixels were sent, `because` with the reason. */
+    protected Map reach(Client client, Settings settings, Slide slide, Area area, Job job) {
+        def shared = SharedFile.find(client, settings, slide, job)
+        if (shared.target != null) return shared.target
+        if (settings.transfer == 'path') {
+            throw new Failure("${slide.name} cannot be sent by its path, because ${shared.reason}. Correct the path mapping, or let pixels be sent.")
         }
-        upload
+        List key = [client.url, slide.identity, slide.mpp]
+        if (!uploads[key]?.covers(area, job)) {
+            uploads.remove(key)?.end()
+            uploads[key] = Upload.send(client, slide, area, job)
+        }
+        used << key
+        [slide: uploads[key].name, scope: [:], because: shared.reason]
     }
 }

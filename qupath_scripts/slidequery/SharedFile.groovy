@@ -21,10 +21,12 @@ class SharedFile {
         if (settings.transfer == 'pixels') return new SharedFile(reason: 'the settings say so')
         if (slide.path == null) return new SharedFile(reason: 'the image is not a file as it is stored')
         String path = settings.serverPath(slide.path)
+        Integer number = seriesOf(slide.builder())
+        Map series = number == null ? [:] : [series: number]
         try {
             // Nothing but the size tells for every reader whether it crops to the scanned bounds.
             for (noCrop in [false, true]) {
-                Map target = [slide: path, scope: [noCrop: noCrop]]
+                Map target = [slide: path, scope: [noCrop: noCrop] + series]
                 Map info = client.call('DescribeSlide', target, job)
                 if (info.width != slide.bounds.width || info.height != slide.bounds.height) continue
                 return samePixels(client, target, slide, job) ? calibrated(target, info, slide)
@@ -35,6 +37,12 @@ class SharedFile {
             if (!(failure.code in NO_SUCH_SLIDE)) throw failure
             new SharedFile(reason: "the server cannot open ${path}")
         }
+    }
+
+    /** Which of its file's images Bio-Formats shows, from 0. Null for other readers. */
+    static Integer seriesOf(Map builder) {
+        def named = (builder?.args ?: []).join(' ') =~ /--series[ =](\d{1,6})/
+        named.find() ? named.group(1).toInteger() : null
     }
 
     /** QuPath's pixel size counts, since the user may have corrected it. */

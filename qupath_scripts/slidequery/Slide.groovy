@@ -2,6 +2,7 @@ package slidequery
 
 import java.awt.Rectangle
 import java.awt.image.BufferedImage
+import java.nio.file.Path
 
 /**
  * One plane of an image as QuPath shows it, with its objects. This and Mark are all that the
@@ -9,6 +10,9 @@ import java.awt.image.BufferedImage
  */
 interface Slide {
     String getName()
+
+    /** Equal for slides that have the same pixels. */
+    Object getIdentity()
 
     Rectangle getBounds()
 
@@ -30,7 +34,25 @@ interface Slide {
     /** The objects on the image that have metadata of ours. */
     List<Mark> marks()
 
-    /** One undo step. */
+    /** The annotations and TMA cores that enclose an area, ours and the user's. */
+    List<Mark> regions()
+
+    /** Those of `regions` that are selected. */
+    List<Mark> selected()
+
+    /** The part of `mark` outside `area`: `mark` itself if they do not overlap, null if nothing is left, or else a new object. */
+    Mark outside(Mark mark, Area area)
+
+    /** The folder of the project that the image belongs to, or null. */
+    Path getProjectFolder()
+
+    /** The project's other images that have annotations, as they were last saved. */
+    List<Slide> others()
+
+    /** Adds a step to the image's workflow, which runs the headless script `kind` with `arguments`. */
+    void record(String title, String kind, List<String> arguments)
+
+    /** One undo step. The classes of `add` join the class list. */
     void change(Collection<Mark> add, Collection<Mark> remove)
 
     /** Tells QuPath that these were edited. One undo step. */

@@ -3,22 +3,27 @@ package slidequery
 import java.awt.geom.AffineTransform
 import java.nio.file.Path
 
-/** Reviewed boxes as GeoJSON for `slidequery train`, which reads their pixels from the slide's file. */
+/** Reviewed results and the user's own regions as GeoJSON for `slidequery train`, which reads their pixels from the slide's file. */
 class TrainingExport {
     private static final int FORMAT_VERSION = 1
+    private static final List<String> PROVENANCE = ['slidequery.grounder', 'slidequery.model']
     private static final Map<String, Integer> QUARTER_TURNS = [ROTATE_NONE: 0, ROTATE_90: 1, ROTATE_180: 2, ROTATE_270: 3]
 
     /** The name by which training finds the slide. */
     final String fileName
     private final Map collection
+    private final int nameless
 
     TrainingExport(Slide slide) {
-        List<Mark> judged = slide.marks().findAll { Results.kindOf(it) == 'hit' && Results.verdictOf(it) }
-        if (!judged) throw new Failure('No box on this image has been accepted, rejected or corrected. Review some results of Find first.')
+        def (List<Mark> judged, List<Mark> unnamed) = Review.examples(slide).split { expressionOf(it) }
+        nameless = unnamed.size()
+        if (!judged) {
+            throw new Failure('Nothing on this image can be learned from. Review some results, or draw regions and give each a name or a class.')
+        }
         def toFile = new AffineTransform()
         Map file = unwrap(slide.builder(), toFile)
         String arguments = (file.args ?: []).join(' ')
-        if (file.builderType != 'uri' || arguments =~ /--series[ =]0*[1-9]/ || file.metadata?.sizeZ > 1 || file.metadata?.sizeT > 1) {
+        if (file.builderType != 'uri' || SharedFile.seriesOf(file) || file.metadata?.sizeZ > 1 || file.metadata?.sizeT > 1) {
             throw new Failure("Training reads pixels from the slide's file, and cannot find those of ${slide.name} in it. " +
                 'Use File > Export images to save this image as OME-TIFF, and review results on that.')
         }
@@ -32,8 +37,14 @@ class TrainingExport {
     /** Returns what to tell the user. */
     String write(Path file) {
         Json.save(collection, file)
-        int rejected = collection.features.count { it.get('properties').metadata[Results.REVIEW] == 'rejected' }
-        "Wrote ${collection.features.size() - rejected} accepted and ${rejected} rejected boxes to ${file}"
+        int rejected = collection.features.count { it.get('properties').metadata[Review.VERDICT] == 'rejected' }
+        "Wrote ${collection.features.size() - rejected} accepted and ${rejected} rejected regions to ${file}" +
+            (nameless ? ". Left out, for want of a name or a class: ${nameless}" : '')
+    }
+
+    /** The words that a region is an example of, or null. */
+    private static String expressionOf(Mark mark) {
+        mark.metadata[Results.EXPRESSION] ?: mark.name ?: Review.classOf(mark)?.with { it.endsWith('*') ? null : it }
     }
 
     /** The builder inside any rotations and crops. `toFile` becomes the way back through them. */
@@ -53,15 +64,15 @@ class TrainingExport {
 
     private static Map feature(Mark mark, AffineTransform toFile) {
         Map geometry = mark.geometry()
-        String verdict = Results.verdictOf(mark) == 'rejected' ? 'rejected' : 'accepted'
+        String verdict = Review.verdictOf(mark) == 'rejected' ? 'rejected' : 'accepted'
         [
             type: 'Feature',
             id: mark.id,
             geometry: [type: geometry.type, coordinates: moved(geometry.coordinates, toFile)],
             properties: [
                 objectType: 'annotation',
-                name: mark.metadata[Results.PREFIX + 'expression'],
-                metadata: mark.metadata.findAll { it.key.startsWith(Results.PREFIX) && it.key != Results.PLACE } + [(Results.REVIEW): verdict],
+                name: expressionOf(mark),
+                metadata: mark.metadata.subMap(PROVENANCE) + [(Results.EXPRESSION): expressionOf(mark), (Review.VERDICT): verdict],
             ],
         ]
     }

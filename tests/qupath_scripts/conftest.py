@@ -12,32 +12,36 @@ import plugin_server
 from plugin_server.assets import DEMO_SLIDE
 from plugin_server.core.settings import load_settings
 from plugin_server.engine import Engine
-from plugin_server.qupath.install import scripts_folder
 from plugin_server.rpc.connect_server import ConnectServer
 from tests.qupath_scripts.support import JVM, GroovyError, qupath  # noqa: F401
 
 HERE = Path(__file__).parent
 BATCH = """
 def slide = new PlainSlide(picture), lines = []
-runs.each { Batch.run(kind, it, slide, { null }) { lines << it } }
-[lines: lines, marks: slide.objects*.describe(), steps: slide.steps]
+drawn.each { slide.draw(it.take(4), it[4]) }
+runs.each { Batch.run(it[0], it.drop(1), slide) { lines << it } }
+[lines: lines, marks: slide.objects*.describe(), steps: slide.steps, workflow: slide.workflow]
 """
 
 
 class Jvm:
     """One JVM for all tests. It has the core of Groovy and Gson, and nothing of QuPath."""
 
-    def __init__(self, groovy, home, trust_store):
+    def __init__(self, groovy, home, trust_store, checkout=HERE.parents[1]):
         self.home = home
         (home / "hosts").write_text("127.0.0.1 localhost\n")
-        libraries = [JVM / f"lib/groovy-{groovy}.jar", JVM / "lib/gson.jar", scripts_folder()]
+        libraries = [
+            JVM / f"lib/groovy-{groovy}.jar",
+            JVM / "lib/gson.jar",
+            checkout / "qupath_scripts",
+        ]
         command = [
             *(JVM / "jdk/bin/java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"),
             *(f"-Duser.home={home}", f"-Djdk.net.hosts.file={home / 'hosts'}"),
             *(f"-Djavax.net.ssl.trustStore={trust_store}", "-Djava.awt.headless=true"),
             *("-Djavax.net.ssl.trustStorePassword=changeit", "-Duser.language=de"),
             *("-cp", os.pathsep.join(map(str, libraries)), "groovy.ui.GroovyMain"),
-            HERE / "driver.groovy",
+            checkout / "tests/qupath_scripts/driver.groovy",
         ]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
@@ -130,10 +134,15 @@ def picture(save, tissue):
 
 @pytest.fixture
 def batch(groovy, server, picture):
-    """What a headless script does, once for each list of arguments, on one PlainSlide."""
+    """What headless scripts do, once for each list of arguments, on one PlainSlide.
 
-    def run(kind, *runs, **fields):
-        runs = [[f"server={server.url}", *arguments] for arguments in runs]
-        return groovy(BATCH, kind=kind, runs=runs, picture=picture | fields)
+    A list that starts with the name of a script runs that one in place of `kind`. `drawn` are the
+    user's own rectangles, each as x, y, width, height and class.
+    """
+
+    def run(kind, *runs, drawn=(), **fields):
+        runs = [given if given and "=" not in given[0] else [kind, *given] for given in runs]
+        runs = [[script, f"server={server.url}", *arguments] for script, *arguments in runs]
+        return groovy(BATCH, runs=runs, drawn=drawn, picture=picture | fields)
 
     return run

@@ -10,29 +10,38 @@ import slidequery.*
 class PlainMark implements Mark {
     String id, name, classification
     Rectangle2D bounds
-    double score
-    boolean locked
-    Map<String, String> metadata
-    int colour
+    double score = Double.NaN
+    /** The share of its bounds that it covers. */
+    double filled = 1
+    boolean locked, core
+    Map<String, String> metadata = [:]
+    Map<String, Double> measurements = [:]
+    Integer colour
 
     static PlainMark of(Map feature) {
         Map about = feature.get('properties')
         def (xs, ys) = feature.geometry.coordinates.flatten().collate(2).transpose()
         new PlainMark(
             id: feature.id, name: about.name ?: '', classification: about.classification?.name,
-            score: about.measurements?.Score ?: Double.NaN, metadata: new LinkedHashMap(about.metadata ?: [:]),
+            score: about.measurements?.Score ?: Double.NaN, measurements: about.measurements ?: [:], metadata: new LinkedHashMap(about.metadata ?: [:]),
             bounds: new Rectangle2D.Double(xs.min(), ys.min(), xs.max() - xs.min(), ys.max() - ys.min()),
         )
     }
 
-    void paint(int rgb) { colour = rgb }
+    double getArea() { bounds.width * bounds.height * filled }
+
+    String getName() { name ?: '' }
+
+    void measure(String column, Double value) { value == null ? measurements.remove(column) : measurements.put(column, value) }
+
+    void paint(Integer rgb) { colour = rgb }
 
     Map geometry() {
         bounds.with { [type: 'Polygon', coordinates: [[[minX, minY], [maxX, minY], [maxX, maxY], [minX, maxY], [minX, minY]]]] }
     }
 
     Map describe() {
-        [id: id, box: [bounds.minX, bounds.minY, bounds.maxX, bounds.maxY], classification: classification, metadata: metadata]
+        [id: id, box: [bounds.minX, bounds.minY, bounds.maxX, bounds.maxY], name: getName(), classification: classification, metadata: metadata, measurements: measurements]
     }
 }
 
@@ -41,6 +50,10 @@ class PlainSlide implements Slide {
     List<Double> mpp = [0.5d, 0.5d]
     Map serverBuilder
     List<Mark> objects = []
+    List<Mark> selection = []
+    List<Slide> neighbours = []
+    List workflow = []
+    String project
     int steps, reads
     @Lazy volatile BufferedImage pixels = ImageIO.read(new File(picture))
 
@@ -60,6 +73,27 @@ class PlainSlide implements Slide {
     List<Mark> parse(List<String> features) { features.collect { PlainMark.of(Json.read(it)) } }
 
     List<Mark> marks() { objects.findAll { it.metadata.containsKey('slidequery.kind') } }
+
+    Object getIdentity() { picture }
+
+    List<Mark> regions() { objects.findAll { Results.kindOf(it) != 'nucleus' } }
+
+    List<Mark> selected() { selection }
+
+    /** Goes by bounds, and cuts nothing. */
+    Mark outside(Mark mark, Area area) { !area.geometries || area.bounds.contains(mark.bounds) ? null : mark }
+
+    java.nio.file.Path getProjectFolder() { project ? java.nio.file.Path.of(project) : null }
+
+    List<Slide> others() { neighbours }
+
+    void record(String title, String kind, List<String> arguments) { workflow << [kind, *arguments] }
+
+    /** Adds a rectangle of the user's: [x, y, width, height] and then its class. */
+    PlainMark draw(List box, String classification = null) {
+        objects << new PlainMark(id: UUID.randomUUID(), bounds: new Rectangle2D.Double(*box*.toDouble()), classification: classification)
+        objects.last()
+    }
 
     void change(Collection<Mark> add, Collection<Mark> remove) {
         objects = objects.findAll { kept -> !remove.any { it.is(kept) } } + add

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,10 @@ from shapely.geometry import shape
 from plugin_server.qupath.install import find_launchers
 
 JVM = Path(__file__).resolve().parents[2] / ".tools" / "jvm"
+HOSTILE = "How many lymphocytes are there? <script>document.title=1</script> ![a](a.png) 2*3*4 <b>"
+TAUGHT = "Spinosum"
+EXAMPLES = [(315, 140, 55, 60), (320, 210, 80, 55), (290, 275, 110, 50)]
+"""Epidermis in the `tissue` fixture, each as x, y, width and height in pixels."""
 
 
 class GroovyError(Exception):
@@ -42,6 +48,34 @@ class QuPath:
         values = [json.loads(line[6:]) for line in run.stdout.splitlines() if line[:6] == "VALUE "]
         assert values, run.stdout + run.stderr
         return values if "-p" in arguments else values[0]
+
+    def tour(self, steps, project, **order):
+        """Open `project` in the GUI, and return what the Groovy file `steps` saw there.
+
+        tour.groovy is the user's own startup script, which installing must keep running.
+        """
+        if not shutil.which("xvfb-run"):
+            pytest.skip("needs xvfb-run")
+        here, folder = Path(__file__).parent, project.parents[1]
+        preferences = "qupath.lib.gui.prefs.PathPrefs"
+        choose = f"{preferences}.startupScriptProperty().set('{here / 'tour.groovy'}')"
+        self.evaluate(f"{choose}; {preferences}.savePreferences()")
+        variables = os.environ | self.variables
+        install = [sys.executable, "-m", "plugin_server", "qupath", "install"]
+        for _ in range(2):
+            subprocess.run(install, env=variables, check=True)
+        order |= {"steps": str(here / steps), "folder": str(folder)}
+        run = subprocess.run(
+            ["xvfb-run", "-a", self.program, "-q", "-p", project],
+            env=variables | {"TOUR": json.dumps(order)},
+            capture_output=True,
+            text=True,
+            timeout=900,
+        )
+        seen = json.loads((folder / "seen.json").read_text("utf-8"))
+        assert "error" not in seen, (seen, run.stdout[-3000:])
+        assert "slidequery.app." not in run.stdout + run.stderr, run.stdout + run.stderr
+        return seen
 
     def make_project(self, folder, slide, *views):
         """An entry for each of `views`: plain, no-crop, rotated (by 90°) or cropped."""

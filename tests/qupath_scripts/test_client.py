@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from plugin_server import engine as engine_module
-from plugin_server.api import operations
 from plugin_server.core.settings import load_settings
 from plugin_server.engine import Engine
 from plugin_server.errors import CancelledError
@@ -18,6 +16,8 @@ from plugin_server.find.operation import find
 from plugin_server.rpc.connect_server import ConnectServer
 from plugin_server.rpc.grpc_server import GrpcServer
 from tests.qupath_scripts.support import GroovyError
+
+pytestmark = pytest.mark.slow
 
 TEST = "ConnectionTest.run(new Settings(server: url, token: token), null, new Job())"
 FIND = """
@@ -118,7 +118,7 @@ def test_a_model_slower_than_the_idle_limit_finishes(groovy, server, picture, mo
         time.sleep(5)
         return find(subject, request)
 
-    monkeypatch.setitem(engine_module._ON_A_SLIDE, operations.FIND, slow)
+    monkeypatch.setattr("plugin_server.find.operation.find", slow)
     assert groovy(FIND, url=server.url, slide=picture["path"], silence=4) > 0
 
 
@@ -135,7 +135,7 @@ def test_cancel_stops_the_server_within_two_seconds(groovy, server, save, tissue
             stopped.set()
             raise
 
-    monkeypatch.setitem(engine_module._ON_A_SLIDE, operations.FIND, watched)
+    monkeypatch.setattr("plugin_server.find.operation.find", watched)
     code = """
         def job = new Job(), at = null
         try {

@@ -1,13 +1,6 @@
 """The scripts in real QuPath. These run when PAQUO_QUPATH_DIR is set."""
 
-import json
-import os
-import shutil
 import socket
-import subprocess
-import sys
-import time
-from pathlib import Path
 
 import numpy as np
 import openslide
@@ -15,16 +8,13 @@ import pytest
 import shapely
 from PIL import Image
 
-from plugin_server import engine as engine_module
-from plugin_server.annotations.marks import Verdict, read_marks
-from plugin_server.api import operations
-from plugin_server.find.operation import find
 from plugin_server.qupath import project_images, read_objects
 from plugin_server.qupath.install import scripts_folder
-from tests.qupath_scripts.support import boxes_of
+from tests.qupath_scripts.support import HOSTILE, boxes_of
+
+pytestmark = pytest.mark.slow
 
 EXPRESSION = "epithelial cells"
-HOSTILE = "How many lymphocytes are there? <script>document.title=1</script> ![a](a.png) 2*3*4 <b>"
 
 
 def arguments(**values):
@@ -119,63 +109,3 @@ def test_a_project_run_keeps_to_annotations_and_reports_a_failure(
     assert len(plain) > 1 and len(cropped) == 1
     assert (boxes_of(plain)[:, :2] >= (200, 50)).all()
     assert (boxes_of(plain)[:, 2:] <= (500, 290)).all()
-
-
-def test_the_menu(qupath, server, client, picture, tmp_path, monkeypatch):
-    """menu_tour.groovy is the user's own startup script, which installing must keep running."""
-    if not shutil.which("xvfb-run"):
-        pytest.skip("needs xvfb-run")
-
-    def hesitant(study, request):
-        for _ in range(40 * ("stroma" in request.expression)):
-            study.job.check()
-            time.sleep(0.1)
-        return find(study, request)
-
-    monkeypatch.setitem(engine_module._ON_A_SLIDE, operations.FIND, hesitant)
-    project = qupath.make_project(tmp_path / "project", picture["path"], "plain", "rotated")
-    tour = Path(__file__).with_name("menu_tour.groovy")
-    preference = "qupath.lib.gui.prefs.PathPrefs"
-    qupath.evaluate(
-        f"{preference}.startupScriptProperty().set('{tour}'); {preference}.savePreferences()"
-    )
-    variables = os.environ | qupath.variables
-    install = [sys.executable, "-m", "plugin_server"]
-    for _ in range(2):
-        subprocess.run([*install, "qupath", "install"], env=variables, check=True)
-    order = {"server": server.url, "question": HOSTILE, "folder": str(tmp_path)}
-    run = subprocess.run(
-        ["xvfb-run", "-a", qupath.program, "-q", "-p", project],
-        env=variables | {"TOUR": json.dumps(order)},
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    seen = json.loads((tmp_path / "seen.json").read_text())
-    assert "error" not in seen, (seen, run.stdout[-3000:])
-
-    hits = client.find(picture["path"], EXPRESSION).features
-    assert "reads plain itself" in seen["connection"]
-    assert seen["find"]["headline"].startswith(f"{len(hits)} regions")
-    assert "with mitoses" in seen["find"]["warning"]
-    assert seen["counts"] == {"found": len(hits), "undone": 0, "redone": len(hits), "cleared": 2}
-    left, top, right, bottom = boxes_of(hits)[0]
-    assert seen["centre"] == pytest.approx([(left + right) / 2, (top + bottom) / 2], abs=1)
-    assert "(accepted)" in seen["rows"][0] and "(rejected)" in seen["rows"][1]
-    assert seen["cancel"]["warning"] == "Cancelled. Nothing was added."
-    assert seen["nothing"]["headline"] == f'Nothing found for "{EXPRESSION}" in the selection'
-    assert "Measured:" in seen["ask"]["details"]
-    assert seen["follow-up"]["headline"] == "Answered from measurements"
-    assert HOSTILE in seen["description"] and seen["active elements"] == 0
-    assert "nuclei in" in seen["nuclei"]["headline"]
-    assert "saved with plain" in seen["switch"]["warning"] and seen["on the other image"] == 0
-    assert "Pixels were sent" in seen["rotated"]["details"]
-    assert seen["locked"] is True
-
-    saved = [f["properties"].get("metadata", {}) for f in read_objects(project)["1"]]
-    assert any(metadata.get("slidequery.expression") == "stroma" for metadata in saved)
-    [accepted], _ = read_marks(tmp_path / "rotated.geojson")
-    left, top, right, bottom = seen["rotated box"]
-    assert accepted.verdict is Verdict.ACCEPTED
-    in_file = (top, 560 - right, bottom, 560 - left)
-    assert accepted.outline_px.bounds == pytest.approx(in_file, abs=0.02)

@@ -3,6 +3,8 @@ import pytest
 from plugin_server.errors import RequestError
 from plugin_server.qupath.locks import refuse_if_open
 
+pytestmark = pytest.mark.slow
+
 
 def test_python_sees_that_the_menu_has_a_project_open(groovy, tmp_path):
     project = tmp_path / "project.qpproj"

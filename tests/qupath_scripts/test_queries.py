@@ -1,10 +1,13 @@
 import numpy as np
 import openslide
 import pytest
+import tifffile
 from PIL import Image, ImageChops
 
 from plugin_server.annotations.roi import read_roi
 from tests.qupath_scripts.support import GroovyError, boxes_of
+
+pytestmark = pytest.mark.slow
 
 TEXT = "text=epithelial cells"
 BY_PATH, BY_PIXELS = "read the slide from its file", "Pixels were sent"
@@ -118,6 +121,14 @@ def test_a_mapped_path_is_sent(route, picture, root):
     assert target == {"slide": str(picture["path"]), "scope": {"noCrop": False}}
 
 
+def test_an_entrys_series_is_sent(route, root, tissue):
+    with tifffile.TiffWriter(root / "scenes.ome.tif", ome=True) as file:
+        for scene in (tissue.rotate(180), tissue):
+            file.write(np.asarray(scene), tile=(256, 256))
+    second = {"path": root / "scenes.ome.tif", "serverBuilder": {"args": ["--series", "1"]}}
+    assert route(**second)["scope"]["series"] == 1
+
+
 def test_the_pixel_size_set_in_qupath_counts(route):
     assert route(mpp=[0.4, 0.4])["scope"]["mpp"] == 0.4
     assert "another pixel size" in route(mpp=[0.4, 0.5])
@@ -162,7 +173,7 @@ def test_early_boxes_come_and_an_upload_is_used_again(groovy, server, save, tiss
         def query = new Query(kind: 'find', text: 'epithelium', area: Area.whole(slide))
         new Session().withCloseable { session ->
             (1..2).collect {
-                session.run(new Client(settings), settings, slide, 1, query, new Job(onProvisional: { early += it }))
+                session.run(new Client(settings), settings, slide, query, new Job(onProvisional: { early += it }))
                 [reads: slide.reads, early: early.size(), objects: slide.objects.size()]
             }
         }
@@ -188,7 +199,7 @@ def test_glass_is_not_sent(groovy, server, save, tissue):
     code = """
         def slide = new PlainSlide(picture), settings = new Settings(server: url)
         def query = new Query(kind: 'find', text: 'epithelium', area: Area.whole(slide))
-        def outcome = new Session().withCloseable { it.run(new Client(settings), settings, slide, 1, query, new Job()) }
+        def outcome = new Session().withCloseable { it.run(new Client(settings), settings, slide, query, new Job()) }
         [slide.reads, outcome.marks*.describe()*.box]
     """  # noqa: E501
     reads, found = groovy(code, url=server.url, picture=save(glass, "glass") | {"path": None})

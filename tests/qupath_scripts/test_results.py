@@ -8,18 +8,26 @@ from plugin_server.annotations.marks import Verdict, read_marks
 from plugin_server.api.features import to_json
 from tests.qupath_scripts.support import GroovyError
 
+pytestmark = pytest.mark.slow
+
 FILE = {"builderType": "uri", "uri": "file:/data/Gr%C3%B6%C3%9Fe%20+1.svs", "args": ["--no-crop"]}
 START = """
 def slide = new PlainSlide(serverBuilder: builder)
-Results.add(slide, slide.parse(first))
+def add = { List features, Area area = new Area(null, []) ->
+    List marks = slide.parse(features).each(Results.&prepare)
+    Results.add(slide, marks, Groups.of(marks[0]).keySet()[0], area)
+}
+add(first)
 def (a, b, c, d) = slide.objects
 """
 
 
-def hit(x, score=0.5, model="one", expression="dense lymphocytes", slide="by path"):
+def hit(
+    x, score=0.5, model="one", expression="dense lymphocytes", slide="by path", kind="Lymphocyte"
+):
     metadata = {"kind": "hit", "expression": expression, "model": model}
     box = shapely.box(x, 10, x + 40, 30)
-    annotation = Annotation(box, "Lymphocytes", "Lymphocyte", "", {"Score": score}, metadata)
+    annotation = Annotation(box, "Lymphocytes", kind, "", {"Score": score}, metadata)
     return to_json(annotation.feature(slide, expression))
 
 
@@ -35,26 +43,74 @@ def after(groovy):
 @pytest.mark.parametrize("slide", ["by path", "by pixels"])
 def test_a_newer_result_replaces_only_what_the_user_left_alone(after, slide):
     code = """
-        Results.review(slide, [a], false)
+        Review.judge(slide, [a], false)
         b.bounds.setRect(600, 10, 40, 20)
         c.locked = true
         int steps = slide.steps
-        def results = Results.add(slide, slide.parse(second))
+        def results = add(second)
         [results.added, slide.steps - steps, results.shown.collect { it.metadata['slidequery.model'] }, slide.objects.size()]
     """  # noqa: E501
     second = [hit(x, model="two", slide=slide) for x in (0, 100, 200, 300)]
     assert after(code, second=second) == [1, 1, ["one", "one", "one", "two"], 4]
 
 
-def test_another_query_at_the_same_place_is_no_twin(after):
-    second = [hit(0, expression="stroma")]
-    assert after("Results.add(slide, slide.parse(second)).added", second=second) == 1
+def test_a_reworded_query_shares_its_regions_and_is_cleared_alone(after):
+    code = """
+        def added = add(second).added, group = 'Find: tils'
+        def counts = { Listing.update([:], slide.marks(), 0)*.toString() + slide.objects.size() }
+        def before = counts()
+        Groups.clear(slide, group, slide.marks().findAll { group in Groups.of(it) })
+        [added, before, counts()]
+    """
+    second = [hit(x, expression="TILs") for x in (0.5, 100, 500)]
+    assert after(code, second=second) == [
+        1,
+        ["Find: dense lymphocytes  (4)", "Find: tils  (3)", 5],
+        ["Find: dense lymphocytes  (4)", 4],
+    ]
+
+
+def test_another_class_at_the_same_place_is_no_twin(after):
+    second = [hit(0, expression="stroma", kind="Stromal")]
+    assert after("add(second).added", second=second) == 1
+
+
+def test_a_repeat_withdraws_what_it_no_longer_finds_in_its_area(after):
+    code = """
+        Review.judge(slide, [b], true)
+        add(second, new Area(new java.awt.Rectangle(0, 0, 280, 100), [[:]]))
+        slide.objects*.bounds*.minX
+    """
+    assert after(code, second=[hit(0)]) == [0, 100, 300]
+
+
+def test_filters_rank_by_score_and_spare_what_was_judged(after):
+    code = """
+        [a, b, c, d].eachWithIndex { mark, index -> mark.score = [0.2, 0.9, 0.6, 0.4][index] }
+        Review.judge(slide, [a], true)
+        def (listing) = Listing.update([:], slide.marks(), 0)
+        [[0, 0], [0.5, 0], [0, 1], [0.95, 3]].collect { score, top ->
+            listing.minScore = score
+            listing.top = top
+            [listing.passing()*.bounds*.minX, Listing.hiddenBy([listing]).size()]
+        }
+    """
+    assert after(code) == [[[100, 200, 300, 0], 0], [[100, 200, 0], 1], [[100, 0], 2], [[0], 3]]
+
+
+def test_results_have_no_name_for_qupath_to_draw(after):
+    assert after("[a.name, Results.labelOf(a)]") == ["", "Lymphocytes"]
+
+
+@pytest.mark.parametrize("edit", ["a.filled = 0.9", "a.classification = 'Fat'", "a.name = 'Mine'"])
+def test_an_edit_within_the_same_bounds_is_the_users_work(after, edit):
+    assert after(f"{edit}; a in Results.untouched(slide)") is False
 
 
 def test_clearing_spares_the_users_work(after):
     code = """
         slide.objects << new PlainMark(id: 'own', bounds: d.bounds, metadata: [:])
-        Results.review(slide, [a], true)
+        Review.judge(slide, [a], true)
         b.bounds.setRect(101, 10, 40, 20)
         c.locked = true
         Results.untouched(slide)*.id == [d.id]
@@ -63,14 +119,14 @@ def test_clearing_spares_the_users_work(after):
 
 
 def test_accepting_a_rejected_box_restores_its_class(after):
-    code = "[false, false, true].collect { Results.review(slide, [a], it); a.classification }"
+    code = "[false, false, true].collect { Review.judge(slide, [a], it); a.classification }"
     assert after(code) == ["Rejected", "Rejected", "Lymphocyte"]
 
 
 def test_training_reads_the_export(after, tmp_path):
     code = """
-        Results.review(slide, [a], true)
-        Results.review(slide, [b], false)
+        Review.judge(slide, [a], true)
+        Review.judge(slide, [b], false)
         c.bounds.setRect(205, 15, 50, 50)
         new TrainingExport(slide).with { write(java.nio.file.Path.of(folder, 'out.geojson')); fileName }
     """  # noqa: E501
@@ -85,6 +141,30 @@ def test_training_reads_the_export(after, tmp_path):
     assert json.loads((tmp_path / "out.geojson").read_text())["slidequery"]["no_crop"] is True
 
 
+def test_what_the_user_drew_is_accepted_and_exported(after, tmp_path):
+    code = """
+        def missed = slide.draw([0, 100, 40, 20])
+        slide.draw([0, 200, 40, 20], 'Necrosis')
+        slide.draw([0, 300, 40, 20], 'Tumor').name = 'keratin pearl'
+        slide.draw([0, 400, 40, 20])
+        Review.judge(slide, [missed], true, a)
+        new TrainingExport(slide).write(java.nio.file.Path.of(file))
+    """
+    said = after(code, file=tmp_path / "a.geojson")
+    assert "3 accepted" in said and "for want of a name or a class: 1" in said
+    marks, _ = read_marks(tmp_path / "a.geojson")
+    assert [(mark.expression, mark.outline_px.bounds[1], mark.verdict) for mark in marks] == [
+        ("dense lymphocytes", 100, Verdict.ACCEPTED),
+        ("Necrosis", 200, Verdict.ACCEPTED),
+        ("keratin pearl", 300, Verdict.ACCEPTED),
+    ]
+
+
+def test_a_drawing_of_nothing_in_particular_is_not_accepted(after):
+    with pytest.raises(GroovyError, match="Give it a class or a name"):
+        after("Review.judge(slide, [slide.draw([0, 100, 40, 20])], true)")
+
+
 def rotated(degrees, inner=FILE):
     size = {"width": 500, "height": 400}
     view = {"builderType": "rotated", "rotation": f"ROTATE_{degrees}"}
@@ -93,7 +173,7 @@ def rotated(degrees, inner=FILE):
 
 CROPPED = {"builderType": "cropped", "builder": FILE, "region": {"x": 1000, "y": 2000}}
 EXPORT = """
-Results.review(slide, [a], true)
+Review.judge(slide, [a], true)
 new TrainingExport(slide).write(java.nio.file.Path.of(file))
 """
 

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from plugin_server.qupath.install import scripts_folder
 from tests.qupath_scripts.support import GroovyError
 
+pytestmark = pytest.mark.slow
+
 URL = "new Settings(server: typed).url()"
 
 

@@ -7,7 +7,9 @@ import qupath.fx.dialogs.FileChoosers
 import qupath.lib.gui.QuPathGUI
 import slidequery.Failure
 import slidequery.ProjectLock
+import slidequery.Query
 import slidequery.Results
+import slidequery.Review
 import slidequery.Settings
 import slidequery.TrainingExport
 
@@ -17,6 +19,7 @@ class Menu {
 
     final Viewers viewers
     final ProjectLock lock = new ProjectLock()
+    final Captions captions = new Captions()
     QueryWindow window
 
     Menu(QuPathGUI gui) { viewers = new Viewers(gui) }
@@ -34,15 +37,14 @@ class Menu {
     void addItems() {
         def gui = viewers.gui
         [
-            'Find...': { open('find') },
-            'Ask...': { open('ask') },
-            'Detect nuclei...': { open('nuclei') },
+            *: Query.TITLES.collectEntries { kind, title -> [kind == 'like' ? title : "${title}...".toString(), { open(kind) }] },
             'Accept result': { review(true) },
             'Reject result': { review(false) },
             'Export for training...': { export() },
             'Clear results': { clear() },
             'Settings...': { new SettingsDialog(viewers).show() },
         ].each { String name, Closure action -> gui.installCommand("Extensions>${TITLE}>${name}", { explaining(action) } as Runnable) }
+        captions.install(gui)
         lock.hold(gui.project?.path)
         gui.projectProperty().addListener({ source, before, project -> lock.hold(project?.path) } as ChangeListener)
     }
@@ -51,7 +53,7 @@ class Menu {
         try {
             action.call()
         } catch (Failure failure) {
-            Dialogs.showErrorMessage(TITLE, failure.message)
+            Dialogs.showErrorMessage(TITLE, Failure.explain(failure))
         }
     }
 
@@ -62,7 +64,7 @@ class Menu {
 
     void open(String kind) {
         if (window == null) {
-            window = new QueryWindow(viewers)
+            window = new QueryWindow(viewers, captions)
             def session = window.session
             Runtime.runtime.addShutdownHook(new Thread({ session.close() }))
         }
@@ -71,10 +73,9 @@ class Menu {
 
     void review(boolean accepted) {
         def slide = viewers.current()
-        if (!Results.review(slide, slide.marksOf(slide.data.hierarchy.selectionModel.selectedObjects), accepted)) {
-            throw new Failure('No box from Find is selected. Select one or more, on the slide or in the list.')
+        if (!Review.judge(slide, slide.selected(), accepted, window?.results?.sibling())) {
+            throw new Failure('Nothing to judge is selected. Select a result of Find or Map tissue, or a region that you drew.')
         }
-        window?.results?.refresh()
     }
 
     void clear() {
@@ -85,7 +86,6 @@ class Menu {
         } else if (Dialogs.showConfirmDialog(TITLE, "Remove ${untouched.size()} results from ${slide.name}?\n" +
                 'Your own objects stay, and so do accepted, rejected, corrected and locked results.')) {
             slide.change([], untouched)
-            window?.results?.refresh()
         }
     }
 

@@ -17,25 +17,38 @@ class QuPathMark implements Mark {
     QuPathMark(PathObject object) { this.object = object }
 
     static boolean isOurs(PathObject object) {
-        object.hasROI() && object.hasMetadata() && object.metadata.containsKey(Results.PREFIX + 'kind')
+        object.hasROI() && object.hasMetadata() && object.metadata.containsKey(Results.KIND)
     }
 
     String getId() { object.getID().toString() }
 
     String getName() { object.name ?: '' }
 
+    void setName(String name) { object.setName(name) }
+
     Rectangle2D getBounds() {
         def roi = object.getROI()
         new Rectangle2D.Double(roi.boundsX, roi.boundsY, roi.boundsWidth, roi.boundsHeight)
     }
 
+    double getArea() { object.getROI().getArea() }
+
     double getScore() { object.measurementList.get('Score') }
+
+    boolean isCore() { object.isTMACore() }
 
     boolean isLocked() { object.isAnnotation() && object.isLocked() }
 
+    void setLocked(boolean locked) { object.setLocked(locked) }
+
     Map<String, String> getMetadata() { object.metadata }
 
-    void paint(int rgb) { object.setColor(rgb >> 16 & 255, rgb >> 8 & 255, rgb & 255) }
+    void measure(String column, Double value) {
+        if (value == null) object.measurementList.removeAll(column)
+        else object.measurementList.put(column, (double) value)
+    }
+
+    void paint(Integer rgb) { object.setColor(rgb == null ? (Integer) null : (Integer) (rgb | (int) 0xFF000000)) }
 
     String getClassification() { object.pathClass?.toString() }
 

@@ -1,8 +1,13 @@
 package slidequery.app
 
+import groovy.transform.CompileStatic
 import java.awt.Rectangle
 import java.awt.image.BufferedImage
+import java.nio.file.Path
+import javafx.application.Platform
+import org.locationtech.jts.geom.Geometry
 import qupath.lib.common.GeneralTools
+import qupath.lib.gui.QuPathGUI
 import qupath.lib.images.ImageData
 import qupath.lib.images.servers.ImageServer
 import qupath.lib.images.servers.ImageServerBuilder
@@ -10,8 +15,13 @@ import qupath.lib.images.servers.PixelType
 import qupath.lib.io.GsonTools
 import qupath.lib.io.PathIO
 import qupath.lib.objects.PathObject
+import qupath.lib.objects.PathObjects
+import qupath.lib.objects.classes.PathClass
+import qupath.lib.plugins.workflow.DefaultScriptableWorkflowStep
+import qupath.lib.projects.Project
 import qupath.lib.regions.ImagePlane
 import qupath.lib.regions.RegionRequest
+import qupath.lib.roi.GeometryTools
 import slidequery.Area
 import slidequery.Failure
 import slidequery.Json
@@ -20,22 +30,31 @@ import slidequery.Pixels
 import slidequery.Slide
 
 /** A Slide that is one of QuPath's images. */
-class QuPathSlide implements Slide {
+class QuPathSlide implements Slide, AutoCloseable {
     /** Formats with unscanned parts, which QuPath paints opaque black. */
     private static final String WITH_GAPS = '(?is).*\\.(scn|mrxs|bif|czi)'
+    /** What is left of an outline is dropped if it is on average narrower than this. */
+    private static final double SLIVER_PX = 0.05
 
     final ImageData<BufferedImage> data
     final ImagePlane plane
+    /** Null for an image that is in none. */
+    final Project<BufferedImage> project
     /** Where pixels are read. The image's own unless another is set. */
     ImageServer<BufferedImage> reader
+    private final List<ImageData> opened = []
+    private final Map<Area, Geometry> outlines = [:]
 
-    QuPathSlide(ImageData<BufferedImage> data, ImagePlane plane = ImagePlane.defaultPlane) {
+    QuPathSlide(ImageData<BufferedImage> data, Project<BufferedImage> project, ImagePlane plane = ImagePlane.defaultPlane) {
         if (data == null) throw new Failure('No image is open. Open a slide, or give QuPath one with -i.')
         this.data = data
+        this.project = project
         this.plane = plane
     }
 
     String getName() { data.serverMetadata.name ?: 'The image' }
+
+    Object getIdentity() { [Viewers.identityOf(data), plane] }
 
     Rectangle getBounds() { new Rectangle(data.serverMetadata.width, data.serverMetadata.height) }
 
@@ -80,8 +99,46 @@ class QuPathSlide implements Slide {
     /** Without the nuclei, of which there may be a million. */
     List<Mark> annotationMarks() { marksOf(data.hierarchy.annotationObjects) }
 
-    List<Mark> marksOf(Collection<PathObject> objects) {
-        objects.findAll { QuPathMark.isOurs(it) && isOnPlane(it) }.collect { new QuPathMark(it) }
+    @CompileStatic
+    int countNuclei() { data.hierarchy.detectionObjects.count { PathObject object -> QuPathMark.isOurs(object) }.intValue() }
+
+    List<Mark> regions() { regionsOf([*(data.hierarchy.getTMAGrid()?.getTMACoreList()?.findAll { !it.isMissing() } ?: []), *data.hierarchy.annotationObjects]) }
+
+    List<Mark> selected() { regionsOf(data.hierarchy.selectionModel.selectedObjects) }
+
+    Mark outside(Mark mark, Area area) {
+        if (!area.geometries) return null
+        if (!area.bounds.intersects(mark.bounds)) return mark
+        PathObject old = mark.object
+        Geometry whole = old.getROI().geometry, cut = outlines.computeIfAbsent(area) {
+            GeometryTools.union(parse(area.geometries.collect { Json.write(it) }).collect { it.object.getROI().geometry })
+        }
+        Geometry rest = GeometryTools.ensurePolygonal(whole.difference(cut))
+        if (rest.area > whole.area - 1) return mark
+        if (rest.area < Math.max(1d, whole.length * SLIVER_PX)) return null
+        // Only the score still holds for a part.
+        def part = PathObjects.createAnnotationObject(GeometryTools.geometryToROI(rest, plane), old.pathClass)
+        part.metadata.putAll(old.metadata)
+        part.locked = old.locked
+        if (!mark.score.isNaN()) part.measurementList.put('Score', mark.score)
+        new QuPathMark(part)
+    }
+
+    Path getProjectFolder() { project?.path?.parent }
+
+    List<Slide> others() {
+        def own = project?.getEntry(data)
+        (project?.imageList ?: []).findAll { it != own && it.hasImageData() }.findResults { entry ->
+            opened << entry.readImageData()
+            opened.last().hierarchy.annotationObjects ? new QuPathSlide(opened.last(), project) : null
+        }
+    }
+
+    void record(String title, String kind, List<String> arguments) {
+        String folder = new File(QuPathSlide.protectionDomain.codeSource.location.toURI()).with { it.isFile() ? it.parentFile.parentFile.parent : it.path }
+        String script = "new GroovyClassLoader(getClass().classLoader).tap { addClasspath(${quoted(folder)}) }\n" +
+            "    .loadClass('slidequery.app.Headless').run('${kind}', this, [${arguments.collect { quoted(it) }.join(', ')}])"
+        data.historyWorkflow.addStep(new DefaultScriptableWorkflowStep(title, script))
     }
 
     void change(Collection<Mark> add, Collection<Mark> remove) {
@@ -90,19 +147,41 @@ class QuPathSlide implements Slide {
         if (add) {
             remove.each { hierarchy.removeObjectWithoutUpdate(it.object, true) }
             hierarchy.addObjects(add*.object)
+            listClasses(add)
         } else {
             hierarchy.removeObjects(remove*.object, true)
         }
     }
 
-    void edited(Collection<Mark> marks) { data.hierarchy.fireObjectClassificationsChangedEvent(this, marks*.object) }
-
-    /** The areas among `objects`, or null if there are none. */
-    Area areaOf(Collection<PathObject> objects) {
-        def areas = objects.findAll { (it.isAnnotation() || it.isTMACore()) && it.getROI().isArea() && isOnPlane(it) }
-            .collect { new QuPathMark(it) }
-        areas ? new Area(areas*.bounds.inject { a, b -> a.createUnion(b) }, areas*.geometry()) : null
+    void edited(Collection<Mark> marks) {
+        // Unlike the events for classes and for measurements, this one makes both an undo step and the open tables refresh.
+        data.hierarchy.fireHierarchyChangedEvent(this)
+        listClasses(marks)
     }
 
-    boolean isOnPlane(PathObject object) { object.getROI().z == plane.z && object.getROI().t == plane.t }
+    /** Closes what this opened for reading pixels. */
+    @Override
+    void close() { [reader, *opened].each { it?.close() } }
+
+    private void listClasses(Collection<Mark> marks) {
+        Set<PathClass> classes = marks.collect(new LinkedHashSet()) { it.object.pathClass }.findAll()
+        def gui = QuPathGUI.instance
+        if (gui != null) Platform.runLater { gui.availablePathClasses.addAll(classes - gui.availablePathClasses) }
+        else project?.setPathClasses((project.pathClasses + classes).unique())
+    }
+
+    private List<Mark> marksOf(Collection<PathObject> objects) {
+        objects.findAll { QuPathMark.isOurs(it) && isOnPlane(it) }.collect { new QuPathMark(it) }
+    }
+
+    private List<Mark> regionsOf(Collection<PathObject> objects) {
+        objects.findAll { (it.isAnnotation() || it.isTMACore()) && it.getROI().isArea() && isOnPlane(it) }.collect { new QuPathMark(it) }
+    }
+
+    protected boolean isOnPlane(PathObject object) { object.getROI().z == plane.z && object.getROI().t == plane.t }
+
+    /** As a string in Groovy's source code. */
+    private static String quoted(String text) {
+        "'${text.replace('\\', '\\\\').replace("'", "\\'").replace('\n', '\\n').replace('\r', '\\r')}'"
+    }
 }

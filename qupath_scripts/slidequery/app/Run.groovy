@@ -29,7 +29,7 @@ class Run {
         entry = viewers.gui.project?.getEntry(slide.data)
     }
 
-    /** `onDone` gets the Outcome, the marks to list and a note on where they went; `onFailure` a message. */
+    /** `onDone` gets the Outcome, its marks as they are on the image and a note on where they went; `onFailure` a message. */
     void start(Session session, Settings settings, Query query, Closure onDone, Closure onFailure) {
         def client = new Client(settings), builder = slide.data.serverBuilder
         def early = new Viewers.EarlyBoxes(viewers.gui.viewer)
@@ -39,7 +39,7 @@ class Run {
             try {
                 // QuPath closes an image's own reader when the viewer moves on.
                 slide.reader = builder?.build()
-                Outcome outcome = session.run(client, settings, slide, [identity, slide.plane], query, job)
+                Outcome outcome = session.run(client, settings, slide, query, job)
                 last = {
                     job.check()
                     deliver(outcome, onDone)
@@ -56,16 +56,14 @@ class Run {
                     onFailure.call(Failure.explain(error))
                 }
             }
-            slide.reader?.close()
+            slide.close()
         }
     }
 
     void deliver(Outcome outcome, Closure onDone) {
         def viewer = viewers.showing(identity)
-        if (viewer != null || !outcome.marks) {
-            def results = viewer == null ? new Results() : addTo(viewer.imageData, outcome)
-            int kept = outcome.marks.size() - results.added
-            onDone.call(outcome, results.shown, kept ? "${kept} of these were on the image already." : '')
+        if (viewer != null) {
+            addTo(viewer.imageData, outcome).with { onDone.call(outcome, shown, note()) }
         } else if (entry != null && !viewers.gui.readOnly && viewers.gui.project?.imageList?.contains(entry)) {
             onDone.call(outcome, saved(outcome).shown, "The result was saved with ${slide.name}, where the query began.")
         } else {
@@ -74,12 +72,7 @@ class Run {
         }
     }
 
-    Results addTo(def data, Outcome outcome) {
-        def results = Results.add(new QuPathSlide(data, slide.plane), outcome.marks)
-        def listed = viewers.gui.availablePathClasses
-        listed.addAll(outcome.marks.collect(new LinkedHashSet()) { it.object.pathClass }.findAll { it != null && !(it in listed) })
-        results
-    }
+    Results addTo(def data, Outcome outcome) { Results.apply(new QuPathSlide(data, slide.project, slide.plane), outcome) }
 
     Results saved(Outcome outcome) {
         entry.readImageData().withCloseable { data ->

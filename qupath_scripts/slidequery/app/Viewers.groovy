@@ -27,7 +27,7 @@ class Viewers {
 
     QuPathSlide current() {
         if (gui.imageData == null) throw new Failure('No image is open. Open a slide first.')
-        new QuPathSlide(gui.imageData, gui.viewer.imagePlane)
+        new QuPathSlide(gui.imageData, gui.project, gui.viewer.imagePlane)
     }
 
     /** The viewer that shows that image now, if any. */

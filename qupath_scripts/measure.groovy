@@ -1,0 +1,8 @@
+// Writes figures onto each annotation or TMA core.
+//   QuPath script -p project.qpproj --save measure.groovy --args server=HOST:PORT --args scope=annotations
+// For Run > Run for project, give the arguments here. docs/qupath-scripting.md lists them.
+def arguments = ['model=', 'scope=annotations']
+
+def library = new GroovyClassLoader(getClass().classLoader)
+library.addClasspath(new File(getProperty('qupath.script.file')).parent)
+library.loadClass('slidequery.app.Headless').run('measure', this, arguments)

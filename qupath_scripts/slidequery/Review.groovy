@@ -1,0 +1,71 @@
+package slidequery
+
+import groovy.transform.CompileStatic
+
+/** What the user has made of a result: accepted, rejected, corrected, or nothing yet. */
+@CompileStatic
+class Review {
+    static final String VERDICT = 'slidequery.review'
+    /** The class that a result was given, which it gets back when it is accepted after all. */
+    static final String GIVEN_CLASS = 'slidequery.class'
+    static final String REJECTED = 'Rejected'
+    /** The classes that say nothing of what a region holds. */
+    private static final List<String> VAGUE = [REJECTED, 'Match']
+    private static final int REJECTED_RGB = 0x909090
+
+    /**
+     * Accepts or rejects those of `marks` that were found, mapped or drawn by the user. Returns how many were.
+     * A drawing without a name or a class is taken for something that the query of `sibling`, a result of Find, missed.
+     */
+    static int judge(Slide slide, Collection<Mark> marks, boolean accepted, Mark sibling = null) {
+        List<Mark> judged = marks.findAll { canJudge(it) }.toList()
+        List<Mark> blank = judged.findAll { !Results.kindOf(it) && !it.name && !it.classification }
+        if (blank && sibling == null) {
+            throw new Failure('Nothing says what the region that you drew shows. Give it a class or a name, or choose the search that missed it in the list of queries.')
+        }
+        for (Mark mark : blank) {
+            mark.classification = classOf(sibling) ?: 'Match'
+            mark.metadata.putAll(sibling.metadata.subMap([Results.EXPRESSION]))
+        }
+        for (Mark mark : judged) {
+            String meant = classOf(mark) ?: (mark.classification == REJECTED ? mark.metadata[GIVEN_CLASS] : mark.classification)
+            if (!accepted) mark.metadata[GIVEN_CLASS] = meant ?: ''
+            mark.classification = accepted ? meant : REJECTED
+            mark.metadata[VERDICT] = accepted ? 'accepted' : 'rejected'
+            mark.paint(accepted ? null : (Integer) REJECTED_RGB)
+        }
+        if (judged) slide.edited(judged)
+        judged.size()
+    }
+
+    static boolean canJudge(Mark mark) { !mark.core && Results.kindOf(mark) in [null, 'hit', 'tissue'] }
+
+    /** 'accepted', 'rejected', 'corrected' (its outline or its class was changed, with no verdict) or null. */
+    static String verdictOf(Mark mark) {
+        String verdict = mark.metadata[VERDICT]
+        if (mark.classification == REJECTED) return 'rejected'
+        if (verdict == 'rejected' || !verdict && isReclassified(mark)) return 'corrected'
+        verdict ?: (Results.isReshaped(mark) ? 'corrected' : null)
+    }
+
+    /** Whether the user has worked on it, so that no query may change it. We lock maps ourselves, so their lock does not count. */
+    static boolean isTouched(Mark mark) {
+        mark.locked && !(Results.kindOf(mark) in Results.LOCKED_KINDS) || verdictOf(mark) != null || isRenamed(mark)
+    }
+
+    /** The class that `mark` is an example of (or, if rejected, a counter-example of), or null. */
+    static String classOf(Mark mark) {
+        String name = mark.classification in VAGUE ? mark.metadata[GIVEN_CLASS] : mark.classification
+        name && !(name in VAGUE) ? name : null
+    }
+
+    /** What can be learned from: the user's own regions, and the results that the user has judged or corrected. */
+    static List<Mark> examples(Slide slide) { slide.regions().findAll { canJudge(it) && (!Results.kindOf(it) || verdictOf(it)) } }
+
+    private static boolean isReclassified(Mark mark) {
+        String given = mark.metadata[GIVEN_CLASS]
+        given && mark.classification != given && mark.classification != 'Match'
+    }
+
+    private static boolean isRenamed(Mark mark) { mark.name && mark.metadata.containsKey(Results.LABEL) }
+}

@@ -1,0 +1,95 @@
+package slidequery.app
+
+import groovy.transform.CompileStatic
+import java.awt.BasicStroke
+import java.awt.Color
+import java.awt.Font
+import java.awt.Graphics2D
+import java.awt.RenderingHints
+import java.awt.geom.Point2D
+import java.awt.geom.RoundRectangle2D
+import java.awt.image.BufferedImage
+import qupath.lib.gui.QuPathGUI
+import qupath.lib.gui.viewer.OverlayOptions
+import qupath.lib.gui.viewer.QuPathViewer
+import qupath.lib.gui.viewer.overlays.PathOverlay
+import qupath.lib.images.ImageData
+import qupath.lib.objects.PathObject
+import qupath.lib.regions.ImageRegion
+import qupath.lib.roi.interfaces.ROI
+import slidequery.Results
+import slidequery.Review
+
+/** Draws the name of the selected result, and a tick or a cross on each judged one, so that no verdict rests on colour. */
+@CompileStatic
+class Captions implements PathOverlay {
+    private static final int MOST_NAMES = 5
+    private static final Font FONT = new Font(Font.SANS_SERIF, Font.BOLD, 13)
+    private static final Color BACKGROUND = new Color(0, 0, 0, 200)
+
+    /** The ids of results that show their names unselected, such as the patches that an answer refers to by number. */
+    volatile Set<String> pinned = new HashSet<>()
+    private final Map<ROI, Point2D> anchors = Collections.synchronizedMap(new WeakHashMap<ROI, Point2D>())
+    private OverlayOptions options
+
+    /** In each viewer, as it comes into use. */
+    void install(QuPathGUI gui) {
+        options = gui.overlayOptions
+        Closure add = { QuPathViewer viewer -> if (viewer != null && !viewer.customOverlayLayers.contains(this)) viewer.customOverlayLayers.add(this) }
+        gui.allViewers.each(add)
+        Controls.onChange(gui.viewerProperty(), add)
+    }
+
+    @Override
+    void paintOverlay(Graphics2D graphics, ImageRegion region, double downsample, ImageData<BufferedImage> data, boolean completely) {
+        if (data == null) return
+        Set<PathObject> selected = data.hierarchy.selectionModel.selectedObjects
+        for (PathObject object : data.hierarchy.getAnnotationsForRegion(region)) {
+            if (!object.hasMetadata() || options.isHidden(object)) continue
+            String verdict = object.metadata[Review.VERDICT] ? Review.verdictOf(new QuPathMark(object)) : null
+            boolean named = selected.size() <= MOST_NAMES && selected.contains(object) || pinned && pinned.contains(object.getID().toString())
+            String name = named && !object.name ? object.metadata[Results.LABEL] : null
+            if (verdict == 'accepted') halo(graphics, object.getROI(), downsample)
+            if (verdict || name) caption(graphics, anchorOf(object), downsample, verdict, name ?: '')
+        }
+    }
+
+    private static void halo(Graphics2D graphics, ROI roi, double downsample) {
+        Graphics2D pen = (Graphics2D) graphics.create()
+        pen.color = Color.WHITE
+        pen.stroke = new BasicStroke((float) (6 * downsample), BasicStroke.CAP_ROUND, BasicStroke.JOIN_ROUND)
+        pen.draw(roi.shape)
+        pen.dispose()
+    }
+
+    /** Upright and of one size, however the view is zoomed or turned. */
+    private static void caption(Graphics2D graphics, Point2D anchor, double downsample, String verdict, String name) {
+        Graphics2D pen = (Graphics2D) graphics.create()
+        pen.translate(anchor.x, anchor.y)
+        pen.rotate(-Math.atan2(pen.transform.shearY, pen.transform.scaleX))
+        pen.scale(downsample, downsample)
+        pen.setRenderingHint(RenderingHints.KEY_ANTIALIASING, RenderingHints.VALUE_ANTIALIAS_ON)
+        pen.font = FONT
+        int sign = verdict in ['accepted', 'rejected'] ? 20 : 0, width = sign + (name ? pen.fontMetrics.stringWidth(name) + 10 : 0)
+        pen.translate(-width.intdiv(2).intValue(), -10)
+        pen.color = BACKGROUND
+        pen.fill(new RoundRectangle2D.Double(0, 0, width, 20, 8, 8))
+        pen.color = Color.WHITE
+        pen.stroke = new BasicStroke(2.2f)
+        if (verdict == 'accepted') pen.drawPolyline([5, 9, 15] as int[], [10, 15, 5] as int[], 3)
+        if (verdict == 'rejected') {
+            pen.drawLine(6, 6, 14, 14)
+            pen.drawLine(6, 14, 14, 6)
+        }
+        pen.drawString(name, sign + 5, 15)
+        pen.dispose()
+    }
+
+    /** A point inside it. The centre of a ring or a crescent is not. */
+    private Point2D anchorOf(PathObject object) {
+        anchors.computeIfAbsent(object.getROI()) { ROI roi ->
+            def inside = roi.geometry.interiorPoint
+            inside.isEmpty() ? new Point2D.Double(roi.boundsX, roi.boundsY) : new Point2D.Double(inside.x, inside.y)
+        }
+    }
+}

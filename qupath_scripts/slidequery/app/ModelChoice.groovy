@@ -1,0 +1,113 @@
+package slidequery.app
+
+import javafx.application.Platform
+import javafx.scene.control.ComboBox
+import javafx.scene.control.TextField
+import javafx.scene.layout.HBox
+import javafx.util.StringConverter
+import qupath.fx.dialogs.Dialogs
+import slidequery.Client
+import slidequery.Failure
+import slidequery.Job
+import slidequery.Settings
+import slidequery.TissueModels
+
+/** The list of tissue models, and the controls that save the one that was taught last. */
+class ModelChoice {
+    final ComboBox<String> list = new ComboBox<>(id: 'model', maxWidth: Double.MAX_VALUE, prefWidth: 150)
+    final TextField name = new TextField(id: 'name', promptText: 'a name', prefColumnCount: 6)
+    final HBox view = Controls.row(list, 'Model', list)
+    final HBox saving
+    final Viewers viewers
+    /** Gets a sentence for the user, and whether it is a warning. */
+    final Closure say
+    List<String> onServer = []
+    /** The summary of the last teaching, or null. */
+    Map draft
+
+    ModelChoice(Viewers viewers, Closure say) {
+        this.viewers = viewers
+        this.say = say
+        list.converter = new Names()
+        saving = Controls.row(name, 'Save as', name,
+            Controls.button('save-project', 'For project', 'Keep it as a file in this project') { save(TissueModels.IN_PROJECT, false) },
+            Controls.button('save-lab', 'For lab', 'Keep it on the server, for everyone who uses that') { save('', false) })
+        saving.visible = false
+        fill('')
+    }
+
+    /** As TissueModels names it. */
+    String getChosen() { list.value ?: '' }
+
+    /** Asks the server for its models. If it cannot be reached, the next query will say so. */
+    void refresh() {
+        fill(chosen)
+        Thread.startDaemon('slidequery') {
+            try {
+                List<String> names = new Client(Settings.load()).capabilities(new Job()).tissueModels ?: []
+                Platform.runLater {
+                    onServer = names
+                    fill(chosen)
+                }
+            } catch (Failure ignored) {
+            }
+        }
+    }
+
+    /** Makes what was just taught the model in use. */
+    void taught(Map summary) {
+        draft = summary
+        fill(summary.model)
+    }
+
+    void fill(String wanted) {
+        def slide = viewers.gui.imageData == null ? null : viewers.current()
+        List<String> names = ['', *(onServer - 'default'), *TissueModels.inProject(slide), *(draft ? [draft.model] : [])]
+        if (list.items != names) list.items.setAll(names)
+        list.value = wanted in names ? wanted : ''
+    }
+
+    void save(String place, boolean replace) {
+        String typed = name.text.strip(), full = place + typed, content = draft.content
+        if (!typed) {
+            say.call('Type a name for the model first.', true)
+            return
+        }
+        def slide = viewers.gui.imageData == null ? null : viewers.current()
+        saving.disable = true
+        Thread.startDaemon('slidequery') {
+            Closure last
+            try {
+                String done = TissueModels.save(new Client(Settings.load()), slide, full, content, replace, new Job())
+                last = {
+                    if (!place && !(typed in onServer)) onServer += typed
+                    fill(full)
+                    say.call(done, false)
+                }
+            } catch (Throwable error) {
+                boolean taken = !replace && error instanceof Failure && error.remedy.contains('{replace}')
+                last = {
+                    if (!taken) say.call(Failure.explain(error), true)
+                    else if (Dialogs.showConfirmDialog(Menu.TITLE, "${error.reason}\nReplace it?")) save(place, true)
+                }
+            }
+            Platform.runLater {
+                saving.disable = false
+                last.call()
+            }
+        }
+    }
+
+    /** How the list shows a model's name. */
+    static class Names extends StringConverter<String> {
+        @Override
+        String toString(String model) {
+            if (!model) return 'Built in'
+            if (model.startsWith(TissueModels.DRAFT)) return 'What you taught last'
+            model.startsWith(TissueModels.IN_PROJECT) ? "${model - TissueModels.IN_PROJECT} (this project)" : model
+        }
+
+        @Override
+        String fromString(String text) { text }
+    }
+}

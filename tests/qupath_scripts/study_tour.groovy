@@ -1,0 +1,41 @@
+// Steps for tour.groovy, on each image: map the tissue, teach a class, find it, measure two annotations. Then save, and export the table.
+import qupath.lib.gui.tools.MeasurementExporter
+
+order.images.eachWithIndex { Map image, int index ->
+    open(index)
+    if (index == 0) connect()
+    Map here = seen[image.name] = [:]
+    def settings = gui.stage.getProperties()['slidequery.menu'].class.classLoader.loadClass('slidequery.Settings')
+    settings.load().tap { transfer = image.transfer }.save()
+
+    menu('Map tissue...')
+    await('the form') { node('model') }
+    fx { node('model').value = '' }
+    begin('Map tissue...', '', 'slide')
+    here.map = finish()
+    here.outlines = count()
+
+    image.examples.each { draw(it, order.taught) }
+    begin('Teach...', '', 'slide')
+    here.teach = finish()
+    fx { node('name').text = image.name; node(index ? 'save-project' : 'save-lab').fire() }
+    here.model = await('saving') { node('headline').text.startsWith('Saved') ? node('model').value : null }
+
+    begin('Find...', order.taught, 'slide')
+    here.find = finish()
+
+    select(image.regions.withIndex().collect { box, number -> draw(box, null).tap { name = "Half ${number + 1}" } })
+    begin('Measure...', '', 'selected')
+    here.measure = finish()
+    begin('Ask...', 'How many epithelial cells are there?', 'selected')
+    here.ask = finish()
+
+    here.objects = count()
+    here.workflow = fx { gui.imageData.historyWorkflow.steps.findAll { it.name.startsWith('slidequery') }*.script }
+}
+seen.classes = fx {
+    gui.project.getEntry(gui.imageData).saveImageData(gui.imageData)
+    gui.project.syncChanges()
+    gui.availablePathClasses*.toString()
+}
+new MeasurementExporter().imageList(gui.project.imageList).annotations().separator('\t').exportMeasurements(new File(order.folder, 'table.tsv'))

@@ -1,0 +1,169 @@
+"""Mapping, teaching, measuring and finding by example, as the headless scripts do them."""
+
+import io
+import subprocess
+import tarfile
+
+import numpy as np
+import pytest
+
+from plugin_server import engine as engine_module
+from plugin_server.api.results import Capabilities
+from plugin_server.errors import RequestError
+from plugin_server.find import operation
+from tests.qupath_scripts.conftest import Jvm
+from tests.qupath_scripts.support import EXAMPLES, TAUGHT, GroovyError, boxes_of
+
+pytestmark = pytest.mark.slow
+
+RELEASE = "7f20c86"
+DRAWN = [[*box, TAUGHT] for box in EXAMPLES]
+HALVES = [[0, 0, 350, 560, None], [350, 0, 350, 560, None]]
+WORDED = """
+try {
+    new Client(new Settings(server: url)).stream('Find', [slide: slide, expression: 'fat'], new Job()) {}
+} catch (Failure failure) {
+    [window: Failure.explain(failure), script: failure.message]
+}
+"""  # noqa: E501
+
+
+def of_kind(done, kind):
+    return [mark for mark in done["marks"] if mark["metadata"].get("slidequery.kind") == kind]
+
+
+@pytest.mark.parametrize("transfer", ["auto", "pixels"])
+def test_the_map_is_what_python_gets_and_is_not_stacked(batch, client, picture, transfer):
+    expected = client.tissue(picture["path"]).features
+    done = batch("tissue", [f"transfer={transfer}"], ["transfer=auto"])
+    boxes = sorted(mark["box"] for mark in done["marks"])
+    np.testing.assert_allclose(boxes, sorted(boxes_of(expected).tolist()), atol=0.01)
+    assert any(line.startswith("Epithelium: ") for line in "\n".join(done["lines"]).splitlines())
+    assert done["workflow"] == [["tissue"], ["tissue"]]
+
+
+def test_each_annotation_gets_its_own_figures(batch, client, picture):
+    question = "How many epithelial cells are there?"
+    done = batch(
+        "measure",
+        ["scope=annotations"],
+        ["ask", f"text={question}", "scope=annotations"],
+        drawn=HALVES,
+    )
+    for mark, (*box, _) in zip(done["marks"], HALVES, strict=False):
+        [row] = client.measure(picture["path"], region=tuple(box)).summary.rows
+        figures = {key: value for key, value in row.items() if isinstance(value, int | float)}
+        [asked] = [value for key, value in mark["measurements"].items() if question in key]
+        assert {key: mark["measurements"][key] for key in figures} == pytest.approx(figures)
+        assert asked == row["epithelial_nuclei"] > 0
+    assert len(of_kind(done, "answer")) == 2
+    assert done["workflow"][0] == ["measure", "scope=annotations"]
+
+
+def test_a_model_saved_in_the_project_finds_and_measures(batch, tmp_path):
+    model = "model=project:skin"
+    runs = [
+        ["measure", "scope=annotations"],
+        ["teach", "name=project:skin"],
+        ["find", f"text={TAUGHT}", "shape=outline", model],
+        ["measure", "scope=annotations", model],
+    ]
+    done = batch("teach", *runs, drawn=DRAWN, project=tmp_path)
+    assert (tmp_path / "classifiers/slidequery/skin.safetensors").stat().st_size > 0
+    assert {mark["classification"] for mark in of_kind(done, "hit")} == {TAUGHT}
+    figures = done["marks"][0]["measurements"]
+    assert figures[f"{TAUGHT.lower()}_mm2"] > 0 and "stroma_mm2" not in figures
+    with pytest.raises(GroovyError, match="overwrite it with replace=true"):
+        batch("teach", ["name=project:skin"], drawn=DRAWN, project=tmp_path)
+
+
+def test_teaching_learns_from_other_images_and_from_rejections(groovy, server, picture):
+    code = """
+        def here = new PlainSlide(picture), other = new PlainSlide(picture + [path: null, mpp: [0.501d, 0.501d]])
+        drawn.each { other.draw(it.take(4), it[4]) }
+        here.neighbours = [other]
+        def teach = { Batch.run('teach', ["server=${url}", 'images=project']*.toString(), here) {} }
+        def taught = { here.marks().findAll { it.classification == drawn[0][4] && Results.kindOf(it) == 'tissue' } }
+        teach()
+        def wrong = taught().min { it.area }
+        Review.judge(here, [wrong], false)
+        teach()
+        [wrong in here.objects, taught().size(), new Lesson(here).examples*.get('properties')*.metadata]
+    """  # noqa: E501
+    stays, outlines, [about] = groovy(code, url=server.url, picture=picture, drawn=DRAWN)
+    assert stays and outlines > 0
+    assert (about["slidequery.review"], about["slidequery.class"]) == ("rejected", TAUGHT)
+
+
+@pytest.mark.parametrize("transfer", ["auto", "pixels"])
+def test_more_like_an_example_outside_the_area(batch, transfer):
+    arguments = [f"like=class:{TAUGHT}", "region=0,250,700,310", "top=2", f"transfer={transfer}"]
+    hits = of_kind(batch("like", arguments, drawn=DRAWN[:1]), "hit")
+    assert 0 < len(hits) <= 2 and all(hit["box"][1] >= 250 for hit in hits)
+    assert {hit["metadata"]["slidequery.class"] for hit in hits} == {TAUGHT}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["teach"], "no examples to learn from"),
+        (["tissue", "model=project:none"], "No image of a project is open"),
+        (["tissue", "model=none"], "model=NAME"),
+        (["find", "text=fat", "min_score=2"], "not a score"),
+        (["find", "text=fat", "shape=round"], "Give outline or box"),
+        (["ask", "text=And fat?", "follow=true"], "needs the answers"),
+    ],
+)
+def test_mistakes_are_named(batch, arguments, advice):
+    with pytest.raises(GroovyError, match=advice):
+        batch("find", arguments)
+
+
+def test_a_remedy_is_worded_for_the_window_and_for_scripts(groovy, server, picture, monkeypatch):
+    def refuse(study, request):
+        raise RequestError("It is pale.", remedy="Add {assume_he}. Or give {weights}.")
+
+    monkeypatch.setattr(operation, "find", refuse)
+    elsewhere = "Anything more needs a change on the server: ask whoever runs it."
+    assert groovy(WORDED, url=server.url, slide=picture["path"]) == {
+        "window": f'It is pale. Add a tick to "Treat as H&E". {elsewhere}',
+        "script": f"It is pale. Add assume_he=true. {elsewhere}",
+    }
+
+
+def test_a_server_that_is_too_old_is_named_as_such(batch, monkeypatch):
+    monkeypatch.setattr(
+        engine_module, "Capabilities", lambda version, **_: Capabilities(version=version)
+    )
+    newer = [["tissue"], ["measure"], ["teach"], ["like", "like=annotations"]]
+    for arguments in [*newer, ["text=stroma", "shape=outline"], ["text=stroma", "model=colon"]]:
+        with pytest.raises(GroovyError, match=r"is too old .* upgrade it"):
+            batch("find", arguments, drawn=DRAWN)
+    assert batch("find", ["text=epithelial cells"])["marks"]
+
+
+def test_the_released_scripts_work_with_this_server(
+    certificates, server, client, picture, tmp_path, pytestconfig
+):
+    command = ["git", "archive", RELEASE, "qupath_scripts", "tests/qupath_scripts/driver.groovy"]
+    archive = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True)
+    if archive.returncode:
+        pytest.skip("needs the release in git's history")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(tmp_path, filter="data")
+    code = """
+        def slide = new PlainSlide(picture)
+        Batch.run(kind, arguments, slide, { null }) {}
+        slide.objects.size()
+    """
+    released = Jvm("4", tmp_path, certificates / "store", tmp_path)
+    with released.process:
+        for kind, texts in {"find": ["stroma"], "ask": ["How many cells?"], "nuclei": []}.items():
+            expected = len(getattr(client, kind)(picture["path"], *texts).features)
+            for transfer in ("path", "pixels"):
+                given = [
+                    f"server={server.url}",
+                    f"transfer={transfer}",
+                    *(f"text={t}" for t in texts),
+                ]
+                assert released(code, kind=kind, arguments=given, picture=picture) == expected > 0

@@ -1,0 +1,137 @@
+"""The menu and its window in real QuPath. These run when PAQUO_QUPATH_DIR is set."""
+
+import json
+import time
+
+import pandas as pd
+import pytest
+import shapely
+from shapely.geometry import shape
+
+from plugin_server.annotations.marks import Verdict, read_marks
+from plugin_server.find import operation
+from plugin_server.qupath import read_objects
+from tests.qupath_scripts.support import EXAMPLES, HOSTILE, TAUGHT
+
+pytestmark = pytest.mark.slow
+
+EXPRESSION = "epithelial cells"
+FROM_FILE = {
+    "plain": lambda x, y, width, height: [x, y, width, height],
+    "cropped": lambda x, y, width, height: [x - 64, y - 32, width, height],
+    "rotated": lambda x, y, width, height: [560 - y - height, x, height, width],
+}
+HALVES = [(80, 40, 180, 280), (270, 40, 180, 280)]
+
+
+def metadata_of(features):
+    return [feature["properties"].get("metadata", {}) for feature in features]
+
+
+def test_the_menu(qupath, server, client, picture, tmp_path, monkeypatch):
+    find = operation.find
+
+    def hesitant(study, request):
+        for _ in range(40 * ("stroma" in request.expression)):
+            study.job.check()
+            time.sleep(0.1)
+        return find(study, request)
+
+    monkeypatch.setattr(operation, "find", hesitant)
+    project = qupath.make_project(tmp_path / "project", picture["path"], "plain", "rotated")
+    seen = qupath.tour("menu_tour.groovy", project, server=server.url, question=HOSTILE)
+
+    hits = len(client.find(picture["path"], EXPRESSION, shape="outline").features)
+    assert "reads plain itself" in seen["connection"]
+    assert seen["find"]["headline"].startswith(f"{hits} regions") and seen["names"] == []
+    assert "with mitoses" in seen["find"]["warning"]
+    kept = dict.fromkeys(["found", "redone", "reworded", "one query cleared"], hits)
+    assert seen["counts"] == kept | {"undone": 0, "cleared": 2}
+    assert seen["drawn"]["score"] < hits == seen["drawn"]["all"]
+    assert (seen["drawn"]["top"], seen["drawn"]["hidden"]) == (1, 0)
+    assert [name.endswith(f"({hits})") for name in seen["queries"]] == [True, True]
+    assert seen["centre"] == pytest.approx(seen["centroid"], abs=1)
+    assert "(accepted)" in seen["rows"][0] and "(rejected)" in seen["rows"][1]
+    assert "like the example on the whole slide" in seen["like"]["headline"]
+    assert seen["cancel"]["warning"] == "Cancelled. Nothing was added."
+    assert seen["nothing"]["headline"] == f'Nothing found for "{EXPRESSION}" in the selection'
+    assert "Measured:" in seen["ask"]["details"]
+    assert [reply["headline"] for reply in seen["follow-ups"]] == ["Answered from measurements"] * 2
+    assert HOSTILE in seen["description"] and seen["active elements"] == 0
+    assert "nuclei in" in seen["nuclei"]["headline"]
+    assert "saved with plain" in seen["switch"]["warning"] and seen["on the other image"] == 0
+    assert "Pixels were sent" in seen["rotated"]["details"]
+    assert seen["locked"] is True
+
+    saved = metadata_of(read_objects(project)["1"])
+    assert any(about.get("slidequery.expression") == "stroma" for about in saved)
+    answers = {a["slidequery.question"]: a for a in saved if a.get("slidequery.kind") == "answer"}
+    history = answers["And epithelial cells?"]["slidequery.conversation"]
+    assert "How many lymphocytes" in history and "How many stromal" in history
+    [accepted, *_], _ = read_marks(tmp_path / "rotated.geojson")
+    left, top, right, bottom = seen["rotated box"]
+    assert accepted.verdict is Verdict.ACCEPTED
+    in_file = (top, 560 - right, bottom, 560 - left)
+    assert accepted.outline_px.bounds == pytest.approx(in_file, abs=0.02)
+
+
+def test_map_teach_find_measure_and_export(qupath, server, client, picture, tmp_path):
+    """By path, by pixels, and on a cropped and a rotated entry. Each step is then repeated."""
+    views = {"path": "plain", "pixels": "plain", "cropped": "cropped", "rotated": "rotated"}
+    project = qupath.make_project(tmp_path / "project", picture["path"], *views.values())
+    images = [
+        {
+            "name": name,
+            "transfer": "pixels" if name == "pixels" else "auto",
+            "examples": [FROM_FILE[view](*box) for box in EXAMPLES],
+            "regions": [FROM_FILE[view](*box) for box in HALVES],
+        }
+        for name, view in views.items()
+    ]
+    seen = qupath.tour(
+        "study_tour.groovy", project, server=server.url, images=images, taught=TAUGHT
+    )
+
+    table = pd.read_csv(tmp_path / "table.tsv", sep="\t")
+    assert len(table) == sum(seen[name]["objects"] for name in views)
+    assert len((tmp_path / "table.tsv").read_text("utf-8").splitlines()) == len(table) + 1
+    assert {"Epithelium", "Stroma", TAUGHT} <= set(seen["classes"])
+    halves = table[table["Name"].isin(["Half 1", "Half 2"])]
+    assert len(halves) == 2 * len(views)
+    for (name, rows), box in zip(halves.groupby("Name"), HALVES, strict=True):
+        [expected] = client.measure(picture["path"], region=box, tissue_model="path").summary.rows
+        for column in ("tissue_mm2", "epithelial_nuclei", f"{TAUGHT.lower()}_mm2"):
+            assert rows[column].iloc[0] == pytest.approx(expected[column], abs=1e-4), name
+        assert list(rows["tissue_mm2"]) == pytest.approx([expected["tissue_mm2"]] * 4, rel=0.05)
+        [asked] = rows.filter(like="How many epithelial cells").T.to_numpy()
+        assert list(asked) == list(rows["epithelial_nuclei"])
+
+    for image, features in zip(images, read_objects(project).values(), strict=True):
+        here = seen[image["name"]]
+        assert ("from its file" in here["map"]["details"]) == (image["name"] == "path")
+        assert here["outlines"] == len(here["map"]["rows"]) > 1
+        assert here["teach"]["headline"] == f"Taught {TAUGHT}"
+        assert here["model"] == ("path" if image["name"] == "path" else f"project:{image['name']}")
+        assert "Half 1: " in here["ask"]["details"] and "Half 2: " in here["ask"]["details"]
+        found = shapely.union_all(
+            [
+                shape(feature["geometry"])
+                for feature, about in zip(features, metadata_of(features), strict=True)
+                if about.get("slidequery.kind") == "hit"
+            ]
+        )
+        for x, y, width, height in image["examples"]:
+            assert (
+                found.intersection(shapely.box(x, y, x + width, y + height)).area
+                > width * height / 2
+            )
+
+    steps = seen["rotated"]["workflow"]
+    assert len(steps) == 5
+    clear = "removeObjects(getAnnotationObjects().findAll { it.metadata['slidequery.kind'] })"
+    script = tmp_path / "workflow.groovy"
+    script.write_text(
+        "\n".join([clear, *steps, "println 'OBJECTS ' + getAllObjects(false).size()"])
+    )
+    run = qupath.script("-p", project, "-i", "rotated", script)
+    assert f"OBJECTS {seen['rotated']['objects']}\n" in run.stdout, json.dumps(steps) + run.stderr
