@@ -74,9 +74,7 @@ def _regions(features: list[dict[str, Any]]) -> list[DrawnRegion]:
         vertices += shapely.get_num_coordinates(parts).sum()
         if vertices > MAX_VERTICES:
             raise LimitError(f"The ROI has over {MAX_VERTICES:,} vertices. Simplify its outlines.")
-        outline = union_of(
-            [polygons_of(part if part.is_valid else shapely.make_valid(part)) for part in parts]
-        )
+        outline = union_of([polygons_of(_repaired(part)) for part in parts])
         if not outline.is_empty:
             labels = feature.get("id"), (feature.get("properties") or {}).get("name")
             identity, name = ("" if label is None else printable(str(label)) for label in labels)
@@ -84,3 +82,8 @@ def _regions(features: list[dict[str, Any]]) -> list[DrawnRegion]:
                 DrawnRegion(identity, name, class_name(feature), outline, is_detection(feature))
             )
     return regions
+
+
+def _repaired(part: shapely.Geometry) -> shapely.Geometry:
+    """An outline that crosses itself keeps all that it goes round."""
+    return part if part.is_valid else shapely.make_valid(part, method="structure")
