@@ -106,7 +106,7 @@ class _Graph:
         return self._finished([("rgb", TensorProto.UINT8, [1, "H", "W", 3])], outputs)
 
     def contour_model(self) -> bytes:
-        """The layers of `ContourHead`, in floats, on features that are coded as `model` gives them."""
+        """The layers of `ContourHead`, in floats, on the coded features that `model` gives."""
         around = self._node("DequantizeLinear", "around", *self._coding_for("after up4.1.0"))
         value = self._node("Concat", around, "offsets", axis=1)
         for number in (0, 2, 4):
