@@ -2,27 +2,32 @@
 
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from plugin_server.assets import DEMO_SLIDE
 from plugin_server.cli.ask import Vlm
 from plugin_server.cli.console import progress, say
-from plugin_server.cli.find import report
+from plugin_server.cli.find import report as find_report
+from plugin_server.cli.tissue import report as tissue_report
 from plugin_server.core.files import replacing
 
-_EXPRESSION = "sheets of epithelial cells"
-_QUESTION = "What kind of tissue is this?"
+if TYPE_CHECKING:
+    from plugin_server.api.results import Result, Summary
+
+_EXPRESSION = "epithelium"
+_MEASURED_QUESTION = "What is in this region?"
+_MODEL_QUESTION = "What kind of tissue is this?"
 
 
 def demo(
     output: Annotated[Path, typer.Option("-o", "--output", help="A folder.")] = Path("demo-output"),
-    vlm: Vlm = "smolvlm",
+    vlm: Vlm = "none",
 ) -> None:
-    """Start a server, find regions on a bundled slide, and ask about the best one.
+    """Start a server, map the tissue of a bundled slide, outline a class, and ask a question.
 
-    The first run downloads SmolVLM-256M (about 500 MB); --vlm none does without it.
+    Nothing is downloaded. With --vlm smolvlm (about 500 MB), a model answers through Path-RAG.
     """
     from plugin_server.client import connect
     from plugin_server.core.settings import load_settings
@@ -37,20 +42,28 @@ def demo(
         client = stack.enter_context(connect(server.address))
         say(f"gRPC on {server.address}; the slide is {DEMO_SLIDE.name} (skin, H&E).")
 
-        with progress() as show:
-            found = client.find(DEMO_SLIDE, _EXPRESSION, grounder="cells", on_event=show)
-        lines = report(found.summary)
-        say(*lines)
-        found.save(output / "find.geojson")
-        with replacing(output / "preview.png") as file:
-            client.preview(DEMO_SLIDE, found.features, caption="\n".join(lines)).save(file, "PNG")
+        def keep(result: "Result[Summary]", lines: list[str], name: str, picture: str) -> None:
+            say(*lines, "")
+            result.save(output / name)
+            with replacing(output / picture) as file:
+                caption = "\n".join(lines)
+                client.preview(DEMO_SLIDE, result.features, caption=caption).save(file, "PNG")
 
-        say("", f"Of the best region: {_QUESTION}")
         with progress() as show:
-            asked = client.ask(
-                DEMO_SLIDE, _QUESTION, vlm=vlm, roi=found.features[:1], on_event=show
+            mapped = client.tissue(DEMO_SLIDE, on_event=show)
+        keep(mapped, tissue_report(mapped.summary), "tissue.geojson", "tissue.png")
+
+        with progress() as show:
+            found = client.find(
+                DEMO_SLIDE, _EXPRESSION, grounder="cells", shape="outline", on_event=show
             )
+        keep(found, find_report(found.summary), "find.geojson", "preview.png")
+
+        question = _MEASURED_QUESTION if vlm == "none" else _MODEL_QUESTION
+        say(question)
+        with progress() as show:
+            asked = client.ask(DEMO_SLIDE, question, vlm=vlm, on_event=show)
         say(asked.summary.answer)
         asked.save(output / "ask.geojson")
-    say("", f"Wrote find.geojson, ask.geojson and preview.png in {output}.")
+    say("", f"Wrote three GeoJSON files, tissue.png and preview.png in {output}.")
     say(f"To see them in QuPath, open {DEMO_SLIDE} and drop a .geojson file on it.")

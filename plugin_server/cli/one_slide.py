@@ -93,7 +93,7 @@ class Where:
             raise RequestError("This command takes no project as --roi. Give a GeoJSON file.")
         from plugin_server.qupath.objects import regions_of_slide
 
-        regions = regions_of_slide(self.roi, slide, self.no_crop, self.roi_class)
+        regions = regions_of_slide(self.roi, slide, self.no_crop, self.roi_class, self.series)
         return _InProject(**vars(self), regions=regions)
 
 
@@ -146,7 +146,7 @@ class Outputs:
         if self.project:
             from plugin_server.qupath.projects import entry_of_slide
 
-            entry_of_slide(self.project, slide, where.no_crop)
+            entry_of_slide(self.project, slide, where.no_crop, where.series)
 
     def deliver(
         self, result: "Result[Summary]", client: "Client", slide: str, where: Where, caption: str
@@ -166,7 +166,7 @@ class Outputs:
     def _add_to(self, project: Path, result: "Result[Summary]", slide: str, where: Where) -> None:
         from plugin_server.qupath import Addition, write_project
 
-        addition = Addition(slide, result.features, where.no_crop, where.mpp)
+        addition = Addition(slide, result.features, where.no_crop, where.mpp, where.series)
         try:
             say(str(write_project(project, [addition])))
         except SlideQueryError as error:

@@ -3,12 +3,14 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypedDict, TypeVar
 
 from plugin_server.api.operations import Operation
-from plugin_server.api.requests import Region, Request, Scope
+from plugin_server.api.requests import Region, Request, Scope, SlideRequest
 from plugin_server.api.results import Result, Summary
+from plugin_server.client.pictures import SlidePicture
 from plugin_server.core.jobs import Job, OnEvent
 from plugin_server.core.text import read_text
 from plugin_server.errors import RequestError
@@ -56,9 +58,13 @@ class Calls:
     def _run(self, operation: Operation[Q, S], request: Q, options: Options) -> Result[S]:
         job = Job(options.get("on_event"), timeout_s=options.get("timeout_s"), trusted=True)
         try:
-            return self._runner.run(operation, request, job)
+            result = self._runner.run(operation, request, job)
         finally:
             job.cancel()
+        if not isinstance(request, SlideRequest):
+            return result
+        is_local = hasattr(self._runner, "study")
+        return replace(result, _draw=SlidePicture(request.slide if is_local else "", request.scope))
 
 
 def target_of(slide: PathLike, options: Options) -> dict[str, Any]:

@@ -28,15 +28,15 @@ from plugin_server.client.ask import AskCalls
 from plugin_server.client.base import Options, PathLike, target_of
 from plugin_server.client.find import FindCalls
 from plugin_server.client.measure import MeasureCalls
+from plugin_server.client.nuclei import NucleiCalls
 from plugin_server.client.scans import ScanCalls
 from plugin_server.client.teach import TeachCalls
-from plugin_server.client.tissue import TissueCalls
 from plugin_server.core.geometry import BoxPx
 from plugin_server.core.jobs import EncodedTile, Event
 from plugin_server.core.settings import load_settings
 
 
-class Client(TissueCalls, TeachCalls, FindCalls, AskCalls, MeasureCalls, ScanCalls):
+class Client(NucleiCalls, TeachCalls, FindCalls, AskCalls, MeasureCalls, ScanCalls):
     """Made by `connect`. Several threads may share one. Every failure is a `SlideQueryError`."""
 
     def nuclei(self, slide: PathLike, **options: Unpack[Options]) -> Result[NucleiSummary]:

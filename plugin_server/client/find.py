@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
@@ -57,4 +58,4 @@ class FindCalls(Calls):
             nuclei=own_nuclei,
         )
         found = self._run(operations.FIND, request, options)
-        return Result(found.summary, list(found.features))
+        return replace(found, features=list(found.features))

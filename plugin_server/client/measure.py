@@ -1,5 +1,6 @@
 """The client's measurements."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -34,4 +35,4 @@ class MeasureCalls(Calls):
             nuclei=None if nuclei is None else read_own_nuclei(Path(nuclei)),
         )
         measured = self._run(operations.MEASURE, request, options)
-        return Result(measured.summary, list(measured.features))
+        return replace(measured, features=list(measured.features))

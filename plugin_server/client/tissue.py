@@ -1,5 +1,6 @@
 """The client's tissue maps."""
 
+from dataclasses import replace
 from typing import Unpack
 
 from plugin_server.api import operations
@@ -27,4 +28,4 @@ class TissueCalls(Calls):
             **target_of(slide, options), provisional=provisional, quality=quality
         )
         mapped = self._run(operations.TISSUE, request, options)
-        return Result(mapped.summary, list(mapped.features))
+        return replace(mapped, features=list(mapped.features))

@@ -70,11 +70,17 @@ class RemoteEngine:
     def _located(self, request: Q) -> Q:
         """A server on this computer has another working folder, so give it the whole path."""
         names = dict(request) if self._same_computer else {}
-        whole = {
-            field: str(Path(name).absolute())
-            for field in ("slide", "input", "queries", "weights")
-            if (name := names.get(field)) and (os.path.lexists(name) or any(glob.iglob(name)))  # noqa: PTH207
+
+        def located(name: str) -> str:
+            is_here = name and (os.path.lexists(name) or any(glob.iglob(name)))  # noqa: PTH207
+            return str(Path(name).absolute()) if is_here else name
+
+        fields = ("slide", "input", "queries", "weights", "roi", "nuclei", "like_slide")
+        whole: dict[str, Any] = {
+            field: located(name) for field in fields if isinstance(name := names.get(field), str)
         }
+        if names.get("like"):
+            whole["like"] = tuple(map(located, names["like"]))
         slides = {"slides": list(map(self._located, names["slides"]))} if "slides" in names else {}
         return request.model_copy(update={**whole, **slides})
 

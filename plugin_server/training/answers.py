@@ -51,7 +51,8 @@ def evaluate(
     models = Models(engine.settings, engine.pool)
     vlm, reasoner = models.for_answer(choices.vlm, choices.reasoner, job)
     if vlm is None:
-        raise RequestError("An evaluation needs a vision-language model. Name one with --vlm.")
+        cause = f"An evaluation needs a vision-language model. {models.why_no_vlm(choices.vlm)}"
+        raise RequestError(cause.strip(), remedy="Name one with {vlm}.")
     if models.wants_no_reasoner(choices.reasoner) and any(map(needs_reasoner, variants.values())):
         raise RequestError("Without a reasoner, give only --variant concatenate:… or answer:none.")
     about = {
