@@ -25,7 +25,7 @@ def demo(
     output: Annotated[Path, typer.Option("-o", "--output", help="A folder.")] = Path("demo-output"),
     vlm: Vlm = "none",
 ) -> None:
-    """Start a server, map the tissue of a bundled slide, outline a class, and ask a question.
+    """Start a server, map the tissue of a bundled slide, outline a class, and ask about it.
 
     Nothing is downloaded. With --vlm smolvlm (about 500 MB), a model answers through Path-RAG.
     """
@@ -60,9 +60,9 @@ def demo(
         keep(found, find_report(found.summary), "find.geojson", "preview.png")
 
         question = _MEASURED_QUESTION if vlm == "none" else _MODEL_QUESTION
-        say(question)
+        say(f"Of the best region: {question}")
         with progress() as show:
-            asked = client.ask(DEMO_SLIDE, question, vlm=vlm, on_event=show)
+            asked = client.ask(DEMO_SLIDE, question, vlm=vlm, roi=found.features[:1], on_event=show)
         say(asked.summary.answer)
         asked.save(output / "ask.geojson")
     say("", f"Wrote three GeoJSON files, tissue.png and preview.png in {output}.")

@@ -12,7 +12,7 @@ from plugin_server import errors
 
 
 def test_the_demo_runs_through_a_server_and_writes_its_files(run_cli, tmp_path):
-    done = run_cli("demo", "-o", "out", "--vlm", "none")
+    done = run_cli("demo", "-o", "out")
 
     assert done.returncode == 0, done.stderr
     assert "gRPC on 127.0.0.1" in done.stderr
@@ -21,6 +21,7 @@ def test_the_demo_runs_through_a_server_and_writes_its_files(run_cli, tmp_path):
     )
     assert asked["features"][0]["geometry"] == found["features"][0]["geometry"]
     assert Image.open(tmp_path / "out" / "preview.png").height > 1600
+    assert Image.open(tmp_path / "out" / "tissue.png").height > 1600
 
 
 def test_find_prints_geojson_and_an_indexed_slide_needs_no_torch(run_process, client, demo_slide):
