@@ -131,7 +131,7 @@ def answer(
         finding = (
             answer_quantity(asked, scene, lexicon)
             if asked.quantities
-            else Finding(refusal(question))
+            else Finding(refusal(question, scene.gauge.classes if scene.gauge else ()))
         )
         focus = focus_on(asked, scene, lexicon) or focus
     boxes, why, notes = _choose_patches(scene, method, focus, earlier)

@@ -96,6 +96,7 @@ _FORMS = (
     ),
     (
         rf"(?:{_SHARE}|how much) of (?:T(?: area)?|{_GROUND}) {_TAKEN}T|how much of T|"
+        rf"(?:{_SHARE}|how much) of {_GROUND}|"
         rf"(?:area )?{_SHARE} (?:of )?{_TAKEN}{_TISSUES}(?: by area)?|"
         rf"T (?:area )?(?:{_SHARE}|content)",
         (Quantity.AREA_SHARE,),
@@ -127,6 +128,7 @@ _ASKS_IF_ANY = re.compile(
     r"^(?:is|are) .* (?:present|seen|visible)\b"
 )
 _ANY = re.compile(r"(?:where )?(?:any |some )?(?:(?:evidence|signs?|areas?|foci|focus) of )?([ST])")
+_OF_ALL_TISSUE = Quantity.AREA, Quantity.AREA_SHARE
 _NEAR_MISSES = {
     Quantity.COUNT: r"(?:how many|number of) (?:cell )?(?:type|class|kind)\b",
     Quantity.SIZE: r"\b(?:total|altogether)\b",
@@ -180,6 +182,8 @@ def read_form(slots: Slots, text: str) -> Asked | None:
     if _means_something_else(text, quantities):
         return Asked()
     amounts = {letter: slots[slot] for letter, slot in sentence.amounts.items()}
+    if amounts.get("K") == 0:
+        return Asked()
     leans = re.search(r"\b(?:(more|outnumber)|fewer|less)\b(?!.* or )", sentence.form)
     asked = Asked(
         quantities,
@@ -191,7 +195,7 @@ def read_form(slots: Slots, text: str) -> Asked | None:
     )
     if quantities == (Quantity.COVER,):
         return _of_cover(asked, sentence, slots)
-    if any(noun.slot[0] == "T" for noun in sentence.nouns) or Quantity.AREA in quantities:
+    if any(noun.slot[0] == "T" for noun in sentence.nouns) or quantities[0] in _OF_ALL_TISSUE:
         return _of_tissues(asked, sentence, slots)
     return _of_cells(asked, sentence, slots)
 
@@ -228,6 +232,10 @@ def _sentence(slots: Slots) -> _Sentence:
     slots.rewrite(
         r"(?:(?:that|which) )?(?:is|are|lies?|falls?|sits?)(?= (?:located |found )?L\d)",
         lambda: "V0",
+    )
+    slots.rewrite(
+        rf"(T\d+ {_SHARE}) of (?:the )?(T\d+)",
+        lambda share, whole: f"{share} {slots.add('L', slots[whole])}",
     )
     slots.rewrite(r"(?:that|which) (?=is|are)(\w+)", lambda verb: verb)
     sentence, words, after_verb = _Sentence(), [], False
@@ -303,7 +311,9 @@ def _of_tissues(asked: Asked, sentence: _Sentence, slots: Slots) -> Asked:
         if len(nouns) == 1 and nouns[0].predicate:  # "How much of the fat is in the margin?"
             within = (*tissues[0], *places[: -len(nouns[0].predicate)])
             return replace(asked, tissues=((*tissues[0], *places),), within=within)
-        if form == "how much of T":
+        if not nouns and places:  # "What share of the tissue is within 50 µm of fat?"
+            return replace(asked, tissues=(places,))
+        if form == "how much of T" or not nouns:
             return Asked()
         whole = tissues.pop(0) if len(tissues) == 2 and not re.search(r"\band\b|,", form) else ()
         return replace(asked, tissues=tuple(tissues), within=(*whole, *places))

@@ -204,7 +204,7 @@ def _ratio(asked: Asked, selector: Selector) -> Statement:
     if asked.per_cells is None:
         text = f"{first} to {second}: a ratio of {figure(value)}."
         return Statement(text, value, f"{first.noun} to {second.noun}")
-    unit = f"{first.noun} per {asked.per_cells or 1:g} {second.noun}"
+    unit = f"{first.noun} per {asked.per_cells:g} {second.noun}"
     return Statement(f"{figure(value)} {unit}: {first} to {second}.", value, unit)
 
 
@@ -256,7 +256,9 @@ def _any_cells(asked: Asked, selector: Selector) -> Statement:
     (group,) = _groups(asked, selector)
     if not selector.scene.own_labels:
         tissue.require_tumour_for_a_yes(asked.subjects[0].sites, selector)
-    if group.count >= _FEWEST_TO_AFFIRM:
+    if selector.limits:
+        text = f"Counted: {group}."
+    elif group.count >= _FEWEST_TO_AFFIRM:
         share = percent(group.count / len(group.mask))
         text = f"Yes: {group} were counted, {share} of all nuclei."
     elif group.count:
@@ -285,7 +287,9 @@ def _islands(asked: Asked, selector: Selector) -> Statement:
         "An island is a connected piece of the tissue map that holds an epithelial nucleus. The "
         "map misses single cells and joins nests that nearly touch, so this is no count of buds."
     )
-    return Statement(f"Counted: {count:,} islands of {noun}{size}.", count, "islands")
+    return Statement(
+        f"Counted: {count:,} island{'s' * (count != 1)} of {noun}{size}.", count, "islands"
+    )
 
 
 _STATEMENTS: dict[Quantity, Callable[[Asked, Selector], Statement]] = {

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pathrag.forms import FILLER, read_form
-from pathrag.parts import Asked, Lexicon, Places, Quantity
-from pathrag.slots import FARTHEST_UM, Slots, plain
+from pathrag.parts import Asked, Cells, Lexicon, Places, Quantity, Site
+from pathrag.slots import FARTHEST_UM, STROMAL, TUMOUR_CELLS, Slots, plain
 
 _OF_LOOKS = re.compile(r"^how (?:are|is) |what(?:s| is) th(?:is|at) area$")
 _EACH = re.compile(r" (?:by|per|(?:of|in|for) (?:each|every)) (?:cell )?(?:type|class|kind)\b")
@@ -20,11 +20,11 @@ _WANTS_A_NUMBER = re.compile(
     r"counts?|number of|percent(?:age)?|fraction|proportion|ratio|share of|density|cellularity|"
     r"per (?:\d+ )?(?:mm|square|hpf|high power)\w*|diameter|thickness|"
     r"(?:size|area|depth|distance|length|width) (?:of|to|from|between)|"
-    r"(?:tumou?r|lesion|cell|nuclear|epithelial|stromal)s? "
+    r"(?:tumou?r|tumou?r bed|lesion|cell|nuclear|epithelial|stromal)s? "
     r"(?:size|area|purity|content|volume|burden)|"
     r"(?:mitotic|proliferation|ki ?67|labell?ing) (?:rate|index)|[si]?tils? score|tsr)\b|%"
 )
-_COMPARES = re.compile(r"^(?:is|are) there (?:at least|at most|(?:more|fewer|less) than) \d")
+_COMPARES = re.compile(r"^(?:is|are) there (?:at least |at most |(?:more|fewer|less) than )?\d")
 # These use the same words without asking for a number: "is there an area of necrosis?"
 _OPEN_START = re.compile(
     r"(?:is|are|does|do|where|which|why|any|in|at|how|causes?|shows?|has|have|"
@@ -44,6 +44,8 @@ _AMOUNTS = {
     r"(?:as an? |the |their )?(?:count|number)": Quantity.COUNT,
 }
 _OF_CELLS = Quantity.COUNT, Quantity.DENSITY, Quantity.SHARE
+_OF_ONE_PLACE = Quantity.COUNT, Quantity.DENSITY, Quantity.SIZE, Quantity.PEAK, Quantity.ANY_CELLS
+_CELLS_OF = {Site.TUMOUR: TUMOUR_CELLS, Site.STROMA: STROMAL}
 
 
 def read_question(
@@ -93,7 +95,9 @@ def _read_whole(
     start = " ".join(FILLER.sub(" ", text).split()[:5])
     leads = _WANTS_A_NUMBER.search(start) and not _OPEN_START.match(start + " ")
     direct = re.search(rf"\b{_HOW}\b", text) or (leads and not _OPEN_START.match(text))
-    return Asked(wants_more=bool(_WANTS_WORDS.search(text) or not direct))
+    per = re.search(r"per (F\d+)", slots.text)  # for a follow-up, such as "And lymphocytes?"
+    wants_more = bool(_WANTS_WORDS.search(text) or not direct)
+    return Asked(per_field=slots[per[1]] if per else None, wants_more=wants_more)
 
 
 def _continued(before: Asked, slots: Slots) -> Asked | None:
@@ -101,11 +105,14 @@ def _continued(before: Asked, slots: Slots) -> Asked | None:
     text = re.sub(r"^(?:of |the )+", "", slots.text)
     quantities, subjects = before.quantities, before.subjects
     of_cells = len(subjects) <= 1 and set(quantities) <= set(_OF_CELLS)
+    if text and (found := re.fullmatch(r"([SNT]\d+)?((?: ?L\d+)*)", text)):
+        places = tuple(place for slot in found[2].split() for place in slots[slot])
+        if not found[1]:
+            return _with_places(before, places) if quantities else None
+        change = _with_tissue if found[1].startswith("T") else _with_cells
+        return change(before, slots[found[1]], places)
     if not quantities:
         return None
-    if found := re.fullmatch(r"([SNT]\d+)?((?: ?L\d+)*)", text):
-        places = tuple(place for slot in found[2].split() for place in slots[slot])
-        return _with_parts(before, found[1] or "", slots, places) if text else None
     if (found := re.fullmatch(r"per (F\d+)", text)) and quantities == (Quantity.PEAK,):
         return replace(before, per_field=slots[found[1]], bound=None)
     if found and of_cells:
@@ -124,36 +131,45 @@ def _continued(before: Asked, slots: Slots) -> Asked | None:
     return None
 
 
-def _with_parts(before: Asked, slot: str, slots: Slots, places: Places) -> Asked | None:
+def _with_tissue(before: Asked, tissue: Places, places: Places) -> Asked | None:
+    """After a question on cells, "And tumour?" means its cells, and "And fat?" its area."""
+    if len(before.tissues) == 1:
+        return replace(before, tissues=((*tissue, *(places or before.tissues[0][1:])),))
+    if before.is_open:
+        return Asked((Quantity.ANY_TISSUE,), tissues=((*tissue, *places),))
+    if (
+        before.subjects
+        and len(tissue) == 1
+        and tissue[0].is_plain
+        and (cells := _CELLS_OF.get(tissue[0].site))
+    ):
+        return _with_cells(before, cells, places)
+    return Asked((Quantity.AREA,), tissues=((*tissue, *places),), whole=before.whole)
+
+
+def _with_cells(before: Asked, cells: Cells, places: Places) -> Asked:
+    cells = replace(cells, places=(*cells.places, *places))
+    if before.is_open:
+        return Asked((Quantity.ANY_CELLS,), (cells,))
+    if before.tissues or before.quantities in ((), (Quantity.AREA,), (Quantity.COMMONEST,)):
+        quantity = Quantity.DENSITY if before.per_field else Quantity.COUNT
+        quantity = Quantity.SHARE if Quantity.AREA_SHARE in before.quantities else quantity
+        return Asked((quantity,), (cells,), per_field=before.per_field, whole=before.whole)
+    first, *others = before.subjects or [before.among]
+    cells = replace(cells, places=cells.places or first.places)
+    kept = others if Quantity.RATIO in before.quantities else []
+    among = before.among if Quantity.SHARE in before.quantities else Cells()
+    return replace(before, subjects=(cells, *kept), among=among, by_class=False)
+
+
+def _with_places(before: Asked, places: Places) -> Asked | None:
     quantity = before.quantities[0]
-    if slot.startswith("T"):
-        if len(before.tissues) == 1 or quantity is Quantity.AREA:
-            kept = before.tissues[0][1:] if before.tissues else ()
-            return replace(before, tissues=((*slots[slot], *(places or kept)),))
-        if quantity is Quantity.ANY_CELLS:
-            return replace(
-                before,
-                quantities=(Quantity.ANY_TISSUE,),
-                subjects=(),
-                tissues=((*slots[slot], *places),),
-            )
-        return None
-    if before.tissues or quantity in (Quantity.AREA, Quantity.COMPOSITION):
-        if slot and quantity is Quantity.ANY_TISSUE:
-            cells = replace(slots[slot], places=(*slots[slot].places, *places))
-            return replace(before, quantities=(Quantity.ANY_CELLS,), subjects=(cells,), tissues=())
-        if not slot and quantity in (Quantity.AREA, Quantity.ANY_TISSUE) and before.tissues:
-            return replace(before, tissues=((before.tissues[0][0], *places),))
-        return None
-    subjects = list(before.subjects) or [before.among]
-    if slot:
-        new = slots[slot]
-        first = replace(new, places=(*new.places, *places) or subjects[0].places)
-        subjects = [first, *subjects[1:]] if quantity is Quantity.RATIO else [first]
-        return replace(before, subjects=tuple(subjects), by_class=False)
-    if quantity in (Quantity.RATIO, Quantity.SHARE) or before.by_class:
+    if len(before.tissues) == 1 and quantity in (Quantity.AREA, Quantity.ANY_TISSUE):
+        return replace(before, tissues=((before.tissues[0][0], *places),))
+    if before.tissues or quantity not in _OF_ONE_PLACE:
         return None  # it is not clear whether the new place holds for the divisor too
-    return replace(before, subjects=tuple(replace(cells, places=places) for cells in subjects))
+    subjects = tuple(replace(cells, places=places) for cells in before.subjects)
+    return replace(before, subjects=subjects, among=Cells(places=() if subjects else places))
 
 
 def _with_distance(before: Asked, within: bool, um: float) -> Asked | None:

@@ -79,10 +79,16 @@ _STRUCTURES: tuple[tuple[str, Places], ...] = (
         (Place(Site.CENTRE),),
     ),
 )
+_WHERE = r"stromal|intratumou?ral|intraepithelial"
+_AWAY = (
+    r"(?:\b[uμm]m|microns?|met(?:er|re)s?)(?: away)? (?:of|from|to)|"
+    r"outside(?: of)?|non|not in|excluding"
+)
 _REWORDINGS = (
     (r"(?<=density of )(?:the )?lymph\w+ infiltrat\w+", "lymphocytes"),
     (r"(?<=how dense is the )lymph\w+ infiltrat\w+", "lymphocytes"),
     (r"\bintra (?=epithelial|tumou?ral)", "intra"),
+    (rf"\b({_WHERE}) (and|or|to) ({_WHERE}) (lymphocytes?|tils?)\b", r"\1 \4 \2 \3 \4"),
     (r"\bstils?\b", "stromal tils"),
     (r"\bitils?\b", "intratumoral tils"),
     (r"\biels?\b", "intraepithelial lymphocytes"),
@@ -93,10 +99,20 @@ _REWORDINGS = (
     (rf"\b(?:neoplastic )?cellularity of (?:the |this )?{_TUMOUR}$", "share of tumour cells"),
     (r"\bneoplastic (?:cellularity|cell content)", "share of tumour cells"),
     (rf"(?<=cells are )(?:{_TUMOUR}|malignant|neoplastic)$", "tumour cells"),
+    (r"^how cellular is (?=the (?:tumou?r|stroma|epithelium)$)", "density of cells in "),
+    # Two places in one name cannot be what a distance, or "outside", is taken from.
+    (
+        rf"(?:{_AWAY}) (?:the )?(?:{_TUMOUR}|intratumou?ral) (?:stroma|necrosis)\b(?! ratio)",
+        " unknown",
+    ),
     (rf"\b(?:{_TUMOUR}|intratumou?ral) stroma\b(?! cell| nucle)", "stroma in tumour bulk"),
     (rf"\b{_TUMOUR} necrosis\b", "necrosis in tumour bulk"),
+    (r"\bstromal cellularity|\bcellularity of (?:the )?stroma$", "density of cells in stroma"),
+    (r"\b(percent|%) (?=(?:tumou?r|lymph|epithel|stroma)\w* (?:cell|nucle)|lymphocyt)", r"\1 of "),
+    (r"(?:(?<=than )|(?<=least )|(?<=over )|(?<=under ))half\b", "50 %"),
+    (r"^(?:what|where) is (?=the hottest (?:[\d.]+ )?(?:mm2|hpf)$)", "how many lymphocytes in "),
     (rf"\bviable (?={_TUMOUR})", ""),
-    (r"\b(stromal|intratumou?ral|intraepithelial) (?=lymphocyt|tils?\b|tumou?r infil)", r"@\1 "),
+    (rf"\b({_WHERE}) (?=lymphocyt|tils?\b|tumou?r infil)", r"@\1 "),
     (r"(?<=are )(intratumou?ral|intraepithelial)$", r"@\1"),
     (r"(?:(?<=lymphocytes are )|(?<=tils are ))stromal$", "@stromal"),
 )
@@ -175,7 +191,8 @@ class Slots:
             if not isinstance(part, Place) or part.site is not Site.CLASSES:
                 return False
             names_cells = any(re.fullmatch(pattern, phrase) for pattern, _ in _CELLS)
-            own = phrase in map(plain, part.classes) and (" " in phrase or names_cells)
+            own = any(plain(name).count(" ") == phrase.count(" ") for name in part.classes)
+            own = own and (" " in phrase or names_cells)
             return own and (of_area or not names_cells)
 
         self._look_up(is_its_name)
@@ -248,6 +265,13 @@ class Slots:
 
     def _name_places(self) -> None:
         self.rewrite(rf"(?:between |within |from )?(D\d+) (?:and|to) (D\d+) {_FROM}", self._at)
+        self.rewrite(rf"not within (D\d+) {_FROM}", lambda least, site: self._at(least, None, site))
+        self.rewrite(
+            rf"within (D\d+) outside (?:of )?{_THE}(T\d+)",
+            lambda most, site: f"{self._at(None, most, site)} outside {site}",
+        )
+        self.rewrite(rf"(per F\d+) of {_THE}(T\d+)", lambda per, tissue: f"{per} in {tissue}")
+        self.rewrite(r"(per F\d+) of tissue", lambda per: per)
         self.rewrite(rf"{_UNDER} (D\d+) {_FROM}", lambda most, site: self._at(None, most, site))
         self.rewrite(rf"{_OVER} (D\d+) {_FROM}", lambda least, site: self._at(least, None, site))
         self.rewrite(

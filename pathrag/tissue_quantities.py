@@ -62,9 +62,10 @@ def area_share(asked: Asked, selector: Selector) -> Statement:
         whole = _ground(within, selector)
         part = _measured(tuple(dict.fromkeys(places + within)), selector)
         share = min(part / whole, 1)
+        what = selector.words(places[len(within) :]) if of_itself else selector.noun(places)
         sentences.append(
             f"By area, {percent(share)} of the {selector.noun(within).removeprefix('the ')} is "
-            f"{selector.noun(places)}: {figure(part)} of {mm2_words(whole)}."
+            f"{what}: {figure(part)} of {mm2_words(whole)}."
         )
         if places == (Place(Site.TUMOUR),) and not within:
             sentences.append(_of_bulk(selector, whole))
@@ -75,7 +76,12 @@ def area_ratio(asked: Asked, selector: Selector) -> Statement:
     """The first tissue's area over the second's. The tumour-stroma ratio is within the bulk."""
     first, second = asked.tissues
     _refuse_twins(first, second, selector)
-    sites = {places[0].site for places in asked.tissues if len(places) == 1 and places[0].is_plain}
+    epithelium = (Place(Site.CLASSES, selector.gauge.tumour_classes),)
+    sites = {
+        Site.TUMOUR if places == epithelium else places[0].site
+        for places in asked.tissues
+        if len(places) == 1 and places[0].is_plain
+    }
     if sites != {Site.TUMOUR, Site.STROMA} or asked.leans or "more" in asked.words:
         return _ratio(_as_named(first), _as_named(second), selector)
     bulk = (Place(Site.BULK),)

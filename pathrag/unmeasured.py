@@ -1,6 +1,7 @@
 """Why the things that pathologists often ask for have no measured answer. Model-written."""
 
 import re
+from collections.abc import Sequence
 
 from pathrag.selecting import NOT_MEASURED
 from pathrag.slots import plain
@@ -36,6 +37,7 @@ _REASONS = {
     r"tumou?rs? (?:size|diameter)": (
         'A tumour\'s diameter is not measured. Ask "What is the tumour area?" for its area.'
     ),
+    r"enough|sufficient|adequate": "Name the amount that is needed, as in at least so many cells.",
     r"near|around|close to|next to|adjacent|peritumou?ral|far from": (
         "Say how near or far, as within or more than so many µm from a tissue."
     ),
@@ -53,6 +55,7 @@ def reason_for(question: str) -> str:
     return next((why for what, why in _REASONS.items() if re.search(rf"\b(?:{what})\b", text)), "")
 
 
-def refusal(question: str) -> str:
+def refusal(question: str, tissue_classes: Sequence[str]) -> str:
     """The answer to a question of number that has no measurement."""
-    return f"{NOT_MEASURED} {reason_for(question) or _MEASURED}"
+    classes = f" The map's classes are {', '.join(tissue_classes)}." if tissue_classes else ""
+    return f"{NOT_MEASURED} {reason_for(question) or _MEASURED + classes}"

@@ -73,13 +73,13 @@ def _cells(entry: Entry, phrase: str) -> Cells | None:
     types = [kind for kind in entry.types if isinstance(kind, CellType)]
     if entry.role is not Role.TYPE or len(types) != 1 or entry.features or entry.relation:
         return None
+    if "immune" in entry.notes or re.search("immune|leuko|inflamm|mononuclear", phrase):
+        return IMMUNE_CELLS
     if entry.term in _CELLS:
         return _CELLS[entry.term]
-    if "immune" in entry.notes:
-        return IMMUNE_CELLS
     nearest = types[0].value
     limit = (
-        f'"{phrase}" are not measured apart from other {nearest.lower()} cells. '
+        f"This kind of cell is not measured apart from other {nearest.lower()} cells. "
         f"What follows is for all {nearest.lower()} nuclei."
     )
     return Cells((entry.term.casefold(), phrase), nearest, limit)

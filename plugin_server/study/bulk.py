@@ -37,7 +37,8 @@ def bulk_of(tumour: Mask, necrosis: Mask, cell_um: tuple[float, float]) -> Mask:
     tumour_mm2 = np.bincount(groups.ravel(), _block_shares(tumour).ravel()) * block_um.prod() / 1e6
     closed &= (tumour_mm2 >= SMALLEST_BULK_MM2)[groups]
     # Blocks give the inside, and the cells of the nests themselves give the rim.
-    inside = _to_cells(ndimage.minimum_filter(closed, 3), tumour.shape)
+    between = closed & ~nests[pad:-pad, pad:-pad]
+    inside = _to_cells(ndimage.minimum_filter(closed, 3) | between, tumour.shape)
     return inside | (mass & _to_cells(ndimage.maximum_filter(closed, 3), tumour.shape))
 
 

@@ -13,11 +13,10 @@ from plugin_server.core.geometry import PixelSize, Points
 
 __all__ = ["HPF_MM2", "Hotspot", "hottest_fields"]
 
-_BINS_IN_A_RADIUS = 6
-_MOST_BINS = 2048
-_RIVALS = 6
-_RIVAL_SHARE = 0.85
-"""A place whose rough count is this share of the best may still win when counted exactly."""
+_FEWEST_BINS, _MOST_BINS = 6, 16
+"""In a field's radius. Where the points span few fields, finer bins cost less than rivals do."""
+_CHEAP_SIDE, _LONGEST_SIDE = 64, 2048
+"""Of the lattice, in bins."""
 _MOVES = np.stack(np.meshgrid(*[np.arange(-3, 4)] * 2), axis=-1).reshape(-1, 2)
 
 
@@ -66,8 +65,11 @@ def _hottest(xy_um: Points, area_mm2: float) -> Hotspot:
     """Count roughly on a lattice of bins, then exactly around the best few places."""
     radius = 1000 * math.sqrt(area_mm2 / math.pi)
     x, y = np.ascontiguousarray(xy_um.T)
-    side = max(radius / _BINS_IN_A_RADIUS, max(np.ptp(x), np.ptp(y)) / _MOST_BINS)
-    columns, rows = ((x - x.min()) / side).astype(np.intp), ((y - y.min()) / side).astype(np.intp)
+    left, top = x.min(), y.min()
+    span = max(x.max() - left, y.max() - top)
+    side = min(max(span / _CHEAP_SIDE, radius / _MOST_BINS), radius / _FEWEST_BINS)
+    side = max(side, span / _LONGEST_SIDE)
+    columns, rows = ((x - left) / side).astype(np.intp), ((y - top) / side).astype(np.intp)
     height, width = rows.max() + 1, columns.max() + 1
     bins = np.bincount(rows * width + columns, minlength=height * width).reshape(height, width)
     reach = math.ceil(radius / side)
@@ -77,13 +79,15 @@ def _hottest(xy_um: Points, area_mm2: float) -> Hotspot:
     rough = fft.irfft2(fft.rfft2(bins, shape) * fft.rfft2(disc, shape), shape)
     rough = rough[reach : reach + height, reach : reach + width].copy()
 
-    enough, found = _RIVAL_SHARE * rough.max(), []
-    for _ in range(_RIVALS):
+    # The coarser the bins, the more places may beat the best when they are counted exactly.
+    doubt = side / radius
+    enough, found = (1 - doubt) * rough.max(), []
+    for _ in range(min(max(round(250 * doubt**2), 1), 8)):
         row, column = divmod(int(rough.argmax()), width)
         if rough[row, column] < enough:
             break
         near = (abs(rows - row) <= reach + 3) & (abs(columns - column) <= reach + 3)
-        start = np.array([x.min() + (column + 0.5) * side, y.min() + (row + 0.5) * side])
+        start = np.array([left + (column + 0.5) * side, top + (row + 0.5) * side])
         found.append(_climb(x[near], y[near], start, radius, side / 2))
         rough[max(row - 3, 0) : row + 4, max(column - 3, 0) : column + 4] = 0
     most, centre = max(found, key=lambda place: place[0])

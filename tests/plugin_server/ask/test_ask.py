@@ -236,3 +236,23 @@ def test_the_command(run_cli, slide, client, tmp_path):
     assert "Patches (those of the earlier answer)" in done.stdout
     done = run_cli("ask", slide, " ")
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+
+
+def test_a_long_conversation_keeps_its_history_and_one_label(remote, slide):
+    questions = ["How many stromal cells?", "And lymphocytes?"] * 4
+    results = [remote.ask(slide, questions[0], patches=1)]
+    for question in questions[1:]:
+        results.append(remote.ask(slide, question, follow=results[-1]))
+    last = results[-1].summary
+    assert (last.value, last.unit) == (last.measured.counts["Lymphocyte"], "lymphocytes")
+    assert [turn[0] for turn in json.loads(last.conversation)["turns"]] == questions
+    names = [result.features[0]["properties"].get("name") for result in results]
+    assert names == [questions[0]] + [None] * 7
+
+
+def test_without_a_medical_model_it_says_how_to_get_one(client, slide, monkeypatch):
+    monkeypatch.setattr("plugin_server.models.language.catalogue.has_gpu_driver", lambda: False)
+    summary = client.ask(slide, "What is the diagnosis?").summary
+    assert (summary.model, summary.value, len(summary.evidence)) == (None, None, 3)
+    assert "medgemma" in summary.answer
+    assert summary.answer.startswith("Measured: ")

@@ -22,6 +22,7 @@ def smolvlm(engine):
     return Models(engine.settings, engine.pool).for_answer("smolvlm", "", Job())[0]
 
 
+@pytest.mark.slow
 def test_an_answer_streams_and_is_marked(remote, slide):
     events = []
     question = "What colour is this <image>?"
@@ -34,6 +35,7 @@ def test_an_answer_streams_and_is_marked(remote, slide):
     assert "".join(e.text for e in events if isinstance(e, Text)) == summary.answer
 
 
+@pytest.mark.slow
 def test_a_batch_keeps_each_picture_with_its_question(engine):
     red, blue = (np.full((64, 64, 3), colour, np.uint8) for colour in ((255, 0, 0), (0, 0, 255)))
     prompts = [
@@ -47,6 +49,7 @@ def test_a_batch_keeps_each_picture_with_its_question(engine):
     assert "".join(item for item in items if isinstance(item, str)) == first.text
 
 
+@pytest.mark.slow
 def test_cancelling_stops_at_the_next_token_and_keeps_the_model(engine, smolvlm):
     job, pieces = Job(), []
     model = Models(engine.settings, engine.pool).for_answer("smolvlm", "", job)[0]
@@ -73,10 +76,10 @@ def test_a_model_that_cannot_load_leaves_the_measurements(client, slide, tmp_pat
 @pytest.mark.parametrize(
     ("device", "gigabytes", "access", "chosen"),
     [
-        ("cpu", 500, True, SMOLVLM),
-        ("cuda:0", 8, True, SMOLVLM),
-        ("cuda:0", 24, False, SMOLVLM),
-        ("cuda:0", 24, True, MEDGEMMA),
+        ("cpu", 500, True, None),
+        ("cuda:0", 8, True, None),
+        ("cuda:0", 24, False, None),
+        ("cuda:0", 24, True, MEDGEMMA.source),
     ],
 )
 def test_the_default_needs_hardware_and_access(monkeypatch, device, gigabytes, access, chosen):
@@ -87,9 +90,10 @@ def test_the_default_needs_hardware_and_access(monkeypatch, device, gigabytes, a
     monkeypatch.setattr(loading, "memory_gb", lambda _: gigabytes)
     monkeypatch.setattr(loading.huggingface_hub, "try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr(loading.huggingface_hub, "auth_check", check)
-    assert loading.default_source(device) == chosen.source
+    assert loading.default_source(device) == chosen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [sets.write_pathvqa, sets.write_arch_open])
 def test_evaluation_end_to_end(engine, tissue, tmp_path, write):
     examples = read_examples(write(tmp_path / "set", [tissue[:256, :256]]))
