@@ -24,8 +24,9 @@ def _is_predicate(joints: list[Word], body: list[Word], earlier: list[Word]) -> 
     """Whether these are adjectives set after their noun, as in "nests that are large"."""
     if any(word.role in (*NOUNS, Role.POSITION, Role.UNKNOWN) for word in body):
         return False
-    if all(joint.role is Role.COMMA for joint in joints) and all(word.measure for word in body):
-        return True  # "near tumour (under 20 µm)"
+    listed = all(joint.role in (Role.COMMA, Role.AND) for joint in joints)
+    if listed and all(word.measure for word in body):
+        return True  # "near tumour (under 20 µm)", "nests over 100 µm but under 500 µm"
     if all(joint.value == "is" and not joint.negation for joint in joints):
         return True
     return link_of(earlier) is None and all(joint.role is Role.COMMA for joint in joints)

@@ -132,7 +132,12 @@ class Glossary:
         if key in self._words or any(stem in self._words for stem in stems(key)):
             return None
         for known, (word, role) in self._words.items():
-            if role not in _MINOR and is_mistyping(key, known, technical=role in _TERMS):
+            # A mistyped "necrosis" may have lost an "s" that was taken for a plural.
+            typed = f"{key}s" if known.endswith(("is", "us")) and key[-1] != "s" else key
+            technical = role in _TERMS
+            if role not in _MINOR and any(
+                is_mistyping(form, known, technical=technical) for form in {key, typed}
+            ):
                 return word
         return None
 

@@ -234,7 +234,7 @@ def _take_nouns(phrase: Phrase, words: list[Word]) -> None:
     for word in typed:
         if word.entry.types <= phrase.types:
             phrase.used.append(word)
-        elif word.entry.term == "necrosis" and words.index(word) < words.index(typed[-1]):
+        elif word.keys[0] in ("necrotic", "necrotizing", "dead"):
             raise refusals.dead_tissue(word)
         elif not word.entry.types & set(CellType):
             phrase.relations.append((Link.NEAR, read_phrase([word]), []))

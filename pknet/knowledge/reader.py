@@ -105,7 +105,8 @@ def _reading(
     for word in words:
         for name in word.entry.notes:
             if name in ("tumour", "benign"):
-                notes += [] if known.knows_tumour else [table["tumour"]]
+                told_apart = known.knows_tumour and known.classes(name)
+                notes += [] if told_apart else [table["tumour"]]
             elif word in applied and not (name == "anywhere" and placed):
                 notes.append(table[name].format(term=word.typed))
     if truisms := [word.typed for word in words if word in builder.truisms]:

@@ -120,12 +120,14 @@ def is_mistyping(word: str, known: str, *, technical: bool) -> bool:
     Short and everyday words are often one letter apart, as "loss" and "less" are, so there only
     the slips count that seldom make a word: swapped letters, and a letter dropped or doubled.
     """
-    if word[0] != known[0] or word in stems(known) or not is_slip(word, known, 2):
+    from rapidfuzz.distance import OSA  # only an unknown word needs it
+
+    if word[0] != known[0] or word in stems(known) or (slips := OSA.distance(word, known)) > 2:
         return False
     everyday = word.endswith(("ion", "ive"))
     if len(known) >= 10 and technical and word[-2:] == known[-2:] and not everyday:
         return True
-    if not is_slip(word, known, 1):
+    if slips > 1:
         return False
     if len(known) >= (7 if technical else 9) or known in _OFTEN_TYPED:
         return True
@@ -133,17 +135,3 @@ def is_mistyping(word: str, known: str, *, technical: bool) -> bool:
     doubled = len(word) > len(known) and _DOUBLE.sub("", word) == _DOUBLE.sub("", known)
     dropped = len(word) < len(known) and word[-1] == known[-1] and len(known) >= 6
     return len(known) >= 5 and (swapped or doubled or dropped)
-
-
-def is_slip(a: str, b: str, slips: int) -> bool:
-    """Whether so many dropped, added, changed or swapped letters turn one word into the other."""
-    if abs(len(a) - len(b)) > slips:
-        return False
-    while a and b and a[0] == b[0]:
-        a, b = a[1:], b[1:]
-    if not a or not b:
-        return True
-    rests = [(a[1:], b[1:]), (a[1:], b), (a, b[1:])]
-    if a[:2] == b[1::-1]:
-        rests.append((a[2:], b[2:]))
-    return slips > 0 and any(is_slip(x, y, slips - 1) for x, y in rests)

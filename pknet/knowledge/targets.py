@@ -25,6 +25,7 @@ from pknet.knowledge.words import Word, is_outside
 _MILD = (Role.QUALITY, Role.NUMBER)
 _SIDES = {"left": ("x", -1), "right": ("x", 1), "top": ("y", -1), "bottom": ("y", 1)}
 _INVADING = ("infiltrating", "invading", "permeating", "invade", "into")
+_OUTWARD = {"outside", "around", "beyond", "surrounding"}
 _LYMPHOCYTES = frozenset({CellType.LYMPHOCYTE})
 _Links = Sequence[tuple[Link, Phrase, list[Word]]]
 
@@ -57,6 +58,9 @@ class TargetBuilder:
                 self.used.update(relation[2])
                 break
         population = self.population(subject)
+        benign = [word for word in subject.mentions("benign") if word not in self.used]
+        if benign and self._known.knows_tumour and (tumour := subject.mentions("tumour")):
+            raise refusals.inseparable(benign + tumour)
         by_class_name = subject.head and subject.head.keys in self._known.class_words
         if by_class_name and not relations and population == Population(_LYMPHOCYTES):
             population = replace(population, tissue=self._known.classes("immune"))
@@ -152,6 +156,8 @@ class TargetBuilder:
             if lengths:
                 self.used.add(lengths[0])
                 found.append(_at_distance(relation, lengths[0]))
+                if set(lengths[0].keys) & _OUTWARD and _is_class(relation.other):
+                    found.append(Relation(Link.OUTSIDE, self._as_host(relation.other, own)))
             elif relation.other.is_compartment and (share := self._share_of(other, link, sources)):
                 found.append(Relation(Link.SHARE, relation.other, share=share))
             else:
@@ -201,9 +207,11 @@ class TargetBuilder:
                 return Relation(link, Population(tissue=other.tissue, zone=Zone.BULK))
             if own.types and phrase.mentions("tumour"):
                 self.notes.append("nests")
-        if link in (Link.AMONG, Link.OUTSIDE) and own.types == _LYMPHOCYTES:
-            other = self._with_infiltrate(other)
-        return Relation(link, other)
+        hosts = link in (Link.AMONG, Link.OUTSIDE)
+        return Relation(link, self._as_host(other, own) if hosts else other)
+
+    def _as_host(self, other: Population, own: Population) -> Population:
+        return self._with_infiltrate(other) if own.types == _LYMPHOCYTES else other
 
     def _with_sizes(self, target: Target, subject: Phrase) -> Target:
         """Apply "of fewer than 15 cells", "over 1 mm across" and "the hottest 1 mm²"."""

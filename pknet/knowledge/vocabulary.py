@@ -54,6 +54,9 @@ class Vocabulary:
         for name in tissue:
             kind = _kind_of_tissue(name)
             self._by_kind[kind] = self.classes(kind) | {name}
+        for kind, names in self._by_kind.items():
+            # Beside a class "Tumor", one called "DCIS" is something else.
+            self._by_kind[kind] = frozenset(filter(_has_plain_name, names)) or names
         self.knows_tumour = bool(self.classes("tumour"))
         """Whether a class is tumour, and not all epithelium."""
         if self.knows_tumour and (self.classes("benign") or self.classes("epithelium")):
@@ -167,6 +170,11 @@ def _terms(name: str) -> list[Entry]:
     return terms if all(term.role in plain for term in terms) else []
 
 
+def _has_plain_name(name: str) -> bool:
+    terms = _terms(name)
+    return len(terms) == 1 and terms[0].term in _PLAIN_TERMS
+
+
 def _kind_of_tissue(name: str) -> str:
     """Which kind of `Vocabulary.classes` a class is of, or "" if none."""
     terms = _terms(name)
@@ -174,6 +182,8 @@ def _kind_of_tissue(name: str) -> str:
         return foreign[-1].tissue if len(foreign) == 1 else ""
     typed = [term for term in terms if term.role is Role.TYPE]
     benign = any("benign" in term.notes for term in terms)
+    if any(term.relation for term in typed):
+        return ""
     if not typed:
         return "benign" if keys_of(name) in (("benign",), ("normal", "mucosa")) else ""
     if CellType.EPITHELIAL not in typed[-1].types:

@@ -92,7 +92,11 @@ def find_words(text: str, known: Vocabulary | None = None) -> list[Word]:
         for stop in range(min(len(tokens), at + known.longest), at, -1):
             if entry := known.phrases.get(keys[at:stop]):
                 break
-        if entry and stop - at > 1 and words and _breaks_term(words[-1], keys[at], entry):
+        # In "at the edge of the tumour", all from "edge" on may name the invasive margin.
+        before_term = stop - at == 4 and keys[at + 2 : stop + 2] in known.phrases
+        if (entry and entry.role is Role.LINK and before_term) or (
+            entry and stop - at > 1 and words and _breaks_term(words[-1], keys[at], entry)
+        ):
             stop, entry = at + 1, known.phrases[keys[at : at + 1]]
         measure = measures.get(tokens[at].start)
         if measure:

@@ -55,16 +55,18 @@ class CellsGrounder:
         wide = self._indexed(study)
         study.job.emit(Progress("Searching"))
         cells = wide.tissue_map if self._reads_map else wide.ground_map
-        space, tally = (
-            SearchSpace(study.area, cells, partial(bands, wide), study.job.check),
-            Tally(),
-        )
+        space = SearchSpace(study.area, cells, partial(bands, wide), study.job.check)
+        found = self.search_space(space)
+        if self._request.nuclei:  # The notes on them were made when the wider area was read.
+            return replace(found, notes=[*found.notes, *wide.notes.texts()])
+        return found
+
+    def search_space(self, space: SearchSpace) -> Found:
+        """The hits among nuclei and tissue that are already read."""
+        tally = Tally()
         hits = list(self._hits(space, tally))
         notes = limits.notes(self._targets, space, self._tissue_model.name) + tally.notes()
-        if self._request.nuclei:
-            notes += wide.notes.texts()
-        found = Found.by_reading(hits, self._reading, notes)
-        return replace(found, identity=self._identity())
+        return replace(Found.by_reading(hits, self._reading, notes), identity=self._identity())
 
     def search_early(self, study: Study, show: Callable[[Found], None]) -> None:
         """Index the area, and `show` what the nuclei alone suggest in each new tile."""

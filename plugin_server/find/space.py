@@ -87,12 +87,10 @@ class SearchSpace:
             assert allowed is not None
             allowed[allowed] = zone.holds(xy_um[allowed])
         rest = replace(target, relations=tuple(r for r in target.relations if r not in placed))
-        each = bool(target.hottest_mm2) or any(
-            relation.distance_um or (relation.link is Link.AMONG and not relation.other.zone)
-            for relation in placed
-        )
+        each = bool(target.hottest_mm2) or any(relation.distance_um for relation in placed)
+        hosted = any(r.link is Link.AMONG and not r.other.zone for r in placed)
         frame = self.cells.pixel_size.box_um(self.area.box)
-        return matching.match(graph, rest, frame, allowed, each=each)
+        return matching.match(graph, rest, frame, allowed, hosted=hosted, each=each)
 
     def mask_of(self, target: Target) -> Mask:
         """The cells of the map that fit a target whose subject is a compartment."""

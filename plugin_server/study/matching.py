@@ -84,15 +84,18 @@ def match(
     frame: BoxUm,
     allowed: Mask | None = None,
     *,
+    hosted: bool = False,
     each: bool = False,
 ) -> Match:
     """Score every nucleus. Position words refer to `frame`.
 
-    Only `allowed` nuclei can fit. With `each`, a nucleus needs no neighbours of its own kind.
+    Only `allowed` nuclei can fit. `hosted` ones lie within a tissue, and need not be the majority
+    there. With `each`, every nucleus of the class counts, even one that stands alone.
     """
     population = target.population
     hosts = [r.other.types for r in target.relations if r.link is Link.AMONG]
     embedded = bool(population.types) and any(h and not h & population.types for h in hosts)
+    embedded |= bool(population.types or population.classes) and (hosted or each)
     alone = _is_sparse(population) and population.arrangement is not Arrangement.LINEAR
     each = each and population.is_plain
     kind = kind_of(graph.nuclei, population)
