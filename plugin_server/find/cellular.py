@@ -16,13 +16,15 @@ from plugin_server.find.boxes import LEAST_FILL
 from plugin_server.find.figures import figures, totals
 from plugin_server.find.groups import THRESHOLD
 from plugin_server.find.hits import Hit
-from plugin_server.find.regions import BoxFinder, Runs, tight_regions
+from plugin_server.find.regions import MARGIN_UM, BoxFinder, Runs, tight_regions
 from plugin_server.find.space import Band, SearchSpace
 from plugin_server.index.cell_graph import CellGraph, Mask
 from plugin_server.study.tissue_map import TissueMap
 
 MAP_WEIGHT = 0.04
 """What the map's word adds to a nucleus's fit, or takes from it."""
+LONE_WEIGHT = 0.8
+"""The map counts for this much more at a nucleus that has no neighbours to speak for the tissue."""
 _BLOCK = 4
 """Each block of this many cells a side that has no nucleus counts as one, of the map's class."""
 _FEWEST = 4
@@ -46,11 +48,17 @@ def _of_band(
     if len(nuclei):
         at = cells[0][: len(nuclei)], cells[1][: len(nuclei)]
         by_nuclei = space.match(graph, Target(Population(target.population.types))).fit
-        by_nuclei = by_nuclei + np.where(mask[at], MAP_WEIGHT, -MAP_WEIGHT)
+        missing = (graph.neighbours == len(nuclei)).mean(axis=0, dtype=np.float32)
+        weight = MAP_WEIGHT + LONE_WEIGHT * missing**2
+        by_nuclei = by_nuclei + np.where(mask[at], weight, -weight)
         fit[: len(nuclei)] = by_nuclei.clip(0, 1) * _open_to(target, mask, grid)[at]
     members = (fit >= 0.5) & space.in_area(xy_um, band)
     finder, frame = BoxFinder(xy_um), grid.pixel_size.box_um(space.area.box)
     limits, name = np.tile(np.reshape(frame.corners, (2, 2)), 2), short_name(target)
+
+    reach_um = np.full(xy_um.shape, MARGIN_UM)
+    reach_um[len(nuclei) :] = np.multiply(grid.cell_um, _BLOCK / 2)
+    low, high = (xy_um - reach_um).T, (xy_um + reach_um).T
 
     def boxed(sets: Runs) -> list[Hit]:
         hits = []
@@ -61,7 +69,11 @@ def _of_band(
             score = regions.inside.sum(fit[regions.inside.rows]) / regions.inside.sizes
             score *= sizes / (sizes + 3)
             good = score >= THRESHOLD
-            corners, inside = regions.corners_um.T[good].clip(*limits), regions.inside.chosen(good)
+            if not good.any():
+                continue
+            kept = regions.members.chosen(good)
+            corners = np.vstack([kept.bounds(*low)[:2], kept.bounds(*high)[2:]]).T.clip(*limits)
+            inside = finder.inside(corners.T)
             real, boxes = inside.rows < len(nuclei), inside.each(np.arange(len(inside)))
             sums = totals(nuclei, inside.rows[real], boxes[real], len(inside))
             measured = figures(sums, nuclei.class_names, (corners[:, 2:] - corners[:, :2]).prod(1))

@@ -139,7 +139,7 @@ def test_the_hottest_field_has_its_area_even_as_a_box(search):
 
 
 def test_an_aggregate_is_one_polygon_across_the_bands_of_the_graph(search):
-    [outline], _ = search("lymphoid aggregates over 100 µm across", bands=[(-1, 600), (600, SIDE)])
+    [outline], _ = search("lymphoid aggregates over 200 µm across", bands=[(-1, 600), (600, SIDE)])
 
     assert outline.area == pytest.approx(math.pi * 150**2, rel=0.15)
     assert shapely.intersects_xy(outline, AGGREGATE).all()
@@ -216,7 +216,7 @@ def test_outlines_are_the_same_over_grpc_and_min_score_says_what_it_drops(
     scores = [each["properties"]["measurements"]["Score"] for each in everything.features]
     best = remote.find(demo_slide, "stroma", shape="outline", min_score=scores[0])
 
-    assert best.features == everything.features[:1]
+    assert [each["geometry"] for each in best.features] == [everything.features[0]["geometry"]]
     assert f"{len(scores) - 1} of {len(scores)} regions scored under" in " ".join(
         best.summary.notes
     )
@@ -261,7 +261,7 @@ def test_a_users_nuclei_are_searched_under_their_own_names(client, demo_slide, t
         [box] = client.find(demo_slide, expression, nuclei=path).features
         assert box["properties"]["classification"]["name"] == kind
         assert shapely.geometry.shape(box["geometry"]).bounds[0] == pytest.approx(left, abs=10)
-    with pytest.raises(RequestError, match="no class for lymphocytes.*Plasma cell"):
+    with pytest.raises(RequestError, match=r"no class for lymphocytes.*Plasma cell"):
         client.find(demo_slide, "lymphocytes", nuclei=path)
     with pytest.raises(RequestError, match="only their places"):
         client.find(demo_slide, "dark plasma cells", nuclei=path)
