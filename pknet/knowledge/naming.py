@@ -39,15 +39,15 @@ _ARRANGEMENTS = {
 
 def describe(target: Target) -> str:
     """What will be measured, such as "dense lymphocytes near epithelial cells, upper left"."""
-    text = _population(target.population)
+    text = _population(target.population, as_cells=bool(target.hottest_mm2))
     if target.extent is not None:
         text = f"{'large' if target.extent is Degree.HIGH else 'small'} regions of {text}"
     if target.relations:
         text += " " + " and ".join(map(_relation, target.relations))
     sizes = [
-        target.cells and f"of {_range(target.cells)} cells",
-        target.area_um2 and f"of {_range(target.area_um2, 1e6)} mm²",
-        target.width_um and f"{_range(target.width_um)} µm across",
+        f"of {_range(target.cells)} cells" if target.cells else "",
+        f"of {_range(target.area_um2, 1e6)} mm²" if target.area_um2 else "",
+        f"{_range(target.width_um)} µm across" if target.width_um else "",
     ]
     if any(sizes):
         text += f", in regions {' and '.join(filter(None, sizes))}"
@@ -92,14 +92,14 @@ def _adjectives(population: Population) -> list[str]:
     return words
 
 
-def _population(population: Population) -> str:
+def _population(population: Population, as_cells: bool = False) -> str:
     if population.zone:
         return ("" if population.zone is Zone.TISSUE else "the ") + _ZONES[population.zone]
     if population.tissue == {"Stroma", "Immune cells"}:
         tissue = "stroma"  # with the infiltrate in it
     else:
         tissue = " or ".join(map(_class_name, sorted(population.tissue)))
-    if population.is_compartment:
+    if population.is_compartment and not as_cells:
         return tissue
     nouns = [noun for kind, noun in _NOUNS.items() if kind in population.types]
     nouns += [f'"{name}" nuclei' for name in sorted(population.classes)]

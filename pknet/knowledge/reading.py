@@ -153,6 +153,11 @@ class Target:
     """Asks for the field of this area that holds the most of the population."""
 
     @property
+    def states_size(self) -> bool:
+        """Whether it bounds the cells, area or width of a region."""
+        return bool(self.cells or self.area_um2 or self.width_um)
+
+    @property
     def populations(self) -> tuple[Population, ...]:
         """Its own, and then those of its relations."""
         return (self.population, *(relation.other for relation in self.relations))

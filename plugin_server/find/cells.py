@@ -12,7 +12,7 @@ from plugin_server.core.jobs import Progress
 from plugin_server.core.settings import Settings
 from plugin_server.find import limits
 from plugin_server.find.groups import ground
-from plugin_server.find.hits import Found, Hit
+from plugin_server.find.hits import CELLULAR_CLASSES, Found, Hit
 from plugin_server.find.left_out import Tally
 from plugin_server.find.on_map import field_hits, nucleus_hits, tissue_hits
 from plugin_server.find.space import SearchSpace, context_um
@@ -36,9 +36,9 @@ class CellsGrounder:
         self._request, self._outlines = request, request.shape == "outline"
         self._tissue_model = open_tissue_model(request.scope.tissue_model, settings, trusted)
         self._taught = self._tissue_model.name not in SHIPPED_MODELS
-        self._reading = self._read()
-        self._targets = [self._as_searched(target) for target in self._reading.targets]
-        self._reading = replace(self._reading, targets=tuple(self._targets))
+        reading = self._read()
+        self._targets = [self._as_searched(target) for target in reading.targets]
+        self._reading = replace(reading, targets=tuple(self._targets))
         populations = [each for target in self._targets for each in target.populations]
         self._reads_map = any(each.tissue for each in populations)
         self._reads_nuclei = any(
@@ -47,8 +47,8 @@ class CellsGrounder:
         if request.nuclei and self._reads_nuclei:
             limits.check_own_nuclei(self._targets, request.nuclei)
         nuclei = "given nuclei" if request.nuclei else nuclei_model(request.scope.nuclei_model)
-        used = [nuclei] * self._reads_nuclei + [self._tissue_model.version] * self._reads_map
-        self.model = " + ".join(used)
+        tissue = f"tissue-{self._tissue_model.version}"
+        self.model = " + ".join([nuclei] * self._reads_nuclei + [tissue] * self._reads_map)
 
     def search(self, study: Study) -> Found:
         """The hits in the study's area, in QuPath's pixels."""
@@ -70,7 +70,7 @@ class CellsGrounder:
 
     def search_early(self, study: Study, show: Callable[[Found], None]) -> None:
         """Index the area, and `show` what the nuclei alone suggest in each new tile."""
-        targets = [rough for target in self._targets if (rough := _by_nuclei_alone(target))]
+        targets = list(filter(_shows_in_nuclei, self._targets))
 
         def on_tile(filled: FilledTile) -> None:
             if nuclei := filled.values.get(study.nuclei_layer):
@@ -88,7 +88,7 @@ class CellsGrounder:
                 yield from field_hits(space, target, self._request.top or 1)
             elif target.population.is_compartment:
                 tissue.append(target)
-            elif self._outlines or target.cells or target.area_um2 or target.width_um:
+            elif self._outlines or target.states_size:
                 outlined.append(target)
             else:
                 boxed.append(target)
@@ -110,8 +110,7 @@ class CellsGrounder:
     def _as_searched(self, target: Target) -> Target:
         """Where a word names both cells and their tissue, settle which of the two is meant."""
         own = target.population
-        plain_tissue = own.tissue <= {"Epithelium", "Stroma", "Immune cells"}
-        if not (own.types and plain_tissue):
+        if not (own.types and own.tissue <= CELLULAR_CLASSES):
             return target
         scattered = CellType.LYMPHOCYTE in own.types and not (self._outlines or self._taught)
         if self._request.nuclei or scattered:
@@ -138,11 +137,8 @@ class CellsGrounder:
         return f"{query}\n{self._tissue_model.name}" if named else query
 
 
-def _by_nuclei_alone(target: Target) -> Target | None:
-    """A rough form of a target that one tile's nuclei can show, if it has one."""
-    exact = target.hottest_mm2 or target.cells or target.area_um2 or target.width_um
-    if exact or any(relation.distance_um or relation.share for relation in target.relations):
-        return None
-    if any(each.tissue and not each.types for each in target.populations):
-        return None
-    return None if any(r.link is Link.OUTSIDE for r in target.relations) else target
+def _shows_in_nuclei(target: Target) -> bool:
+    """Whether the nuclei of one tile can give a rough answer, with no map."""
+    exact = any(r.distance_um or r.share or r.link is Link.OUTSIDE for r in target.relations)
+    of_tissue = any(each.tissue and not each.types for each in target.populations)
+    return not (exact or of_tissue or target.hottest_mm2 or target.states_size)

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import ndimage
 
-from pknet.knowledge import Population, Target, short_name
+from pknet.knowledge import CellType, Population, Target, short_name
 from plugin_server.core.geometry import Points
 from plugin_server.core.threads import spread
 from plugin_server.find.boxes import LEAST_FILL
 from plugin_server.find.figures import figures, totals
 from plugin_server.find.groups import THRESHOLD
-from plugin_server.find.hits import Hit
+from plugin_server.find.hits import CELLULAR_CLASSES, Hit
 from plugin_server.find.regions import MARGIN_UM, BoxFinder, Runs, tight_regions
 from plugin_server.find.space import Band, SearchSpace
 from plugin_server.index.cell_graph import CellGraph, Mask
@@ -45,13 +45,9 @@ def _of_band(
     xy_um = np.concatenate([nuclei.xy_um, empty_um])
     cells = grid.cells_of(xy_um)
     fit = np.where(mask[cells], 0.5 + grid.scores[cells] / 510, 0)
-    if len(nuclei):
-        at = cells[0][: len(nuclei)], cells[1][: len(nuclei)]
-        by_nuclei = space.match(graph, Target(Population(target.population.types))).fit
-        missing = (graph.neighbours == len(nuclei)).mean(axis=0, dtype=np.float32)
-        weight = MAP_WEIGHT + LONE_WEIGHT * missing**2
-        by_nuclei = by_nuclei + np.where(mask[at], weight, -weight)
-        fit[: len(nuclei)] = by_nuclei.clip(0, 1) * _open_to(target, mask, grid)[at]
+    bare = not (target.relations or target.position)
+    if len(nuclei) and bare and target.population.tissue <= CELLULAR_CLASSES:
+        fit[: len(nuclei)] = _fit_of_nuclei(space, grid, graph, target.population.types, mask)
     members = (fit >= 0.5) & space.in_area(xy_um, band)
     finder, frame = BoxFinder(xy_um), grid.pixel_size.box_um(space.area.box)
     limits, name = np.tile(np.reshape(frame.corners, (2, 2)), 2), short_name(target)
@@ -86,12 +82,15 @@ def _of_band(
     return [hit for hits in spread(boxed, _groups(grid, cells, members).pieces()) for hit in hits]
 
 
-def _open_to(target: Target, mask: Mask, grid: TissueMap) -> Mask:
-    """Where nuclei may overrule the map: in the tissues that the cell types make up."""
-    plain = {"Epithelium", "Stroma", "Immune cells"}
-    if target.relations or target.position or not target.population.tissue <= plain:
-        return mask
-    return ~grid.mask(*set(grid.classes) - plain)
+def _fit_of_nuclei(
+    space: SearchSpace, grid: TissueMap, graph: CellGraph, types: frozenset[CellType], mask: Mask
+) -> np.ndarray:
+    """Nuclei overrule the map where they are crowded, but never in necrosis or fat."""
+    cells = grid.cells_of(graph.nuclei.xy_um)
+    missing = (graph.neighbours == len(graph.nuclei)).mean(axis=0, dtype=np.float32)
+    weight = MAP_WEIGHT + LONE_WEIGHT * missing**2
+    fit = space.match(graph, Target(Population(types))).fit + np.where(mask[cells], weight, -weight)
+    return np.asarray(fit.clip(0, 1) * ~grid.mask(*set(grid.classes) - CELLULAR_CLASSES)[cells])
 
 
 def _blocks_without_nuclei(grid: TissueMap, xy_um: Points, band: Band) -> Points:

@@ -79,7 +79,7 @@ def ground(
         if tally:
             y = nuclei.xy_um[:, 1]
             ours = within & (y >= band_um[0]) & (y < band_um[1]) & scores.candidates
-            tally.add(target, np.count_nonzero(ours & ~unclaimed), np.count_nonzero(ours))
+            tally.add(target, int((ours & ~unclaimed).sum()), int(ours.sum()))
     return hits
 
 

@@ -12,6 +12,8 @@ from plugin_server.api.find import FindSummary, Term, caveats
 from plugin_server.core.geometry import BoxPx
 
 ANY_CLASS = "Match"
+CELLULAR_CLASSES = frozenset({"Epithelium", "Stroma", "Immune cells"})
+"""The classes of tissue that each stand for all the tissue of one cell type."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def class_of(target: Target, own_names: bool = False) -> str:
     """
     own = target.population
     named = own.classes or own.tissue
-    by_type = named <= {"Epithelium", "Stroma", "Immune cells"} and own.types and not own_names
+    by_type = named <= CELLULAR_CLASSES and own.types and not own_names
     if own.zone:
         return ANY_CLASS
     if len(named) == 1 and not by_type:

@@ -21,7 +21,7 @@ class Tally:
         notes = []
         for target, (kept, total, in_mm2) in self._counts.items():
             own = target.population
-            by_size = target.extent or target.cells or target.area_um2 or target.width_um
+            by_size = target.extent or target.states_size
             if not total or not (by_size or not (own.is_plain or own.is_compartment)):
                 continue
             tissue = own.tissue if in_mm2 else frozenset()

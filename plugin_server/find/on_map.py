@@ -40,12 +40,13 @@ def tissue_hits(
 
     With `own_names`, hits take the model's class names even where they stand for a cell type.
     """
-    hits, claimed = [], np.zeros(space.cells.labels.shape, bool)
+    hits: list[Hit] = []
+    claimed = np.zeros(space.cells.labels.shape, bool)
     for target in targets:
         tissue_map, population = space.cells, target.population
         assert isinstance(tissue_map, TissueMap)
         mask = space.mask_of(target) & ~claimed
-        by_size = target.extent or target.cells or target.area_um2 or target.width_um
+        by_size = target.extent or target.states_size
         if population.types and not (outlines or by_size or own_names):
             hits += cellular_boxes(space, target, mask, class_of(target))
             claimed |= mask
@@ -81,7 +82,8 @@ def nucleus_hits(
     space: SearchSpace, targets: Sequence[Target], outlines: bool, tally: Tally
 ) -> list[Hit]:
     """The groups of nuclei that fit any target, each as one structure."""
-    hits, claimed = [], np.zeros(space.cells.labels.shape, bool)
+    hits: list[Hit] = []
+    claimed = np.zeros(space.cells.labels.shape, bool)
     for target in targets:
         xy_um, fit, others_um, scores, total = _members(space, target)
         if scores is None or not len(xy_um):
@@ -125,7 +127,8 @@ def _members(
     space: SearchSpace, target: Target
 ) -> tuple[Points, Floats, Points, Match | None, int]:
     """The nuclei that fit and how well, those that do not, any match, and the area's candidates."""
-    places, fits, others = [np.empty((0, 2))], [np.empty(0, np.float32)], [np.empty((0, 2))]
+    none: Floats = np.empty((0, 2), np.float32)
+    places, fits, others = [none], [none[:, 0]], [none]
     scores, total = None, 0
     for graph, (top, bottom) in space.graphs():
         if not len(graph.nuclei):

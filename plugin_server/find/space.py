@@ -34,7 +34,7 @@ def is_placed(relation: Relation) -> bool:
 
 def context_um(target: Target) -> float:
     """How far beyond the searched area the slide must be known, to judge `target` within it."""
-    reaches = [_SIZED_CONTEXT_UM if target.cells or target.area_um2 or target.width_um else 0]
+    reaches = [_SIZED_CONTEXT_UM if target.states_size else 0]
     for relation in filter(is_placed, target.relations):
         stated = relation.distance_um or Bounds(SHARE_RADIUS_UM if relation.share else FAR_UM)
         reaches.append(max(stated.least or 0, stated.most or 0))

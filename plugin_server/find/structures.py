@@ -1,5 +1,6 @@
 """From a mask on the map's grid to hits: a polygon for each structure, or its few boxes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,10 +14,11 @@ from plugin_server.core.area import polygons_of
 from plugin_server.core.geometry import BoxPx, Points
 from plugin_server.find.boxes import boxes_of_parts
 from plugin_server.find.figures import AREA, figures, totals
-from plugin_server.find.regions import BoxFinder
+from plugin_server.find.regions import BoxFinder, Rows
 from plugin_server.find.space import SearchSpace
 from plugin_server.index.cell_graph import Mask
 
+_NEAREST_FIRST = np.array([(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1)])
 Floats = NDArray[np.float64]
 Shapes = list[tuple[int, BoxPx | shapely.Geometry, dict[str, float]]]
 """For each hit: its structure's number, its outline in QuPath's pixels, and its measurements."""
@@ -78,10 +80,9 @@ class Structures:
             return np.empty(0, np.intp), polygons
         inner = shapely.get_coordinates(shapely.point_on_surface(polygons))
         # Smoothing can move an outline by part of a cell, so the nearest cell with a number counts.
-        offsets = (
-            np.array(sorted(np.ndindex(3, 3), key=lambda at: np.hypot(*np.subtract(at, 1)))) - 1
+        near = (inner.astype(np.intp)[:, None] + _NEAREST_FIRST).clip(
+            0, np.array(mask.shape[::-1]) - 1
         )
-        near = (inner.astype(np.intp)[:, None] + offsets).clip(0, np.array(mask.shape[::-1]) - 1)
         around = self.numbers[near[..., 1], near[..., 0]] * mask[near[..., 1], near[..., 0]]
         return around[np.arange(len(around)), (around > 0).argmax(axis=1)].astype(np.intp), polygons
 
@@ -106,14 +107,16 @@ class Structures:
         seen = (areas > 0) & (numbers > 0)
         numbers, outlines, areas = numbers[seen], outlines[seen], areas[seen]
         measured: list[dict[str, float]] = [{AREA: round(area, 1)} for area in areas.tolist()]
+
+        def held(xy_um: Points) -> tuple[Rows, Rows]:
+            hit_of_structure = np.full(len(self.cells), -1)
+            hit_of_structure[numbers] = np.arange(len(numbers))
+            hits = hit_of_structure[self.at(xy_um)]
+            rows = np.flatnonzero((hits >= 0) & space.in_area(xy_um))
+            return rows, hits[rows]
+
         if with_nuclei:
-            sums, names = 0.0, ()
-            for graph, band in space.graphs():
-                nuclei, names = graph.nuclei, graph.nuclei.class_names
-                rows = np.flatnonzero(space.in_area(nuclei.xy_um, band))
-                sums += totals(nuclei, rows, self.at(nuclei.xy_um[rows]), len(self.cells))
-            for shown, more in zip(measured, figures(sums[numbers], names, areas), strict=True):
-                shown |= more
+            self._add_nuclei(measured, areas, held)
         return list(zip(numbers.tolist(), outlines, measured, strict=True))
 
     def _boxes(self, mask: Mask, with_nuclei: bool) -> Shapes:
@@ -126,15 +129,28 @@ class Structures:
         corners_um, areas = corners_um[seen].reshape(-1, 4), areas[seen]
         shares = filled[seen] / (corners[seen, 2:] - corners[seen, :2]).prod(axis=1)
         measured: list[dict[str, float]] = [{"Filled share": share} for share in shares.tolist()]
-        if with_nuclei:
-            sums, names = 0.0, ()
-            for graph, (top, bottom) in space.graphs():
-                nuclei, names = graph.nuclei, graph.nuclei.class_names
-                inside = BoxFinder(nuclei.xy_um).inside(corners_um.T)
-                y = nuclei.xy_um[inside.rows, 1]
-                ours, boxes = (y >= top) & (y < bottom), inside.each(np.arange(len(areas)))
-                sums += totals(nuclei, inside.rows[ours], boxes[ours], len(areas))
-            for shown, more in zip(measured, figures(sums, names, areas), strict=True):
-                shown |= more
+
+        def held(xy_um: Points) -> tuple[Rows, Rows]:
+            inside = BoxFinder(xy_um).inside(corners_um.T)
+            return inside.rows, inside.each(np.arange(len(areas)))
+
+        if with_nuclei and len(areas):
+            self._add_nuclei(measured, areas, held)
         boxes_px = grid.pixel_size.boxes_px(corners_um)
         return list(zip(numbers[seen].tolist(), boxes_px, measured, strict=True))
+
+    def _add_nuclei(
+        self,
+        measured: list[dict[str, float]],
+        areas_um2: Floats,
+        held: Callable[[Points], tuple[Rows, Rows]],
+    ) -> None:
+        """Add the figures of each hit's nuclei. `held` gives the points in hits, and those hits."""
+        sums = []
+        for graph, (top, bottom) in self.space.graphs():
+            rows, hits = held(graph.nuclei.xy_um)
+            y, names = graph.nuclei.xy_um[rows, 1], graph.nuclei.class_names
+            ours = (y >= top) & (y < bottom)
+            sums.append(totals(graph.nuclei, rows[ours], hits[ours], len(measured)))
+        for shown, more in zip(measured, figures(np.sum(sums, 0), names, areas_um2), strict=True):
+            shown |= more

@@ -23,7 +23,7 @@ from pknet.knowledge import (
     Target,
     cell_type_of,
 )
-from plugin_server.core.geometry import BoxUm
+from plugin_server.core.geometry import BoxUm, Points
 from plugin_server.index.cell_graph import CellGraph, Mask
 
 Cuts = tuple[float, float]
@@ -279,7 +279,7 @@ def _surrounded(graph: CellGraph, others: Mask, asked: Mask) -> Floats:
     return scores
 
 
-def at_position(xy_um: Floats, position: Position, frame: BoxUm) -> Mask:
+def at_position(xy_um: Points, position: Position, frame: BoxUm) -> Mask:
     """A side is that half of the frame; the middle is its central half."""
     shares = (xy_um - [frame.x, frame.y]) / [frame.width, frame.height] - 0.5
     inside = np.ones(len(xy_um), bool)
