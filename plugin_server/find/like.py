@@ -8,7 +8,7 @@ import shapely
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError, conlist
 
-from pathrag.tissue import FEATURE_WIDTH, features_version
+from pathrag.tissue import FEATURE_WIDTH, GLASS_LABEL, features_version
 from pathrag.tissue.teaching_cells import Floats
 from pathrag.tissue.teaching_likeness import (
     BLOCK_CELLS,
@@ -34,7 +34,6 @@ from plugin_server.errors import LimitError, RequestError
 from plugin_server.find.hits import Found, Hit
 from plugin_server.find.scored_blocks import hits_of_blocks
 from plugin_server.index.layer import CELLS, digest_of
-from plugin_server.slides.ground import Ground
 from plugin_server.study.study import Study
 
 MOST_EXAMPLES = 200
@@ -168,14 +167,14 @@ def _looks(study: Study, drawn: Drawn) -> ExampleLooks:
 def _looks_of_example(study: Study, example: Example) -> Floats:
     """From the example's own cells alone, whatever lies around it."""
     own = study.within(Area.of(study.slide.box, None, example.outline_px))
-    own.layers.fill(own.ground_layer, own.tissue_layer)
-    window, shares = own.ground_map.cover(own.area)
-    inside = np.zeros(own.ground_map.labels.shape, bool)
+    tissue = own.map_by(own.default_tissue_model)
+    window, shares = tissue.cover(own.area)
+    inside = np.zeros(tissue.labels.shape, bool)
     inside[window] = (shares > 0) & (shares >= shares.max() / 2)
-    inside &= own.ground_map.labels != Ground.ARTEFACT
+    inside &= tissue.labels != GLASS_LABEL
     features = own.layers.stitched(own.tissue_layer, None, np.zeros(FEATURE_WIDTH, np.uint8))
     sums = block_sums(features * inside[..., None])
-    cells = sums[..., -1] * _on_tissue(own)
+    cells = sums[..., -1]
     if not cells.any():
         return np.zeros((0, LOOK_WIDTH), np.float32)
     return typical_looks(looks_of(sums)[cells >= cells.max() / 2])
@@ -203,13 +202,10 @@ def _bands_of_looks(study: Study) -> Iterator[Floats]:
 
 
 def _on_tissue(study: Study) -> NDArray[np.bool_]:
-    """The blocks that have some tissue and no ink."""
-    ground = study.ground_map.labels
-    blocks = ground.reshape(len(ground) // BLOCK_CELLS, BLOCK_CELLS, -1, BLOCK_CELLS)
-    tissue, ink = (
-        (blocks == kind).any(axis=1).any(axis=2) for kind in (Ground.TISSUE, Ground.ARTEFACT)
-    )
-    return np.asarray(tissue & ~ink)
+    """The blocks that are mostly tissue, by the tissue map, which knows fat from glass."""
+    tissue = (study.map_by(study.default_tissue_model).labels != GLASS_LABEL).view(np.uint8)
+    blocks = tissue.reshape(len(tissue) // BLOCK_CELLS, BLOCK_CELLS, -1, BLOCK_CELLS)
+    return np.asarray(blocks.sum(axis=1, dtype=np.uint8).sum(axis=2) >= BLOCK_CELLS**2 / 2)
 
 
 def _without_the_examples(hits: list[Hit], examples: ExampleLooks) -> list[Hit]:

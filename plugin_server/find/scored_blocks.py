@@ -12,7 +12,7 @@ from plugin_server.slides.tiles import Tile
 from plugin_server.study.study import Study
 
 MOST_REGIONS = 1000
-_FINEST_ACROSS = 16
+_FINEST_ACROSS = 32
 
 
 def hits_of_blocks(

@@ -43,7 +43,7 @@ def _embed(study: Study, encoder_name: str, emit: Callable[[EmbeddedTiles], None
         study.prepare(study.tissue_layer)
         name, vectors_by_tile = f"{BUILT_IN} {features_version()}", _built_in_vectors(study)
     grid, ground = study.layers.grid, study.layers.read(study.ground_layer)
-    count, across, dimensions = 0, 1, 1
+    count, across, dimensions = 0, 1, 1  # the first tile, even one of glass, sets the last two
     for tile, vectors in vectors_by_tile:
         across, _, dimensions = vectors.shape
         core = grid.core(tile)
