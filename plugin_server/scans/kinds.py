@@ -1,9 +1,12 @@
 """What differs between a scan's kinds of query: checking one, and running it on a slide."""
 
+import tempfile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from plugin_server.api import operations
 from plugin_server.api.ask import AskRequest, OwnNuclei
+from plugin_server.api.embed import require_h5py
 from plugin_server.api.find import FindRequest
 from plugin_server.api.measure import MeasureRequest
 from plugin_server.api.requests import Scope
@@ -39,6 +42,8 @@ def check(engine: "Engine", query: Query, options: ScanRequest, job: Job) -> Non
 
         request = AskRequest(**target, question=query.text, vlm=options.vlm)
         plan(request, Models(engine.settings, engine.pool), job)
+    elif query.kind == "embed":
+        require_h5py()
     elif query.kind == "find" and not options.nuclei:  # own nuclei bring words of their own
         grounders.choose(engine.settings, _search(query, target, options), job.trusted)
 
@@ -65,9 +70,6 @@ def run(
 
 def embed(study: Study, options: ScanRequest) -> tuple[Summary, bytes, int]:
     """The summary of a slide's embeddings, their HDF5 file, and the revision of the method."""
-    import tempfile
-    from pathlib import Path
-
     from plugin_server.teach.embed import embeddings_of
 
     embeddings = embeddings_of(study, options.encoder)

@@ -12,8 +12,9 @@ from plugin_server.api.find import FindRequest
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.settings import Settings
 from plugin_server.find import grounders
+from plugin_server.models.encoders.catalogue import choose_encoder
 from plugin_server.models.language.presets import find_preset
-from plugin_server.models.nuclei import nuclei_model
+from plugin_server.models.nuclei import FIRST_MODEL, nuclei_model
 from plugin_server.runs.records import Manifest, Setting, SettingGroups
 from plugin_server.study.tissue_models import open_tissue_model
 
@@ -25,7 +26,7 @@ _DEPENDS_ON = {
 }
 """The settings that change results."""
 _ALSO_SHARED = (
-    *("weights", "other_models"),
+    *("weights", "other_models", "encoders", "text_encoder", "tissue_models"),
     *("endpoint_timeout_s", "endpoint_retries", "endpoint_concurrency"),
 )
 _FLAGS_OF = {
@@ -98,9 +99,11 @@ def pinned_models(recorded: SettingGroups, begun: Manifest) -> PinnedModels:
 def settings_of(settings: Settings, request: ScanRequest, trusted: bool) -> SettingGroups:
     """For the manifest: all that the results depend on, and no secret."""
     tissue_model = open_tissue_model(request.tissue_model, settings, trusted)
+    # With the first nuclei model, searches read the tissue map only if a tissue model is named.
+    is_implied = request.tissue_model == "default" and request.nuclei_model != FIRST_MODEL
     models = {
         "nuclei_model": nuclei_model(request.nuclei_model),
-        "tissue_model": None if request.tissue_model in ("", "default") else request.tissue_model,
+        "tissue_model": None if is_implied else request.tissue_model or None,
         TISSUE_VERSION: tissue_model.version,
     }
     search = FindRequest(
@@ -134,10 +137,6 @@ def settings_of(settings: Settings, request: ScanRequest, trusted: bool) -> Sett
 
 
 def _encoder_version(name: str, settings: Settings, trusted: bool) -> str:
-    if not name:
-        return tissue.features_version()
-    from plugin_server.models.encoders.catalogue import choose_encoder
-
     encoder = choose_encoder(name, settings, trusted)
     return str(encoder.identity) if encoder else tissue.features_version()
 

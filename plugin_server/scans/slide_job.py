@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 _KEPT = (
     *("model", "notes", "grounder", "understood", "unused"),
     *("basis", "general_purpose", "value", "unit"),
-    *("columns", "regions", "tissue_model", "nuclei_model", "encoder"),
+    *("columns", "regions", "tissue_model", "tissue_model_version", "nuclei_model", "encoder"),
 )
 """The fields of summaries that the tables and the report use."""
 _READ_ERRORS = UnreadableSlideError, ReaderCrashError

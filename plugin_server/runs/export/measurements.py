@@ -10,9 +10,10 @@ from plugin_server.runs.export.selection import RunPart
 from plugin_server.runs.export.tables import ListColumns
 from plugin_server.runs.export.writing import OutputTable
 
+_MODELS = ("tissue_model", "tissue_model_version", "nuclei_model")
 _FIRST: dict[str, type] = dict.fromkeys(("slide", "region", "region_id", "region_class"), str)
 _LAST: dict[str, type] = {
-    **dict.fromkeys(("status", "error", "notes", "tissue_model", "nuclei_model"), str),
+    **dict.fromkeys(("status", "error", "notes", *_MODELS), str),
     "revision": int,
     "path": str,
 }
@@ -41,7 +42,7 @@ def measurement_table(part: RunPart) -> OutputTable:
                 yield shared | {"error": result.error}
                 continue
             summary = MeasureSummary(**result.summary)
-            shared |= summary.model_dump(include={"tissue_model", "nuclei_model"})
+            shared |= summary.model_dump(include=set(_MODELS))
             shared |= {"notes": " ".join(summary.notes) or None, "revision": result.revision}
             yield from (row | shared for row in summary.rows)
 

@@ -22,7 +22,7 @@ from plugin_server.runs.export.writing import OutputTable
 
 ENDINGS = (".parquet", ".geoparquet", ".h5ad")
 FORMAT_VERSION = 1
-NO_COMPARTMENT = "None"
+NO_COMPARTMENT = "Glass"
 """Of a nucleus whose centre the tissue map takes for glass."""
 NEIGHBOURS, REACH_UM = 5, 25
 """The graph of the Path-RAG paper, as in `slidequery graph`."""

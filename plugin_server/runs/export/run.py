@@ -91,9 +91,7 @@ def _for_format(part: RunPart, to: str, per: str) -> tuple[RunPart, list[str]]:
         has = {query.kind for query in part.queries}
         advice = " ".join(text for kind, text in _HOW_TO_EXPORT.items() if kind in has)
         subject = "Questions" if has == {"ask"} else "These queries"
-        raise RequestError(
-            f"{subject} have no {_RESULTS_OF[kinds[0]]} to export.", remedy=advice
-        )
+        raise RequestError(f"{subject} have no {_RESULTS_OF[kinds[0]]} to export.", remedy=advice)
     part, notes = replace(part, queries=queries), []
     if to in ("qupath", "refpath"):  # these two need the slides themselves
         slides = part.manifest.slides

@@ -40,12 +40,13 @@ def thumbnail(slide: Slide) -> bytes:
 
 def of_result(study: Study, kind: str, result: Result[Summary], outlined: bool) -> dict[str, Any]:
     """What the report shows of a search, an answer or a measurement, in QuPath's pixels."""
+    view: dict[str, Any] = {"boxes": [], "crops": []}
     if kind == "find":
         view = of_hits(study.slide, result.features, outlined)
     elif kind == "ask":
         view = of_answer(study.slide, result.summary.model_dump(mode="json"))
-    else:
-        view = of_tissue(study)
+    elif getattr(result.summary, "tissue_model", ""):  # a slide that is not H&E has no map
+        view |= of_tissue(study)
     if study.scope.roi_geojson:
         view["roi"] = _path(study.area.outline_px, study.slide.box, _THUMBNAIL_PX)
     return view
@@ -87,7 +88,7 @@ def of_tissue(study: Study) -> dict[str, Any]:
     shown = {tissue.names[label - 1] for label in np.unique(labels) if label}
     legend = [[name, colour] for name, colour in colours.items() if name in shown]
     tint = _png(labels.reshape(x.shape).astype(np.uint8), np.array(palette))
-    return {"boxes": [], "crops": [], "tint": tint, "legend": legend}
+    return {"tint": tint, "legend": legend}
 
 
 def of_answer(slide: Slide, summary: dict[str, Any]) -> dict[str, Any]:
