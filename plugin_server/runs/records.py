@@ -80,8 +80,8 @@ class SlideEntry(Record):
     @property
     def key(self) -> EntryKey:
         """Equal for entries that show the same pixels."""
-        series = -1 if self.series is None else self.series
-        return self.path, self.no_crop, series, self.name if self.problem or self.replaced else ""
+        apart = self.name if self.problem or self.replaced else ""
+        return self.path, self.no_crop, self.series or 0, apart
 
 
 class Manifest(Record):
@@ -124,7 +124,7 @@ class QueryOutcome(Record):
     best_score: float | None = None
     box_area_px: float | None = None
     outline_area_px: float | None = None
-    """Covered by hits, with overlaps counted once. A search has one of the two."""
+    """Covered by hits, with overlaps counted once. A search for boxes may have both."""
     summary: dict[str, Any] = {}
     """As the operation gave it, without what only its file need hold."""
     figures: SlideFigures | None = None
@@ -132,7 +132,8 @@ class QueryOutcome(Record):
 
     @property
     def has_outlines(self) -> bool:
-        return self.outline_area_px is not None
+        """Whether the hits in its file are outlines."""
+        return self.outline_area_px is not None and self.box_area_px is None
 
 
 class Outcome(SlideFigures):

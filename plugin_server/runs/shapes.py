@@ -13,8 +13,13 @@ def count_hits(result: QueryOutcome, hits: Sequence[Feature], outlined: bool) ->
     """Set the number of hits, their best score, and their area with overlaps counted once."""
     scores = [hit["properties"]["measurements"]["Score"] for hit in hits]
     result.hits, result.best_score = len(hits), max(scores, default=None)
-    area_px = float(shapely.union_all([shape(hit["geometry"]) for hit in hits]).area)
+    area_px = covered_px(hits)
     result.box_area_px, result.outline_area_px = (None, area_px) if outlined else (area_px, None)
+
+
+def covered_px(hits: Sequence[Feature]) -> float:
+    """The square pixels that hits cover, with overlaps counted once."""
+    return float(shapely.union_all([shape(hit["geometry"]) for hit in hits]).area)
 
 
 def is_box(hit: Feature) -> bool:

@@ -107,7 +107,7 @@ def _in_project(project: Path, reach: Reach) -> list[SlideEntry]:
             path=str(image.path or ""),
             mpp=image.mpp,
             no_crop=image.no_crop,
-            series=getattr(image, "series", None),
+            series=image.series,
             columns=dict(image.metadata),
             problem="" if hidden else image.problem or "",  # opening it gives the refusal
         )

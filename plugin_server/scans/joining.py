@@ -153,11 +153,13 @@ def _slides(
 
 
 def _same_view(one: SlideEntry, other: SlideEntry) -> bool:
-    return (one.no_crop, one.series) == (other.no_crop, other.series)
+    return (one.no_crop, one.series or 0) == (other.no_crop, other.series or 0)
 
 
 def _has_moved(folder: RunFolder, old: SlideEntry, new: SlideEntry, reach: Reach) -> bool:
     """Whether `new` is surely `old` at another path, or `old` is gone and has nothing to lose."""
+    if old.problem and old.path == new.path:
+        return True
     if not _same_view(old, new):
         return False
     if os.path.exists(old.path):

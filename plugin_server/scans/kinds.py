@@ -1,12 +1,14 @@
 """What differs between a scan's kinds of query: checking one, and running it on a slide."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from plugin_server.api import operations
 from plugin_server.api.ask import AskRequest, OwnNuclei
 from plugin_server.api.embed import require_h5py
+from plugin_server.api.features import Feature
 from plugin_server.api.find import FindRequest
 from plugin_server.api.measure import MeasureRequest
 from plugin_server.api.requests import Scope
@@ -15,6 +17,7 @@ from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings
 from plugin_server.find import grounders
+from plugin_server.models.nuclei import FIRST_MODEL
 from plugin_server.runs.records import Query
 from plugin_server.study.study import Study
 
@@ -66,6 +69,19 @@ def run(
         measuring = MeasureRequest(**target, each=options.each, hotspot_mm2=options.hotspot_mm2)
         result = engine.on_slide(operations.MEASURE, study, measuring)
     return result, _REVISIONS[query.kind]
+
+
+def outlines_behind(
+    engine: "Engine", study: Study, query: Query, options: ScanRequest
+) -> Sequence[Feature] | None:
+    """The outlines of what a search has boxed, for its area. None if they would show other things.
+
+    `top` and `min_score` choose among boxes, and the first nuclei model boxes without the map.
+    """
+    is_as_first_released = study.nuclei_layer.model.name == FIRST_MODEL and not options.tissue_model
+    if options.top or options.min_score or is_as_first_released:
+        return None
+    return run(engine, study, query, options.model_copy(update={"shape": "outline"}))[0].features
 
 
 def embed(study: Study, options: ScanRequest) -> tuple[Summary, bytes, int]:

@@ -18,7 +18,7 @@ from plugin_server.api.features import Feature
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.text import read_text
 from plugin_server.errors import NotFoundError, RequestError
-from plugin_server.qupath.entries import entries_of, entry_for, project_images
+from plugin_server.qupath.entries import entry_for, project_images
 from plugin_server.qupath.objects import read_regions
 from plugin_server.runs.records import EntryKey, SlideEntry, digest
 from plugin_server.scans.inputs import Reach
@@ -142,12 +142,7 @@ def _from_project(project: Path, slides: Sequence[SlideEntry], roi_class: str) -
     """The annotations that the user drew. This starts QuPath once."""
     images, chosen = project_images(project), {}
     for entry in (entry for entry in slides if not entry.problem):
-        views = [
-            image
-            for image in entries_of(images, Path(entry.path))
-            if (getattr(image, "series", None) or 0) == (entry.series or 0)
-        ]
-        if image := entry_for(views, Path(entry.path), entry.no_crop):
+        if image := entry_for(images, Path(entry.path), entry.no_crop, entry.series):
             chosen[entry.key] = image
     regions = read_regions(project, list(chosen.values()), classification=roi_class or None)
     return Paired(str(project), {key: regions[image.id] for key, image in chosen.items()})

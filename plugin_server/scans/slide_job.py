@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from plugin_server.api.features import Feature
 from plugin_server.api.requests import SlideRequest
 from plugin_server.api.results import Result, Summary
 from plugin_server.api.scans import ScanRequest
@@ -25,10 +26,11 @@ from plugin_server.errors import (
     UnsuitableSlideError,
     library_errors,
 )
+from plugin_server.find.grounders import PKNET
 from plugin_server.runs.folder import THUMBNAIL, result_name, view_name
 from plugin_server.runs.records import Outcome, Query, QueryOutcome, SlideEntry
 from plugin_server.runs.report import views
-from plugin_server.runs.shapes import count_hits, is_box
+from plugin_server.runs.shapes import count_hits, covered_px, is_box
 from plugin_server.scans import kinds
 from plugin_server.scans.own_files import OwnContent
 from plugin_server.scans.recorded import PinnedModels
@@ -160,8 +162,7 @@ class SlideJob:
         outcome.summary = {name: summary[name] for name in _KEPT if name in summary}
         outcome.size_bytes, outcome.sha256 = len(content), hashlib.sha256(content).hexdigest()
         if answer and query.kind == "find":
-            outlined = self.options.shape == "outline" and summary["grounder"] != "pknet"
-            count_hits(outcome, answer.features, outlined or not all(map(is_box, answer.features)))
+            self._count(engine, study, query, answer.features, outcome)
         elif query.kind == "ask":
             outcome.hits = len(summary["evidence"])
             outcome.summary["answer"] = summary["conclusion"] or summary["answer"]
@@ -171,6 +172,22 @@ class SlideJob:
             outcome.hits = summary["tiles"] if query.kind == "embed" else len(summary["regions"])
         result.outcome.queries[query.id], result.files[result_name(query)] = outcome, content
         return answer
+
+    def _count(
+        self,
+        engine: "Engine",
+        study: Study,
+        query: Query,
+        hits: Sequence[Feature],
+        outcome: QueryOutcome,
+    ) -> None:
+        """Boxes hold much that was not sought, so a search for them is given an area by outline."""
+        can_outline = outcome.summary["grounder"] != PKNET.name
+        outlined = can_outline and (self.options.shape == "outline" or not all(map(is_box, hits)))
+        count_hits(outcome, hits, outlined)
+        if can_outline and not outlined:
+            outlines = kinds.outlines_behind(engine, study, query, self.options)
+            outcome.outline_area_px = None if outlines is None else covered_px(outlines)
 
 
 def open_study(

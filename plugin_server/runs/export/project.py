@@ -13,7 +13,7 @@ def write_qupath(part: RunPart, path: Path) -> list[str]:
     def additions() -> Iterator[Addition]:
         for slide in part.slides():
             slide.open().close()  # boxes must not land on a slide that has been replaced
-            features = [mark.feature for mark in slide.marks]
-            yield Addition(slide.entry.path, features, slide.entry.no_crop, slide.mpp)
+            entry, features = slide.entry, [mark.feature for mark in slide.marks]
+            yield Addition(entry.path, features, entry.no_crop, slide.mpp, series=entry.series)
 
     return str(write_project(path, additions())).splitlines()

@@ -83,10 +83,9 @@ def box_table(part: RunPart) -> OutputTable:
     return OutputTable(ours | extra.columns, rows())
 
 
-def share_of_tissue(result: QueryOutcome, outcome: Outcome) -> float | None:
-    """The hits' area over the tissue's. Boxes may hold glass, so theirs can pass 1."""
-    area = _mm2(result.outline_area_px if result.has_outlines else result.box_area_px, outcome)
-    tissue = (result.figures or outcome).tissue_mm2
+def share_of_tissue(area_px: float | None, result: QueryOutcome, outcome: Outcome) -> float | None:
+    """One of a result's areas over the tissue's. Boxes may hold glass, so theirs can pass 1."""
+    area, tissue = _mm2(area_px, outcome), (result.figures or outcome).tissue_mm2
     return area / tissue if area is not None and tissue else None
 
 
@@ -146,11 +145,10 @@ def _slide_row(part: RunPart, entry: SlideEntry, outcome: Outcome, query: Query)
         if part.min_score:
             hits = [hit.feature for hit in part.marks(entry, query, result)]
             count_hits(result, hits, result.has_outlines)
-        shape = "outline" if result.has_outlines else "box"
-        area_px = result.outline_area_px if result.has_outlines else result.box_area_px
-        row |= {"best_score": result.best_score, f"{shape}_area_px": area_px}
-        row[f"{shape}_area_mm2"] = _mm2(area_px, outcome)
-        row[f"{shape}_share"] = share_of_tissue(result, outcome)
+        row["best_score"] = result.best_score
+        for shape, area_px in (("box", result.box_area_px), ("outline", result.outline_area_px)):
+            row |= {f"{shape}_area_px": area_px, f"{shape}_area_mm2": _mm2(area_px, outcome)}
+            row[f"{shape}_share"] = share_of_tissue(area_px, result, outcome)
         row["hits_per_mm2"] = result.hits / tissue if tissue else None
     row |= {name: result.summary.get(name) for name in ("grounder", "model", "value", "unit")}
     row["model"] = row["model"] or result.summary.get("encoder")

@@ -54,7 +54,7 @@ function overview(slide, view, query, result) {
     }
   }
   const caption = [
-    view.heat && `Reddest: ${percent(view.peak)} ${result.outlined ? "outlined" : "boxed"} locally.`,
+    view.heat && `Reddest: ${percent(view.peak)} ${view.outlines ? "outlined" : "boxed"} locally.`,
     query.kind === "find" && drawn < result.hits && `The best ${drawn} regions are drawn.`,
     view.roi && "Only what is inside the dashed line was scanned.",
   ];

@@ -94,11 +94,13 @@ def _slide(
             return None
         if found.status == "failed":
             return {"error": texts.setdefault(found.error, len(texts))}
+        by_outline = found.outline_area_px is not None
+        area_px = found.outline_area_px if by_outline else found.box_area_px
         return {
             "hits": found.hits,
             "best": found.best_score,
-            "share": share_of_tissue(found, outcome),
-            "outlined": found.has_outlines,
+            "share": share_of_tissue(area_px, found, outcome),
+            "outlined": by_outline,
             "revision": found.revision,
             "value": found.summary.get("value"),
             "unit": found.summary.get("unit"),

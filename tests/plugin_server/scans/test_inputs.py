@@ -129,7 +129,7 @@ def test_a_name_that_is_not_utf8_is_kept_and_spelt_out(tree):
     name = os.fsdecode(b"caf\xe9.svs")
     (entry,) = list_slides(str(tree(name)), Reach(), Job(), [])
     assert entry.name == "caf\\udce9.svs"
-    assert Path(json.loads(entry.encode())["path"]).exists()
+    assert Path(json.loads(json.dumps(entry.model_dump()))["path"]).exists()
 
 
 def test_a_project_as_qupath_wrote_it(shared):

@@ -74,7 +74,7 @@ def test_regions_from_a_folder_are_measured_each(client, cohort, run, tmp_path):
     (regions / "c.tiff.geojson.gz").unlink()
     assert client.scan(slides, run, **given).reused == 2
     with pytest.raises(RequestError, match="own_regions was True"):
-        client.scan(slides, run, measure=True)
+        client.scan(slides, run, find=FIND)
 
 
 def test_regions_of_one_class_and_nuclei_from_a_lists_columns(client, cohort, run, rows):
@@ -93,7 +93,7 @@ def test_regions_of_one_class_and_nuclei_from_a_lists_columns(client, cohort, ru
 def test_a_file_that_two_slides_could_own_is_refused(client, cohort, run):
     slides = cohort("x/s.tiff", "y/s.tiff")
     (slides / "s.geojson").write_text(drawn(LEFT))
-    with pytest.raises(RequestError, match="could belong to x/s.tiff or to y/s.tiff"):
+    with pytest.raises(RequestError, match=r"could belong to x/s\.tiff or to y/s\.tiff"):
         client.scan(slides, run, measure=True, roi=slides)
 
 
@@ -120,7 +120,7 @@ def test_a_server_reads_no_file_outside_its_roots(remote, cohort, option):
 
 def test_examples_drawn_on_one_slide_are_sought_on_all(client, cohort, run, rows, tmp_path):
     slides, examples = cohort(2), tmp_path / "s1.geojson"
-    examples.write_text(drawn(("", "", (40, 40, 200, 200))))
+    examples.write_text(drawn(("", "", (0, 200, 96, 296))))
     assert client.scan(slides, run, like=examples).done == 2
     found = json.loads((run / rows(run)[1]["geojson"]).read_bytes())["features"]
     alone = client.find(slides / "s1.tiff", like=examples).features
@@ -163,3 +163,31 @@ def test_the_worked_study_runs_as_written(run_cli, cohort, tmp_path, monkeypatch
     assert list(variables["done"].groupby("arm").size()) == [2, 2]
     assert variables["medians"].notna().all()
     assert (tmp_path / "lymphocytes.png").stat().st_size > 5000
+
+
+def test_one_scene_of_each_file_is_scanned(client, tmp_path, run, rows):
+    import tifffile
+
+    from benchmarks.scan_cohort import crops
+
+    slide, scale = tmp_path / "scenes.ome.tif", {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
+    with tifffile.TiffWriter(slide, ome=True) as tiff:
+        for side in (256, 320):
+            tiff.write(next(crops(side)), photometric="rgb", tile=(256, 256), metadata=scale)
+    client.scan(slide, run, find=FIND, series=1)
+    assert rows(run)[0]["width_px"] == "320"
+
+    builder = {"builderType": "uri", "providerClassName": "BioFormatsServerBuilder"}
+    images = [
+        {
+            "entryID": series,
+            "imageName": f"Scene {series}",
+            "serverBuilder": builder
+            | {"uri": slide.as_uri(), "args": ["--series", str(series)]}
+            | {"metadata": {"width": side, "height": side}},
+        }
+        for series, side in enumerate((256, 320))
+    ]
+    (tmp_path / "project.qpproj").write_text(json.dumps({"images": images}))
+    client.scan(tmp_path / "project.qpproj", tmp_path / "both", find=FIND)
+    assert [row["width_px"] for row in rows(tmp_path / "both")] == ["256", "320"]

@@ -188,6 +188,7 @@ def test_refpath_refuses_what_would_teach_falsehoods(client, slides, tmp_path):
     assert (out / "refpath.jsonl").read_text() == before
 
 
+@pytest.mark.slow
 def test_a_qupath_project(run, hits, tmp_path):
     try:
         export_run(run, "qupath", tmp_path / "project", queries=[STROMA, NESTS])

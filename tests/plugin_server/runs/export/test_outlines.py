@@ -37,6 +37,13 @@ def test_the_summary_has_the_outlines_area_and_no_box_area(scanned):
     assert np.isnan([row.box_area_px, row.box_area_mm2, row.box_share]).all()
 
 
+def test_a_scan_for_boxes_has_the_outlines_area_too(client, scanned, tmp_path):
+    run, _ = scanned
+    client.scan(run.with_name("s.tiff"), tmp_path, find="stroma", tissue_model="default")
+    boxed, outlined = (pd.read_csv(each / "summary.csv").iloc[0] for each in (tmp_path, run))
+    assert boxed.outline_area_mm2 == outlined.outline_area_mm2 != boxed.box_area_mm2 > 0
+
+
 def test_tables_hold_the_geometry(scanned, tmp_path):
     run, outlines = scanned
     for to in ("csv", "parquet"):

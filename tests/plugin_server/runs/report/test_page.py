@@ -34,7 +34,7 @@ def run(client, tmp_path_factory):
         write_slide(folder / name, crop)
     lines = [f"{name};{BREAKOUT}" for name in [*names, f"lost {HTML}.svs"]]
     (folder / "list.csv").write_text("\n".join([f"slide;{HTML}", *lines]))
-    client.scan(folder / "list.csv", folder / "run", find=FIND, ask=ASK, vlm="none")
+    client.scan(folder / "list.csv", folder / "run", find=FIND, ask=ASK, vlm="none", measure=True)
     return folder / "run"
 
 
@@ -75,7 +75,8 @@ def test_slides_are_ranked_with_their_boxes_heat_and_crops(visit, run):
     with visit(run) as page:
         assert page.inner_text("#totals") == "4 slides: 3 done, 1 failed"
         assert "Searched for" in page.inner_text("#caveats")
-        for order, column in (("best", "best_score"), ("share", "box_share")):
+        share = "outline_share" if rows[0]["outline_share"] else "box_share"
+        for order, column in (("best", "best_score"), ("share", share)):
             page.select_option("#order", order)
             ranked = sorted(rows, key=lambda row, column=column: -float(row[column]))
             titles = [f"{rank}. {row['slide']}" for rank, row in enumerate(ranked, 1)]
@@ -110,6 +111,26 @@ def test_answers_and_failures_show_all_text_literally(visit, run):
         open_tab(page, "Failures")
         assert f"lost {HTML}.svs. Check the name" in page.inner_text("article .bad")
         assert page.locator("img").count() == 0
+
+
+def test_a_measurement_is_plotted_by_a_column_of_the_list(visit, run):
+    with (run / "measurements.csv").open(encoding="utf-8") as file:
+        values = sorted(float(row["nuclei"]) for row in csv.DictReader(file) if row["nuclei"])
+    with visit(run) as page:
+        open_tab(page, "Measurements")
+        page.select_option("#measure", label="nuclei")
+        page.select_option("#group", label=HTML)
+        left, middle, right = (
+            float(dot.get_attribute("cx")) for dot in page.locator("#plot circle").all()
+        )
+        expected = (values[1] - values[0]) / (values[2] - values[0])
+        assert (middle - left) / (right - left) == pytest.approx(expected)
+        assert f"n 3, median {values[1]:.0f}" in page.text_content("#plot")
+        assert BREAKOUT in page.text_content("#plot .group")
+        assert "Stroma" in page.locator("article figcaption").first.inner_text()
+        page.click("#all summary")
+        plots = page.locator("#plots figure")
+        playwright.expect(plots).to_have_count(page.locator("#measure option").count())
 
 
 def test_a_thousand_slides_are_shown_a_page_at_a_time(visit, run, tmp_path, monkeypatch):
