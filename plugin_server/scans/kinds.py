@@ -55,7 +55,7 @@ def run(
     engine: "Engine", study: Study, query: Query, options: ScanRequest
 ) -> tuple[Result[Summary], int]:
     """The result of a search, a question or a measurement, and the revision of its method."""
-    target = {"slide": study.slide.name, "scope": study.scope}
+    target: dict[str, Any] = {"slide": study.slide.name, "scope": study.scope}
     if query.kind == "find":
         search = _search(query, target, options, study.own_nuclei)
         found = engine.on_slide(operations.FIND, study, search)

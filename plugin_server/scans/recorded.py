@@ -71,7 +71,9 @@ def as_begun(
         "nuclei_model": _nuclei_model_called(recorded.get("nuclei_model")),
         "tissue_model": recorded.get("tissue_model"),
     }
-    update = {name: it for name, it in models.items() if it and not getattr(request, name)}
+    update: dict[str, Setting] = {
+        name: it for name, it in models.items() if it and not getattr(request, name)
+    }
     notes += [
         f"The run goes on with the {name.replace('_', ' ')} that it began with, {it}."
         for name, it in update.items()

@@ -91,7 +91,7 @@ def _write_anndata(path: Path, rows: Iterator[TableRow], about: dict[str, Any]) 
     """The keys are those that Squidpy and Scanpy look for."""
     import anndata
     import h5py
-    import pandas as pd
+    import pandas as pd  # type: ignore[import-untyped]
     from scipy.sparse import csr_matrix
 
     names = [name for name in _COLUMNS if name != GEOMETRY]

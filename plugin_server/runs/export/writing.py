@@ -53,7 +53,7 @@ class OutputTable:
         rows, has_geometry = iter(self.rows), self.columns.get(GEOMETRY) is shapely.Geometry
         metadata = {"slidequery": json.dumps(about)} if about else {}
         if has_geometry:
-            column = {"encoding": "WKB", "geometry_types": [], "crs": None}
+            column: dict[str, object] = {"encoding": "WKB", "geometry_types": [], "crs": None}
             geo = {"version": "1.0.0", "primary_column": GEOMETRY, "columns": {GEOMETRY: column}}
             metadata["geo"] = json.dumps(geo)
             rows = ({**row, GEOMETRY: shapely.to_wkb(row.get(GEOMETRY))} for row in rows)

@@ -96,7 +96,7 @@ function hits(result, view) {
   if (!result.hits) return [html("p", "", "Nothing found.")];
   const facts = [
     count(result.hits, "region"),
-    result.share !== null &&
+    "share" in result &&
       `${result.outlined ? "outlines cover" : "boxes equal"} ${percent(result.share)} of the tissue`,
     `best score ${result.best.toFixed(2)}`,
   ];

@@ -96,7 +96,7 @@ def _slide(
             return {"error": texts.setdefault(found.error, len(texts))}
         by_outline = found.outline_area_px is not None
         area_px = found.outline_area_px if by_outline else found.box_area_px
-        return {
+        values = {
             "hits": found.hits,
             "best": found.best_score,
             "share": share_of_tissue(area_px, found, outcome),
@@ -110,6 +110,7 @@ def _slide(
             "model": found.summary.get("model"),
             "notes": [texts.setdefault(note, len(texts)) for note in caveats_of(found)],
         }
+        return {name: value for name, value in values.items() if value is not None}
 
     info, tissue = outcome.info, outcome.tissue_mm2
     counts = {**outcome.counts, "All": sum(outcome.counts.values())}

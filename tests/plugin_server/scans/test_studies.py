@@ -12,7 +12,8 @@ import pytest
 import shapely
 
 from plugin_server import export_run
-from plugin_server.errors import AccessError, RequestError
+from plugin_server.errors import AccessError, RequestError, UnavailableError
+from plugin_server.qupath import Addition, write_project
 
 FIND = "stromal cells"
 
@@ -73,7 +74,7 @@ def test_regions_from_a_folder_are_measured_each(client, cohort, run, tmp_path):
     assert (summary.reused, measurements(run)["region"].iloc[-1]) == (1, "left")
     (regions / "c.tiff.geojson.gz").unlink()
     assert client.scan(slides, run, **given).reused == 2
-    with pytest.raises(RequestError, match="own_regions was True"):
+    with pytest.raises(RequestError, match="no regions to choose from"):
         client.scan(slides, run, find=FIND)
 
 
@@ -88,6 +89,28 @@ def test_regions_of_one_class_and_nuclei_from_a_lists_columns(client, cohort, ru
     (row,) = measurements(run).itertuples()
     assert (row.region_mm2, row.nuclei) == (pytest.approx(0.08 * 0.16), 8)
     assert float(rows(run)[0]["value"]) == 8
+    with pytest.raises(RequestError, match="own_regions was True"):
+        client.scan(slides / "s0.tiff", run, measure=True, **ask)
+
+
+@pytest.mark.slow
+def test_a_projects_annotations_are_measured_by_class(client, cohort, run, tmp_path):
+    slides, project = cohort(2), tmp_path / "project"
+    features = json.loads(drawn(LEFT, RIGHT))
+    for number, feature in enumerate(features):
+        feature["id"] = f"00000000-0000-4000-8000-00000000000{number}"
+        feature["properties"]["objectType"] = "annotation"
+        feature["properties"]["classification"]["color"] = [200, 0, 0]
+    try:
+        write_project(
+            project, [Addition(slides / "s0.tiff", features), Addition(slides / "s1.tiff")]
+        )
+    except UnavailableError as error:
+        pytest.skip(str(error))
+    client.scan(project, run, measure=True, each=True, roi_class="Tumor")
+    drawn_on, bare = measurements(run).itertuples()
+    assert (drawn_on.region, drawn_on.region_mm2) == ("left", pytest.approx(0.08 * 0.16))
+    assert "has no Tumor regions" in bare.error
 
 
 def test_a_file_that_two_slides_could_own_is_refused(client, cohort, run):
