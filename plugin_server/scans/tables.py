@@ -94,6 +94,8 @@ def read_table(path: Path, find_header: FindHeader) -> Table:
     delimiters = _DELIMITERS
     if hint := re.match(r'"?sep=(.)"?[ \t,;]*$', text, re.IGNORECASE | re.MULTILINE):
         delimiters, text = hint[1], text[hint.end() :]
+    # A separator is judged by the header that it gives. General sniffers, which do not know the
+    # header, are misled by titles and by commas in notes and in the names of files.
     readings = {mark: _table(path, _split(path, text, mark), find_header) for mark in delimiters}
     mark = max(readings, key=lambda mark: _width(readings[mark]))
     if _width(readings[mark]) > 1:
