@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import chain
+from typing import Annotated
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError, conlist
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from pathrag.tissue import FEATURE_WIDTH, GLASS_LABEL, features_version
 from pathrag.tissue.teaching_cells import Floats
@@ -32,15 +33,16 @@ from plugin_server.core.area import Area, union_of
 from plugin_server.core.settings import Settings
 from plugin_server.errors import LimitError, RequestError
 from plugin_server.find.hits import Found, Hit
-from plugin_server.find.scored_blocks import hits_of_blocks
+from plugin_server.find.scored_blocks import GOOD_SCORE, hits_of_blocks
 from plugin_server.index.layer import CELLS, digest_of
 from plugin_server.study.study import Study
 
 MOST_EXAMPLES = 200
 _ACROSS = CELLS // BLOCK_CELLS
 _ROWS_AT_ONCE = 8
+_FEWEST_REGIONS = 10
 _PORTABLE_START = '{"slidequery_looks":'
-_Looks = list[conlist(FiniteFloat, min_length=LOOK_WIDTH, max_length=LOOK_WIDTH)]  # type: ignore[valid-type]
+_Look = Annotated[list[FiniteFloat], Field(min_length=LOOK_WIDTH, max_length=LOOK_WIDTH)]
 
 
 class ExampleLooks(BaseModel):
@@ -55,8 +57,8 @@ class ExampleLooks(BaseModel):
     """Where the wanted ones lie on that slide, in QuPath's pixels."""
     name: str
     count: int
-    wanted: _Looks = Field(min_length=1, max_length=4 * MOST_EXAMPLES)
-    unwanted: _Looks = Field(max_length=4 * MOST_EXAMPLES)
+    wanted: list[_Look] = Field(min_length=1, max_length=4 * MOST_EXAMPLES)
+    unwanted: list[_Look] = Field(max_length=4 * MOST_EXAMPLES)
     notes: list[str]
 
 
@@ -95,15 +97,20 @@ class ExampleGrounder:
         )
         scores *= _on_tissue(study)
         name = f"Like {self._expression or examples.name or 'the example'}"
-        hits = hits_of_blocks(study, scores, most_alike(scores), name)
+        hits = hits_of_blocks(study, scores, most_alike(scores), name, _FEWEST_REGIONS)
         if examples.slide == study.slide.fingerprint:
             hits = _without_the_examples(hits, examples)
+        notes = ["Scores are likeness in colour and texture, not identity.", *examples.notes]
+        if any(hit.score < GOOD_SCORE for hit in hits):
+            notes.append(
+                f"Little is close to it, so weak matches, under {GOOD_SCORE}, are listed too."
+            )
         plural = "the example" if examples.count == 1 else f"one of {examples.count} examples"
         return Found(
             hits,
             understood=[f"tissue that looks like {plural}"],
             unused=[self._expression] if self._expression else [],
-            notes=["Scores are likeness in colour and texture, not identity.", *examples.notes],
+            notes=notes,
             identity=digest_of([examples.wanted, examples.unwanted]),
         )
 

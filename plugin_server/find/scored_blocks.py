@@ -11,22 +11,24 @@ from plugin_server.find.hits import Hit
 from plugin_server.slides.tiles import Tile
 from plugin_server.study.study import Study
 
-MOST_REGIONS = 1000
+MOST_REGIONS, GOOD_SCORE = 1000, 0.5
 _FINEST_ACROSS = 32
 
 
 def hits_of_blocks(
-    study: Study, scores: NDArray[np.float32], chosen: NDArray[np.bool_], name: str
+    study: Study, scores: NDArray[np.float32], chosen: NDArray[np.bool_], name: str, fewest: int = 0
 ) -> list[Hit]:
     """A hit for each connected part of `chosen`, scored by the mean of its blocks.
 
-    Both maps span the study's tiles. Only the best `MOST_REGIONS` are kept, with a note.
+    Both maps span the study's tiles. Parts under `GOOD_SCORE` are kept only to make up the
+    `fewest`, and no more than `MOST_REGIONS` are kept.
     """
     (rows, columns), size = study.layers.span, study.slide.pixel_size
     first, across = study.layers.grid.core(Tile(rows[0], columns[0])), len(scores) // len(rows)
-    parts, count = ndimage.label(chosen)
+    parts = ndimage.label(chosen)[0]
     means = np.bincount(parts.ravel(), scores.ravel())[1:] / np.bincount(parts.ravel())[1:]
-    best = np.argsort(-means, kind="stable")[:MOST_REGIONS]
+    count = max(int(np.count_nonzero(means >= GOOD_SCORE)), fewest)
+    best = np.argsort(-means, kind="stable")[: min(count, MOST_REGIONS)]
     if count > MOST_REGIONS:
         study.notes.add(f"These are the best {MOST_REGIONS:,} of {count:,} regions.")
     # Tracing rounds corners off by a share of a cell, so large blocks are traced in smaller ones.

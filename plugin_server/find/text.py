@@ -8,13 +8,11 @@ from plugin_server.core.text import encodable
 from plugin_server.errors import RequestError
 from plugin_server.find.hits import Found
 from plugin_server.find.prompts import prompts_for, text_scores
-from plugin_server.find.scored_blocks import hits_of_blocks
+from plugin_server.find.scored_blocks import GOOD_SCORE, hits_of_blocks
 from plugin_server.models.encoders.catalogue import choose_encoder
 from plugin_server.models.encoders.tasks import EncodeTexts
 from plugin_server.study.encoding import encoder_layer
 from plugin_server.study.study import Study
-
-_LEAST_SCORE = 0.5
 
 
 class TextGrounder:
@@ -55,5 +53,5 @@ class TextGrounder:
         ]
         if encoder.preset.knows_pathology is False:
             notes.append(f"{encoder.name} was not trained on pathology, so expect it to be wrong.")
-        hits = hits_of_blocks(study, scores, scores > _LEAST_SCORE, f"Unvalidated: {self._text}")
+        hits = hits_of_blocks(study, scores, scores > GOOD_SCORE, f"Unvalidated: {self._text}")
         return Found(hits, [f'patches that {encoder.name} likens to "{self._text}"'], notes=notes)

@@ -64,7 +64,7 @@ def class_reports(lesson: Lesson, assessment: Assessment) -> list[ClassReport]:
 def suggestions(lesson: Lesson, head: TaughtHead, rest: Floats) -> list[Suggestion]:
     """The doubtful places that stand for the most other doubtful tissue, each unlike the last."""
     step = len(rest) // _MOST_SPOTS + 1
-    rest, spots, found = rest[::step], lesson.spots[::step], []
+    rest, spots, found = rest[::step], lesson.spots[::step], list[Suggestion]()
     if not spots:
         return []
     names = [*(f'"{each.name}"' for each in lesson.classes), "other tissue"]

@@ -46,7 +46,7 @@ class EncoderNetwork:
         size = self._side_px, self._side_px
         resized = [Image.fromarray(p).resize(size, Image.Resampling.BICUBIC) for p in patches]
         values = (
-            np.stack(resized) / 255 - self._normalisation.mean
+            np.array(resized) / 255 - self._normalisation.mean
         ) / self._normalisation.deviation
         pixels = torch.from_numpy(values.astype(np.float32)).permute(0, 3, 1, 2).to(self._device)
         return list(self._pooled(pixels).cpu().numpy())

@@ -33,6 +33,10 @@ def test_the_best_hits_are_of_the_examples_kind(remote, demo_slide, place, epide
     assert [is_epidermis(demo_slide, hit) for hit in hits] == [epidermis] * 2
 
 
+def test_a_small_example_still_gives_the_nearest_few(client, demo_slide):
+    assert client.find(demo_slide, like=[square((1190, 800), side=80)]).summary.hits >= 3
+
+
 def test_an_example_may_lie_outside_the_searched_region(client, demo_slide):
     below = 600, 2100, 900, 800
 
