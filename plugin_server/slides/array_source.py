@@ -78,7 +78,8 @@ class ArraySource(Source):
         pictures = [_picture(*pair, name) for pair, name in zip(images, names, strict=False)]
         number, plane, provenance = choose(path.name, pictures, series)
         group, image = images[number]
-        axes, arrays = _axes(image), [group[dataset["path"]] for dataset in image["datasets"]]
+        axes = _axes(image)
+        arrays: list[Any] = [group[dataset["path"]] for dataset in image["datasets"]]
         channels = arrays[0].shape[axes.index("c")] if "c" in axes else 1
         if arrays[0].dtype != np.uint8 or channels != 3:
             raise not_colour(path.name, f"{channels} channels of {arrays[0].dtype}")

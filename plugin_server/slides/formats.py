@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import openslide
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 from tifffile import PHOTOMETRIC, TiffFile
 
 from plugin_server.errors import LimitError, RequestError, SlideQueryError, UnreadableSlideError
@@ -35,7 +35,7 @@ def open_source(path: Path, series: int | None = None) -> Source:
         raise
     except Image.DecompressionBombError as error:
         raise LimitError(f"{path} is too large for a plain image. {_TO_PYRAMID}") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise UnreadableSlideError(
             f"Cannot open {path} as a slide: it is not in a format that OpenSlide reads, nor a "
             f"TIFF, an OME-Zarr, a PNG or a JPEG. {CONVERT}"

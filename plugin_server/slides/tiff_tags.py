@@ -83,9 +83,10 @@ def require_colour(series: TiffPageSeries, name: str) -> None:
     if page.dtype != np.uint8 or page.bitspersample != 8:
         kind = {2: "signed ", 3: "floating-point "}.get(page.sampleformat, "")
         raise not_colour(name, f"{kind}{page.bitspersample}-bit samples")
-    if page.samplesperpixel == 1 and series.sizes.get("channel") == 3:
+    channels = dict(zip(series.axes, series.shape, strict=True)).get("C", 1)
+    if page.samplesperpixel == 1 and channels == 3:
         return
-    if page.samplesperpixel < 3 or series.sizes.get("channel", 1) > 1:
+    if page.samplesperpixel < 3 or channels > 1:
         raise not_colour(name, "greyscale or separate channels")
     if page.photometric not in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR):
         raise not_colour(name, f"{PHOTOMETRIC(page.photometric).name} colours")

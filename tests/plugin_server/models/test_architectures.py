@@ -114,6 +114,28 @@ def test_a_text_model_reasons_but_does_not_pretend_to_see(tmp_path):
         loaded(tmp_path)
 
 
+def keen_thinker(folder, chat_template):
+    """A text model whose likeliest word is always the mark that opens a thought, then "this"."""
+    words = tokenizer()
+    words.add_special_tokens({"extra_special_tokens": ["<think>"]})
+    words.chat_template = chat_template
+    words.save_pretrained(folder)
+    tf.LlamaForCausalLM(tf.LlamaConfig(**TEXT | {"vocab_size": 14})).save_pretrained(folder)
+    model = loaded(folder)
+    model._model.lm_head.register_forward_hook(lambda _, __, scores: scores * 0 + torch.arange(14))
+    return model
+
+
+def test_a_local_model_does_not_answer_with_its_thoughts(tmp_path, monkeypatch):
+    monkeypatch.setattr("plugin_server.models.language.generation.THINKING_TOKENS", 3)
+    free, made_to = keen_thinker(tmp_path / "a", "what"), keen_thinker(tmp_path / "b", "is <think>")
+
+    assert free.generate([Prompt("what", None, 2)], print)[0].text == "this this"
+    (reply,) = made_to.generate([Prompt("what", None, 2)], pytest.fail)
+    assert reply.text == ""
+    assert "all its tokens on thinking" in reply.failure
+
+
 def test_a_model_too_large_for_the_machine_is_not_downloaded():
     with pytest.raises(WorkerError, match=r"needs about .* GB"):
         load(replace(find_preset("qwen3-vl"), memory_gb=1e9), "cpu", pytest.fail)
