@@ -21,8 +21,8 @@ from plugin_server.runs.records import (
     FORMAT_VERSION,
     Manifest,
     Outcome,
-    Query,
     QueryOutcome,
+    ScanQuery,
     SlideEntry,
     digest,
 )
@@ -37,12 +37,12 @@ _OUTCOME = "outcome.json"
 _POLL_S = 0.05
 
 
-def result_name(query: Query) -> str:
+def result_name(query: ScanQuery) -> str:
     """The file with a query's result on one slide."""
     return f"{query.id}.{'h5' if query.kind == 'embed' else 'geojson'}"
 
 
-def view_name(query: Query) -> str:
+def view_name(query: ScanQuery) -> str:
     """The file with what the report shows of a result."""
     return f"{query.id}.view.json"
 
@@ -175,10 +175,10 @@ class RunFolder:
         values = json.loads(json.dumps(outcome.model_dump()))
         _write(self.folder_of(entry) / _OUTCOME, _encoded({**values, "checksum": digest(values)}))
 
-    def result_file(self, entry: SlideEntry, query: Query) -> Path:
+    def result_file(self, entry: SlideEntry, query: ScanQuery) -> Path:
         return self.folder_of(entry) / result_name(query)
 
-    def content(self, entry: SlideEntry, query: Query, result: QueryOutcome) -> bytes:
+    def content(self, entry: SlideEntry, query: ScanQuery, result: QueryOutcome) -> bytes:
         """A result's file, if it is as the scan wrote it."""
         file = self.result_file(entry, query)
         with suppress(OSError):
@@ -187,7 +187,7 @@ class RunFolder:
                 return content
         raise _damaged(file)
 
-    def features(self, entry: SlideEntry, query: Query, result: QueryOutcome) -> list[Feature]:
+    def features(self, entry: SlideEntry, query: ScanQuery, result: QueryOutcome) -> list[Feature]:
         """A result's annotations, in QuPath's pixels."""
         try:
             return list(json.loads(self.content(entry, query, result))["features"])

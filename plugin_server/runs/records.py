@@ -41,7 +41,7 @@ class Record(BaseModel):
     model_config = ConfigDict(protected_namespaces=())
 
 
-class Query(Record):
+class ScanQuery(Record):
     """One thing to do on every slide."""
 
     kind: Kind
@@ -94,7 +94,7 @@ class Manifest(Record):
     """By query id, the model that gave its first result. No other may give the rest."""
     revisions: dict[str, int] = {}
     """By query id, the revision of the method that goes with that model."""
-    queries: list[Query] = []
+    queries: list[ScanQuery] = []
     slides: list[SlideEntry] = []
 
     def digest_of(self, group: str) -> str:
@@ -155,7 +155,7 @@ class Outcome(SlideFigures):
         """Whether the slide would be opened now as it was then."""
         return self.mpp == entry.mpp and self.unindexed_with in ("", manifest.digest_of("slides"))
 
-    def is_done(self, query: Query) -> bool:
+    def is_done(self, query: ScanQuery) -> bool:
         return query.id in self.queries and self.queries[query.id].status == "done"
 
     @property

@@ -35,7 +35,7 @@ def natural_order(path: Path) -> list[tuple[list[str | int], str]]:
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundSlide:
     path: Path
     """What to open."""
     known_as: Path
@@ -53,14 +53,14 @@ class Finder:
     closed: list[Path] = field(default_factory=list)
     """Folders that could not be looked into."""
 
-    def in_folder(self, folder: Path) -> list[Found]:
+    def in_folder(self, folder: Path) -> list[FoundSlide]:
         """The slides in `folder` and below it."""
         return sorted(self._walk(folder, set()), key=lambda found: natural_order(found.known_as))
 
-    def matching(self, base: Path, parts: Sequence[str]) -> list[Found]:
+    def matching(self, base: Path, parts: Sequence[str]) -> list[FoundSlide]:
         """The slides that a glob under `base` names, and those in the folders that it names."""
         matches = set(self._match(base, parts, set()))
-        found: set[Found] = set()
+        found: set[FoundSlide] = set()
         for parent in {path.parent for path in matches}:
             files, folders = self._children(parent)
             found.update(self._among([file for file in files if file in matches], parent))
@@ -68,10 +68,10 @@ class Finder:
                 found.update(self._walk(folder, set()))
         return sorted(found, key=lambda found: natural_order(found.known_as))
 
-    def one(self, path: Path) -> Found:
+    def one(self, path: Path) -> FoundSlide:
         """The slide that a path in a list stands for."""
         if not self.allowed(path) or not os.path.isdir(path) or path.suffix.lower() == ".zarr":
-            return Found(path, path)
+            return FoundSlide(path, path)
         found = self.in_folder(path)
         if len(found) != 1:
             raise RequestError(f"{path} is a folder of {len(found)} slides. Name one slide.")
@@ -82,9 +82,9 @@ class Finder:
         files = self._children(path)[0] if os.path.isdir(path) else [path]
         return any(f.name == "Slidedat.ini" or (self.allowed(f) and _is_dicom(f)) for f in files)
 
-    def _walk(self, folder: Path, seen: set[str]) -> Iterator[Found]:
+    def _walk(self, folder: Path, seen: set[str]) -> Iterator[FoundSlide]:
         if folder.suffix.lower() == ".zarr":
-            yield Found(folder, folder)
+            yield FoundSlide(folder, folder)
         elif _first_visit(folder, seen):
             files, folders = self._children(folder)
             yield from self._among(files, folder)
@@ -128,27 +128,27 @@ class Finder:
             [folder / name for name in names if is_folder[name]],
         )
 
-    def _among(self, files: Sequence[Path], folder: Path) -> Iterator[Found]:
+    def _among(self, files: Sequence[Path], folder: Path) -> Iterator[FoundSlide]:
         if any(file.name == "Slidedat.ini" for file in files):  # named in place of its .mrxs file
             head = folder.with_name(f"{folder.name}.mrxs")
-            yield Found(head, head)
+            yield FoundSlide(head, head)
             return
         dicom = {file for file in files if self.allowed(file) and _is_dicom(file)}
         slides = [f for f in files if f.name.lower().endswith(SLIDE_ENDINGS) and f not in dicom]
-        yield from (Found(file, file) for file in slides)
+        yield from (FoundSlide(file, file) for file in slides)
         stems = {file.stem for file in slides}
         for file in (file for file in files if file.name.lower().endswith(PICTURE_ENDINGS)):
             if any(file.name[: m.start()] in stems for m in re.finditer(r"[\W_]", file.name)):
                 self.companions += 1
             else:
-                yield Found(file, file)
+                yield FoundSlide(file, file)
         series: dict[str, Path] = {}
         uids = {file: series_of(file) for file in sorted(dicom)}
         for file, uid in uids.items():
             if uid or not any(uids.values()):
                 series.setdefault(uid, file)
         alone = len(series) == 1 and not slides
-        yield from (Found(file, folder if alone else file) for file in series.values())
+        yield from (FoundSlide(file, folder if alone else file) for file in series.values())
 
 
 def _first_visit(folder: Path, seen: set[str]) -> bool:

@@ -10,7 +10,7 @@ from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
 from plugin_server.core.text import read_text
 from plugin_server.errors import RequestError
-from plugin_server.runs.records import Manifest, Query, SlideEntry, digest
+from plugin_server.runs.records import Manifest, ScanQuery, SlideEntry, digest
 from plugin_server.scans.inputs import Reach
 from plugin_server.scans.own_files import GEOJSON_ENDING, names_of
 from plugin_server.scans.slide_job import open_study
@@ -26,7 +26,7 @@ def example_queries(
     begun: Manifest,
     reach: Reach,
     job: Job,
-) -> Iterator[tuple[str, Query]]:
+) -> Iterator[tuple[str, ScanQuery]]:
     """A query for each file of examples, after that file's name.
 
     The examples' slide is read once. A resumed run takes their looks from its manifest.
@@ -36,7 +36,7 @@ def example_queries(
     known = {(query.id, query.examples_digest): query.examples for query in begun.queries}
     for file in map(reach.locate, request.like):
         text = read_text(file)
-        query = Query(kind="find", text=f"Like {file.name}", examples_digest=digest(text))
+        query = ScanQuery(kind="find", text=f"Like {file.name}", examples_digest=digest(text))
         query.examples = known.get((query.id, query.examples_digest), "")
         if not query.examples:
             entry = _drawn_on(file, text, request, slides, reach)

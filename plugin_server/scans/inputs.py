@@ -12,7 +12,7 @@ from plugin_server.core.jobs import Job
 from plugin_server.errors import AccessError, NotFoundError, RequestError
 from plugin_server.qupath import project_images
 from plugin_server.runs.records import SlideEntry
-from plugin_server.scans.discovery import Finder, Found, has_slide_ending, is_glob
+from plugin_server.scans.discovery import Finder, FoundSlide, has_slide_ending, is_glob
 from plugin_server.scans.slide_lists import name_under, read_slide_list
 from plugin_server.slides.access import path_under
 from plugin_server.slides.opening import local_path
@@ -74,7 +74,7 @@ def _fixed_parts(parts: Sequence[str], reach: Reach) -> int:
     return len(parts) - 1
 
 
-def _entries(found: Sequence[Found], folder: Path) -> list[SlideEntry]:
+def _entries(found: Sequence[FoundSlide], folder: Path) -> list[SlideEntry]:
     return [SlideEntry(name=name_under(one.known_as, folder), path=str(one.path)) for one in found]
 
 
@@ -88,7 +88,7 @@ def _in_folder(folder: Path, finder: Finder, reach: Reach) -> list[SlideEntry]:
 
 def _in_file(path: Path, finder: Finder, notes: list[str]) -> list[SlideEntry]:
     if has_slide_ending(path.name) or finder.is_one_slide(path):
-        return _entries([Found(path, path)], path.parent)
+        return _entries([FoundSlide(path, path)], path.parent)
     if path.stat().st_size > _LARGEST_LIST_BYTES:
         raise RequestError(
             f"{path} is too large for a list, and is not named like a slide. "

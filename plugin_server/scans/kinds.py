@@ -18,14 +18,14 @@ from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings
 from plugin_server.find import grounders
 from plugin_server.models.nuclei import FIRST_MODEL
-from plugin_server.runs.records import Query
+from plugin_server.runs.records import ScanQuery
 from plugin_server.study.study import Study
 
 if TYPE_CHECKING:
     from plugin_server.engine import Engine
 
-MEASURE = Query(kind="measure", text="Measurements")
-EMBED = Query(kind="embed", text="Embeddings")
+MEASURE = ScanQuery(kind="measure", text="Measurements")
+EMBED = ScanQuery(kind="embed", text="Embeddings")
 _REVISIONS = {"ask": 2, "measure": 1, "embed": 1}
 """Raise one when a correction changes that operation's results. A grounder states its own."""
 
@@ -36,7 +36,7 @@ def scope_of(options: ScanRequest, **of_the_slide: Any) -> Scope:
     return Scope(**shared, **of_the_slide)
 
 
-def check(engine: "Engine", query: Query, options: ScanRequest, job: Job) -> None:
+def check(engine: "Engine", query: ScanQuery, options: ScanRequest, job: Job) -> None:
     """Raise now if the query would be refused on every slide."""
     target: dict[str, Any] = {"slide": "-", "scope": scope_of(options)}
     if query.kind == "ask":
@@ -52,7 +52,7 @@ def check(engine: "Engine", query: Query, options: ScanRequest, job: Job) -> Non
 
 
 def run(
-    engine: "Engine", study: Study, query: Query, options: ScanRequest
+    engine: "Engine", study: Study, query: ScanQuery, options: ScanRequest
 ) -> tuple[Result[Summary], int]:
     """The result of a search, a question or a measurement, and the revision of its method."""
     target: dict[str, Any] = {"slide": study.slide.name, "scope": study.scope}
@@ -72,7 +72,7 @@ def run(
 
 
 def outlines_behind(
-    engine: "Engine", study: Study, query: Query, options: ScanRequest
+    engine: "Engine", study: Study, query: ScanQuery, options: ScanRequest
 ) -> Sequence[Feature] | None:
     """The outlines of what a search has boxed, for its area. None if they would show other things.
 
@@ -95,7 +95,7 @@ def embed(study: Study, options: ScanRequest) -> tuple[Summary, bytes, int]:
 
 
 def _search(
-    query: Query, target: dict[str, Any], options: ScanRequest, nuclei: OwnNuclei | None = None
+    query: ScanQuery, target: dict[str, Any], options: ScanRequest, nuclei: OwnNuclei | None = None
 ) -> FindRequest:
     flags = options.model_dump(include={"top", "shape", "min_score"})
     if query.examples:

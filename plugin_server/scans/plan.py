@@ -11,7 +11,7 @@ from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
 from plugin_server.errors import RequestError, SlideQueryError, library_errors
 from plugin_server.runs.folder import RunFolder
-from plugin_server.runs.records import Manifest, Query, SlideEntry
+from plugin_server.runs.records import Manifest, ScanQuery, SlideEntry
 from plugin_server.scans import kinds, own_files, recorded
 from plugin_server.scans.inputs import Reach, list_slides
 from plugin_server.scans.queries import read_queries
@@ -78,10 +78,10 @@ def placed(error: SlideQueryError, place: str) -> SlideQueryError:
     return moved
 
 
-def _listed_queries(request: ScanRequest, reach: Reach) -> list[tuple[str, Query]]:
+def _listed_queries(request: ScanRequest, reach: Reach) -> list[tuple[str, ScanQuery]]:
     """Each query but those by example, after the place where it stands, if that is in a file."""
-    listed = [("", Query(kind="find", text=text)) for text in request.find]
-    listed += [("", Query(kind="ask", text=text)) for text in request.ask]
+    listed = [("", ScanQuery(kind="find", text=text)) for text in request.find]
+    listed += [("", ScanQuery(kind="ask", text=text)) for text in request.ask]
     listed += read_queries(reach.locate(request.queries)) if request.queries else []
     listed += [("", kinds.MEASURE.model_copy())] if request.measure else []
     listed += [("", kinds.EMBED.model_copy())] if request.embed else []
@@ -146,9 +146,9 @@ def _with_own_files(
 
 
 def _checked(
-    engine: "Engine", listed: Sequence[tuple[str, Query]], request: ScanRequest, job: Job
-) -> list[Query]:
-    queries: dict[str, Query] = {}
+    engine: "Engine", listed: Sequence[tuple[str, ScanQuery]], request: ScanRequest, job: Job
+) -> list[ScanQuery]:
+    queries: dict[str, ScanQuery] = {}
     for place, query in listed:
         try:
             with library_errors():

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from plugin_server.errors import RequestError
-from plugin_server.runs.records import Kind, Query
-from plugin_server.scans.tables import Row, Table, named_header, plain_name, read_table
+from plugin_server.runs.records import Kind, ScanQuery
+from plugin_server.scans.tables import InputTable, ListRow, named_header, plain_name, read_table
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("find", "expression", "expressions"), "find"),
@@ -20,7 +20,7 @@ _QUESTION = re.compile(
 )
 
 
-def read_queries(path: Path) -> Iterator[tuple[str, Query]]:
+def read_queries(path: Path) -> Iterator[tuple[str, ScanQuery]]:
     """Each query of a list, after the place where it stands."""
     table = read_table(path, _find_header)
     rows = [row for row in table.rows if not row.filled[0].startswith("#")]
@@ -31,14 +31,14 @@ def read_queries(path: Path) -> Iterator[tuple[str, Query]]:
             yield f"{path}, row {row.number}", query
 
 
-def typed_query(kind: Kind | None, text: str, columns: dict[str, str] | None = None) -> Query:
+def typed_query(kind: Kind | None, text: str, columns: dict[str, str] | None = None) -> ScanQuery:
     """A query without the separator that may end it. Without `kind`, its wording decides."""
     text = text.rstrip().rstrip(";,\uff1b\t ")
     kind = kind or ("ask" if _QUESTION.fullmatch(text) else "find")
-    return Query(kind=kind, text=text, columns=columns or {})
+    return ScanQuery(kind=kind, text=text, columns=columns or {})
 
 
-def _find_header(rows: Sequence[Row]) -> int | None:
+def _find_header(rows: Sequence[ListRow]) -> int | None:
     """The words find and ask head columns, but also stand in cells, before a query."""
     at = named_header(rows, _TEXT_COLUMNS)
     if at is None or plain_name(rows[at].filled[0]) not in ("find", "ask"):
@@ -47,7 +47,7 @@ def _find_header(rows: Sequence[Row]) -> int | None:
     return None if all(lines) and len(rows[at].filled) > 1 else at
 
 
-def _from_line(table: Table, row: Row) -> Query:
+def _from_line(table: InputTable, row: ListRow) -> ScanQuery:
     if prefixed := _PREFIXED.fullmatch("\t".join(row.filled)):
         return typed_query(_KINDS[prefixed[1].lower()], prefixed[3])
     if len(row.filled) > 1 or "\t" in row.filled[0]:
@@ -57,7 +57,7 @@ def _from_line(table: Table, row: Row) -> Query:
     return typed_query(None, row.filled[0])
 
 
-def _from_columns(table: Table, row: Row) -> list[Query]:
+def _from_columns(table: InputTable, row: ListRow) -> list[ScanQuery]:
     assert table.header
     columns, kind_columns = table.columns(_TEXT_COLUMNS), table.columns(_KIND_COLUMNS)
     kinds = [_KINDS.get(plain_name(table.header[column])) for column in columns]

@@ -12,11 +12,11 @@ from plugin_server.core.jobs import Job, Progress
 from plugin_server.errors import RequestError, SlideQueryError, StorageError
 from plugin_server.runs.folder import RunFolder
 from plugin_server.runs.overview import write_overviews
-from plugin_server.runs.records import Manifest, Outcome, Query, QueryOutcome, SlideEntry
+from plugin_server.runs.records import Manifest, Outcome, QueryOutcome, ScanQuery, SlideEntry
 from plugin_server.scans.joining import drop_returned, joined, set_aside
 from plugin_server.scans.plan import ScanPlan
 from plugin_server.scans.slide_job import SlideJob, SlideResult
-from plugin_server.scans.tally import Tally
+from plugin_server.scans.tally import ScanTally
 from plugin_server.slides.fingerprint import fingerprint
 
 RETRY_AFTER_S = 3.0
@@ -51,7 +51,7 @@ class Scan:
         mine = [entry for entry in self._manifest.slides if entry.key in named]
         self._entries = mine[plan.shard.index :: plan.shard.count]
         self._pinning = threading.Lock()
-        self.tally = Tally(len(self._entries), notes)
+        self.tally = ScanTally(len(self._entries), notes)
 
     def run(self, backend: Backend) -> None:
         """However it ends, the summary and the report show what is finished."""
@@ -120,7 +120,7 @@ class Scan:
             self._record(work, result, outcome)
             return folder.outcome(entry, manifest), False
 
-    def _needs_work(self, query: Query, outcome: Outcome) -> bool:
+    def _needs_work(self, query: ScanQuery, outcome: Outcome) -> bool:
         if not outcome.is_done(query):
             return True
         result = outcome.queries[query.id]
@@ -197,7 +197,7 @@ class Scan:
         outcome.queries = kept | new.queries
         self._folder.record(entry, outcome, files)
 
-    def _pin(self, query: Query, result: QueryOutcome) -> None:
+    def _pin(self, query: ScanQuery, result: QueryOutcome) -> None:
         """A name such as "auto" may stand for another model on another day or machine."""
         if not (model := result.summary.get("model")):
             return

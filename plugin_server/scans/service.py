@@ -213,13 +213,13 @@ class Scans:
 def _from_disk(path: Path, run: str) -> ScanSummary:
     """Of a run that this engine has not scanned since it started."""
     from plugin_server.runs.folder import RunFolder
-    from plugin_server.scans.tally import Tally
+    from plugin_server.scans.tally import ScanTally
 
     folder = RunFolder(path)
     if not folder.exists:
         raise NotFoundError(f"There is no run {run}. Check the name, or start the scan.")
     manifest = folder.manifest()
-    tally = Tally(len(manifest.slides))
+    tally = ScanTally(len(manifest.slides))
     for entry, outcome in folder.outcomes(manifest):
         tally.add(entry, outcome, manifest.queries)
     tally.reused = tally.done

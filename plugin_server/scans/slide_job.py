@@ -28,7 +28,7 @@ from plugin_server.errors import (
 )
 from plugin_server.find.grounders import PKNET
 from plugin_server.runs.folder import THUMBNAIL, result_name, view_name
-from plugin_server.runs.records import Outcome, Query, QueryOutcome, SlideEntry
+from plugin_server.runs.records import Outcome, QueryOutcome, ScanQuery, SlideEntry
 from plugin_server.runs.report import views
 from plugin_server.runs.shapes import count_hits, covered_px, is_box
 from plugin_server.scans import kinds
@@ -63,7 +63,7 @@ class SlideResult:
 @dataclass(frozen=True)
 class SlideJob:
     entry: SlideEntry
-    queries: Sequence[Query]
+    queries: Sequence[ScanQuery]
     options: ScanRequest
     pinned: PinnedModels
     problem: str = ""
@@ -145,7 +145,7 @@ class SlideJob:
             )
 
     def _answer(
-        self, engine: "Engine", study: Study, query: Query, result: SlideResult
+        self, engine: "Engine", study: Study, query: ScanQuery, result: SlideResult
     ) -> Result[Summary] | None:
         """Run a query, and put its outcome and its file into `result`."""
         answer, outcome = None, QueryOutcome(status="done")
@@ -177,7 +177,7 @@ class SlideJob:
         self,
         engine: "Engine",
         study: Study,
-        query: Query,
+        query: ScanQuery,
         hits: Sequence[Feature],
         outcome: QueryOutcome,
     ) -> None:

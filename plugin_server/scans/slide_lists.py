@@ -13,9 +13,9 @@ from pathlib import Path
 
 from plugin_server.errors import RequestError
 from plugin_server.runs.records import SlideEntry
-from plugin_server.scans.discovery import Finder, Found, has_slide_ending
+from plugin_server.scans.discovery import Finder, FoundSlide, has_slide_ending
 from plugin_server.scans.names import ByName
-from plugin_server.scans.tables import Row, Table, named_header, plain_name, read_table
+from plugin_server.scans.tables import InputTable, ListRow, named_header, plain_name, read_table
 from plugin_server.slides.opening import local_path
 
 _SLIDE_COLUMNS = {
@@ -53,13 +53,13 @@ class _SlideList:
         self._folder, self._finder, self._notes = path.parent, finder, notes
         self._by_id = False
         """Whether the list names its slides without their endings."""
-        self._table: Table = read_table(path, self._find_header)
+        self._table: InputTable = read_table(path, self._find_header)
         if not any(self._is_slide(cell) for row in self._table.rows for cell in row.cells):
             self._by_id = True
             self._table = read_table(path, self._find_header)
 
     def entries(self) -> list[SlideEntry]:
-        first_seen: dict[str, tuple[Row, SlideEntry]] = {}
+        first_seen: dict[str, tuple[ListRow, SlideEntry]] = {}
         for row, entry in self._from_columns() if self._table.header else self._from_lines():
             earlier, same = first_seen.setdefault(entry.path, (row, entry))
             if same != entry:
@@ -73,7 +73,7 @@ class _SlideList:
     def _slide_headers(self) -> set[str]:
         return _SLIDE_COLUMNS | _ID_COLUMNS if self._by_id else _SLIDE_COLUMNS
 
-    def _find_header(self, rows: Sequence[Row]) -> int | None:
+    def _find_header(self, rows: Sequence[ListRow]) -> int | None:
         """A row that names a slide column, or else the one above the first slide."""
         with_slides = (at for at, row in enumerate(rows) if any(map(self._is_slide, row.cells)))
         first = next(with_slides, len(rows))
@@ -83,7 +83,7 @@ class _SlideList:
             return first - 1 if len(above.filled) > 1 and len(below.filled) > 1 else None
         return at
 
-    def _from_lines(self) -> Iterator[tuple[Row, SlideEntry]]:
+    def _from_lines(self) -> Iterator[tuple[ListRow, SlideEntry]]:
         begun = False
         for row in self._rows():
             text = row.filled[0]
@@ -106,7 +106,7 @@ class _SlideList:
         only_last = not any(map(self._is_slide, parts[:-1])) and not self._exists(parts[-1])
         return not self._exists(text) and not only_last
 
-    def _from_columns(self) -> Iterator[tuple[Row, SlideEntry]]:
+    def _from_columns(self) -> Iterator[tuple[ListRow, SlideEntry]]:
         table, rows = self._table, self._rows()
         assert table.header
         column = self._slide_column(rows)
@@ -121,7 +121,7 @@ class _SlideList:
             update = {"mpp": min(values, default=None), "columns": others}
             yield row, self._entry(row, row[column]).model_copy(update=update)
 
-    def _mpp_columns(self, header: Row) -> Iterator[int]:
+    def _mpp_columns(self, header: ListRow) -> Iterator[int]:
         for column, name in enumerate(header.cells):
             if _MPP_COLUMN.fullmatch(plain_name(name)) and not re.search("[%#+]", name):
                 if re.search(r"(?i)(?<![a-z])[nmc]m(?![a-z])|nanomet|millimet", name):
@@ -133,7 +133,7 @@ class _SlideList:
                     "If it is that, head it `mpp`."
                 )
 
-    def _slide_column(self, rows: Sequence[Row]) -> int:
+    def _slide_column(self, rows: Sequence[ListRow]) -> int:
         """Headers such as `slide` often stand over identifiers, so the cells decide."""
         table = self._table
         assert table.header
@@ -153,7 +153,7 @@ class _SlideList:
                 )
         return best[0]
 
-    def _mpp(self, row: Row, column: int) -> float | None:
+    def _mpp(self, row: ListRow, column: int) -> float | None:
         text = unicodedata.normalize("NFKC", row[column])
         if text.lower() in _NO_VALUE:
             return None
@@ -168,24 +168,24 @@ class _SlideList:
             "or leave the cell empty.",
         )
 
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[ListRow]:
         """Without comments and totals."""
         return [row for row in self._table.rows if not self._is_comment(row)]
 
-    def _is_comment(self, row: Row) -> bool:
+    def _is_comment(self, row: ListRow) -> bool:
         """An identifier or a file's name may start with # too."""
         first, *rest = row.filled
         is_marked = first[0] == "#" or plain_name(first) in ("total", "sum", "mean", "average")
         return is_marked and not self._exists(first) and not any(map(self._is_slide, rest))
 
-    def _entry(self, row: Row, text: str) -> SlideEntry:
+    def _entry(self, row: ListRow, text: str) -> SlideEntry:
         try:
             found = self._look_for(text, row) or self._finder.one(self._path(text))
         except RequestError as error:
             raise self._table.error(row, str(error)) from None
         return SlideEntry(name=name_under(found.known_as, self._folder), path=str(found.path))
 
-    def _look_for(self, text: str, row: Row) -> Found | None:
+    def _look_for(self, text: str, row: ListRow) -> FoundSlide | None:
         """The slide that a cell stands for, if the cell is not its path.
 
         The Genomic Data Commons puts each file in a folder named by another cell of its row.
@@ -202,11 +202,11 @@ class _SlideList:
             raise RequestError(f"{text} could be {first} or {second}. Give the file's path.")
         return found[0] if found else None
 
-    def _named(self, text: str) -> list[Found]:
+    def _named(self, text: str) -> list[FoundSlide]:
         return self._slides_below.called(text)
 
     @cached_property
-    def _slides_below(self) -> ByName[Found]:
+    def _slides_below(self) -> ByName[FoundSlide]:
         """The slides in the list's folder and below it."""
         found = replace(self._finder, closed=[]).in_folder(self._folder)
         return ByName((name_under(one.known_as, self._folder), one) for one in found)

@@ -21,7 +21,7 @@ _INVISIBLE = re.compile(r"[\ufeff\u200b\u200e\u200f\u202a\u202c\x1a]|\x1b\[[0-9;
 
 
 @dataclass(frozen=True)
-class Row:
+class ListRow:
     number: int
     """As an editor or a spreadsheet shows it."""
     cells: tuple[str, ...]
@@ -36,13 +36,13 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class InputTable:
     path: Path
-    header: Row | None
-    rows: list[Row]
+    header: ListRow | None
+    rows: list[ListRow]
     """Below the header, without empty ones. In a file of plain lines, each has one cell."""
 
-    def error(self, row: Row, problem: str) -> RequestError:
+    def error(self, row: ListRow, problem: str) -> RequestError:
         return RequestError(f"{self.path}, row {row.number}: {problem}")
 
     def columns(self, names: Collection[str]) -> list[int]:
@@ -50,7 +50,7 @@ class Table:
         cells = self.header.cells if self.header else ()
         return [column for column, cell in enumerate(cells) if plain_name(cell) in names]
 
-    def other_cells(self, row: Row, used: Collection[int]) -> dict[str, str]:
+    def other_cells(self, row: ListRow, used: Collection[int]) -> dict[str, str]:
         """The cells of `row` outside the columns `used`, under their headers."""
         assert self.header
         if len(row.cells) > len(self.header.cells):
@@ -68,7 +68,7 @@ class Table:
         return {name: unicodedata.normalize("NFC", cell) for name, cell in others.items()}
 
 
-FindHeader = Callable[[Sequence[Row]], int | None]
+FindHeader = Callable[[Sequence[ListRow]], int | None]
 
 
 def plain_name(header: str) -> str:
@@ -77,13 +77,13 @@ def plain_name(header: str) -> str:
     return "".join(filter(str.isalnum, text))
 
 
-def named_header(rows: Sequence[Row], names: Collection[str]) -> int | None:
+def named_header(rows: Sequence[ListRow], names: Collection[str]) -> int | None:
     """The first row with one of `names`, unless it is a title and another such row follows."""
     named = [at for at, row in enumerate(rows) if any(plain_name(c) in names for c in row.cells)]
     return next((at for at in named if len(rows[at].filled) > 1), named[-1] if named else None)
 
 
-def read_table(path: Path, find_header: FindHeader) -> Table:
+def read_table(path: Path, find_header: FindHeader) -> InputTable:
     """Read a list. `find_header` picks the header among the first rows that are not empty."""
     suffix = path.suffix.lower()
     if suffix in OTHER_WORKBOOKS:
@@ -104,26 +104,28 @@ def read_table(path: Path, find_header: FindHeader) -> Table:
     return _table(path, _lines(text), find_header)
 
 
-def _width(table: Table) -> int:
+def _width(table: InputTable) -> int:
     return len(table.header.filled) if table.header else 0
 
 
-def _table(path: Path, rows: list[Row], find_header: FindHeader) -> Table:
+def _table(path: Path, rows: list[ListRow], find_header: FindHeader) -> InputTable:
     at = find_header(rows[:_TITLE_ROWS])
     if at is None:
-        return Table(path, None, rows)
-    return Table(path, rows[at], [row for row in rows[at + 1 :] if row.cells != rows[at].cells])
+        return InputTable(path, None, rows)
+    return InputTable(
+        path, rows[at], [row for row in rows[at + 1 :] if row.cells != rows[at].cells]
+    )
 
 
-def _row(number: int, values: Sequence[str]) -> list[Row]:
+def _row(number: int, values: Sequence[str]) -> list[ListRow]:
     cells = [_INVISIBLE.sub("", value).strip() for value in values]
     while cells and not cells[-1]:
         cells.pop()
     is_fence = len(cells) == 1 and cells[0].startswith("```")  # pasted from a chat or a wiki
-    return [Row(number, tuple(cells))] if cells and not is_fence else []
+    return [ListRow(number, tuple(cells))] if cells and not is_fence else []
 
 
-def _split(path: Path, text: str, delimiter: str) -> list[Row]:
+def _split(path: Path, text: str, delimiter: str) -> list[ListRow]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     rows, number = [], 1
     try:
@@ -146,7 +148,7 @@ def _unclosed(path: Path, number: int) -> RequestError:
     return RequestError(f"{path}, row {number}: a quotation mark is never closed. Close it.")
 
 
-def _lines(text: str) -> list[Row]:
+def _lines(text: str) -> list[ListRow]:
     """Whole lines, without the quotes and empty cells that a spreadsheet puts around them."""
     rows = []
     for number, line in enumerate(text.split("\n"), 1):
@@ -157,7 +159,7 @@ def _lines(text: str) -> list[Row]:
     return rows
 
 
-def _best_sheet(path: Path, find_header: FindHeader) -> Table:
+def _best_sheet(path: Path, find_header: FindHeader) -> InputTable:
     tables = {name: _table(path, rows, find_header) for name, rows in _sheets(path).items() if rows}
     tables = {name: table for name, table in tables.items() if table.header} or tables
     if len(tables) > 1:
@@ -165,10 +167,10 @@ def _best_sheet(path: Path, find_header: FindHeader) -> Table:
             f"{path} has several sheets that could be the list: {', '.join(tables)}. "
             "Hide the others, or save that one as CSV."
         )
-    return next(iter(tables.values()), Table(path, None, []))
+    return next(iter(tables.values()), InputTable(path, None, []))
 
 
-def _sheets(path: Path) -> dict[str, list[Row]]:
+def _sheets(path: Path) -> dict[str, list[ListRow]]:
     import openpyxl
 
     if not path.is_file():

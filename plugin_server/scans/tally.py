@@ -5,13 +5,13 @@ from typing import Literal
 
 from plugin_server.api.scans import Failure, ScanSummary
 from plugin_server.core.text import encodable
-from plugin_server.runs.records import Outcome, Query, SlideEntry
+from plugin_server.runs.records import Outcome, ScanQuery, SlideEntry
 
 State = Literal["running", "finished", "stopped"]
 _LISTED = 100
 
 
-class Tally:
+class ScanTally:
     """What has come of a scan's slides so far."""
 
     def __init__(self, slides: int, notes: Sequence[str] = ()) -> None:
@@ -19,7 +19,7 @@ class Tally:
         self.done = self.reused = self.failed = 0
         self._failures: list[Failure] = []
 
-    def add(self, entry: SlideEntry, outcome: Outcome, queries: Sequence[Query]) -> None:
+    def add(self, entry: SlideEntry, outcome: Outcome, queries: Sequence[ScanQuery]) -> None:
         """Count a slide, unless some of its queries have neither succeeded nor failed."""
         causes = [result.error for result in outcome.queries.values() if result.status == "failed"]
         if causes:

@@ -10,7 +10,12 @@ from PIL import Image
 
 import pknet
 import plugin_server
+from plugin_server.api.scans import ScanRequest
+from plugin_server.core.jobs import Job
 from plugin_server.core.settings import load_settings
+from plugin_server.runs.folder import RunFolder
+from plugin_server.runs.records import ScanQuery
+from plugin_server.scans.plan import make_plan
 
 FIND, ASK = "epithelial cells", "How many lymphocytes are there?"
 
@@ -124,3 +129,36 @@ def test_a_run_of_the_compact_network_finishes_with_the_released_weights(stored,
     summary = upgraded.scan(stored / "slides.csv", run, find=FIND, grounder="pknet")
     assert (summary.done, summary.reused) == (2, 1)
     assert [row["model"] for row in rows(run / "summary.csv")] == ["pknet-compact-747f297d267b"] * 2
+
+
+def edited_copy(stored, name, pattern, edit):
+    """The finished run as the release would have written it in other circumstances."""
+    run = shutil.copytree(stored / "finished", stored / name)
+    file = min(run.glob(pattern))
+    edit(values := json.loads(file.read_bytes()))
+    file.write_text(json.dumps(values))
+    return run
+
+
+def test_a_slide_that_the_release_read_only_in_part_is_scanned_again(stored, upgraded):
+    def add_the_note(outcome):
+        for result in outcome["queries"].values():
+            result["summary"]["notes"].append("The file is damaged: 900 pixels were left out.")
+
+    run = edited_copy(stored, "partly read", "results/*/outcome.json", add_the_note)
+    summary = upgraded.scan(stored / "slides.csv", run, find=FIND, ask=ASK, vlm="none")
+    assert (summary.done, summary.reused) == (2, 1)
+    assert not any("damaged" in row["notes"] for row in rows(run / "summary.csv"))
+
+
+def test_auto_goes_on_meaning_the_model_that_began_the_run(stored, upgraded_engine):
+    question = ScanQuery(kind="ask", text=ASK).id
+
+    def as_with_auto(manifest):
+        manifest["settings"]["ask"]["vlm"] = "auto"
+        manifest["models"][question] = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+    run = edited_copy(stored, "auto", "manifest.json", as_with_auto)
+    request = ScanRequest(input=str(stored / "slides.csv"), run=str(run), ask=(ASK,))
+    plan = make_plan(upgraded_engine, request, RunFolder(run), Job(trusted=True))
+    assert plan.pinned.vlms == {question: "smolvlm"}

@@ -16,8 +16,8 @@ from pknet.knowledge import read_expression
 from plugin_server.core.files import replacing
 from plugin_server.core.geometry import BoxPx
 from plugin_server.errors import RequestError
-from plugin_server.runs.export.selection import Mark, RunPart, Scanned
-from plugin_server.runs.records import Query
+from plugin_server.runs.export.selection import RunPart, Scanned, StoredMark
+from plugin_server.runs.records import ScanQuery
 from plugin_server.slides.slide import Slide
 
 _MPP = 0.25
@@ -50,7 +50,7 @@ def write_refpath(part: RunPart, path: Path) -> list[str]:
     return notes
 
 
-def _why_untrue(query: Query, part: RunPart) -> str:
+def _why_untrue(query: ScanQuery, part: RunPart) -> str:
     """Why the expression would be a false label for a crop, if it would."""
     if _names_a_place(query):
         return "it names a part of the slide, which is untrue of a crop"
@@ -59,7 +59,7 @@ def _why_untrue(query: Query, part: RunPart) -> str:
     return ""
 
 
-def _names_a_place(query: Query) -> bool:
+def _names_a_place(query: ScanQuery) -> bool:
     try:
         return any(target.position for target in read_expression(query.text).targets)
     except PKNetError:
@@ -67,7 +67,7 @@ def _names_a_place(query: Query) -> bool:
 
 
 def _record(
-    slide: Slide, scanned: Scanned, hit: Mark, rivals: NDArray[np.float64], images: Path
+    slide: Slide, scanned: Scanned, hit: StoredMark, rivals: NDArray[np.float64], images: Path
 ) -> dict[str, Any]:
     size, box = slide.pixel_size, hit.box
     needed_um = max(box.width * size.x_um, box.height * size.y_um) / _FULLEST

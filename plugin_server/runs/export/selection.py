@@ -13,17 +13,17 @@ from plugin_server.api.results import SlideInfo
 from plugin_server.core.geometry import BoxPx, PixelSize
 from plugin_server.errors import RequestError
 from plugin_server.runs.folder import RunFolder
-from plugin_server.runs.records import Manifest, Outcome, Query, QueryOutcome, SlideEntry
+from plugin_server.runs.records import Manifest, Outcome, QueryOutcome, ScanQuery, SlideEntry
 from plugin_server.slides.fingerprint import fingerprint
 from plugin_server.slides.opening import open_slide
 from plugin_server.slides.slide import Slide
 
 
 @dataclass(frozen=True)
-class Mark:
+class StoredMark:
     """An annotation of a result: a hit, an answer's region, or a patch of its evidence."""
 
-    query: Query
+    query: ScanQuery
     feature: Feature
     is_outline: bool
     """Whether it is a hit that follows its structure, and so not just a box around it."""
@@ -54,10 +54,10 @@ class Scanned:
     entry: SlideEntry
     outcome: Outcome
     info: SlideInfo
-    marks: list[Mark]
+    marks: list[StoredMark]
 
     @property
-    def hits(self) -> list[Mark]:
+    def hits(self) -> list[StoredMark]:
         return [mark for mark in self.marks if mark.query.kind == "find"]
 
     @property
@@ -89,11 +89,11 @@ class RunPart:
 
     folder: RunFolder
     manifest: Manifest
-    queries: Sequence[Query]
+    queries: Sequence[ScanQuery]
     min_score: float = 0
 
     @property
-    def expressions(self) -> list[Query]:
+    def expressions(self) -> list[ScanQuery]:
         return [query for query in self.queries if query.kind == "find"]
 
     @cached_property
@@ -119,10 +119,10 @@ class RunPart:
             if len(some) > 1
         ]
 
-    def marks(self, entry: SlideEntry, query: Query, result: QueryOutcome) -> list[Mark]:
+    def marks(self, entry: SlideEntry, query: ScanQuery, result: QueryOutcome) -> list[StoredMark]:
         """The annotations of one result, without the hits that score too little."""
         features = self.folder.features(entry, query, result)
-        marks = (Mark(query, feature, result.has_outlines) for feature in features)
+        marks = (StoredMark(query, feature, result.has_outlines) for feature in features)
         return [mark for mark in marks if mark.score is None or mark.score >= self.min_score]
 
     def slides(self) -> Iterator[Scanned]:
@@ -139,7 +139,7 @@ class RunPart:
                 yield Scanned(entry, outcome, outcome.info, marks)
 
 
-def chosen(manifest: Manifest, texts: Sequence[str]) -> list[Query]:
+def chosen(manifest: Manifest, texts: Sequence[str]) -> list[ScanQuery]:
     """The queries with these texts, whatever their case and spacing. No text means all."""
 
     def plain(text: str) -> str:

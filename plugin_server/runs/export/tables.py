@@ -12,9 +12,9 @@ from plugin_server.annotations.geojson import class_name
 from plugin_server.api.find import FindSummary, caveats
 from plugin_server.api.tables import GEOMETRY, TableRow, column_name
 from plugin_server.core.text import encodable
-from plugin_server.runs.export.selection import Mark, RunPart, Scanned
+from plugin_server.runs.export.selection import RunPart, Scanned, StoredMark
 from plugin_server.runs.export.writing import OutputTable
-from plugin_server.runs.records import Outcome, Query, QueryOutcome, SlideEntry
+from plugin_server.runs.records import Outcome, QueryOutcome, ScanQuery, SlideEntry
 from plugin_server.runs.shapes import count_hits
 
 _SIDES = ("x", "y", "width", "height")
@@ -103,7 +103,7 @@ class ListColumns:
     """The columns of the user's lists. One named like a column of ours gets a prefix."""
 
     def __init__(
-        self, slides: Sequence[SlideEntry], queries: Sequence[Query], ours: Iterable[str]
+        self, slides: Sequence[SlideEntry], queries: Sequence[ScanQuery], ours: Iterable[str]
     ) -> None:
         taken = {name.casefold() for name in ours}
 
@@ -120,12 +120,12 @@ class ListColumns:
         names = [*self._slides.values(), *self._queries.values()]
         self.columns: dict[str, type] = dict.fromkeys(names, str)
 
-    def cells(self, entry: SlideEntry, query: Query) -> TableRow:
+    def cells(self, entry: SlideEntry, query: ScanQuery) -> TableRow:
         cells = {self._slides[name]: text for name, text in entry.columns.items()}
         return cells | {self._queries[name]: text for name, text in query.columns.items()}
 
 
-def _slide_row(part: RunPart, entry: SlideEntry, outcome: Outcome, query: Query) -> TableRow:
+def _slide_row(part: RunPart, entry: SlideEntry, outcome: Outcome, query: ScanQuery) -> TableRow:
     result, info = outcome.queries[query.id], outcome.info
     figures = result.figures or outcome
     tissue = figures.tissue_mm2
@@ -157,7 +157,7 @@ def _slide_row(part: RunPart, entry: SlideEntry, outcome: Outcome, query: Query)
     return row | {"hits": result.hits, "notes": " ".join(caveats_of(result)) or None}
 
 
-def _box_row(slide: Scanned, hit: Mark) -> TableRow:
+def _box_row(slide: Scanned, hit: StoredMark) -> TableRow:
     properties, size = hit.feature["properties"], slide.pixel_size
     row: TableRow = {column_name(name): value for name, value in properties["measurements"].items()}
     row |= {"slide": slide.entry.name, "query": hit.query.text, "id": hit.feature["id"]}

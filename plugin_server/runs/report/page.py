@@ -20,7 +20,7 @@ from plugin_server.core.files import replacing
 from plugin_server.core.text import encodable
 from plugin_server.runs.export.tables import caveats_of, share_of_tissue
 from plugin_server.runs.folder import THUMBNAIL, RunFolder, view_name
-from plugin_server.runs.records import Manifest, Outcome, Query, SlideEntry
+from plugin_server.runs.records import Manifest, Outcome, ScanQuery, SlideEntry
 
 OVERVIEW_BYTES = 48 << 20
 """For thumbnails, boxes, heat maps and answers; enough for about 1,000 slides."""
@@ -71,7 +71,7 @@ def _data(folder: RunFolder, manifest: Manifest) -> Iterator[str]:
     yield from _pictures(folder, manifest, rankings)
 
 
-def _order_of(query: Query) -> str:
+def _order_of(query: ScanQuery) -> str:
     """What ranks the slides at first. A question has no score, but may be about one cell type."""
     if query.kind == "find":
         return "share"
@@ -89,7 +89,7 @@ def _slide(
     texts: dict[str, int],
     measures: dict[str, int],
 ) -> dict[str, Any]:
-    def result(query: Query) -> dict[str, Any] | None:
+    def result(query: ScanQuery) -> dict[str, Any] | None:
         if not (found := outcome.queries.get(query.id)):
             return None
         if found.status == "failed":
