@@ -15,12 +15,14 @@ from pathlib import Path
 from pknet.knowledge import ExpressionError, UnmeasurableError, describe, read_expression
 
 REFPATH = Path(__file__).resolve().parents[2] / "shared/reference/refpath-expressions.txt"
+CLASSES = ("Epithelium", "Stroma", "Immune cells", "Necrosis", "Fat")
+"""Those of the default tissue model."""
 
 
 def judge(expression: str) -> tuple[str, tuple[str, ...], str]:
     """How far it was understood, the words in the way, and the reading or the refusal."""
     try:
-        reading = read_expression(expression)
+        reading = read_expression(expression, CLASSES)
     except ExpressionError as error:
         return "not", error.terms if isinstance(error, UnmeasurableError) else (), str(error)
     text = "; or ".join(map(describe, reading.targets))

@@ -117,7 +117,8 @@ def find_words(text: str, known: Vocabulary | None = None) -> list[Word]:
 def is_outside(word: Word) -> bool:
     """Whether a link leaves out only its object itself, as "except" and "not in" do."""
     not_in = word.negation is not None and word.value == "among"
-    return word.value == "except" or not_in or word.keys[0] in ("outside", "out", "non")
+    excepts = word.value == "except" and word.keys[0] not in ("neither", "nor")
+    return excepts or not_in or word.keys[0] in ("outside", "out", "non")
 
 
 def _counts(

@@ -29,6 +29,7 @@ lymphocytes in stroma | L in stroma
 lymphocytes not in stroma | L outside stroma
 tumour excluding necrosis and fat | E outside necrosis and outside fat
 viable tumour | E outside necrosis
+stroma with neither tumour nor fat | stroma without E and without fat
 non-necrotic tumour | E outside necrosis
 tumour without necrosis | E without necrosis
 necrosis in the tumour | necrosis in the tumour bulk
