@@ -97,7 +97,7 @@ def _devices(engine: Engine) -> str:
     found = sum(Client(engine).index(DEMO_SLIDE, region=(1024, 1024, 512, 512)).counts.values())
     text = f"Found {found} nuclei on {', '.join(engine.pool.devices)} (torch {version('torch')})."
     if engine.pool.devices == ["cpu"] and shutil.which("nvidia-smi"):
-        text += " An NVIDIA driver is present but unused: install a CUDA build of torch that supports this GPU."
+        text += " An NVIDIA driver is unused: install a build of torch that supports your GPU."
     return text
 
 

@@ -19,10 +19,10 @@ from plugin_server.workers.pool import WorkerPool
 
 AUTO = "auto"
 NO_MEDICAL_MODEL = (
-    "No medical vision-language model is set up, and no other is used unless you name it. On a GPU with 11 GB, "
-    "accept the terms at huggingface.co/google/medgemma-1.5-4b-it and run `hf auth login`; "
-    "without one, set vlm to the URL of a server that has a medical model, or to medgemma "
-    "(minutes for each view)."
+    "No medical vision-language model is set up, and no other is used unless you name it. "
+    "On a GPU with 11 GB, accept the terms at huggingface.co/google/medgemma-1.5-4b-it and run "
+    "`hf auth login`; without one, set vlm to the URL of a server that has a medical model, or "
+    "to medgemma (minutes for each view)."
 )
 Chat = LocalChat | EndpointChat
 Role = Literal["vlm", "reasoner", "knowledge_llm"]

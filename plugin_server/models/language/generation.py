@@ -138,7 +138,7 @@ class Generator:
 
 def _reply(text: str, *, truncated: bool) -> Reply:
     answer = answer_in(text)
-    if answer != text and not answer.strip():
+    if text.strip() and not answer:
         return Reply(failure=f"The model {ONLY_THOUGHT}.")
     return Reply(answer, truncated=truncated)
 

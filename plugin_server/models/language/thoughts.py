@@ -23,8 +23,7 @@ def answer_in(text: str) -> str:
     """`text` without its thoughts. A chat template may have opened the first one itself."""
     *thoughts, rest = re.split(_CLOSING, text)
     said = [parts[0] for part in thoughts if len(parts := re.split(_OPENING, part)) > 1]
-    answer = "".join([*said, re.split(_OPENING, rest)[0]])
-    return answer.lstrip() if thoughts else answer
+    return "".join([*said, re.split(_OPENING, rest)[0]]).lstrip()
 
 
 class AnswerStream:
