@@ -97,9 +97,8 @@ def speed(client, slide):
     print(f"The whole slide: {whole:.2f} s ({whole_cpu:.2f} s of CPU)")
     for count in (20, 200, 2000):
         wall, cpu, _ = timed(roi=cores(client.describe(slide), count), each=True)
-        print(
-            f"{count} cores: {wall:.2f} s, {wall / whole:.1f} times that ({cpu / whole_cpu:.1f} by CPU)"
-        )
+        ratios = f"{wall / whole:.1f} times that ({cpu / whole_cpu:.1f} by CPU)"
+        print(f"{count} cores: {wall:.2f} s, {ratios}")
 
 
 def main():

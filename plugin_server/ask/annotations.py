@@ -17,7 +17,7 @@ from plugin_server.core.geometry import PixelSize
 from plugin_server.study.hotspots import Hotspot
 
 _MEASURED = "Measured"
-_COLOUR = 255, 200, 0
+_COLOUR = 0, 130, 60
 _MOST_VERTICES = 40_000
 """Of one annotation, so that QuPath stays quick and it fits in a message."""
 

@@ -59,7 +59,7 @@ class MapGauge:
         labels, count = ndimage.label(plot.mask(zone), np.ones((3, 3)))
         cells = np.bincount(labels.ravel(), minlength=count + 1)
         held = np.bincount(labels[zone.map.cells_of(xy_um)], minlength=count + 1)
-        return cells[1:] * zone.map.cell_mm2, held[1:]
+        return cells[1:].astype(np.float64) * zone.map.cell_mm2, held[1:]
 
     def samples_px(self, places: Places) -> Points:
         """The centres of the cells of `places` within the area, thinned out if they are many."""
@@ -109,14 +109,11 @@ def _reach_um(place: Place) -> float:
 
 
 def _zone_of(place: Place, parts: Compartments) -> TissueZone:
-    if place.site is Site.BORDER:
-        zone = parts.tissue
+    zone = _site(place, parts)
 
-        def within(um: float) -> TissueZone:
-            return parts.margin(um, um)
-    else:
-        zone = _site(place, parts)
-        within = zone.within
+    def within(um: float) -> TissueZone:
+        return parts.margin(um, um) if place.site is Site.BORDER else zone.within(um)
+
     if place.most_um is not None:
         near = within(place.most_um)
         return near if place.least_um is None else near - within(place.least_um)

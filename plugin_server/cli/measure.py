@@ -80,7 +80,7 @@ def measure(
 
 def _as_text(summary: "MeasureSummary") -> str:
     """CSV, unless one row is read on a terminal: then a line for each figure."""
-    from plugin_server.runs.export.tables import spreadsheet_safe
+    from plugin_server.runs.export.writing import spreadsheet_safe
 
     rows = summary.rows
     if sys.stdout.isatty() and len(rows) == 1:
@@ -102,10 +102,12 @@ def _short(value: str | float | None) -> str:
 
 def _write_table(summary: "MeasureSummary", path: Path) -> None:
     from plugin_server.api.measure import is_count
-    from plugin_server.runs.export.tables import Table
+    from plugin_server.runs.export.writing import OutputTable
 
     kinds: dict[str, type] = dict.fromkeys(("region", "region_id", "region_class"), str)
-    table = Table(kinds | {n: int if is_count(n) else float for n in summary.columns}, summary.rows)
+    table = OutputTable(
+        kinds | {n: int if is_count(n) else float for n in summary.columns}, summary.rows
+    )
     if path.suffix.lower() == ".csv":
         table.write_csv(path)
     elif path.suffix.lower() == ".parquet":

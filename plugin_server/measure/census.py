@@ -54,7 +54,7 @@ class Census:
         _, top, _, bottom = area.box.corners
         edges = max(top // self._strip_px - 1, 0), bottom // self._strip_px + 2
         start, stop = np.searchsorted(self._strips, np.array(edges, np.uint16))
-        return start + np.flatnonzero(area.holds(self.xy_px[start:stop]))
+        return int(start) + np.flatnonzero(area.holds(self.xy_px[start:stop]))
 
     def of_kind(self, kind: str) -> NDArray[np.bool_] | None:
         """Which nuclei are of one of `CLASSES`. None if no given class stands for it."""

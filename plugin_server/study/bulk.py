@@ -15,18 +15,23 @@ SMALLEST_BULK_MM2 = 0.01
 """A group of nests with less tumour than this is no bulk."""
 _BLOCK = 4
 """The bulk is first found on blocks of this many cells a side."""
+_LEAST_FILL = 0.25
 _SURROUNDINGS_UM = 200.0
 _LEAST_OUTSIDE = 0.2
 """The share of a border point's surroundings that must be tissue outside the bulk."""
 
 
 def bulk_of(tumour: Mask, necrosis: Mask, cell_um: tuple[float, float]) -> Mask:
-    """Join the nests of `tumour` and the necrosis beside them, and fill what they enclose."""
+    """Join the nests of `tumour` and the necrosis that touches them, and fill what they enclose."""
     block_um = np.multiply(cell_um[::-1], _BLOCK)
     radius = WIDEST_GAP_UM / 2
     pad = math.ceil(radius / block_um.min()) + 2
     mass = tumour | necrosis
-    nests = np.pad(_block_shares(mass) >= 0.25, pad)
+    tumour_shares = _block_shares(tumour)
+    # Necrosis counts only where it touches tumour, or blood taken for it would widen the bulk.
+    pieces, count = ndimage.label(_block_shares(mass) >= _LEAST_FILL, np.ones((3, 3)))
+    has_tumour = np.bincount(pieces[tumour_shares > 0], minlength=count + 1) > 0
+    nests = np.pad(has_tumour[pieces] & (pieces > 0), pad)
     if not nests.any():
         return np.zeros_like(tumour)
     grown = ndimage.distance_transform_edt(~nests, block_um) <= radius
@@ -34,7 +39,7 @@ def bulk_of(tumour: Mask, necrosis: Mask, cell_um: tuple[float, float]) -> Mask:
     closed = (gaps != gaps[0, 0])[pad:-pad, pad:-pad]
 
     groups, _ = ndimage.label(closed, np.ones((3, 3)))
-    tumour_mm2 = np.bincount(groups.ravel(), _block_shares(tumour).ravel()) * block_um.prod() / 1e6
+    tumour_mm2 = np.bincount(groups.ravel(), tumour_shares.ravel()) * block_um.prod() / 1e6
     closed &= (tumour_mm2 >= SMALLEST_BULK_MM2)[groups]
     # Blocks give the inside, and the cells of the nests themselves give the rim.
     between = closed & ~nests[pad:-pad, pad:-pad]

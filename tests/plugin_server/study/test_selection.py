@@ -63,6 +63,14 @@ def test_nests_make_one_bulk_and_a_stray_speck_makes_none():
     assert parts.margin().holds(rim)
 
 
+def test_necrosis_belongs_to_the_bulk_only_where_it_touches_tumour():
+    beside, apart = disc(2200, 1600, 200), disc(1600, 2300, 100)
+    parts = Compartments(
+        drawn_map({"Stroma": TISSUE, "Necrosis": beside | apart, "Epithelium": SQUARE})
+    )
+    assert parts.bulk.holds(np.array([[2350.0, 1600], [1600, 2300]])).tolist() == [True, False]
+
+
 def test_a_border_that_faces_glass_is_no_margin():
     parts, plot = parts_of(shapely.box(96, 96, 2000, 4000))
     assert plot.mm2(parts.margin()) == pytest.approx(1.0 * 3.904, rel=0.02)
