@@ -13,7 +13,7 @@ BLOCK_CELLS = 4
 """A block is this many cells a side, which is 32 µm."""
 LOOK_WIDTH = 2 * FEATURE_WIDTH
 _MOST_LOOKS, _BLOCKS_TO_A_LOOK = 4, 24
-_LEAST_LIKENESS, _BELOW_THE_BEST, _NEAR_BLOCKS = 0.25, 0.15, 7
+_LEAST_LIKENESS, _SHARE_OF_THE_BEST, _NEAR_BLOCKS = 0.1, 0.8, 7
 _HALF_ALIKE = 6.5
 """The distance between two looks at which their likeness is a half."""
 
@@ -57,4 +57,4 @@ def likeness(looks: Floats, wanted: Floats, unwanted: Floats) -> Floats:
 def most_alike(scores: Floats) -> NDArray[np.bool_]:
     """The blocks to outline: those that are alike enough, and near the best around them."""
     best_near = ndimage.maximum_filter(scores, _NEAR_BLOCKS)
-    return np.asarray(scores >= np.maximum(best_near - _BELOW_THE_BEST, _LEAST_LIKENESS))
+    return np.asarray(scores >= np.maximum(best_near * _SHARE_OF_THE_BEST, _LEAST_LIKENESS))

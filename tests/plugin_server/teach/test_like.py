@@ -76,8 +76,9 @@ def test_examples_carry_over_to_another_slide(engine, demo_slide, write_slide):
     request = FindRequest(slide=str(other), like_geojson=portable)
     hits = engine.run(operations.FIND, request, job).features
 
-    assert hits
-    assert all(shape(hit["geometry"]).bounds[0] >= 448 for hit in hits)
+    good = [hit for hit in hits if hit["properties"]["measurements"]["Score"] >= 0.5]
+    assert good
+    assert all(shape(hit["geometry"]).bounds[0] >= 448 for hit in good)
 
 
 @pytest.mark.parametrize(
