@@ -8,6 +8,7 @@ from typing import Any
 
 import shapely
 
+from pathrag.transcript import printable
 from plugin_server.annotations.geojson import class_name, features_in, is_detection
 from plugin_server.annotations.roi import read_roi
 from plugin_server.core.geometry import BoxPx
@@ -148,4 +149,4 @@ def _colour(properties: dict[str, Any]) -> tuple[int, int, int] | None:
 
 
 def _tidy(text: Any) -> str:
-    return " ".join(unicodedata.normalize("NFC", encodable(str(text or ""))).split())
+    return " ".join(unicodedata.normalize("NFC", printable(encodable(str(text or "")))).split())

@@ -1,5 +1,6 @@
 """`slidequery teach` and `slidequery embed`."""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -61,12 +62,13 @@ def teach(
         )
     summary = result.summary
     if as_json:
-        print_json(summary.model_dump(mode="json"))
+        print_json(summary.model_dump(mode="json", exclude={"content"}))
     else:
         write("\n".join([*summary.report, ""]))
         say(*summary.notes)
     if suggestions:
-        result.save(suggestions)
+        about = summary.model_copy(update={"content": b""})
+        dataclasses.replace(result, summary=about).save(suggestions)
     say(*(f"Wrote {path}" for path in (output, suggestions) if path))
     if name:
         say(f'Use it with --tissue-model "{summary.model}".')

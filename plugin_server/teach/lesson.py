@@ -196,10 +196,10 @@ def _classes(examples: list[Example]) -> list[TaughtClass]:
             f"{MOST_CLASSES}. Give the examples of one kind of tissue the same class."
         )
     for name in (each.name for each in firsts.values()):
-        if len(name) > LONGEST_CLASS_NAME or not name.isprintable():
+        if len(name) > LONGEST_CLASS_NAME:
             raise RequestError(
                 f"{name[:40]!r} cannot be the name of a class. "
-                f"Give up to {LONGEST_CLASS_NAME} printable characters."
+                f"Give up to {LONGEST_CLASS_NAME} characters."
             )
     return [TaughtClass(name=each.name, colour=each.colour) for each in firsts.values()]
 

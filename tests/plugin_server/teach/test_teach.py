@@ -208,6 +208,8 @@ def test_the_command_writes_a_model_and_spares_other_weights(run_cli, demo_slide
     assert done.returncode == 0, done.stderr
     assert "deep dermis: 3 examples, score" in done.stdout
     assert load_tissue_model(tmp_path / "skin.safetensors").classes[1] == "deep dermis"
+    about = json.loads(run_cli(*words, "-o", "skin.safetensors", "--json").stdout)
+    assert about.keys() == {"model", "classes", "left_out", "report", "notes"}
     assert "other than a taught model" in run_cli(*words, "-o", "pknet.safetensors").stderr
     assert "needs a place" in run_cli(*words).stderr
 
