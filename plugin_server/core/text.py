@@ -8,7 +8,8 @@ from pathlib import Path
 
 from plugin_server.errors import LimitError, NotFoundError, RequestError
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "utf_16_le"]
+"""In order of preference, where the bytes make sense in several."""
 MAX_UNPACKED_BYTES = 2 << 30
 
 
@@ -35,7 +36,8 @@ def read_text(path: Path) -> str:
         raise RequestError(f"Cannot unpack {path} ({error}). Export or copy it again.") from None
     except OSError as error:
         raise RequestError(f"Cannot read {path}: {error.strerror}. Give a readable file.") from None
-    match = from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=3)
+    match = min(matches, key=lambda each: ENCODINGS.index(each.encoding), default=None)
     if match is None or "\0" in str(match):
         raise RequestError(f"{path} is not a text file. Save it as UTF-8 text.")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")
