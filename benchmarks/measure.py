@@ -82,7 +82,7 @@ def cores(info, count):
     return [shapely.Point(centre).buffer(0.42 * pitch, quad_segs=16) for centre in centres]
 
 
-def speed(client, slide):
+def speed(client, slide, folder):
     def timed(**options):
         times = []
         for _ in range(4):  # the first may have to index the slide
@@ -96,7 +96,9 @@ def speed(client, slide):
     print(f"{row['tissue_mm2']:.0f} mm² of tissue and {row['nuclei']:,} nuclei")
     print(f"The whole slide: {whole:.2f} s ({whole_cpu:.2f} s of CPU)")
     for count in (20, 200, 2000):
-        wall, cpu, _ = timed(roi=cores(client.describe(slide), count), each=True)
+        roi = folder / "cores.geojson"
+        roi.write_text(f"[{','.join(shapely.to_geojson(cores(client.describe(slide), count)))}]")
+        wall, cpu, _ = timed(roi=roi, each=True)
         ratios = f"{wall / whole:.1f} times that ({cpu / whole_cpu:.1f} by CPU)"
         print(f"{count} cores: {wall:.2f} s, {ratios}")
 
@@ -108,7 +110,7 @@ def main():
     args = parser.parse_args()
     with plugin_server.connect() as client, tempfile.TemporaryDirectory() as folder:
         if args.task == "speed":
-            speed(client, args.path)
+            speed(client, args.path, Path(folder))
         else:
             areas(client, args.path, Path(folder))
             correlations(client, args.path)

@@ -8,7 +8,7 @@ from plugin_server.core.area import Area
 from plugin_server.core.jobs import Progress
 from plugin_server.measure.census import Census
 from plugin_server.measure.figures import Figures, NucleiFigures, TissueFigures
-from plugin_server.measure.regions import feature_of, regions_of
+from plugin_server.measure.regions import RegionToMeasure, feature_of, regions_of
 from plugin_server.study.hotspots import HPF_MM2
 from plugin_server.study.own_nuclei import kinds_of
 from plugin_server.study.quality import quality_of
@@ -28,77 +28,82 @@ _ALL_EPITHELIUM = (
 def measure(study: Study, request: MeasureRequest) -> Result[MeasureSummary]:
     """A row of figures for the study's area, or with `request.each` for each region of its ROI."""
     regions = regions_of(study, request.each)
-    size = study.slide.pixel_size
-    mapped = not study.own_nuclei or study.stain is Stain.HE or study.scope.assume_he
-    census = Census.of(study)
-    nuclei, tissue = NucleiFigures(census), None
-    if mapped:
-        study.prepare()
-        # Where the tumour's border lies within the area depends on what is beside the area.
-        parts = Compartments(study.around(CONTEXT_UM).tissue_map)
-        tissue = TissueFigures(parts, nuclei, request.hotspot_mm2 or HPF_MM2)
-        if parts.tumour_classes and not parts.knows_tumour:
-            study.notes.add(_ALL_EPITHELIUM)
-    else:
-        study.notes.add(f"{study.stain.warning} No tissue was mapped, so only nuclei are counted.")
-    if census.given:
-        _note_kinds(study, census)
-
-    table: list[Figures] = []
-    for done, region in enumerate(regions):
+    maker, table = _RowMaker(study, request.hotspot_mm2 or HPF_MM2), []
+    for done, region in enumerate(regions, 1):
         study.job.check()
-        if done % _REPORT_EVERY == _REPORT_EVERY - 1:
+        table.append(maker.figures(region.area) if region.area else {})
+        if done % _REPORT_EVERY == 0:
             study.job.emit(Progress("Measuring", done, len(regions)))
-        if region.area is None:
-            table.append({})
-            continue
-        rows = census.rows_in(region.area)
-        figures: Figures = {
-            "region_mm2": region.area.outline_px.area * size.x_um * size.y_um / 1e6,
-            "tissue_mm2": None,
-        }
-        of_tissue = tissue.of(region.area, rows) if tissue else {}
-        of_quality = _quality(study, region.area, figures | of_tissue) if mapped else {}
-        table.append(figures | nuclei.of(rows) | of_tissue | of_quality)
     if outside := [region.name for region in regions if region.area is None]:
         study.notes.add(f"Outside the measured area, and so without figures: {_listed(outside)}.")
 
-    measured = [
-        MeasuredRegion(
-            region=region.name,
-            region_id=region.drawn.id if region.drawn else "",
-            region_class=region.drawn.class_name if region.drawn else "",
-            values={name: float(f"{n:.9g}") for name, n in figures.items() if n is not None},
-        )
-        for region, figures in zip(regions, table, strict=True)
-    ]
+    rows = list(map(_row, regions, table))
+    model = study.tissue_model if maker.tissue else None
     summary = MeasureSummary(
         columns=list(next(filter(None, table), {})),
-        regions=measured,
-        tissue_model=study.tissue_model.name if mapped else "",
-        tissue_model_version=study.tissue_model.version if mapped else "",
+        regions=rows,
+        tissue_model=model.name if model else "",
+        tissue_model_version=model.version if model else "",
         nuclei_model=study.nuclei_source.name,
         notes=[*study.notes.texts(), _UNVALIDATED],
     )
-    fingerprint = study.slide.fingerprint
     features = [
-        feature_of(region, row.values, fingerprint)
-        for region, row in zip(regions, measured, strict=True)
+        feature_of(region, row.values, study.slide.fingerprint)
+        for region, row in zip(regions, rows, strict=True)
     ]
     return Result(summary, features)
 
 
-def _quality(study: Study, area: Area, figures: Figures) -> Figures:
-    quality, tissue = quality_of(study, area), figures["tissue_mm2"]
-    of_tissue = {
-        "blurred": quality.blurred,
-        "faded": quality.faded,
-        "unreliable": quality.unreliable,
-    }
-    shares: Figures = {
-        f"{name}_share": share if tissue else None for name, share in of_tissue.items()
-    }
-    return shares | {"inked_share": quality.inked if tissue or quality.inked else None}
+class _RowMaker:
+    """Reads the study's nuclei and map once, and then gives the figures of any part of its area."""
+
+    def __init__(self, study: Study, hotspot_mm2: float) -> None:
+        self._study, self._nuclei = study, NucleiFigures(Census.of(study))
+        self.tissue: TissueFigures | None = None
+        if study.own_nuclei:
+            _note_kinds(study, self._nuclei.census)
+        if study.own_nuclei and study.stain is not Stain.HE and not study.scope.assume_he:
+            cause = study.stain.warning or "No tissue was found."
+            study.notes.add(f"{cause} No tissue was mapped, so only nuclei are counted.")
+            return
+        study.prepare()
+        # Where the tumour's border lies within the area depends on what is beside the area.
+        parts = Compartments(study.around(CONTEXT_UM).tissue_map)
+        self.tissue = TissueFigures(parts, self._nuclei, hotspot_mm2)
+        self._quality = quality_of(study)
+        if parts.tumour_classes and not parts.knows_tumour:
+            study.notes.add(_ALL_EPITHELIUM)
+
+    def figures(self, area: Area) -> Figures:
+        """Every column, in order."""
+        size, rows = self._study.slide.pixel_size, self._nuclei.census.rows_in(area)
+        region_mm2 = area.outline_px.area * size.x_um * size.y_um / 1e6
+        figures: Figures = {"region_mm2": region_mm2, "tissue_mm2": None} | self._nuclei.of(rows)
+        if self.tissue:
+            figures |= self.tissue.of(area, rows)
+            figures |= self._of_quality(area, bool(figures["tissue_mm2"]))
+        return figures
+
+    def _of_quality(self, area: Area, has_tissue: bool) -> Figures:
+        quality = self._quality
+        # A fault that the whole area lacks is in none of its parts.
+        if area is not self._study.area and (quality.unreliable or quality.inked):
+            quality = quality_of(self._study, area)
+        return {
+            "blurred_share": quality.blurred if has_tissue else None,
+            "faded_share": quality.faded if has_tissue else None,
+            "unreliable_share": quality.unreliable if has_tissue else None,
+            "inked_share": quality.inked if has_tissue or quality.inked else None,
+        }
+
+
+def _row(region: RegionToMeasure, figures: Figures) -> MeasuredRegion:
+    return MeasuredRegion(
+        region=region.name,
+        region_id=region.drawn.id if region.drawn else "",
+        region_class=region.drawn.class_name if region.drawn else "",
+        values={name: float(f"{n:.9g}") for name, n in figures.items() if n is not None},
+    )
 
 
 def _note_kinds(study: Study, census: Census) -> None:

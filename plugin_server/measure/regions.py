@@ -1,10 +1,13 @@
 """The regions that get a row each, and the annotations that carry their figures."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from plugin_server.annotations.features import Annotation, classification
+import shapely
+
+from plugin_server.annotations.features import Annotation, classification, stable_id
 from plugin_server.annotations.roi import DrawnRegion, read_regions
 from plugin_server.api.features import Feature
 from plugin_server.core.area import Area
@@ -12,7 +15,7 @@ from plugin_server.core.geometry import BoxPx
 from plugin_server.errors import RequestError
 from plugin_server.study.study import Study
 
-CLASS = "Region*"
+_CLASS = "Region*"
 """QuPath's own class for an annotation that only marks where to measure."""
 
 
@@ -53,16 +56,20 @@ def feature_of(region: RegionToMeasure, values: Mapping[str, float], slide: str)
     if drawn is None:
         assert region.area
         metadata = {"kind": "measurements"}
-        made = Annotation(region.area.outline_px, "Measurements", CLASS, metadata=metadata)
+        made = Annotation(region.area.outline_px, "Measurements", _CLASS, metadata=metadata)
         feature = made.feature(slide, "measure")
         feature["properties"]["measurements"] = dict(values)
         return feature
-    feature = Annotation(drawn.outline_px, "", CLASS).feature(slide, "measure", region.name)
-    feature["id"] = drawn.id or feature["id"]
-    feature["properties"] = {
+    properties = {
         "objectType": "annotation",
         **({"name": " ".join(drawn.name.split())} if drawn.name else {}),
         **({"classification": classification(drawn.class_name)} if drawn.class_name else {}),
         "measurements": dict(values),
     }
-    return feature
+    geometry = shapely.to_geojson(drawn.outline_px)
+    return {
+        "type": "Feature",
+        "id": drawn.id or stable_id(slide, "measure", region.name, geometry),
+        "geometry": json.loads(geometry),
+        "properties": properties,
+    }
