@@ -71,8 +71,14 @@ class Study:
         if outline.covers(shapely.box(*self.slide.box.corners)):
             return self
         margin_px = margin_um / min(size.x_um, size.y_um)
-        wider = outline.simplify(margin_px / 20).buffer(1.1 * margin_px, quad_segs=4)
-        return self.within(Area.of(self.slide.box, None, wider.union(outline)))
+        parts = shapely.get_parts(outline)
+        bounds = shapely.bounds(parts)
+        # A small part, such as a TMA core, widens to a rectangle, since those join far quicker.
+        wider = shapely.box(*(bounds + margin_px * np.array([-1, -1, 1, 1])).T)
+        large = (bounds[:, 2:] - bounds[:, :2]).max(axis=1) > 3 * margin_px
+        simpler = shapely.simplify(parts[large], margin_px / 20)
+        wider[large] = shapely.buffer(simpler, 1.1 * margin_px, quad_segs=4)
+        return self.within(Area.of(self.slide.box, None, shapely.union_all(wider)))
 
     @cached_property
     def layers(self) -> AreaLayers:
