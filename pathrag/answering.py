@@ -128,11 +128,10 @@ def answer(
     blank = scene.stain is Stain.BLANK and not len(scene.nuclei)
     finding = None
     if asked and not asked.wants_more and not blank:
-        finding = (
-            answer_quantity(asked, scene, lexicon)
-            if asked.quantities
-            else Finding(refusal(question, scene.gauge.classes if scene.gauge else ()))
-        )
+        if asked.quantities or not scene.typed:
+            finding = answer_quantity(asked, scene, lexicon)
+        else:
+            finding = Finding(refusal(question, scene.gauge.classes if scene.gauge else ()))
         focus = focus_on(asked, scene, lexicon) or focus
     boxes, why, notes = _choose_patches(scene, method, focus, earlier)
     if not earlier and 0 < len(boxes) < method.patches:

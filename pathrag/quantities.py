@@ -12,7 +12,6 @@ from pathrag.parts import (
     LYMPHOCYTE_UM2,
     SMALLEST_GROUND_MM2,
     Asked,
-    Cells,
     Field,
     Lexicon,
     Place,
@@ -270,11 +269,13 @@ def _any_cells(asked: Asked, selector: Selector) -> Statement:
 
 def _islands(asked: Asked, selector: Selector) -> Statement:
     (places,) = asked.tissues
-    gauge, nuclei = selector.gauge, selector.nuclei(Cells(("epithelial", "epithelium")))
+    gauge, nuclei = selector.gauge, selector.scene.nuclei
+    # A user's own classes have a chance of 1 for the detector's class that they stand for.
+    epithelial = (nuclei.classes == 0) & (nuclei.probabilities[:, 0] > 0)
     if places[0].site is not Site.TUMOUR and not set(places[0].classes) & {"Epithelium", "Benign"}:
         raise UnmeasuredError(f"{NOT_MEASURED} Only islands of tumour or epithelium are counted.")
     noun = selector.noun(places)
-    _, held = gauge.pieces(places, selector.scene.nuclei.xy_um[nuclei.mask])
+    _, held = gauge.pieces(places, nuclei.xy_um[epithelial])
     bound = asked.bound
     count = sum(1 for n in held[held > 0].tolist() if not bound or bound.holds(n))
     size = (

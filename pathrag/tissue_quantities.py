@@ -42,7 +42,7 @@ def area(asked: Asked, selector: Selector) -> Statement:
         mm2 = _measured(places, selector)
         sentences.append(
             f"The area of {selector.noun(places)} is {figure(mm2 * scale)} {unit}, "
-            f"{percent(min(mm2 / total, 1))} of the tissue."
+            f"{percent(_share(mm2, total))} of the tissue."
         )
         if places == (Place(Site.TUMOUR),):
             sentences.append(_of_bulk(selector, total))
@@ -61,7 +61,7 @@ def area_share(asked: Asked, selector: Selector) -> Statement:
         _refuse_twins(places, asked.within if not of_itself else (), selector)
         whole = _ground(within, selector)
         part = _measured(tuple(dict.fromkeys(places + within)), selector)
-        share = min(part / whole, 1)
+        share = _share(part, whole)
         what = selector.words(places[len(within) :]) if of_itself else selector.noun(places)
         sentences.append(
             f"By area, {percent(share)} of the {selector.noun(within).removeprefix('the ')} is "
@@ -103,7 +103,7 @@ def presence(asked: Asked, selector: Selector) -> Statement:
     if mm2 < 1e-6:
         return Statement(f"No {noun} is on the tissue map.{_unknown(selector)}", 0, "mm²")
     largest = float(selector.gauge.pieces(places, np.empty((0, 2)))[0].max(initial=0))
-    amount = f"{mm2_words(mm2)}, {percent(min(mm2 / total, 1))} of the tissue"
+    amount = f"{mm2_words(mm2)}, {percent(_share(mm2, total))} of the tissue"
     if selector.limits:
         text = f"The map has {noun} on {amount}."
     elif largest < _SPECK_MM2 and mm2 < _SPECK_SHARE * total:
@@ -131,11 +131,23 @@ def composition(_asked: Asked, selector: Selector) -> Statement:
 
 def require_tumour_for_a_yes(sites: Iterable[Site], selector: Selector) -> None:
     """A figure for all epithelium can stand for the tumour's, but cannot say that there is one."""
-    if set(sites) - {Site.CLASSES, Site.STROMA} and not selector.gauge.knows_tumour:
+    if not set(sites) - {Site.CLASSES, Site.STROMA}:
+        return
+    if selector.gauge.knows_tumour:
+        selector.remarks.append(
+            "That is the tissue model's reading and no diagnosis. It holds only for the kind of "
+            "tissue that the model learned from."
+        )
+    else:
         selector.limits.append(
             "Whether there is tumour is not measured: this tissue model cannot tell it from "
             "benign epithelium."
         )
+
+
+def _share(part: float, whole: float) -> float:
+    """The two are summed in different ways, so a part that is the whole may differ by a trace."""
+    return 1.0 if part > whole * (1 - 1e-4) else part / whole
 
 
 def _as_named(places: Places) -> Places:
@@ -192,7 +204,7 @@ def _refuse_twins(first: Places, second: Places, selector: Selector) -> None:
 
 def _of_bulk(selector: Selector, total: float) -> str:
     bulk = selector.mm2((Place(Site.BULK),))
-    share = percent(min(bulk / total, 1))
+    share = percent(_share(bulk, total))
     return f"With what lies between its nests, its bulk is {mm2_words(bulk)} ({share})."
 
 

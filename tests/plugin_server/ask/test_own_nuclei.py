@@ -66,6 +66,14 @@ def test_they_replace_the_detector_here_and_on_a_server(client, remote, slide, s
     assert part.conclusion == "Counted: 7 nuclei."
 
 
+def test_a_class_answers_to_its_synonyms(client, slide, saved):
+    names = ["Neoplastic"] * 3 + ["CAF"] * 2 + ["Inflammatory"]
+    path = saved([detection(20 + 12 * n, 30, name) for n, name in enumerate(names)])
+    questions = "tumour cells", "cancer-associated fibroblasts", "immune cells", "lymphocytes"
+    answers = [client.ask(slide, f"How many {each}?", nuclei=path).summary for each in questions]
+    assert [answer.value for answer in answers] == [3, 2, 1, None]
+
+
 @pytest.mark.parametrize(
     ("features", "message"),
     [
