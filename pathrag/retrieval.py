@@ -166,5 +166,6 @@ class _Places:
             left, top = int(lefts[column]), int(tops[row])
             chosen.append(Box(left, top, left + width, top + height))
             near = abs(lefts - left) < spacing * width, abs(tops - top) < spacing * height
-            lattices[:, *np.ix_(*near)] = 0
+            columns, rows = np.ix_(*near)
+            lattices[:, columns, rows] = 0
         return chosen

@@ -78,7 +78,8 @@ class Edge:
         seeds[tuple((self.points // step).astype(np.intp).T[::-1])] = True
         window = np.minimum(2 * np.ceil(reach_um / step[::-1]) + 3, 2 * max(shape)).astype(int)
         rows, columns = np.nonzero(ndimage.maximum_filter(seeds, window))
-        centres = np.column_stack([columns, rows]) * step + np.divide(self._cell_um, 2)
+        cells = np.column_stack([columns, rows]).astype(np.float64)
+        centres = cells * step + np.divide(self._cell_um, 2)
         field = np.full(shape, reach_um, np.float32)
         field[rows, columns] = np.minimum(self.distances(centres, reach_um), reach_um)
         if stride > 1:

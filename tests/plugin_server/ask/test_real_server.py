@@ -48,6 +48,7 @@ def served(tmp_path):
         process.wait()
 
 
+@pytest.mark.slow
 def test_a_real_server_sees_the_view_and_streams(client, slide, served):
     events = []
     question = "What colour is this?"
