@@ -97,7 +97,7 @@ class Requests {
     private void teach() {
         List<Lesson> lessons = [query.lesson, *(query.wholeProject ? slide.others() : []).collect { new Lesson(it) }].findAll { it.examples }
         if (!lessons) {
-            throw new Failure('There are no examples to learn from. Draw a few regions, and give each a class in the Annotations tab.')
+            throw new Failure('There are no examples to learn from. Draw a few regions, and give each a class.')
         }
         List<Map> slides = lessons.collect { Lesson lesson ->
             Area around = lesson.surroundings()

@@ -15,7 +15,8 @@ order.images.eachWithIndex { Map image, int index ->
     here.map = finish()
     here.outlines = count()
 
-    image.examples.each { draw(it, order.taught) }
+    select(image.examples.collect { draw(it, null) })
+    fx { node('teach').fire(); node('class').editor.text = order.taught; node('classify').fire() }
     begin('Teach...', '', 'slide')
     here.teach = finish()
     fx { node('name').text = image.name; node(index ? 'save-project' : 'save-lab').fire() }

@@ -26,7 +26,7 @@ class QueryForm {
         tissue: ['Map', 'Map tissue', 'Outlines each kind of tissue.'],
         find: ['Find', 'Find', 'dense lymphocytes'],
         ask: ['Ask', 'Ask', 'How many lymphocytes are there?'],
-        teach: ['Teach', 'Teach', 'Draw a few regions, and give each a class in the Annotations tab.'],
+        teach: ['Teach', 'Teach', 'Draw a few regions, and give each a class. One class is enough.'],
         measure: ['Measure', 'Measure', 'Writes figures onto each selected annotation or TMA core.'],
         nuclei: ['Nuclei', 'Detect', 'Adds every nucleus, with its class.'],
     ]
@@ -44,13 +44,15 @@ class QueryForm {
     final CheckBox followUp = option('follow', 'Follow up', 'Go on from the last answer, or from the one that you select')
     final CheckBox wholeProject = option('project', 'All images', 'Learn from the saved annotations of every image in the project')
     final ModelChoice models
+    final ClassChoice classes
     final Viewers viewers
     /** The ids of the answers that a follow-up goes on from. */
     List<String> answers = []
 
-    QueryForm(Viewers viewers, ModelChoice models) {
+    QueryForm(Viewers viewers, ModelChoice models, ClassChoice classes) {
         this.viewers = viewers
         this.models = models
+        this.classes = classes
         def kindRow = new HBox(3d), scopeRow = new FlowPane(12d, 4d)
         TABS.each { kind, words -> kindRow.children.add(new ToggleButton(text: words[0], id: kind, toggleGroup: kinds, minWidth: Region.USE_PREF_SIZE)) }
         SCOPES.each { scope, words -> scopeRow.children.add(new RadioButton(text: words[0], id: scope, toggleGroup: scopes)) }
@@ -58,7 +60,7 @@ class QueryForm {
         outlines.selected = true
         scopeRow.disableProperty().bind(followUp.selectedProperty())
         HBox.setHgrow(help, Priority.ALWAYS)
-        view = new VBox(8d, kindRow, Controls.row(text, text, help, go), scopeRow, models.view, new FlowPane(12d, 4d, outlines, followUp, wholeProject, assumeHe))
+        view = new VBox(8d, kindRow, Controls.row(text, text, help, go), scopeRow, models.view, classes.view, new FlowPane(12d, 4d, outlines, followUp, wholeProject, assumeHe))
     }
 
     String getKind() { kinds.selectedToggle?.id }
@@ -70,6 +72,7 @@ class QueryForm {
         text.promptText = help.text = TABS[kind][2]
         go.text = TABS[kind][1]
         models.view.visible = !(kind in ['teach', 'nuclei'])
+        classes.view.visible = kind == 'teach'
         outlines.visible = kind == 'find'
         followUp.visible = kind == 'ask'
         followUp.selected = false

@@ -43,7 +43,7 @@ class QueryWindow {
     QueryWindow(Viewers viewers, Captions captions) {
         this.viewers = viewers
         models = new ModelChoice(viewers, { String text, boolean bad -> bad ? warn(text) : present(text, caveat, details.text) })
-        form = new QueryForm(viewers, models)
+        form = new QueryForm(viewers, models, new ClassChoice(viewers, this.&warn))
         results = new ResultList(viewers, captions, this.&warn, { start('like') })
         form.go.setOnAction { start(form.kind) }
         Controls.onChange(form.kinds.selectedToggleProperty()) { models.saving.visible = form.kind == 'teach' && models.draft != null }

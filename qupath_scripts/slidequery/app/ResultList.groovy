@@ -1,15 +1,21 @@
 package slidequery.app
 
 import javafx.scene.control.Button
+import javafx.scene.control.CheckBox
 import javafx.scene.control.Label
+import javafx.scene.control.ListCell
 import javafx.scene.control.ListView
 import javafx.scene.control.Slider
 import javafx.scene.control.TextField
+import javafx.scene.control.Tooltip
 import javafx.scene.layout.FlowPane
 import javafx.scene.layout.HBox
 import javafx.scene.layout.Priority
 import javafx.scene.layout.Region
 import javafx.scene.layout.VBox
+import javafx.scene.shape.Rectangle
+import javafx.util.Callback
+import qupath.lib.gui.tools.ColorToolsFX
 import qupath.lib.objects.PathObject
 import slidequery.Failure
 import slidequery.Listing
@@ -46,10 +52,13 @@ class ResultList {
         like = Controls.button('more', 'More like this', 'Find regions that look like the selected ones', findMore)
         verdicts = [Controls.button('accept', 'Accept', null) { judge(true) }, Controls.button('reject', 'Reject', null) { judge(false) }]
         def buttons = new FlowPane(4d, 4d, Controls.button('previous', '▲', 'Previous result') { step(-1) }, Controls.button('next', '▼', 'Next result') { step(1) }, *verdicts, like)
-        def tally = Controls.row(count, count, trim, Controls.button('clear', 'Clear', 'Remove the results of this query') { clear(false) })
+        def fill = new CheckBox(text: 'Fill', id: 'fill', minWidth: Region.USE_PREF_SIZE, tooltip: new Tooltip("QuPath's View > Fill annotations"))
+        fill.selectedProperty().bindBidirectional(viewers.gui.overlayOptions.fillAnnotationsProperty())
+        def tally = Controls.row(count, fill, count, trim, Controls.button('clear', 'Clear', 'Remove the results of this query') { clear(false) })
         view = Controls.collapsible(new VBox(6d, queries.view, filters, tally, rows, buttons))
         view.visible = false
         VBox.setVgrow(rows, Priority.ALWAYS)
+        rows.cellFactory = { new Line(this) } as Callback
         queries.onChange = this.&refresh
         rows.setOnMouseClicked { visit() }
         Controls.onChange(rows.selectionModel.selectedIndexProperty()) { if (!refreshing) visit() }
@@ -136,5 +145,26 @@ class ResultList {
     void clear(boolean onlyFiltered) {
         int kept = queries.clear(onlyFiltered)
         complain.call(kept ? "Kept, because you judged, changed or locked them: ${Outcome.counted(kept, 'result')}." : '')
+    }
+
+    /** One result in the list, beside the colour that it has on the slide. */
+    static class Line extends ListCell<String> {
+        final ResultList list
+        final Rectangle swatch = new Rectangle(10, 10)
+
+        Line(ResultList list) {
+            this.list = list
+            prefWidth = 0
+            mnemonicParsing = false
+        }
+
+        @Override
+        protected void updateItem(String line, boolean empty) {
+            super.updateItem(line, empty)
+            Mark mark = empty ? null : list.listed[getIndex()]
+            if (mark != null) swatch.fill = ColorToolsFX.getDisplayedColor(mark.object)
+            setText(line)
+            setGraphic(mark == null ? null : swatch)
+        }
     }
 }
