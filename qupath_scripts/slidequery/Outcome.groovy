@@ -37,7 +37,7 @@ class Outcome {
     /** Plain text, which may hold what a model wrote. */
     String details() {
         if (query.kind == 'ask') return [*answers(), '', "Model: ${summaries.collectMany { [it.model, it.reasoner] }.findAll().unique().join(', ') ?: 'none'}.", route].join('\n')
-        List lines = query.kind == 'teach' ? scores() : query.kind == 'measure' ? rows() : []
+        List lines = query.kind == 'teach' ? [*summary.report] : query.kind == 'measure' ? rows() : []
         if (summary.understood) lines << "Searched for: ${summary.understood.join('; or ')}."
         summary.counts?.sort()?.each { name, count -> lines << String.format(Locale.ROOT, '%s: %,.0f', name, count) }
         if (query.kind == 'tissue') summary.areasMm2?.sort { -it.value }?.each { name, mm2 -> lines << "${name}: ${number(mm2)} mm²" }
@@ -70,13 +70,6 @@ class Outcome {
     private List answers() {
         if (summaries.size() == 1) return [summary.answer]
         summaries.collect { "${it.label}: ${it.conclusion ?: 'No answer.'}" } + summaries.collect { "\n${it.label}, in full:\n${it.answer}" }
-    }
-
-    private List scores() {
-        List lines = summary.classes.collect {
-            "${it.name}: ${it.score == null ? 'too few examples for a score' : String.format(Locale.ROOT, 'score %.2f', it.score)} (${counted((it.examples ?: 0) as int, 'example')})"
-        }
-        lines + [''] + (summary.report ?: [])
     }
 
     private List rows() {

@@ -37,7 +37,7 @@ class Results {
         mark.metadata[LABEL] = mark.name
         mark.name = null
         if (kindOf(mark) in LOCKED_KINDS) mark.locked = true
-        if (kindOf(mark) in ['hit', 'tissue'] && mark.classification) mark.metadata.putIfAbsent(Review.GIVEN_CLASS, mark.classification)
+        if (kindOf(mark) in REPLACED_KINDS && mark.classification) mark.metadata.putIfAbsent(Review.GIVEN_CLASS, mark.classification)
         notePlace(mark)
     }
 
@@ -70,7 +70,11 @@ class Results {
     /** Null for the user's own objects. */
     static String kindOf(Mark mark) { mark.metadata[KIND] }
 
-    static String labelOf(Mark mark) { mark.name ?: mark.metadata[LABEL] ?: mark.classification ?: '' }
+    /** What to call it in the list, and on the slide while it is selected. */
+    static String labelOf(Mark mark) {
+        String given = Review.isReclassified(mark) ? null : mark.metadata[LABEL] ?: mark.metadata[PREFIX + 'question']
+        mark.name ?: given ?: Review.classOf(mark) ?: mark.classification ?: ''
+    }
 
     /** Whether it was moved, resized or redrawn since the server made it. */
     static boolean isReshaped(Mark mark) {

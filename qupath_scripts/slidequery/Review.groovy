@@ -38,7 +38,11 @@ class Review {
         judged.size()
     }
 
-    static boolean canJudge(Mark mark) { !mark.core && Results.kindOf(mark) in [null, 'hit', 'tissue'] }
+    /** A place where Teach asks for an example says nothing until the user has given it a class. */
+    static boolean canJudge(Mark mark) {
+        String kind = Results.kindOf(mark)
+        !mark.core && (kind in [null, 'hit', 'tissue'] || kind == 'suggestion' && isReclassified(mark))
+    }
 
     /** 'accepted', 'rejected', 'corrected' (its outline or its class was changed, with no verdict) or null. */
     static String verdictOf(Mark mark) {
@@ -62,9 +66,10 @@ class Review {
     /** What can be learned from: the user's own regions, and the results that the user has judged or corrected. */
     static List<Mark> examples(Slide slide) { slide.regions().findAll { canJudge(it) && (!Results.kindOf(it) || verdictOf(it)) } }
 
-    private static boolean isReclassified(Mark mark) {
+    /** Whether the user gave a result another class than it came with. */
+    static boolean isReclassified(Mark mark) {
         String given = mark.metadata[GIVEN_CLASS]
-        given && mark.classification != given && mark.classification != 'Match'
+        given && mark.classification != given && !(mark.classification in VAGUE)
     }
 
     private static boolean isRenamed(Mark mark) { mark.name && mark.metadata.containsKey(Results.LABEL) }

@@ -44,7 +44,8 @@ class TrainingExport {
 
     /** The words that a region is an example of, or null. */
     private static String expressionOf(Mark mark) {
-        mark.metadata[Results.EXPRESSION] ?: mark.name ?: Review.classOf(mark)?.with { it.endsWith('*') ? null : it }
+        String sought = Review.isReclassified(mark) ? null : mark.metadata[Results.EXPRESSION]
+        sought ?: mark.name ?: Review.classOf(mark)?.with { it.endsWith('*') ? null : it }
     }
 
     /** The builder inside any rotations and crops. `toFile` becomes the way back through them. */

@@ -47,10 +47,13 @@ class Captions implements PathOverlay {
         for (PathObject object : data.hierarchy.getAnnotationsForRegion(region)) {
             if (!object.hasMetadata() || options.isHidden(object)) continue
             String verdict = object.metadata[Review.VERDICT] ? Review.verdictOf(new QuPathMark(object)) : null
-            boolean named = selected.size() <= MOST_NAMES && selected.contains(object) || pinned && pinned.contains(object.getID().toString())
-            String name = named && !object.name ? object.metadata[Results.LABEL] : null
+            boolean isPinned = pinned && pinned.contains(object.getID().toString())
+            boolean named = !object.name && QuPathMark.isOurs(object) && (isPinned || selected.size() <= MOST_NAMES && selected.contains(object))
             if (verdict == 'accepted') halo(graphics, object.getROI(), downsample)
-            if (verdict || name) caption(graphics, anchorOf(object), downsample, verdict, name ?: '')
+            if (!verdict && !named) continue
+            // What is pinned is small, so its name goes above it.
+            Point2D anchor = isPinned ? new Point2D.Double(object.getROI().centroidX, object.getROI().boundsY - 13 * downsample) : anchorOf(object)
+            caption(graphics, anchor, downsample, verdict, named ? Results.labelOf(new QuPathMark(object)) : '')
         }
     }
 

@@ -4,6 +4,7 @@ import javafx.scene.control.ComboBox
 import javafx.scene.layout.HBox
 import slidequery.Failure
 import slidequery.Mark
+import slidequery.Results
 import slidequery.Review
 
 /** Gives the selected regions a class, since the window usually covers QuPath's own list of classes. */
@@ -29,7 +30,7 @@ class ClassChoice {
     void classify() {
         QuPathSlide slide = viewers.current()
         String name = list.editor.text.tokenize().join(' ')
-        List<Mark> selected = slide.selected().findAll { Review.canJudge(it) }
+        List<Mark> selected = slide.selected().findAll { Review.canJudge(it) || Results.kindOf(it) == 'suggestion' }
         if (!name.replace(':', '').strip() || !selected) throw new Failure('Draw or select a region, and type or choose its class.')
         selected.each {
             it.classification = name

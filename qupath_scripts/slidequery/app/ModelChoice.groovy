@@ -32,6 +32,7 @@ class ModelChoice {
         saving = Controls.row(name, 'Save as', name,
             Controls.button('save-project', 'For project', 'Keep it as a file in this project') { save(TissueModels.IN_PROJECT, false) },
             Controls.button('save-lab', 'For lab', 'Keep it on the server, for everyone who uses that') { save('', false) })
+        name.setOnAction { it.consume() }  // or else Enter would teach again
         saving.visible = false
         fill('')
     }

@@ -60,6 +60,7 @@ class ResultList {
         VBox.setVgrow(rows, Priority.ALWAYS)
         rows.cellFactory = { new Line(this) } as Callback
         queries.onChange = this.&refresh
+        top.setOnAction { it.consume() }  // or else Enter would run the query again
         rows.setOnMouseClicked { visit() }
         Controls.onChange(rows.selectionModel.selectedIndexProperty()) { if (!refreshing) visit() }
         [score.valueProperty(), top.textProperty()].each { Controls.onChange(it) { if (!refreshing) filter() } }
@@ -70,7 +71,7 @@ class ResultList {
         String chosenId = chosen()?.id
         listed = listing?.passing() ?: []
         view.visible = listing != null
-        captions.pinned = listed.findAll { Results.kindOf(it) in ['evidence', 'suggestion'] }*.id.toSet()
+        captions.pinned = listed.findAll { Results.kindOf(it) in ['evidence', 'suggestion'] && !Review.verdictOf(it) }*.id.toSet()
         viewers.gui.viewer?.repaint()
         if (listing == null) return
         refreshing = true
