@@ -50,7 +50,8 @@ class Listing {
         String kind = Results.kindOf(mark), verdict = Review.verdictOf(mark), text = Results.labelOf(mark)
         if (kind == 'hit') text = String.format(Locale.ROOT, '%s, score %.2f', text, scores[mark.id])
         if (kind == 'tissue' && mm2PerPixel) text += ", ${Outcome.number(mark.area * mm2PerPixel)} mm²"
-        if (kind == 'answer') text = mark.metadata[Results.REGION] ? "The answer for ${mark.metadata[Results.REGION]}" : 'The answer'
+        if (kind == 'answer') text = 'The answer'
+        if (mark.metadata[Results.REGION]) text += " (${mark.metadata[Results.REGION]})"
         verdict ? "${text}  (${verdict})" : text
     }
 
@@ -71,7 +72,8 @@ class Listing {
 
     protected void order() {
         Map<String, Double> keys = marks.collectEntries { [it.id, rankOf(it)] }
-        marks.sort { Mark a, Mark b -> keys[a.id] <=> keys[b.id] ?: Results.labelOf(a) <=> Results.labelOf(b) ?: a.id <=> b.id }
+        marks.sort { Mark a, Mark b -> keys[a.id] <=> keys[b.id] ?: a.metadata[Results.REGION] <=> b.metadata[Results.REGION] ?:
+            Results.labelOf(a) <=> Results.labelOf(b) ?: a.id <=> b.id }
     }
 
     /** Lower comes first. */

@@ -37,13 +37,16 @@ class Outcome {
     /** Plain text, which may hold what a model wrote. */
     String details() {
         if (query.kind == 'ask') return [*answers(), '', "Model: ${summaries.collectMany { [it.model, it.reasoner] }.findAll().unique().join(', ') ?: 'none'}.", route].join('\n')
-        List lines = query.kind == 'teach' ? [*summary.report] : query.kind == 'measure' ? rows() : []
+        List lines = query.kind == 'teach' ? [*summary.report] : []
+        if (query.kind == 'measure') lines << "The figures are in Measure > Show ${query.area.regions.any { it.core } ? 'TMA' : 'annotation'} measurements."
         if (summary.understood) lines << "Searched for: ${summary.understood.join('; or ')}."
         summary.counts?.sort()?.each { name, count -> lines << String.format(Locale.ROOT, '%s: %,.0f', name, count) }
         if (query.kind == 'tissue') summary.areasMm2?.sort { -it.value }?.each { name, mm2 -> lines << "${name}: ${number(mm2)} mm²" }
         lines += summaries.collectMany { it.notes ?: [] }.unique()
         if (query.kind != 'teach') lines << "Model: ${models()}${summary.grounder ? " (${summary.grounder})" : ''}."
-        (lines << route).join('\n')
+        lines << route
+        if (query.kind == 'measure' && summary.regions?.size() <= ROWS_SHOWN) lines += rows()
+        lines.join('\n')
     }
 
     String report() { [headline(), warning(), details()].findAll().join('\n') }
@@ -73,12 +76,9 @@ class Outcome {
     }
 
     private List rows() {
-        List lines = ["The figures are in Measure > Show ${query.area.regions.any { it.core } ? 'TMA' : 'annotation'} measurements."]
-        if (summary.regions?.size() > ROWS_SHOWN) return lines
-        summary.regions.each { Map row ->
+        summary.regions.collectMany { Map row ->
             Map values = row.get('values') ?: [:]
-            lines += ['', row.region] + summary.columns.findAll(values.&containsKey).collect { "  ${it}: ${number(values[it])}" }
+            ['', row.region] + summary.columns.findAll(values.&containsKey).collect { "  ${it}: ${number(values[it])}" }
         }
-        lines << ''
     }
 }

@@ -3,25 +3,32 @@ package slidequery
 /** Words the options that a remedy names, as in "Give it with {mpp}.", for someone in QuPath. */
 class Remedies {
     private static final String OPTION = /\{([a-z_]+)\}/
-    private static final Map<String, String> BOTH = [mpp: '"Pixel width" in the Image tab']
+    private static final Map<String, String> BOTH = [mpp: '"Pixel width" in the Image tab', ask: 'ask']
 
     static final Map<String, String> WINDOW = BOTH + [
         assume_he: 'a tick to "Treat as H&E"', tissue_model: 'the Model', shape: 'the tick box "Outlines"',
         region: 'Selection or Visible area', roi: 'Selection', like: 'More like this', like_geojson: 'More like this',
-        replace: 'Replace', name: '"Save as"', top: 'Top', min_score: 'the Score slider',
+        replace: 'Replace', name: '"Save as"', top: 'Top', min_score: 'the Score slider', teach: 'the Teach tab',
     ]
     static final Map<String, String> SCRIPT = BOTH + [
         assume_he: 'assume_he=true', tissue_model: 'model=NAME', shape: 'shape=box', region: 'region=X,Y,W,H', roi: 'scope=',
         like: 'like.groovy', like_geojson: 'like.groovy', replace: 'replace=true', name: 'name=', top: 'top=',
-        min_score: 'min_score=', grounder: 'grounder=', vlm: 'vlm=',
+        min_score: 'min_score=', grounder: 'grounder=', vlm: 'vlm=', teach: 'teach.groovy',
     ]
 
-    /** A sentence that names an option that is not among `terms` is about the server's set-up, and is left out. */
+    /** What needs an option that is not among `terms` cannot be done from QuPath, and is left out. */
     static String word(String remedy, Map<String, String> terms) {
-        List<String> sentences = remedy.split(/(?<=[.?!])\s+(?=[A-Z])/).findAll()
-        List<String> usable = sentences.findAll { it.findAll(OPTION) { all, option -> option }.every(terms.&containsKey) }
-        List<String> worded = usable.collect { it.replaceAll(OPTION) { all, option -> terms[option] } }
-        if (usable != sentences) worded << "${usable ? 'Anything more' : 'This'} needs a change on the server: ask whoever runs it."
-        worded.join(' ')
+        List<String> sentences = remedy.replaceAll(/`slidequery (teach|ask)`/, '{$1}').split(/(?<=[.?!])\s+(?=[A-Z])/).findAll()
+        String usable = sentences.findResults { possiblePart(it, terms.keySet()) }.join(' ')
+        usable || !sentences ? usable.replaceAll(OPTION) { all, option -> terms[option] } : 'This needs a change on the server: ask whoever runs it.'
+    }
+
+    /** A sentence without those of its alternatives ("A, B, or C.") that need other options than `known`. Null if none is left. */
+    private static String possiblePart(String sentence, Set<String> known) {
+        Closure possible = { String text -> known.containsAll(text.findAll(OPTION) { all, option -> option }) }
+        if (possible(sentence)) return sentence
+        if (!(sentence =~ /, or |; otherwise /)) return null
+        List<String> left = sentence.replaceFirst(/\.$/, '').split(/, (?:or )?|; otherwise /).findAll(possible)
+        left ? "${left.size() > 1 ? "${left.init().join(', ')}, or " : ''}${left.last()}.".capitalize() : null
     }
 }

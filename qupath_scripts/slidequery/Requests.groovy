@@ -68,7 +68,8 @@ class Requests {
             String label = query.followUp ? region.metadata[Results.REGION] : region?.name ?: "Region ${outcome.summaries.size() + 1}"
             Mark asked = query.followUp ? slide.regions().find { it.id == region.metadata[Results.REGION_ID] } : region
             if (asked != null) {
-                marks.find { Results.kindOf(it) == 'answer' }?.metadata?.putAll([(Results.REGION): label.tokenize().join(' '), (Results.REGION_ID): asked.id])
+                marks.each { it.metadata[Results.REGION] = label.tokenize().join(' ') }
+                marks.find { Results.kindOf(it) == 'answer' }?.metadata?.put(Results.REGION_ID, asked.id)
                 // "And lymphocytes?" means nothing as the heading of a column.
                 if (summary.value != null && !query.followUp) {
                     outcome.figures[asked.id] = [("${query.text.tokenize().join(' ')}${summary.unit ? " (${summary.unit})" : ''}".toString()): summary.value]

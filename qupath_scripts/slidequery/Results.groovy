@@ -159,7 +159,7 @@ class Results {
 
     private static boolean isOutdated(Mark old, Mark mark) {
         old.classification == mark.classification && labelOf(old) == labelOf(mark) &&
-            (ours(old) != ours(mark) || Math.abs(old.score - mark.score) > 1e-3d || Math.abs(old.area - mark.area) > 1d)
+            (kindOf(old) == 'measurements' || ours(old) != ours(mark) || Math.abs(old.score - mark.score) > 1e-3d || Math.abs(old.area - mark.area) > 1d)
     }
 
     private static Map<String, String> ours(Mark mark) {

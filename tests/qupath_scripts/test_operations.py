@@ -1,6 +1,7 @@
 """Mapping, teaching, measuring and finding by example, as the headless scripts do them."""
 
 import io
+import re
 import subprocess
 import tarfile
 
@@ -21,7 +22,7 @@ DRAWN = [[*box, TAUGHT] for box in EXAMPLES]
 HALVES = [[0, 0, 350, 560, None], [350, 0, 350, 560, None]]
 WORDED = """
 try {
-    new Client(new Settings(server: url)).stream('Find', [slide: slide, expression: 'fat'], new Job()) {}
+    new Client(new Settings(server: url)).stream('Find', [slide: slide, expression: text], new Job()) {}
 } catch (Failure failure) {
     [window: Failure.explain(failure), script: failure.message]
 }
@@ -58,6 +59,11 @@ def test_each_annotation_gets_its_own_figures(batch, client, picture):
         assert asked == row["epithelial_nuclei"] > 0
     assert len(of_kind(done, "answer")) == 2
     assert done["workflow"][0] == ["measure", "scope=annotations"]
+
+
+def test_measuring_the_slide_again_replaces_its_figures(batch):
+    [mark] = batch("measure", [], ["model=colon"])["marks"]
+    assert "tumor_mm2" in mark["measurements"] and "epithelium_mm2" not in mark["measurements"]
 
 
 def test_a_model_saved_in_the_project_finds_and_measures(batch, tmp_path):
@@ -121,14 +127,19 @@ def test_mistakes_are_named(batch, arguments, advice):
 
 def test_a_remedy_is_worded_for_the_window_and_for_scripts(groovy, server, picture, monkeypatch):
     def refuse(study, request):
-        raise RequestError("It is pale.", remedy="Add {assume_he}. Or give {weights}.")
+        raise RequestError("It is pale.", remedy="Stain it, give {weights}, or add {assume_he}.")
 
     monkeypatch.setattr(operation, "find", refuse)
-    elsewhere = "Anything more needs a change on the server: ask whoever runs it."
-    assert groovy(WORDED, url=server.url, slide=picture["path"]) == {
-        "window": f'It is pale. Add a tick to "Treat as H&E". {elsewhere}',
-        "script": f"It is pale. Add assume_he=true. {elsewhere}",
+    assert groovy(WORDED, url=server.url, slide=picture["path"], text="fat") == {
+        "window": 'It is pale. Stain it, or add a tick to "Treat as H&E".',
+        "script": "It is pale. Stain it, or add assume_he=true.",
     }
+
+
+@pytest.mark.parametrize("text", ["granuloma", "qwzx", "Ki-67 positive cells", "neutrophils"])
+def test_a_refusal_names_nothing_of_the_command_line(groovy, server, picture, text):
+    said = groovy(WORDED, url=server.url, slide=picture["path"], text=text)["window"]
+    assert not re.search(r"--|\{|`|weights", said) and said.endswith(".")
 
 
 def test_a_server_that_is_too_old_is_named_as_such(batch, monkeypatch):
