@@ -145,10 +145,8 @@ def _of_class(nuclei: Nuclei, population: Population) -> Mask:
 def _named(nuclei: Nuclei, population: Population) -> Mask:
     """Which of the nuclei's classes the population names. With none named, that is all."""
     types, classes = population.types, population.classes
-    names = nuclei.class_names
-    return np.array([name in classes or cell_type_of(name) in types for name in names], bool) | (
-        not (types or classes)
-    )
+    named = [name in classes or cell_type_of(name) in types for name in nuclei.class_names]
+    return np.array(named, bool) if types or classes else np.ones(len(named), bool)
 
 
 def _is_sparse(population: Population) -> bool:
