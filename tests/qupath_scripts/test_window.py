@@ -1,6 +1,7 @@
 """The menu and its window in real QuPath. These run when PAQUO_QUPATH_DIR is set."""
 
 import json
+import shutil
 import time
 
 import pandas as pd
@@ -9,6 +10,7 @@ import shapely
 from shapely.geometry import shape
 
 from plugin_server.annotations.marks import Verdict, read_marks
+from plugin_server.assets import DEMO_SLIDE
 from plugin_server.find import operation
 from plugin_server.qupath import read_objects
 from tests.qupath_scripts.support import EXAMPLES, HOSTILE, TAUGHT
@@ -28,7 +30,8 @@ def metadata_of(features):
     return [feature["properties"].get("metadata", {}) for feature in features]
 
 
-def test_the_menu(qupath, server, client, picture, tmp_path, monkeypatch):
+def test_the_menu(qupath, server, client, root, tmp_path, monkeypatch):
+    slide = shutil.copy(DEMO_SLIDE, root)
     find = operation.find
 
     def hesitant(study, request):
@@ -38,10 +41,10 @@ def test_the_menu(qupath, server, client, picture, tmp_path, monkeypatch):
         return find(study, request)
 
     monkeypatch.setattr(operation, "find", hesitant)
-    project = qupath.make_project(tmp_path / "project", picture["path"], "plain", "rotated")
+    project = qupath.make_project(tmp_path / "project", slide, "plain", "rotated")
     seen = qupath.tour("menu_tour.groovy", project, server=server.url, question=HOSTILE)
 
-    hits = len(client.find(picture["path"], EXPRESSION, shape="outline").features)
+    hits = len(client.find(slide, EXPRESSION, shape="outline").features)
     assert "reads plain itself" in seen["connection"]
     assert seen["find"]["headline"].startswith(f"{hits} regions") and seen["names"] == []
     assert "with mitoses" in seen["find"]["warning"]
@@ -71,7 +74,7 @@ def test_the_menu(qupath, server, client, picture, tmp_path, monkeypatch):
     [accepted, *_], _ = read_marks(tmp_path / "rotated.geojson")
     left, top, right, bottom = seen["rotated box"]
     assert accepted.verdict is Verdict.ACCEPTED
-    in_file = (top, 560 - right, bottom, 560 - left)
+    in_file = (top, 2967 - right, bottom, 2967 - left)
     assert accepted.outline_px.bounds == pytest.approx(in_file, abs=0.02)
 
 

@@ -9,8 +9,8 @@ import javafx.stage.Window
 
 def tour = new Binding(), order = GsonTools.instance.fromJson(System.getenv('TOUR'), Map), gui = getQuPath(), seen = [:]
 def fx = { Closure work -> new FutureTask(work as Callable).tap { Platform.runLater(it) }.get(120, TimeUnit.SECONDS) }
-def await = { String what, Closure probe ->
-    for (attempt in 1..3000) {
+def await = { String what, int seconds = 60, Closure probe ->
+    for (attempt in 1..seconds * 10) {
         def found = fx(probe)
         if (found) return found
         sleep 100
@@ -19,7 +19,7 @@ def await = { String what, Closure probe ->
 }
 def node = { String id -> Window.windows.findAll { !it.is(gui.stage) }.findResult { it.scene?.lookup("#${id}") } }
 def menu = { String name ->
-    def item = await(name) { gui.lookupMenuItem("Extensions>slidequery>${name}") }
+    def item = await(name, 300) { gui.lookupMenuItem("Extensions>slidequery>${name}") }
     Platform.runLater { item.fire() }
 }
 def confirm = {
@@ -32,7 +32,7 @@ def begin = { String item, String text, String scope ->
     fx { node('text').text = text; node(scope).selected = true; node('go').fire() }
 }
 def finish = {
-    await('a result') { !node('go').disabled }
+    await('a result', 300) { !node('go').disabled }
     fx { ['headline', 'warning', 'details'].collectEntries { [it, node(it).text] } + [rows: node('results').items.toList()] }
 }
 def count = { fx { gui.imageData.hierarchy.nObjects() } }

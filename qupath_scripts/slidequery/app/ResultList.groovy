@@ -73,8 +73,13 @@ class ResultList {
         view.visible = listing != null
         captions.pinned = listed.findAll { Results.kindOf(it) in ['evidence', 'suggestion'] && !Review.verdictOf(it) }*.id.toSet()
         viewers.gui.viewer?.repaint()
-        if (listing == null) return
         refreshing = true
+        if (listing == null) rows.items.clear()
+        else present(listing, chosenId)
+        refreshing = false
+    }
+
+    void present(Listing listing, String chosenId) {
         Double mm2 = viewers.current().mpp?.with { it[0] * it[1] / 1e6 }
         rows.items.setAll(listed.withIndex().collect { Mark mark, int rank -> "${rank + 1}.  ${listing.describe(mark, mm2)}".toString() })
         rows.selectionModel.clearSelection()
@@ -86,7 +91,6 @@ class ResultList {
         trim.visible = listed.size() < listing.marks.size()
         count.text = !listing.visible ? 'Hidden' : trim.visible ? "${listed.size()} of ${listing.marks.size()} shown" : ''
         verdicts*.disable = !listed.any { Review.canJudge(it) }
-        refreshing = false
     }
 
     /** Marks the row of an object that was selected on the slide. */
