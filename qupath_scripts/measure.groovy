@@ -1,7 +1,8 @@
 // Writes figures onto each annotation or TMA core.
 //   QuPath script -p project.qpproj --save measure.groovy --args server=HOST:PORT --args scope=annotations
+// With scope=cores it measures TMA cores, and with no scope the whole slide.
 // For Run > Run for project, give the arguments here. docs/qupath-scripting.md lists them.
-def arguments = ['model=', 'scope=annotations']
+def arguments = ['model=', 'scope=']
 
 def library = new GroovyClassLoader(getClass().classLoader)
 library.addClasspath(new File(getProperty('qupath.script.file')).parent)

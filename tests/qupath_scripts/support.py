@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shapely
 from shapely.geometry import shape
 
 from plugin_server.qupath.install import find_launchers
@@ -110,3 +111,7 @@ def qupath(tmp_path):
 
 def boxes_of(features):
     return np.array([shape(feature["geometry"]).bounds for feature in features])
+
+
+def covered_by(features):
+    return shapely.union_all([shape(feature["geometry"]) for feature in features])

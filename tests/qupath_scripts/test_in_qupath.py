@@ -10,7 +10,7 @@ from PIL import Image
 
 from plugin_server.qupath import project_images, read_objects
 from plugin_server.qupath.install import scripts_folder
-from tests.qupath_scripts.support import HOSTILE, boxes_of
+from tests.qupath_scripts.support import HOSTILE, boxes_of, covered_by
 
 pytestmark = pytest.mark.slow
 
@@ -63,13 +63,16 @@ def test_every_kind_of_geojson_imports(qupath, client, picture, tmp_path):
 
 @pytest.mark.parametrize("transfer", ["auto", "pixels"])
 @pytest.mark.parametrize("views", [("plain", "rotated"), ("no-crop",)], ids="+".join)
-def test_boxes_land_on_the_same_tissue_in_every_frame(
+def test_results_land_on_the_same_tissue_in_every_frame(
     qupath, server, client, save, shared, tmp_path, views, transfer
 ):
-    """One process for each crop, since QuPath 0.6 mixes up their cached tiles."""
+    """One process for each crop, since QuPath 0.6 mixes up their cached tiles.
+
+    The overlap is that of outlines: boxes over the same tissue differ with the way it is turned.
+    """
     slide = shared / "data/slides/bounds.scn"
     project = qupath.make_project(tmp_path / "project", slide, *views)
-    given = arguments(server=server.url, text=EXPRESSION, transfer=transfer)
+    given = arguments(server=server.url, text=EXPRESSION, shape="outline", transfer=transfer)
     run = qupath.script("-p", project, "--save", scripts_folder() / "find.groovy", *given)
     assert run.returncode == 0, run.stderr
     assert run.stdout.count("from its file") == (transfer == "auto")
@@ -83,14 +86,16 @@ def test_boxes_land_on_the_same_tissue_in_every_frame(
         "no-crop": lambda xy: xy - (1000, 500),
         "rotated": lambda xy: np.c_[xy[:, 1], 768 - xy[:, 0]],
     }
-    plain = shapely.union_all(shapely.box(*boxes_of(client.find(slide, EXPRESSION).features).T))
+    plain = covered_by(client.find(slide, EXPRESSION, shape="outline").features)
     saved = read_objects(project)
     for image in project_images(project):
         boxes = boxes_of(saved[image.id])
-        expected = client.find(sources[image.name], EXPRESSION, no_crop=image.no_crop)
+        expected = client.find(
+            sources[image.name], EXPRESSION, shape="outline", no_crop=image.no_crop
+        )
         np.testing.assert_allclose(ordered(boxes), ordered(boxes_of(expected.features)), atol=0.11)
-        covered = shapely.transform(shapely.union_all(shapely.box(*boxes.T)), to_plain[image.name])
-        assert covered.intersection(plain).area / covered.union(plain).area > 0.4
+        covered = shapely.transform(covered_by(saved[image.id]), to_plain[image.name])
+        assert covered.intersection(plain).area / covered.union(plain).area > 0.6
 
 
 def test_a_project_run_keeps_to_annotations_and_reports_a_failure(
