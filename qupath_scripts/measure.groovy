@@ -1,6 +1,6 @@
 // Writes figures onto each annotation or TMA core.
-//   QuPath script -p project.qpproj --save measure.groovy --args server=HOST:PORT --args scope=annotations
-// With scope=cores it measures TMA cores, and with no scope the whole slide.
+//   QuPath script -p project.qpproj --save measure.groovy --args server=HOST:PORT
+// With no scope it measures your annotations, or else the TMA cores, or else the whole slide.
 // For Run > Run for project, give the arguments here. docs/qupath-scripting.md lists them.
 def arguments = ['model=', 'scope=']
 

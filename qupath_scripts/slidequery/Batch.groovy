@@ -14,6 +14,7 @@ class Batch {
     static void run(String kind, List<String> arguments, Slide slide, Closure print) {
         Map<String, String> given = parse(kind, arguments)
         Settings settings = settingsOf(given)
+        if (kind == 'measure' && !given.scope && !given.region) given.scope = ['annotations', 'cores'].find { Scopes.regionsOf(it, slide) }
         Query query = queryOf(kind, given, slide)
         String unit = kind == 'nuclei' ? 'detections' : 'annotations'
         if (query.area == null || kind == 'like' && query.like == null) {

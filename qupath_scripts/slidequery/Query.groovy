@@ -43,6 +43,7 @@ class Query {
         if (like != null) given.like = Scopes.nameOf(like.regions, slide)
         if (area.regions) given.scope = Scopes.nameOf(area.regions, slide)
         else if (area.geometries) given.region = area.bounds.with { String.format(Locale.ROOT, '%.2f,%.2f,%.2f,%.2f', minX, minY, width, height) }
+        else if (kind == 'measure') given.scope = 'slide'
         String title = "slidequery: ${TITLES[kind]} ${text.tokenize().join(' ')}".toString().strip()
         slide.record(title, kind, given.findAll { it.value }.collect { key, value -> "${key}=${value}".toString() })
     }

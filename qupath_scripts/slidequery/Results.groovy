@@ -22,7 +22,7 @@ class Results {
     private static final String COLUMNS = 'slidequery.columns'
     private static final String MEASURED_BY = 'slidequery.measured_by'
     private static final List<String> REPLACED_KINDS = ['hit', 'tissue', 'suggestion']
-    private static final List<String> OWN_NOTES = [LABEL, AREA, Groups.KEY]
+    private static final List<String> OWN_NOTES = [LABEL, AREA, COLUMNS, MEASURED_BY, Groups.KEY, Review.GIVEN_CLASS]
 
     /** For each of the marks that were given, in order: itself, or the twin that was there already. */
     final List<Mark> shown = []
@@ -163,7 +163,7 @@ class Results {
     }
 
     private static Map<String, String> ours(Mark mark) {
-        mark.metadata.findAll { it.key.startsWith(PREFIX) && !(it.key in OWN_NOTES) && it.key != Review.GIVEN_CLASS }
+        mark.metadata.findAll { it.key.startsWith(PREFIX) && !(it.key in OWN_NOTES) }
     }
 
     private static Rectangle2D placeOf(Mark mark) {

@@ -18,10 +18,10 @@ seen.drawn = [top: drawnByQuPath()]
 fx { node('top').text = ''; node('score').value = 1 }
 seen.drawn.score = drawnByQuPath()
 fx { node('score').value = 0 }
-def tick = await('the tick box') { node('queries').lookup('.check-box') }
-fx { tick.fire() }
+def tick = { await('the tick box') { node('queries').lookupAll('.check-box').find { it.parent.item }?.tap { fire() } } }
+tick()
 seen.drawn.hidden = drawnByQuPath()
-fx { tick.fire() }
+tick()
 seen.drawn.all = drawnByQuPath()
 
 begin('Find...', 'epithelial nuclei', 'slide')

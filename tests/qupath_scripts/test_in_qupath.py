@@ -36,6 +36,26 @@ def test_a_script_ends_with_its_count(qupath, server, client, picture, kind):
     assert run.returncode == 0 and count > 0
 
 
+def test_mapping_a_part_again_cuts_the_old_outlines(qupath, server, client, picture, tmp_path):
+    project = qupath.make_project(tmp_path / "project", picture["path"], "plain")
+    run = "slidequery.app.Headless"
+    code = f"""
+        def library = new GroovyClassLoader(getClass().classLoader)
+        library.addClasspath('{scripts_folder()}')
+        for (area in ['scope=slide', 'region=100,100,300,250', 'region=300,200,300,250']) {{
+            library.loadClass('{run}').run('tissue', this, ['server={server.url}', area])
+        }}
+        [objects: getAnnotationObjects(), classes: getProject().pathClasses*.toString()]
+    """
+    [saved] = qupath.evaluate(code, "-p", project)
+    whole = covered_by(client.tissue(picture["path"]).features).area
+    assert covered_by(saved["objects"]).area == pytest.approx(whole, rel=0.02)
+    assert sum(covered_by([each]).area for each in saved["objects"]) == pytest.approx(
+        whole, rel=0.02
+    )
+    assert "Epithelium" in saved["classes"]
+
+
 def test_an_unreachable_server_gives_advice_and_no_trace(qupath, picture):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

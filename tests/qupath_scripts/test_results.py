@@ -160,6 +160,12 @@ def test_what_the_user_drew_is_accepted_and_exported(after, tmp_path):
     ]
 
 
+def test_a_result_given_another_class_is_no_example_of_its_query(after, tmp_path):
+    code = "a.classification = 'Fat'; new TrainingExport(slide).write(java.nio.file.Path.of(file))"
+    after(code, file=tmp_path / "a.geojson")
+    assert [mark.expression for mark in read_marks(tmp_path / "a.geojson")[0]] == ["Fat"]
+
+
 def test_a_drawing_of_nothing_in_particular_is_not_accepted(after):
     with pytest.raises(GroovyError, match="Give it a class or a name"):
         after("Review.judge(slide, [slide.draw([0, 100, 40, 20])], true)")

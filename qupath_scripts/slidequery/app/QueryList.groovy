@@ -60,6 +60,7 @@ class QueryList {
         listing.minScore = listing.top = 0
         view.selectionModel.select(listing)
         view.scrollTo(listing)
+        view.refresh()
         show()
     }
 
@@ -75,13 +76,13 @@ class QueryList {
         if (listings) view.selectionModel.select(before in listings ? before : listings.last())
         view.minHeight = view.prefHeight = Math.min(listings.size(), MOST_ROWS) * ROW_PX + 4
         refreshing = false
+        view.refresh()
         show()
     }
 
     /** Has QuPath draw what the tick boxes and the filters let through. */
     void show() {
         Hiding.set(viewers.gui.overlayOptions, Listing.hiddenBy(view.items), view.items.any { it.nuclei && !it.visible })
-        view.refresh()
         onChange.call()
     }
 

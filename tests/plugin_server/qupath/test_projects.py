@@ -181,7 +181,7 @@ def test_tma_cores_are_measured_by_both_kinds_of_script(qupath, slide, server, t
     assert "Measured 2 objects" in run.stdout, run.stderr
     taken = "getTMACoreList().collect { it.measurements.remove('tissue_mm2') }"
     [by_paquo] = qupath.evaluate(taken, "-p", project, "--save")
-    given = f"--args=server={server.url}", "--args=scope=cores"
-    qupath.script("-p", project, "--save", scripts_folder() / "measure.groovy", *given)
+    given = f"--args=server={server.url}"
+    qupath.script("-p", project, "--save", scripts_folder() / "measure.groovy", given)
     assert qupath.evaluate(taken, "-p", project) == [pytest.approx(by_paquo, abs=1e-4)]
     assert min(by_paquo) > 0
