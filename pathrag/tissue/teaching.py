@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -79,7 +80,7 @@ def assess(
     scored = [len(set(slides[labels == n])) > 1 for n in range(class_count)]
     folds = np.unique(slides, return_inverse=True)[1] % _FOLDS
     if not any(scored):
-        scored = [np.count_nonzero(labels == n) >= LEAST_TO_SCORE for n in range(class_count)]
+        scored = [labels.tolist().count(n) >= LEAST_TO_SCORE for n in range(class_count)]
         left_out = "annotations" if any(scored) else ""
         folds = np.argsort(np.argsort(labels, kind="stable")) % _FOLDS
     confusion = np.zeros((class_count + 1, class_count + 1))
@@ -88,8 +89,8 @@ def assess(
         taught = set(labels[folds != fold].tolist()) - {class_count}
         if not taught:
             continue
-        head = teach_head([examples[n] for n in np.flatnonzero(folds != fold)], rest, class_count)
-        for example in (examples[n] for n in np.flatnonzero(folds == fold)):
+        head = teach_head(list(compress(examples, folds != fold)), rest, class_count)
+        for example in compress(examples, folds == fold):
             called = head.chances(example.rows).argmax(axis=1)
             shares = np.bincount(called, minlength=class_count + 1) * _weight(example) / len(called)
             if example.rejected and example.label < class_count:
@@ -154,5 +155,3 @@ def _against_the_rest(known: LabelledCells, rest: Floats, class_count: int) -> T
         outputs = head.outputs(rest)
         negative = unlike & (outputs[:, label] < outputs[:, class_count])
     return head
-
-

@@ -106,7 +106,7 @@ def unit_length(vectors: NDArray[np.floating]) -> Floats:
 
 def describe(planes: CellPlanes) -> Described:
     """Glass counts for little in the surroundings, so the rim of a tissue is like its middle."""
-    seen = planes.features.any(axis=2)
+    seen = np.asarray(planes.features.any(axis=2))
     glass = _shipped_model().classify(_seen_or_glass(planes.features, seen))[0] == GLASS_LABEL
     weight = np.where(glass, np.float32(_GLASS_WEIGHT), np.float32(1)) * seen + np.float32(1e-9)
     weight = weight[..., None]

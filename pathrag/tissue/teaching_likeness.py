@@ -1,5 +1,7 @@
 """How much tissue looks like an example, with nothing fitted. It is judged in blocks of cells."""
 
+from functools import reduce
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -20,12 +22,12 @@ _HALF_ALIKE = 6.5
 
 def block_sums(features: Features) -> Floats:
     """(rows, columns, `LOOK_WIDTH` + 1): each block's sums of features, squares and cells."""
-    seen = features.any(axis=2, keepdims=True)
+    seen = np.asarray(features.any(axis=2, keepdims=True))
     values = (features.astype(np.float32) - FEATURE_ZERO) * seen
     sums = []
     for planes in values, values * values, seen.astype(np.float32):
-        rows = sum(planes[n::BLOCK_CELLS] for n in range(BLOCK_CELLS))
-        sums.append(sum(np.asarray(rows)[:, n::BLOCK_CELLS] for n in range(BLOCK_CELLS)))
+        rows = reduce(np.add, (planes[n::BLOCK_CELLS] for n in range(BLOCK_CELLS)))
+        sums.append(reduce(np.add, (rows[:, n::BLOCK_CELLS] for n in range(BLOCK_CELLS))))
     return np.concatenate(sums, axis=2)
 
 

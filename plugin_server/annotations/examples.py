@@ -17,8 +17,10 @@ from plugin_server.errors import RequestError
 
 _ADVICE = "In QuPath, draw areas and use File > Export objects as GeoJSON."
 _POINTS_AND_LINES = "Point", "MultiPoint", "LineString", "MultiLineString"
-_REJECTED = "Rejected"
-_CLASSES_THAT_SAY_NOTHING = _REJECTED, "Match", "Suggestion"
+_REJECTED, _ANY_CLASS = "Rejected", "Match"
+_USERS_OWN_KINDS = None, "measurements"
+_KINDS_OF_TISSUE = "hit", "tissue"
+"""The results whose class names tissue. An accepted answer is no example of "Answer"."""
 
 
 @dataclass(frozen=True)
@@ -114,24 +116,24 @@ def _meaning(feature: dict[str, Any], classified: bool) -> tuple[str, bool]:
     """An object's class, and whether it is an example of what that class is not."""
     properties = feature.get("properties") or {}
     metadata, given = properties.get("metadata") or {}, _tidy(class_name(feature))
-    review = metadata.get("slidequery.review")
+    kind, review = metadata.get("slidequery.kind"), metadata.get("slidequery.review")
     rejected = given == _REJECTED or review == "rejected"
-    ours = "slidequery.kind" in metadata
-    ours_was = _tidy(metadata.get("slidequery.class"))
-    fallback = metadata.get("slidequery.expression") if ours else properties.get("name")
-    if ours and rejected:
-        given = ours_was or given
-    if given == _REJECTED or (ours and given in _CLASSES_THAT_SAY_NOTHING):
-        given = ""
-    name = given or _tidy(fallback) or _tidy(properties.get("name"))
+    name = "" if given == _REJECTED else given
+    if classified and is_detection(feature):
+        raise _NotAnExample("detections")
+    if kind in _USERS_OWN_KINDS:
+        name = name or _tidy(properties.get("name"))
+    else:
+        ours = _tidy(metadata.get("slidequery.class"))
+        reclassified = bool(ours) and name not in ("", ours)
+        reviewed = kind in _KINDS_OF_TISSUE and (rejected or review == "accepted")
+        if classified and not (reviewed or reclassified):
+            raise _NotAnExample("results that were neither accepted nor rejected")
+        name = (rejected and ours) or name
+        if name in ("", _ANY_CLASS):
+            name = _tidy(metadata.get("slidequery.expression"))
     if not classified:
         return name, rejected
-    if is_detection(feature):
-        raise _NotAnExample("detections")
-    if ours and not (
-        rejected or review == "accepted" or (ours_was and given not in ("", ours_was))
-    ):
-        raise _NotAnExample("results that were neither accepted nor rejected")
     if name == "Region*" or (rejected and name == "Unknown"):
         raise _NotAnExample(f"annotations of the class {name}")
     if name.endswith("*") or name.casefold() == "unknown":  # QuPath's classes to be ignored

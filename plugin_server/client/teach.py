@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -118,7 +120,7 @@ def _is_project(path: Path) -> bool:
 def _examples_of_project(
     project: PathLike, options: Options
 ) -> tuple[list[SlideExamples], list[str]]:
-    from plugin_server.annotations.examples import read_examples
+    from plugin_server.annotations.examples import left_out_note, read_examples
     from plugin_server.qupath import project_images, read_objects
 
     if options.get("region") or options.get("roi"):
@@ -127,17 +129,23 @@ def _examples_of_project(
             remedy="Leave out {region} and {roi}.",
         )
     slides, notes, objects = [], [], read_objects(project)
+    left_out: Counter[str] = Counter()
     for image in project_images(project):
-        # A project also holds rulers and counted points, which were never meant as examples.
-        areas = [each for each in objects[image.id] if "Polygon" in each["geometry"]["type"]]
-        text = json.dumps(areas)
-        if not read_examples(text, classified=True).examples:
+        # A project also holds rulers and results, which would only swell the request.
+        drawn = [read_examples(json.dumps(each), classified=True) for each in objects[image.id]]
+        left_out.update(kind for each in drawn for kind in each.left_out.elements())
+        areas = list(compress(objects[image.id], (each.examples for each in drawn)))
+        if not areas:
             continue
         if image.problem or image.path is None:
             notes.append(f"Its examples were not used: {image.problem}")
             continue
-        own: Options = {**options, "no_crop": image.no_crop, "mpp": image.mpp or options.get("mpp")}
-        slides.append(SlideExamples(**target_of(image.path, own), examples_geojson=text))
+        own: Options = {**options, "no_crop": image.no_crop, "series": image.series}
+        own["mpp"] = image.mpp or options.get("mpp")
+        slides.append(
+            SlideExamples(**target_of(image.path, own), examples_geojson=json.dumps(areas))
+        )
+    notes += left_out_note(left_out)
     if not slides:
         cause = f"There are no examples in {project}. Draw areas, give each a class, and save."
         raise RequestError(" ".join([cause, *notes]))

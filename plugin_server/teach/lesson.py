@@ -85,12 +85,15 @@ class LessonReader:
         if self.encoder:
             lesson.projection = self._projection(slides, drawn, rest_tiles)
         found: list[tuple[int, ExampleCells]] = []
+        numbers: dict[str, int] = {}
         for done, (number, examples) in enumerate(drawn.items()):
             self.job.emit(Progress("Reading the examples", done, len(drawn)))
             with self.open_study(slides[number], self.job) as study:
                 sampler = SlideSampler(study, examples, rest_tiles)
                 reader, slide = self._prepared(sampler.study, lesson.projection), study.slide
-                found += [(number, cells) for cells in sampler.example_cells(reader)]
+                # Two entries of a project may show one slide, which must be left out as one.
+                first = numbers.setdefault(slide.fingerprint, number)
+                found += [(first, cells) for cells in sampler.example_cells(reader)]
                 for rest in sampler.rest_cells(reader):
                     lesson.rest.append(rest.rows)
                     lesson.spots += [

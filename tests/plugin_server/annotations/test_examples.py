@@ -25,6 +25,8 @@ def ours(**metadata):
         ({"name": "Rejected"}, {"metadata": ours(**{"class": "Fat"})}, ("Fat", True)),
         ({"name": "Fat"}, {"metadata": ours(review="rejected")}, ("Fat", True)),
         ({"name": "Fat"}, {"metadata": ours(**{"class": "Fat"})}, None),
+        ({"name": "Evidence"}, {"metadata": ours(kind="evidence", review="accepted")}, None),
+        ({"name": "Tumor"}, {"metadata": ours(kind="measurements")}, ("Tumor", False)),
         ({"name": "Mucus"}, {"metadata": ours(**{"class": "Fat"})}, ("Mucus", False)),
         (
             {"name": "Match"},
