@@ -1,6 +1,6 @@
-"""Nuclei and `find` against labelled nuclei, through the product and the scoring tools.
+"""Detected against labelled nuclei, through the product and the scoring tools.
 
-python -m benchmarks.accuracy SHARED [--split train] [--set NAME ...] [--model NAME] [--no-find]
+python -m benchmarks.accuracy SHARED [--split train] [--set NAME ...] [--model NAME]
 
 SHARED is the folder that holds `data` and `tools`.
 """
@@ -20,25 +20,7 @@ from scipy import ndimage
 
 import plugin_server
 
-TYPED = "brca_m2c", "consep", "crchisto"
-WORDINGS = {
-    "Lymphocyte": [
-        "lymphocytic infiltrate",
-        "TILs",
-        "chronic inflammation",
-        "immune cells",
-        "lymphoid aggregates",
-        "dense lymphocytic infiltrate",
-    ],
-    "Epithelial": [
-        "tumour cells",
-        "tumor",
-        "invasive carcinoma",
-        "malignant epithelium",
-        "nests of cancer cells",
-    ],
-    "Stromal": ["stroma", "connective tissue", "fibroblasts", "desmoplastic stroma", "fibrosis"],
-}
+SETS = "brca_m2c", "consep", "crchisto", "monuseg", "nuinsseg"
 
 
 def tool(shared, name, *arguments):
@@ -81,9 +63,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("shared", type=Path)
     parser.add_argument("--split", default="test")
-    parser.add_argument("--set", nargs="+", default=[*TYPED, "monuseg", "nuinsseg"])
+    parser.add_argument("--set", nargs="+", default=SETS)
     parser.add_argument("--model", default="", help="a shipped nuclei model")
-    parser.add_argument("--no-find", action="store_true")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["SLIDEQUERY_CACHE"] = folder
@@ -92,15 +73,6 @@ def main():
                 slide = make_slide(args.shared, name, args.split, Path(folder))
                 nuclei = client.nuclei(slide, nuclei_model=args.model)
                 print(name, "nuclei", score(args.shared, slide, nuclei, "nuclei"), flush=True)
-                for target, wordings in (
-                    WORDINGS.items() if name in TYPED and not args.no_find else ()
-                ):
-                    for wording in wordings if name == "brca_m2c" else wordings[:1]:
-                        found = client.find(
-                            slide, wording, grounder="cells", nuclei_model=args.model
-                        )
-                        figures = score(args.shared, slide, found, "find", "--target", target)
-                        print(name, repr(wording), figures)
 
 
 if __name__ == "__main__":

@@ -108,9 +108,11 @@ def quality_outlines(study: "Study") -> list[Annotation]:
 
 def judge_cells(study: "Study") -> Arrays:
     """Each 64 µm cell's `labels` and share of `tissue`, and the usual `sharpness` and `glass`."""
-    snapshot = study.snapshot("quality", REVISION, study.quality_layer.array.folder.name)
-    if snapshot and (kept := snapshot.read()):
-        return kept
+    key = REVISION, study.quality_layer.array.folder.name
+    return study.kept("quality", key, lambda: _judged(study))
+
+
+def _judged(study: "Study") -> Arrays:
     study.layers.fill(study.ground_layer, study.quality_layer)
     cells = _stitched(study)
     tissue = cells[..., TISSUE_SHARE]
@@ -118,15 +120,12 @@ def judge_cells(study: "Study") -> Arrays:
     sharp = sharpness(cells, tissue)
     judged = sharp[np.isfinite(sharp)]
     bare = cells[cells[..., GLASS_SHARE] == 1, Reading.RED : Reading.BLUE + 1]
-    verdicts = {
+    return {
         "labels": labels.astype(np.uint8),
         "tissue": tissue.astype(np.float16),
         "sharpness": np.array(np.median(judged) if len(judged) else np.nan),
         "glass": np.median(bare, axis=0) if len(bare) else np.empty(0),
     }
-    if snapshot and not study.slide.damaged:
-        snapshot.write(verdicts)
-    return verdicts
 
 
 def _stitched(study: "Study") -> NDArray[np.float32]:
