@@ -13,7 +13,7 @@ import shapely
 from pydantic import BaseModel, Field, ValidationError
 
 from pknet.positions import split_position
-from plugin_server.annotations.geojson import features_in
+from plugin_server.annotations.geojson import class_name, features_in
 from plugin_server.annotations.roi import read_roi
 from plugin_server.core.text import read_text
 from plugin_server.core.validation import explain_invalid
@@ -35,6 +35,8 @@ class Mark:
     outline_px: shapely.Geometry
     """One polygon, in QuPath's pixels."""
     verdict: Verdict = Verdict.ACCEPTED
+    drawn: bool = True
+    """Whether a person drew its edge. The edge of a hit may cut through what it shows."""
 
 
 class _Skipped(Exception):
@@ -79,7 +81,7 @@ def read_marks(path: Path, prefer_description: bool = False) -> tuple[list[Mark]
         notes.append(f"Left out of {path.name}: {kinds}.")
     if all(mark.verdict is Verdict.UNREVIEWED for mark in marks):
         raise RequestError(
-            " ".join([f"{path} has no area annotation with a name or a description.", *notes])
+            " ".join([f"{path} has no area annotation with a name, description or class.", *notes])
         )
     return marks, notes
 
@@ -121,17 +123,21 @@ def _marks(feature: dict[str, Any], prefer_description: bool) -> list[Mark]:
     verdict = Verdict.ACCEPTED
     if "slidequery.expression" in metadata:  # a hit's name and description are only about it
         expression, verdict = _plain(metadata["slidequery.expression"]), Verdict.UNREVIEWED
+    kind = class_name(feature)
+    rejected = kind == "Rejected"
+    if not (expression or rejected or kind.endswith("*")):  # QuPath's mark of an ignored class
+        expression = _plain(kind.replace(":", " "))
     if not expression:
-        raise _Skipped("annotations without a name or description")
-    kind = properties.get("classification") or {}
-    rejected = "Rejected" in (kind, kind.get("name") if isinstance(kind, dict) else None)
+        raise _Skipped("annotations without a name, description or class")
     if rejected or metadata.get("slidequery.review") == "rejected":
         verdict = Verdict.REJECTED
     elif metadata.get("slidequery.review") == "accepted":
         verdict = Verdict.ACCEPTED
     expression, _ = split_position(expression)  # it spoke of the region, not of a tile
     parts = shapely.get_parts(read_roi(json.dumps(geometry)))
-    return [Mark(expression, part, verdict) for part in parts]
+    return [
+        Mark(expression, part, verdict, "slidequery.expression" not in metadata) for part in parts
+    ]
 
 
 def _plain(text: Any) -> str:

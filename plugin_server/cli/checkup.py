@@ -17,7 +17,7 @@ from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings, load_settings, settings_file
 from plugin_server.engine import Engine
 from plugin_server.errors import SlideQueryError, writing
-from plugin_server.find.pknet.choice import identify
+from plugin_server.find.grounders import choose
 from plugin_server.models.language.catalogue import Models
 from plugin_server.models.language.presets import PRESETS, find_preset
 from plugin_server.qupath.process import require_qupath
@@ -103,7 +103,7 @@ def _devices(engine: Engine) -> str:
 
 def _pknet(settings: Settings) -> str:
     request = FindRequest(slide="none", expression="lymphocytes", grounder="pknet")
-    return f"The weights are {identify(settings, request, True)[1]}."
+    return f"The weights are {choose(settings, request, True)[1].model}."
 
 
 def _vlm(engine: Engine) -> str:
