@@ -69,6 +69,7 @@ def test_an_answer_is_followed_up_on_its_patches(stored, upgraded):
     ]
 
 
+@pytest.mark.slow
 def test_a_trained_checkpoint_gives_the_same_box(stored, expected):
     with Image.open(stored / "slides/a.tiff") as image:
         found = pknet.load(stored / "trained.safetensors").ground(image, "epidermis", mpp=0.5)
@@ -124,6 +125,7 @@ def test_a_released_run_refuses_what_would_mix_its_results(stored, upgraded):
             upgraded.scan(stored / "slides.csv", stored / "finished", **given, **{name: value})
 
 
+@pytest.mark.slow
 def test_a_run_of_the_compact_network_finishes_with_the_released_weights(stored, upgraded):
     run = stored / "unfinished-pknet"
     summary = upgraded.scan(stored / "slides.csv", run, find=FIND, grounder="pknet")

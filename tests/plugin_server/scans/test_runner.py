@@ -105,6 +105,7 @@ def test_assuming_he_later_renews_the_answers_given_without_it(client, tmp_path,
     assert rows(run)[0]["stromal_nuclei"].isdigit()
 
 
+@pytest.mark.slow
 def test_pknet_scans_as_it_finds(client, cohort, run, rows):
     slide = cohort(1) / "s0.tiff"
     client.scan(slide, run, find=STROMA, grounder="pknet")
