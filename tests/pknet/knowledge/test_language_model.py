@@ -92,6 +92,7 @@ def test_a_cache_that_cannot_be_written_loses_no_answer(tmp_path):
     assert explain("fat", Scripted(LOOKS), tmp_path / "file")[0].looks == LOOKS
 
 
+@pytest.mark.slow
 def test_a_real_model_is_asked_once_and_credited(tmp_path):
     model = SmolLM()
     (known,) = explain("lymphocytes", model, tmp_path)

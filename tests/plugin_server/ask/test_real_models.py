@@ -65,6 +65,7 @@ def test_cancelling_stops_at_the_next_token_and_keeps_the_model(engine, smolvlm)
     assert reply.text.startswith(pieces[0])
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_load_leaves_the_measurements(client, slide, tmp_path):
     summary = client.ask(slide, "What is this?", vlm=str(tmp_path)).summary
     assert summary.model is None

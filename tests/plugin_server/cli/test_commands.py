@@ -71,7 +71,7 @@ def test_a_blank_slide_is_an_empty_result(run_cli, blank_slide, tmp_path):
         (["absent.svs", "stroma"], "no file absent.svs"),
         (["junk.svs", "stroma"], "Cannot open"),
         (["SLIDE", " "], "empty"),
-        (["SLIDE", "necrosis"], "necrosis"),
+        (["SLIDE", "mitoses"], "mitoses"),
         (["SLIDE", "stroma", "--region", "9000,0,5,5"], "outside the slide"),
         (["SLIDE", "stroma", "--region", "0,0,-5,5"], "width"),
         (["junk.svs", "stroma", "-o", "junk.svs"], "already used"),

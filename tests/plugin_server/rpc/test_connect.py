@@ -54,11 +54,11 @@ def test_find_gives_what_grpc_gives(http_server, post, remote, demo_slide):
 
 def test_errors_carry_their_code_and_remedy(http_server, post, demo_slide):
     status, [unary] = post(http_server, "DescribeSlide", {"slide": "none.svs"})
-    _, [end] = post(http_server, "Find", {"slide": demo_slide.name, "expression": "necrosis"})
+    _, [end] = post(http_server, "Find", {"slide": demo_slide.name, "expression": "mitoses"})
 
     assert (status, unary["code"]) == (404, "not_found")
     assert end["error"]["code"] == "invalid_argument"
-    assert "necrosis" in end["error"]["message"]
+    assert "mitoses" in end["error"]["message"]
 
 
 def test_a_misspelt_field_is_refused_rather_than_ignored(http_server, post, demo_slide):
