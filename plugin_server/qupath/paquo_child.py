@@ -249,7 +249,7 @@ def _is_outdated(old: Any, new: Any) -> bool:
     was, now = _ours(old), _ours(new)
     return (
         f"{_OURS}kind" in was
-        and (was != now or _score(old) != _score(new))
+        and (was != now or _score(old) != _score(new) or _has_line_breaks(old))
         and f"{_OURS}review" not in was
         and not (old.isAnnotation() and old.isLocked())
         and old.getPathClass() == new.getPathClass()
@@ -261,6 +261,12 @@ def _is_outdated(old: Any, new: Any) -> bool:
 def _ours(item: Any) -> dict[str, str]:
     pairs = ((str(key), str(value)) for key, value in item.getMetadata().items())
     return {key: value for key, value in pairs if key.startswith(_OURS)}
+
+
+def _has_line_breaks(item: Any) -> bool:
+    """Whether its description is as the first release wrote it, which spoils QuPath's export."""
+    description = str(item.getMetadata().get("ANNOTATION_DESCRIPTION"))
+    return description.startswith("<html>") and "\n" in description
 
 
 def _score(item: Any) -> str:

@@ -137,7 +137,7 @@ def test_the_python_scripts(qupath, slide, client, server, tmp_path):
     np.testing.assert_allclose(sorted(boxes_of(features).tolist()), sorted(expected), atol=0.01)
 
 
-def test_a_project_is_mapped_taught_and_measured(qupath, slide, client, server, tmp_path):
+def test_a_project_is_mapped_taught_and_measured(qupath, slide, client, http_server, tmp_path):
     project = qupath.make_project(tmp_path / "p", slide, "plain")
     draw = """
         for (x in [0, 150, 300]) {
@@ -165,12 +165,14 @@ def test_a_project_is_mapped_taught_and_measured(qupath, slide, client, server, 
     [steps] = qupath.evaluate("getCurrentImageData().historyWorkflow.steps*.script", "-p", project)
     ours = [step for step in steps if "slidequery" in step]
     (tmp_path / "again.groovy").write_text("\n".join(ours))
-    run = qupath.script("-p", project, tmp_path / "again.groovy", f"--args=server={server.url}")
+    run = qupath.script(
+        "-p", project, tmp_path / "again.groovy", f"--args=server={http_server.url}"
+    )
     assert len(ours) == 4 and run.stdout.count("Measured 3 objects") == 2, run.stderr
     assert run.stdout.count("Added 0 annotations") == 2
 
 
-def test_tma_cores_are_measured_by_both_kinds_of_script(qupath, slide, server, tmp_path):
+def test_tma_cores_are_measured_by_both_kinds_of_script(qupath, slide, http_server, tmp_path):
     project = qupath.make_project(tmp_path / "p", slide, "plain")
     grid = """
         def cores = [130, 380].collect { PathObjects.createTMACoreObject(it, 200, 200, false) }
@@ -181,7 +183,7 @@ def test_tma_cores_are_measured_by_both_kinds_of_script(qupath, slide, server, t
     assert "Measured 2 objects" in run.stdout, run.stderr
     taken = "getTMACoreList().collect { it.measurements.remove('tissue_mm2') }"
     [by_paquo] = qupath.evaluate(taken, "-p", project, "--save")
-    given = f"--args=server={server.url}"
+    given = f"--args=server={http_server.url}"
     qupath.script("-p", project, "--save", scripts_folder() / "measure.groovy", given)
     assert qupath.evaluate(taken, "-p", project) == [pytest.approx(by_paquo, abs=1e-4)]
     assert min(by_paquo) > 0
