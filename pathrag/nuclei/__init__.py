@@ -6,9 +6,12 @@ from pathrag.nuclei.contours import RAYS
 from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Nuclei
 
 _WEIGHTS = Path(__file__).parent / "weights"
-SHIPPED_MODELS = {"breast-1": _WEIGHTS / "nuclei.safetensors"}
+SHIPPED_MODELS = {
+    "general-2": _WEIGHTS / "general-2.safetensors",
+    "breast-1": _WEIGHTS / "nuclei.safetensors",
+}
 """The weights file of each model that comes with the package."""
-DEFAULT_MODEL = "breast-1"
+DEFAULT_MODEL = "general-2"
 SHIPPED_WEIGHTS = SHIPPED_MODELS["breast-1"]
 """The first release's model, whichever is the default."""
 

@@ -21,7 +21,7 @@ from pathrag.nuclei.peaks import find_peaks
 from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Floats
 
 MATCH_PX = 6 / DETECTOR_MPP
-_AS_GOOD = 0.003
+_AS_GOOD = 0.01
 _RANGE_CROPS = 96
 _CLIPPED = 1e-5
 """The share of values at either end that may fall outside a range."""
