@@ -18,7 +18,6 @@ from plugin_server.errors import RequestError
 _ADVICE = "In QuPath, draw areas and use File > Export objects as GeoJSON."
 _POINTS_AND_LINES = "Point", "MultiPoint", "LineString", "MultiLineString"
 _REJECTED, _ANY_CLASS = "Rejected", "Match"
-_USERS_OWN_KINDS = None, "measurements"
 _KINDS_OF_TISSUE = "hit", "tissue"
 """The results whose class names tissue. An accepted answer is no example of "Answer"."""
 
@@ -121,7 +120,7 @@ def _meaning(feature: dict[str, Any], classified: bool) -> tuple[str, bool]:
     name = "" if given == _REJECTED else given
     if classified and is_detection(feature):
         raise _NotAnExample("detections")
-    if kind in _USERS_OWN_KINDS:
+    if kind is None:
         name = name or _tidy(properties.get("name"))
     else:
         ours = _tidy(metadata.get("slidequery.class"))

@@ -26,7 +26,7 @@ def ours(**metadata):
         ({"name": "Fat"}, {"metadata": ours(review="rejected")}, ("Fat", True)),
         ({"name": "Fat"}, {"metadata": ours(**{"class": "Fat"})}, None),
         ({"name": "Evidence"}, {"metadata": ours(kind="evidence", review="accepted")}, None),
-        ({"name": "Tumor"}, {"metadata": ours(kind="measurements")}, ("Tumor", False)),
+        ({"name": "Tumor"}, {"metadata": ours(kind="measurements")}, None),
         ({"name": "Mucus"}, {"metadata": ours(**{"class": "Fat"})}, ("Mucus", False)),
         (
             {"name": "Match"},
