@@ -182,10 +182,12 @@ class SlideJob:
         outcome: QueryOutcome,
     ) -> None:
         """Boxes hold much that was not sought, so a search for them is given an area by outline."""
-        can_outline = outcome.summary["grounder"] != PKNET.name
-        outlined = can_outline and (self.options.shape == "outline" or not all(map(is_box, hits)))
+        is_pknet = outcome.summary["grounder"] == PKNET.name
+        # Some of PKNet's weights give boxes whatever is asked, so there only the hits can tell.
+        as_asked = self.options.shape == "outline" and not (is_pknet and hits)
+        outlined = as_asked or not all(map(is_box, hits))
         count_hits(outcome, hits, outlined)
-        if can_outline and not outlined:
+        if not outlined and not is_pknet:  # its outlines would take a second pass of the network
             outlines = kinds.outlines_behind(engine, study, query, self.options)
             outcome.outline_area_px = None if outlines is None else covered_px(outlines)
 

@@ -11,6 +11,7 @@ QUERIES = ["stromal cells", "epithelial cells"]
 FLAGS = [word for query in QUERIES for word in ("--find", query)]
 
 
+@pytest.mark.slow
 def test_a_killed_scan_resumes_to_the_same_results(
     client, cohort, run, tmp_path, start_scan, wait_until, stamps, contents, full_size
 ):
@@ -33,6 +34,7 @@ def test_a_killed_scan_resumes_to_the_same_results(
     assert contents(run) == contents(tmp_path / "left alone")
 
 
+@pytest.mark.slow
 def test_two_scans_share_one_folder(client, cohort, run, tmp_path, start_scan, contents):
     slides = cohort(12)
     client.scan(slides, tmp_path / "alone", find=QUERIES)
