@@ -10,10 +10,12 @@ from typing import Any
 from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 
-from pknet.config import SHIPPED_WEIGHTS, Config
+from pknet.config import SHIPPED_MODELS, SHIPPED_WEIGHTS, Config
 from pknet.errors import CheckpointError
 
 FORMAT = "slidequery-pknet/1"
+REGION_FORMAT = "slidequery-pknet/2"
+"""Of a region network, which slidequery 0.1 cannot run."""
 RELEASED_THRESHOLD = 0.3
 WHAT_FITS = "Give a file written by `slidequery train`, or the authors' released .pth."
 _CONFIG = TypeAdapter(Config)
@@ -34,12 +36,20 @@ class Card:
     def name(self) -> str:
         """The kind and version of the weights, for the record of a result."""
         size = "compact" if self.config.small_backbone else "paper"
+        size = "regions" if self.config.features else size
         return f"pknet-{'released' if self.released else size}-{self.digest}"
+
+    @property
+    def terms(self) -> list[str] | None:
+        """The terms that the weights were trained on, or None if the file has no such record."""
+        terms: list[str] | None = self.details.get("terms")
+        return terms
 
 
 def read_card(path: str | Path | None = None) -> Card:
-    """Describe a weights file; without a path, the shipped one."""
-    path = SHIPPED_WEIGHTS if path is None else Path(path).expanduser()
+    """Describe a weights file, or one of `SHIPPED_MODELS` by name. The default is `compact`."""
+    path = SHIPPED_WEIGHTS if path is None else SHIPPED_MODELS.get(str(path), path)
+    path = Path(path).expanduser()
     try:
         status = path.stat()
         return _read(path.absolute(), status.st_size, status.st_mtime_ns)
@@ -52,7 +62,8 @@ def read_card(path: str | Path | None = None) -> Card:
 def header(config: Config, **details: Any) -> dict[str, str]:
     """The safetensors metadata from which `read_card` gives these back."""
     settings = _CONFIG.dump_json(config).decode()
-    return {"format": FORMAT, "config": settings, "details": json.dumps(details)}
+    kind = REGION_FORMAT if config.features else FORMAT
+    return {"format": kind, "config": settings, "details": json.dumps(details)}
 
 
 @lru_cache(16)
@@ -78,9 +89,9 @@ def _own_header(path: Path) -> tuple[Config, dict[str, Any]]:
     except SafetensorError as error:
         raise CheckpointError(path, "it is truncated or damaged. Copy it again.") from error
     found = metadata.get("format", "")
-    if found.startswith("slidequery-pknet/") and found != FORMAT:
+    if found.startswith("slidequery-pknet/") and found not in (FORMAT, REGION_FORMAT):
         raise CheckpointError(path, f"its format, {found}, is newer. Upgrade slidequery.")
-    if found != FORMAT:
+    if found not in (FORMAT, REGION_FORMAT):
         holds = f"its format is {found}" if "/" in found else "it holds another model"
         raise CheckpointError(path, f"{holds}. {WHAT_FITS}")
     try:

@@ -43,10 +43,13 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
         partial.unlink(missing_ok=True)
 
 
-def write_network(network: PKNet, path: Path, training: Mapping[str, Any]) -> None:
-    """Write the weights, their configuration, and a record of how they were trained."""
+def write_network(
+    network: PKNet, path: Path, training: Mapping[str, Any], terms: list[str] | None = None
+) -> None:
+    """Write the weights, their configuration, and how and on which terms they were trained."""
     bert = None if network.config.frozen_text else network.language.bert.config.to_diff_dict()
-    write_tensors(path, own_state(network), header(network.config, bert=bert, training=training))
+    metadata = header(network.config, bert=bert, training=training, terms=terms)
+    write_tensors(path, own_state(network), metadata)
 
 
 def read_network(card: Card) -> PKNet:

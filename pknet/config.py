@@ -1,10 +1,17 @@
 """The sizes and settings of the paper's network. Every checkpoint carries its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
-SHIPPED_WEIGHTS = Path(__file__).with_name("compact.safetensors")
+SHIPPED_MODELS = {
+    name: Path(__file__).with_name(f"{name}.safetensors") for name in ("regions", "compact")
+}
+"""The weights that come with the package. `compact` reads pixels; `regions` reads `CellMaps`."""
+SHIPPED_WEIGHTS = SHIPPED_MODELS["compact"]
+"""What `pknet.load` gives without a path, since it needs nothing but an image."""
+DEFAULT_MODEL = "compact"
+"""What searches a slide when no weights are named."""
 BERT = "google-bert/bert-base-uncased"
 DETR = "facebook/detr-resnet-50"
 REFPATH_FIELDS_PX = (1024, 2048)
@@ -70,6 +77,13 @@ class Config:
     """The score from which something counts as present."""
     restricted: bool = False
     """Refuse expressions outside `pknet.scope`. True for the shipped weights alone."""
+    features: str | None = None
+    """For a region network, the version of the tissue features that it reads."""
+
+    @property
+    def has_map(self) -> bool:
+        """Whether it is a small network, which says for each cell of a grid if the text holds."""
+        return bool(self.small_backbone or self.features)
 
 
 def compact(backbone: tuple[Convolution, ...]) -> Config:
@@ -91,3 +105,9 @@ def compact(backbone: tuple[Convolution, ...]) -> Config:
         mpp=0.5,
         fields_px=(384,),
     )
+
+
+def regions(features: str) -> Config:
+    """The region network, for tissue features of this version. Its fields are 256 and 512 µm."""
+    sizes = replace(compact(()), cross_layers=1, knowledge_tokens=56, grid=4)
+    return replace(sizes, fields_px=(512, 1024), features=features)

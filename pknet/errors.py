@@ -4,7 +4,15 @@ from pathlib import Path
 
 
 class PKNetError(Exception):
-    """Base of every error that `pknet` raises on purpose."""
+    """Base of every error that `pknet` raises on purpose.
+
+    A `remedy` names options as `{option}`, so that each front end can word them in its own way.
+    """
+
+    def __init__(self, *args: object, remedy: str = "") -> None:
+        self.cause, self.remedy = str(args[0]) if args else "", remedy
+        advice = remedy.replace("{", "`").replace("}", "`")
+        super().__init__(*([f"{self.cause} {advice}"] if remedy else args))
 
 
 class ExpressionError(PKNetError):

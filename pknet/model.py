@@ -11,10 +11,12 @@ from torch import Tensor
 
 from pknet.boxes import iou, to_corners
 from pknet.card import Card
+from pknet.cell_maps import FIELD_CELLS, MARGIN_CELLS, CellMapper, CellMaps
 from pknet.checkpoint import read_network, read_released
 from pknet.errors import DataError
 from pknet.networks.layers import Text
 from pknet.networks.paper import PKNet
+from pknet.networks.regions import CellMapBackbone, describe
 from pknet.networks.released import ReleasedNet
 from pknet.pictures import as_rgb
 from pknet.prompt import Prompt, Sentences, make_prompt
@@ -25,13 +27,21 @@ _SHIFT_SHARE = 1 / 8
 _TOO_LONG = "The expression is too long for these weights, so its end was not read."
 
 
-def load_model(card: Card, device: str = "cpu") -> "Model":
+def load_model(card: Card, device: str = "cpu", mapper: CellMapper | None = None) -> "Model":
+    """Load the weights that a card describes. A region network needs `mapper` to read images."""
     if not card.released:
-        return Model(card, read_network(card), device)
+        return Model(card, with_mapper(read_network(card), mapper), device)
     network, notes = read_released(card.path)
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return Model(card, network, device, notes)
+
+
+def with_mapper(network: PKNet, mapper: CellMapper | None) -> PKNet:
+    """Tell a region network how to turn an image into its maps. Other networks need no mapper."""
+    if isinstance(network.visual.backbone, CellMapBackbone):
+        network.visual.backbone.mapper = mapper
+    return network
 
 
 class Model:
@@ -100,6 +110,21 @@ class Stages:
         """Return the visual tokens (N, tokens, width) of RGB images."""
         visual = self._network.visual
         return visual.forward(visual.backbone.prepare(images, mpp).to(self._device))
+
+    @torch.inference_mode()
+    def match_maps(self, maps: CellMaps, text: Text) -> Tensor:
+        """A region network's match and presence, (2, rows, columns), for the cells within a margin.
+
+        `maps` must be a whole number of fields wide and high, and `MARGIN_CELLS` more on each side.
+        """
+        side, inner = FIELD_CELLS, slice(MARGIN_CELLS, -MARGIN_CELLS)
+        fields = describe(maps)[:, inner, inner].unfold(1, side, side).unfold(2, side, side)
+        down, across = fields.shape[1:3]
+        visual = self._network.visual.forward(fields.flatten(1, 2).transpose(0, 1).to(self._device))
+        _, presence, match = self._network.fuse(visual, text.repeated(len(visual)), False)
+        assert presence is not None and match is not None
+        both = torch.stack([match, presence[:, None, None].expand_as(match)]).sigmoid()
+        return both.unflatten(1, (down, across)).transpose(2, 3).reshape(2, down * side, -1).cpu()
 
     @torch.inference_mode()
     def encode_text(self, prompt: Prompt) -> Text:

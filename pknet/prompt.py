@@ -8,10 +8,15 @@ from dataclasses import dataclass
 from pknet.card import Card
 from pknet.config import Config, KnowledgeUse
 from pknet.errors import ExpressionError
-from pknet.knowledge import Knowledge, Target, describe, look_up, read_expression
-from pknet.scope import trained_target
+from pknet.knowledge import Knowledge, Target, describe, look_up
+from pknet.scope import read_in_scope
+from pknet.terms import check_terms
 
 Sentences = Sequence[str | Knowledge]
+_UNCHECKED = (
+    "These weights do not record what they were trained on, so it could not be checked that they "
+    "know the words of the expression."
+)
 
 
 @dataclass(frozen=True)
@@ -23,16 +28,21 @@ class Prompt:
 
 
 def make_prompt(card: Card, expression: str, knowledge: Sentences | None = None) -> Prompt:
-    """Raises `ExpressionError` for empty text, or text outside the scope of the shipped weights."""
+    """Raises `ExpressionError` for empty text, or for a subject that the weights never learned."""
     expression = _tidy(expression)
     if not expression:
         raise ExpressionError('The expression is empty. Describe what to find: "tumour cells".')
     unused: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     if card.config.restricted:
-        reading = read_expression(expression)
+        reading, target = read_in_scope(card.config, expression)
         unused, notes = reading.unused, reading.notes
-        expression = _without(expression, unused, trained_target(reading))
+        expression = _without(card.config, expression, unused, target)
+    elif card.terms is None:
+        notes = (_UNCHECKED,)
+    else:
+        checked = check_terms(expression, card.terms)
+        expression, unused, notes = checked.text, checked.unused, checked.notes
     if knowledge is None:
         knowledge = default_knowledge(card.config, expression)
     sentences = [_tidy(str(s)) for s in ([knowledge] if isinstance(knowledge, str) else knowledge)]
@@ -48,22 +58,27 @@ def default_knowledge(config: Config, expression: str) -> tuple[str, ...]:
 
 
 def restatement(config: Config, expression: str) -> tuple[Knowledge, ...]:
-    """For compact networks, the whole expression in the plain terms of their first training."""
-    if config.small_backbone:
+    """For small networks, the whole expression in the plain terms of their first training."""
+    if config.has_map:
         with suppress(ExpressionError):
-            reading = read_expression(expression)
+            reading, target = read_in_scope(config, expression)
             if not reading.unused:
-                return (Knowledge("Look for", describe(trained_target(reading))),)
+                return (restated(target),)
     return ()
 
 
-def _without(expression: str, phrases: Iterable[str], target: Target) -> str:
+def restated(target: Target) -> Knowledge:
+    """The sentence that states a target."""
+    return Knowledge("Look for", describe(target))
+
+
+def _without(config: Config, expression: str, phrases: Iterable[str], target: Target) -> str:
     """Take out the words that are reported as unused, so that they truly have no effect."""
     for phrase in phrases:
         expression = _tidy(re.sub(rf"(?<!\w){re.escape(phrase)}(?!\w)", " ", expression))
     with suppress(ExpressionError):
-        reading = read_expression(expression)
-        if not reading.unused and trained_target(reading) == target:
+        reading, read = read_in_scope(config, expression)
+        if not reading.unused and len(reading.targets) == 1 and read == target:
             return expression
     return describe(target)
 

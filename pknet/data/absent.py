@@ -7,7 +7,7 @@ they are made in three careful ways.
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
 from math import ceil, floor
 
 import numpy as np
@@ -59,25 +59,23 @@ def with_absent(samples: Sequence[Sample], share: float, seed: int = 0) -> list[
     """Add absent samples until there are about `share` for each one with a box.
 
     Most pair an image with an expression about other cells, or cover its box with tissue from
-    beside it. The rest are bare glass.
+    beside it. The rest are bare glass, which is all that a partly judged picture gives.
     """
     rng = np.random.default_rng(seed)
     present = [sample for sample in samples if sample.box]
-    wanted = round(share * len(present)) - (len(samples) - len(present))
+    wanted = round(share * len(present)) - sum(not s.box and s.judged is None for s in samples)
     by_picture = defaultdict(list)
     for sample in present:
         by_picture[sample.picture].append(sample)
-    uses, types = Counter(sample.expression for sample in present), cache(_cell_types)
+    uses = Counter(sample.expression for sample in present)
 
-    def unrelated(a: str, b: str) -> bool:
-        if types(a) and types(b):
-            return not types(a) & types(b)
-        shared_words = set(a.lower().split()) & set(b.lower().split())
-        return min(uses[a], uses[b]) >= _LABEL_USES and not shared_words
+    def excludes(a: str, b: str) -> bool:
+        typed = _cell_types(a) and _cell_types(b)
+        return bool(typed or min(uses[a], uses[b]) >= _LABEL_USES) and unrelated(a, b)
 
     def borrowed(sample: Sample) -> list[Sample]:
         for other in (present[i] for i in rng.integers(len(present), size=_TRIES)):
-            if all(unrelated(other.expression, s.expression) for s in by_picture[sample.picture]):
+            if all(excludes(other.expression, s.expression) for s in by_picture[sample.picture]):
                 return [Sample(sample.picture, other.expression, None, other.knowledge)]
         return []
 
@@ -89,12 +87,23 @@ def with_absent(samples: Sequence[Sample], share: float, seed: int = 0) -> list[
     for number in rng.integers(len(present), size=wanted) if wanted > 0 else ():
         sample = present[number]
         first, second = (borrowed, covered) if rng.random() < 0.5 else (covered, borrowed)
-        new = [] if rng.random() < _BLANK_SHARE else first(sample) or second(sample)
+        blank = rng.random() < _BLANK_SHARE
+        if sample.judged is not None and not blank:
+            continue  # Its unmarked tissue may hold anything.
+        new = [] if blank else first(sample) or second(sample)
         glass = Blank(sample.picture.size, sample.picture.mpp, int(rng.integers(228, 256)))
         made += new or [Sample(glass, sample.expression, None, sample.knowledge)]
     return [*samples, *made]
 
 
+def unrelated(a: str, b: str) -> bool:
+    """Whether two expressions name different things: other cells, or else no word in common."""
+    if _cell_types(a) and _cell_types(b):
+        return not _cell_types(a) & _cell_types(b)
+    return not set(a.lower().split()) & set(b.lower().split())
+
+
+@lru_cache(65536)
 def _cell_types(expression: str) -> frozenset[CellType]:
     topic = read_topic(expression)
     return frozenset(kind for t in (topic.targets if topic else ()) for kind in t.population.types)

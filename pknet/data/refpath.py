@@ -21,7 +21,7 @@ _OVERHANG = 0.02
 """The share of an image's side by which a box may stick out and still be clipped to it."""
 
 
-class _Malformed(Exception):
+class _Malformed(DataError):
     pass
 
 
@@ -39,7 +39,7 @@ def read_refpath(path: Path, images: Path | None = None, mpp: float | None = Non
                 parse = _from_tuple if pickled else _from_line
                 samples.append(parse(record, find, magnification))
             except _Malformed as error:
-                raise DataError(f"{path}, {place}: {error}") from None
+                raise DataError(f"{path}, {place}: {error.cause}", remedy=error.remedy) from None
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if not samples:
@@ -166,4 +166,6 @@ def _find_image(name: str, folders: list[Path], mpp: float | None) -> ImageFile:
             continue
         except (OSError, ValueError, Image.DecompressionBombError):
             raise _Malformed(f"{path} cannot be read as an image tile. Replace it.") from None
-    raise _Malformed(f"the image {name} is not in {folders[0]}. Name its folder with --images.")
+    raise _Malformed(
+        f"the image {name} is not in {folders[0]}.", remedy="Name its folder with {images}."
+    )

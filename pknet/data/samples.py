@@ -52,6 +52,11 @@ class Sample:
     """40 or 20, which sets the IoU that counts as a hit."""
     others: tuple[Box, ...] = ()
     """Lesser matches in the same picture."""
+    judged: tuple[Box, ...] | None = None
+    """If only parts of the picture were looked at: those parts. Beyond them and the boxes, it is
+    not known whether the expression holds, even if `box` is None."""
+    group: str = ""
+    """The patient or slide. Samples of one group are all trained on, or all kept aside."""
 
 
 def usual_sides(samples: Sequence[Sample], mpp: float) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ from pknet.derived.questions import draw_question, pick
 from pknet.derived.regions import Scene, Window
 from pknet.networks.small import CELL_PX, CELLS_PER_TOKEN, GLASS, SmallBackbone
 from pknet.prompt import default_knowledge
+from pknet.terms import terms_of
 from pknet.training.examples import Example
 
 _MOSAICS = 5
@@ -32,7 +33,7 @@ class MosaicExamples:
         rng = np.random.default_rng(0)
         self.count, self.fingerprint = count, f"mosaics of {len(fields)} labelled fields"
         self._backbone, self._cells = backbone, config.grid * CELLS_PER_TOKEN
-        self._scenes = [_mosaic(fields, rng) for _ in range(_MOSAICS)]
+        self._scenes = [mosaic(fields, rng) for _ in range(_MOSAICS)]
         self._features = [
             backbone.describe(np.asarray(s.image)[None]).contiguous() for s in self._scenes
         ]
@@ -42,6 +43,7 @@ class MosaicExamples:
             for question in drawn
             if question.is_read_as_meant()
         ]
+        self.terms = terms_of(question.expression for question, _ in self._questions)
 
     def __len__(self) -> int:
         return self.count
@@ -85,7 +87,7 @@ def _window(scene: Scene, rng: np.random.Generator) -> Window:
     return left, top, left + width, top + height
 
 
-def _mosaic(fields: Sequence[Scene], rng: np.random.Generator) -> Scene:
+def mosaic(fields: Sequence[Scene], rng: np.random.Generator) -> Scene:
     """Lay the fields in rows, most of them touching and some with glass between."""
     columns = math.ceil(math.sqrt(len(fields)))
     placed, points, types = [], [], []

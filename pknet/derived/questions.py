@@ -65,12 +65,18 @@ def draw_question(part: str, rng: np.random.Generator) -> Question:
         target = replace(target, relations=(Relation(link, Population(frozenset([other]))),))
         text = f"{text} {word(WORDINGS['links'][link])} {word(WORDINGS['nouns'][other])}"
     if rng.random() < 0.35:
-        position = pick(_POSITIONS, rng)
+        position, place = draw_position(rng)
         target = replace(target, position=position)
-        words = [pick(_ROWS[position.y], rng), pick(_COLUMNS[position.x], rng)]
-        place = words[1] if position.x == position.y == 0 else pick(" -", rng).join(words)
-        text = word(WORDINGS["places"]["frames"]).format(thing=text, place=place.strip(" -"))
+        text = word(WORDINGS["places"]["frames"]).format(thing=text, place=place)
     return Question(word(WORDINGS["frames"]).format(text), target)
+
+
+def draw_position(rng: np.random.Generator) -> tuple[Position, str]:
+    """A random part of an image, and words for it such as "upper-left"."""
+    position = pick(_POSITIONS, rng)
+    words = [pick(_ROWS[position.y], rng), pick(_COLUMNS[position.x], rng)]
+    place = words[1] if position.x == position.y == 0 else pick(" -", rng).join(words)
+    return position, place.strip(" -")
 
 
 def pick(choices: Sequence[_T], rng: np.random.Generator) -> _T:

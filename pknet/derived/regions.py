@@ -61,9 +61,9 @@ class Scene:
     def answer(self, target: Target, window: Window) -> Answer | None:
         """None if the window holds only a sliver, which is neither a region nor an absence."""
         left, top, right, bottom = window
-        mask = self._mask(replace(target, position=None))[top:bottom, left:right]
+        mask = self.mask(replace(target, position=None))[top:bottom, left:right]
         if target.position:
-            mask = mask & _part(target.position, *mask.shape)
+            mask = mask & part_of(target.position, *mask.shape)
         if not mask.any():
             return Answer(mask, None, np.inf)
         labels, _ = ndimage.label(mask)
@@ -75,7 +75,8 @@ class Scene:
         box = columns.start, rows.start, columns.stop, rows.stop
         return Answer(mask, box, first / max(second, 1))
 
-    def _mask(self, target: Target) -> Mask:
+    def mask(self, target: Target) -> Mask:
+        """Where a target with no position holds, on cells of `CELL_PX` pixels."""
         if target not in self._masks:
             kind = next(iter(target.population.types), None)
             least = _DENSE[kind] if target.population.density or not kind else _PRESENT[kind]
@@ -99,7 +100,7 @@ class Scene:
         return self._near[other]
 
 
-def _part(position: Position, rows: int, columns: int) -> Mask:
+def part_of(position: Position, rows: int, columns: int) -> Mask:
     """A side is that half of the window, and the middle is its central half."""
 
     def along(wanted: int | None, cells: int) -> Mask:

@@ -47,6 +47,7 @@ def pretrained_bert(name: str, revision: str = "main") -> BertModel:
             add_pooling_layer=False,
             dtype=torch.float32,
             output_loading_info=True,
+            use_kernels=False,  # On CUDA, transformers would fetch code from the hub.
             **options,
         )
         bert: BertModel = loaded[0]

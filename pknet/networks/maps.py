@@ -20,24 +20,23 @@ from pknet.networks.small import CELLS_PER_TOKEN, SmallBackbone
 _CONDITIONS = 2
 _BANDS = 4
 _FILTERS = _CONDITIONS * (SmallBackbone.width + 1)
-_FINER = 3
 _DOUBTS = 24
 
 
-class MapHead(nn.Module):
-    """A cell matches when it meets every condition and lies in an allowed row and column.
+class TextMapHead(nn.Module):
+    """What both map heads make of the text: one vector, and the rows and columns it allows."""
 
-    A condition is a weighting of the cell's features, chosen by the text and the cell's token.
-    """
+    finer: int
+    """A box is placed on a grid this many times as fine as the map."""
+    strongest: int
+    """Presence rests on this many of the best cells."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        width, self._grid = config.width, config.grid
+        width = config.width
         self.cues = nn.Linear(width, 4 * width)
         self.summary = nn.Sequential(nn.LayerNorm(4 * width), nn.Linear(4 * width, width))
         self.gate = nn.Linear(width, 2 * width)
-        self.token_filters = Perceptron(width, width, _FILTERS)
-        self.text_filters = Perceptron(width, 2 * width, _FILTERS)
         self.bands = nn.Linear(width, 2 * _BANDS)
 
     def phrase(self, text: Text) -> Tensor:
@@ -50,6 +49,30 @@ class MapHead(nn.Module):
         scale, shift = self.gate.forward(phrase)[:, None].chunk(2, -1)
         return visual * (1 + scale / 2) + shift / 2
 
+    def within_bands(self, conditions: Tensor, phrase: Tensor) -> Tensor:
+        """The least of a cell's logits (N, conditions, side, side), its row's and its column's."""
+        side = conditions.shape[2]
+        bands = 2 + 3 * self.bands(phrase).float().repeat_interleave(side // _BANDS, 1)
+        rows, columns = bands[:, None, :side, None], bands[:, None, None, side:]
+        everything = torch.broadcast_tensors(*conditions.split(1, 1), rows, columns)
+        least: Tensor = -torch.logsumexp(-torch.cat(everything, 1), 1)  # a smooth minimum
+        return least
+
+
+class MapHead(TextMapHead):
+    """A cell matches when it meets every condition and lies in an allowed row and column.
+
+    A condition is a weighting of the cell's features, chosen by the text and the cell's token.
+    """
+
+    finer, strongest = 3, 4
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        width, self._grid = config.width, config.grid
+        self.token_filters = Perceptron(width, width, _FILTERS)
+        self.text_filters = Perceptron(width, 2 * width, _FILTERS)
+
     def forward(self, tokens: Tensor, cells: Tensor, phrase: Tensor) -> Tensor:
         """Return the logits of `Prediction.match`."""
         features = functional.pixel_shuffle(self._square(cells), CELLS_PER_TOKEN)
@@ -58,24 +81,20 @@ class MapHead(nn.Module):
         filters = self._square(self.token_filters(tokens) + self.text_filters(phrase)[:, None])
         filters = functional.interpolate(filters, side, mode="bilinear")
         conditions = (filters.unflatten(1, (_CONDITIONS, -1)) * features[:, None]).sum(2)
-        bands = 2 + 3 * self.bands(phrase).float().repeat_interleave(side // _BANDS, 1)
-        rows, columns = bands[:, None, :side, None], bands[:, None, None, side:]
-        everything = torch.broadcast_tensors(*conditions.split(1, 1), rows, columns)
-        least: Tensor = -torch.logsumexp(-torch.cat(everything, 1), 1)  # a smooth minimum
-        return least
+        return self.within_bands(conditions, phrase)
 
     def _square(self, tokens: Tensor) -> Tensor:
         return tokens.float().transpose(1, 2).reshape(len(tokens), -1, self._grid, self._grid)
 
 
-def strongest_regions(logits: Tensor, hedge: bool = False) -> Tensor:
+def strongest_regions(logits: Tensor, hedge: bool = False, finer: int = 3) -> Tensor:
     """The corners, from 0 to 1, of the heaviest connected region of each map (N, cells, cells).
 
     Whether two regions join can hang on one cell. With `hedge`, the map is disturbed in several
     fixed ways, and the box that agrees best with all the outcomes is chosen.
     """
     chances = logits.detach().nan_to_num().sigmoid()[:, None]
-    chances = functional.interpolate(chances, scale_factor=_FINER, mode="bilinear")[:, 0]
+    chances = functional.interpolate(chances, scale_factor=finer, mode="bilinear")[:, 0]
     side, boxes = chances.shape[1], []
     for chance in chances.cpu().numpy():
         if hedge:

@@ -11,7 +11,8 @@ from pknet.boxes import to_centred
 from pknet.config import Config
 from pknet.networks.language import LanguageBranch
 from pknet.networks.layers import Encoder, Perceptron, Prediction, Text, sine_positions
-from pknet.networks.maps import MapHead, strongest_regions
+from pknet.networks.maps import MapHead, TextMapHead, strongest_regions
+from pknet.networks.regions import RegionHead
 from pknet.networks.visual import VisualBranch
 
 _CORRECTION = 0.1
@@ -36,7 +37,9 @@ class PKNet(nn.Module):
         )
         self.box_head = Perceptron(width, width, width, 4)
         self.presence_head = Perceptron(width, width, 1)
-        self.map_head = MapHead(config) if config.small_backbone else None
+        self.map_head: TextMapHead | None = None
+        if config.has_map:
+            self.map_head = RegionHead(config) if config.features else MapHead(config)
 
     def forward(
         self, prepared: Tensor, expressions: Sequence[str], knowledge: Sequence[Sequence[str]]
@@ -62,7 +65,7 @@ class PKNet(nn.Module):
         if not self.map_head:
             return Prediction(box.sigmoid(), presence.float())
         match = self.map_head(tokens[:, 1:], cells, phrase)
-        anchor = strongest_regions(match, hedge)
+        anchor = strongest_regions(match, hedge, self.map_head.finer)
         corners = anchor + _CORRECTION * box.tanh() * to_centred(anchor)[:, 2:].repeat(1, 2)
-        strongest = match.detach().flatten(1).topk(4).values.mean(1)
+        strongest = match.detach().flatten(1).topk(self.map_head.strongest).values.mean(1)
         return Prediction(to_centred(corners.clamp(0, 1)), presence + strongest, match)

@@ -94,7 +94,7 @@ class SmallBackbone(nn.Module):
         """
 
         def averaged(maps: Tensor, reach: float) -> Tensor:
-            down, across = (_averager(n, self._cells, reach).to(maps) for n in maps.shape[2:])
+            down, across = (averager(n, self._cells, reach).to(maps) for n in maps.shape[2:])
             return down @ (maps @ across.T)
 
         marks = described[:, : self._types]
@@ -138,7 +138,7 @@ class SmallBackbone(nn.Module):
 
 @lru_cache(512)
 @torch.inference_mode(False)
-def _averager(inputs: int, outputs: int, reach: float) -> Tensor:
+def averager(inputs: int, outputs: int, reach: float) -> Tensor:
     """The matrix (outputs, inputs) that blurs a line of cells and resamples it."""
     step = inputs / outputs
     offsets = (torch.arange(outputs)[:, None] + 0.5) * step - (torch.arange(inputs) + 0.5)

@@ -102,7 +102,7 @@ def train(
     else:
         stop = False
         if first:
-            write_network(network, output, record)
+            write_network(network, output, record, examples.terms)
             state.path.unlink(missing_ok=True)
     accelerator.wait_for_everyone()
     accelerator.unwrap_model(parallel, keep_fp32_wrapper=False)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from pknet.config import KnowledgeUse
+from pknet.config import DEFAULT_MODEL, KnowledgeUse
 from plugin_server.cli.console import progress, say
 from plugin_server.core.files import check_not_a_slide
 
@@ -48,6 +48,9 @@ NoCrop = Annotated[bool, Option("--no-crop", help="QuPath opened the slides with
 Descriptions = Annotated[
     bool, Option("--descriptions", help="Prefer an annotation's description to its name.")
 ]
+Complete = Annotated[
+    bool, Option("--complete", help="Unmarked tissue near an annotation holds no match.")
+]
 
 
 def train(
@@ -56,7 +59,9 @@ def train(
     size: Annotated[
         Size | None, Option(help="paper (the default) needs a GPU; compact trains on a laptop.")
     ] = None,
-    init: Annotated[Path | None, Option(help="Go on from these trained weights.")] = None,
+    init: Annotated[
+        Path | None, Option(help="Go on from trained weights: a file, or regions.")
+    ] = None,
     knowledge: Annotated[
         KnowledgeUse | None, Option(help="Rows (a) to (d) of the paper's ablation; default fused.")
     ] = None,
@@ -82,6 +87,10 @@ def train(
     mpp: Mpp = None,
     no_crop: NoCrop = False,
     descriptions: Descriptions = False,
+    complete: Complete = False,
+    aside: Annotated[
+        float, Option(min=0, max=0.5, help="The share of slides to score on, and not train on.")
+    ] = 0.2,
 ) -> None:
     """Train PKNet on expressions with boxes. Ctrl-C stops and saves the run."""
     from plugin_server.core.settings import load_settings
@@ -99,8 +108,10 @@ def train(
     recipe = {name: value for name, value in changes.items() if value is not None}
     start = runs.starting_weights(size is Size.COMPACT if size else None, init)
     check_not_a_slide(output)
-    plan = runs.Plan(output, start, recipe, knowledge, text_encoder, absent, resume, overwrite)
-    source = Source(data, images, mpp, no_crop, descriptions)
+    plan = runs.Plan(
+        output, start, recipe, knowledge, text_encoder, absent, resume, overwrite, aside
+    )
+    source = Source(data, images, mpp, no_crop, descriptions, complete)
     first = runs.is_first_process()
     with progress() if first else nullcontext(lambda event: None) as show:
         runs.run_training(source, plan, load_settings(), say if first else lambda line: None, show)
@@ -119,6 +130,7 @@ def grounding(
     mpp: Mpp = None,
     no_crop: NoCrop = False,
     descriptions: Descriptions = False,
+    complete: Complete = False,
 ) -> None:
     """Score PKNet as the PathVG paper does, beside a constant box and shuffled text."""
     from pknet.card import read_card
@@ -127,8 +139,8 @@ def grounding(
     from plugin_server.training.grounding import run_scoring
 
     settings = load_settings()
-    card = read_card(weights or settings.weights)
-    source = Source(data, images, mpp, no_crop, descriptions)
+    card = read_card(weights or settings.weights or DEFAULT_MODEL)
+    source = Source(data, images, mpp, no_crop, descriptions, complete)
     with progress() as show:
         report = run_scoring(source, card, not no_knowledge, settings, say, show)
     if as_json:

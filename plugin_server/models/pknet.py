@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pknet.card import Card
+from pknet.cell_maps import CellMaps
 from pknet.prompt import Prompt
 from pknet.result import Located
 from plugin_server.core.geometry import Rgb
@@ -16,6 +17,7 @@ from plugin_server.workers.task import Worker
 
 if TYPE_CHECKING:
     from pknet.model import Stages
+    from pknet.networks.layers import Text
 
 Array = NDArray[Any]
 
@@ -27,6 +29,14 @@ class EncodedText:
     arrays: tuple[Array, ...]
     feature_shape: tuple[int, int]
     """Of one image's visual features."""
+
+    def on(self, device: str) -> "Text":
+        """The arrays as the network takes them."""
+        import torch
+
+        from pknet.networks.layers import Text
+
+        return Text(*(torch.tensor(part, device=device) for part in self.arrays))
 
 
 @dataclass(frozen=True)
@@ -71,16 +81,26 @@ class Locate:
     def run(self, worker: Worker) -> list[Located]:
         import torch
 
-        from pknet.networks.layers import Text
-
-        stages = _stages(worker, self.card)
-        text = Text(*(torch.tensor(part, device=worker.device) for part in self.text.arrays))
+        stages, text = _stages(worker, self.card), self.text.on(worker.device)
 
         def locate(features: Sequence[Array]) -> list[Located]:
             visual = torch.from_numpy(np.stack(features))
             return stages.locate(visual, text, [(1, 1)] * len(features), hedge=False)
 
         return worker.in_batches("pknet fusion", locate, self.features)
+
+
+@dataclass(frozen=True)
+class MatchCells:
+    """Pairs a text with the maps of some tiles, and gives `Stages.match_maps` of each."""
+
+    card: Card
+    text: EncodedText
+    maps: Sequence[CellMaps]
+
+    def run(self, worker: Worker) -> list[Array]:
+        stages, text = _stages(worker, self.card), self.text.on(worker.device)
+        return [stages.match_maps(maps, text).numpy() for maps in self.maps]
 
 
 def feature_type(card: Card) -> str:

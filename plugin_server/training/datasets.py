@@ -12,7 +12,7 @@ from pknet.data.refpath import read_refpath
 from pknet.data.samples import Sample
 from pknet.knowledge import explain
 from pknet.prompt import restatement
-from plugin_server.annotations.marks import read_marks, read_origin
+from plugin_server.annotations.marks import Verdict, read_marks, read_origin
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings
 from plugin_server.core.text import read_text
@@ -36,14 +36,25 @@ class Source:
     mpp: float | None = None
     no_crop: bool = False
     prefer_description: bool = False
+    complete: bool = False
+    """Every match near an annotation is annotated too, so unmarked tissue there holds none."""
 
 
 @contextmanager
 def open_samples(
-    source: Source, config: Config, settings: Settings, seed: int, say: Callable[[str], None]
+    source: Source,
+    config: Config,
+    settings: Settings,
+    seed: int,
+    say: Callable[[str], None],
+    on_count: Callable[[int], None] = lambda examples: None,
 ) -> Iterator[list[Sample]]:
-    """Read all files. Their slides stay open, to be read tile by tile, until the block ends."""
+    """Read all files. Their slides stay open, to be read tile by tile, until the block ends.
+
+    `on_count` is told how many annotations and boxes the files hold.
+    """
     samples: list[Sample] = []
+    examples = 0
     with ExitStack() as slides:
         for path in _files(source.files):
             if not _is_geojson(path):
@@ -59,12 +70,21 @@ def open_samples(
                 crop=not (source.no_crop or origin.no_crop),
                 icc=settings.icc,
             )
-            samples += cut_samples(slides.enter_context(slide), marks, config, seed)
+            cut = cut_samples(slides.enter_context(slide), marks, config, seed, source.complete)
+            samples += [replace(sample, group=_patient(slide.name)) for sample in cut]
+            examples += sum(mark.verdict is Verdict.ACCEPTED for mark in marks)
         if not any(sample.box for sample in samples):
             raise RequestError("None of the annotations has a box. Add some that match.")
-        if config.small_backbone and not all(sample.picture.mpp for sample in samples):
+        on_count(examples + sum(bool(sample.box and not sample.group) for sample in samples))
+        if config.has_map and not all(sample.picture.mpp for sample in samples):
             say(f"Images are taken to have {config.mpp} µm pixels. If they do not, give --mpp.")
         yield _with_knowledge(samples, config, settings)
+
+
+def _patient(slide_name: str) -> str:
+    """The patient's part of a TCGA barcode, or else the slide's name."""
+    barcode = re.match(r"TCGA-\w\w-\w{4}", slide_name, re.I)
+    return barcode[0].upper() if barcode else slide_name
 
 
 def _files(paths: Sequence[Path]) -> list[Path]:
@@ -102,8 +122,8 @@ def _slide_of(path: Path, images: Path | None, recorded: str) -> Path:
     if len(slides) != 1:
         found = " and ".join(slide.name for slide in slides) or "none"
         raise RequestError(
-            f"{path.name} needs one slide of the same name in {folder}, and there is {found}. "
-            "Name the slide or its folder with --images."
+            f"{path.name} needs one slide of the same name in {folder}, and there is {found}.",
+            remedy="Name the slide or its folder with {images}.",
         )
     return slides[0]
 

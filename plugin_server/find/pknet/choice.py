@@ -4,15 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pknet.card import Card, read_card
+from pknet.config import DEFAULT_MODEL, SHIPPED_MODELS
 from pknet.errors import ExpressionError
 from pknet.knowledge import Position, Reading, Target, describe, read_expression
 from pknet.positions import split_position
 from pknet.prompt import make_prompt
-from pknet.scope import trained_target
+from pknet.scope import read_in_scope
 from plugin_server.api.find import FindRequest
-from plugin_server.core.settings import PKNetSettings, Settings
+from plugin_server.core.settings import PKNetSettings
 from plugin_server.errors import AccessError, library_errors
-from plugin_server.find.grounders import PKNET, choose, entry_for
+from plugin_server.models.cell_maps import check_features
 
 
 @dataclass(frozen=True)
@@ -25,44 +26,42 @@ class Query:
     """What the glossary makes of the expression, if it can read it."""
     trained: Target | None = None
     """For the shipped weights, what they will look for."""
+    unused: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def weights_for(settings: PKNetSettings, request: FindRequest, trusted: bool) -> Card:
-    """The weights that the request names, or else the configured ones, or else the shipped."""
+    """The weights that the request names, or else the configured ones, or else the default."""
     configured = settings.weights
     offered = (str(configured), str(configured.absolute())) if configured else ()
-    if request.weights and not trusted and request.weights not in offered:
+    if request.weights and not trusted and request.weights not in (*offered, *SHIPPED_MODELS):
         raise AccessError(
-            "This server does not let clients name a weights file. Leave out --weights, or "
-            "start the server with SLIDEQUERY_WEIGHTS set to that file."
+            "This server does not let clients name a weights file.",
+            remedy="Leave out {weights}, or start the server with SLIDEQUERY_WEIGHTS set to it.",
         )
     with library_errors():
-        return read_card(request.weights or configured)
-
-
-def chosen_weights(settings: Settings, request: FindRequest, trusted: bool) -> Card | None:
-    """The weights for this request, or None if it goes to another grounder."""
-    ours = entry_for(settings, request) is PKNET
-    return weights_for(settings, request, trusted) if ours else None
-
-
-def identify(settings: Settings, request: FindRequest, trusted: bool) -> tuple[str, str]:
-    """The grounder and model version that will answer. Raises what they would raise at once."""
-    name, grounder = choose(settings, request, trusted)
-    return name, grounder.model
+        card = read_card(request.weights or configured or DEFAULT_MODEL)
+    check_features(card)
+    return card
 
 
 def read_query(card: Card, expression: str) -> Query:
-    prompt = make_prompt(card, expression, ())
-    text, position = split_position(prompt.expression)
+    """Raises `ExpressionError` if the weights were not trained for the expression."""
     if not card.config.restricted:
+        text, position = split_position(expression)
+        prompt = make_prompt(card, text, ())
+        query = Query(prompt.expression, position, None, None, prompt.unused, prompt.notes)
         with suppress(ExpressionError):
-            return Query(text, position, read_expression(text))
-        return Query(text, position, None)
-    reading = read_expression(expression)
-    target = trained_target(reading)
-    anywhere = replace(target, position=None)
+            return replace(query, reading=read_expression(query.text))
+        return query
+    text, _ = split_position(make_prompt(card, expression, ()).expression)
+    reading, target = read_in_scope(card.config, expression)
+    # A network sees one field at a time, so place and size are judged on the whole search.
+    anywhere = replace(target, position=None, extent=None)
+    query = Query(
+        describe(anywhere), target.position, reading, target, reading.unused, reading.notes
+    )
     with suppress(ExpressionError):
-        if trained_target(read_expression(text)) == anywhere:
-            return Query(text, target.position, reading, target)
-    return Query(describe(anywhere), target.position, reading, target)
+        if read_in_scope(card.config, text)[1] == anywhere:
+            return replace(query, text=text)
+    return query

@@ -8,7 +8,7 @@ from pathrag.nuclei import Nuclei
 from pknet.knowledge import Population, Reading, Target
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import BoxPx, BoxUm, Points
-from plugin_server.find.groups import measurements
+from plugin_server.find.figures import measurements
 from plugin_server.index.cell_graph import CellGraph
 from plugin_server.index.layer import CELLS
 from plugin_server.slides.ground import Ground

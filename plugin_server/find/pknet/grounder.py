@@ -7,20 +7,33 @@ import numpy as np
 import shapely
 
 from pknet.card import Card
-from pknet.knowledge import Population, Position, Target, describe, explain, short_name
+from pknet.knowledge import (
+    Bounds,
+    Degree,
+    Population,
+    Position,
+    Target,
+    describe,
+    explain,
+    look_up,
+    short_name,
+)
 from pknet.positions import safe_flips
 from pknet.prompt import make_prompt, restatement
 from pknet.result import Located
+from pknet.scope import LARGE_UM2, SMALL_UM2
 from plugin_server.api.find import FindRequest, Term
 from plugin_server.core.area import Area, polygons_of
-from plugin_server.core.geometry import BoxPx
+from plugin_server.core.geometry import BoxPx, PixelSize
 from plugin_server.core.jobs import Progress
 from plugin_server.core.settings import Settings
 from plugin_server.find.hits import Found, Hit, class_of
+from plugin_server.find.pknet import outlining
 from plugin_server.find.pknet.choice import Query, read_query, weights_for
 from plugin_server.find.pknet.evidence import Evidence
 from plugin_server.find.pknet.merging import Sighting, agreements, merge, without_covered
-from plugin_server.find.pknet.stitching import stitch
+from plugin_server.find.pknet.on_cells import match_cells
+from plugin_server.find.pknet.stitching import regions_of, stitch
 from plugin_server.find.pknet.sweep import sweep
 from plugin_server.find.pknet.windows import Windows
 from plugin_server.models.language.catalogue import Models
@@ -31,6 +44,11 @@ from plugin_server.study.study import Study
 _SHIPPED_NOTE = (
     "These weights learned from boxes derived from labelled breast nuclei, not a pathologist's."
 )
+_REGIONS_NOTE = (
+    "These weights learned from boxes derived from labelled tissue and nuclei, and from "
+    "model-written expressions."
+)
+_AREAS_UM2 = {Degree.LOW: Bounds(most=SMALL_UM2), Degree.HIGH: Bounds(least=LARGE_UM2)}
 _DISTANCE_NOTE = 'These weights know no distances, so the one that was stated was read as "near".'
 _RELEASED_NOTE = (
     "The authors' weights give a box for any text, and were trained on what appears to be lung "
@@ -52,46 +70,81 @@ class PKNetGrounder:
     def __init__(self, settings: Settings, request: FindRequest, trusted: bool) -> None:
         self._card = weights_for(settings, request, trusted)
         self._query = read_query(self._card, request.expression)
-        self._all_tiles = request.all_tiles
+        self._all_tiles, self._outline = request.all_tiles, request.shape == "outline"
         self.model = self._card.name
 
     def search(self, study: Study) -> Found:
         card, query = self._card, self._query
         study.require_he()
         text, knowledge = _encoded(study, card, query)
-        evidence = Evidence(study, query.reading)
-        area = _part(study.area, query.position)
-        sightings = _search(study, card, text, evidence, area, self._all_tiles) if area else []
+        area, hits = _part(study.area, query.position), []
         name, classification = query.text, "Match"
         if query.trained:
             name, classification = short_name(query.trained), class_of(query.trained)
-        hits = [
-            Hit(box, each.score, name, classification, each.measurements | evidence.measured(box))
-            for each in sightings
-            if area and (box := _clipped(each.box, area))
-        ]
-        unused = query.reading.unused if query.reading and query.trained else ()
+        if area:
+            sightings, evidence = self._sightings(study, text, area)
+            for each in sightings:
+                if placed := _placed(each, area, study.slide.pixel_size, evidence):
+                    shape, figures = placed
+                    hits.append(Hit(shape, each.score, name, classification, figures))
         notes = [*_notes(card, query), *text.prompt.notes]
-        return Found(hits, [_understood(query)], unused, notes, knowledge)
+        notes += [outlining.NOTE] * (self._outline and not card.config.has_map)
+        return Found(hits, [_understood(query)], query.unused, notes, knowledge)
 
-
-def _search(
-    study: Study, card: Card, text: EncodedText, evidence: Evidence, area: Area, all_tiles: bool
-) -> list[Sighting]:
-    """Sweep the area at each of the weights' magnifications, and merge what passes."""
-    config, settings, slide = card.config, study.settings, study.slide
-    places = evidence.places(area, all_tiles)
-    sightings: list[Sighting] = []
-    for field_px in config.fields_px:
-        windows = Windows.over(slide, config, field_px, settings.tile_mpp(config))
-        found = sweep(study, card, text, windows, windows.showing(places))
-        if config.small_backbone:
-            sightings += stitch(windows, found, area, slide.pixel_size, evidence.on_tissue)
+    def _sightings(
+        self, study: Study, text: EncodedText, area: Area
+    ) -> tuple[list[Sighting], Evidence]:
+        """What passes the threshold, merged over the weights' magnifications."""
+        config, query, size = self._card.config, self._query, study.slide.pixel_size
+        if config.features:
+            found, evidence = match_cells(study, self._card, text), Evidence(study, None)
+            extent = query.trained.extent if query.trained else None
+            area_um2 = _AREAS_UM2[extent] if extent else None
+            sightings = regions_of(found, area, size, None, self._outline, area_um2)
         else:
-            sightings += _boxes(windows, found, evidence)
-    least = config.threshold if settings.pknet_threshold is None else settings.pknet_threshold
-    sightings = [sighting for sighting in sightings if sighting.score >= least]
-    return without_covered(sightings) if config.small_backbone else merge(sightings)
+            evidence = Evidence(study, query.reading)
+            sightings = self._swept(study, text, area, evidence)
+        least = study.settings.pknet_threshold
+        least = config.threshold if least is None else least
+        sightings = [sighting for sighting in sightings if sighting.score >= least]
+        if config.has_map:  # One outline may lie within the bounds of another.
+            return sightings if self._outline else without_covered(sightings), evidence
+        sightings = merge(sightings)
+        if self._outline:
+            subject = next((each.term for each in look_up(query.text)), query.text)
+            sightings = [outlining.outlined(each, study.tissue_map, subject) for each in sightings]
+        return sightings, evidence
+
+    def _swept(
+        self, study: Study, text: EncodedText, area: Area, evidence: Evidence
+    ) -> list[Sighting]:
+        """Show the pixels of the area to the network, at each of its magnifications."""
+        config, slide = self._card.config, study.slide
+        places = evidence.places(area, self._all_tiles)
+        sightings: list[Sighting] = []
+        for field_px in config.fields_px:
+            windows = Windows.over(slide, config, field_px, study.settings.tile_mpp(config))
+            found = sweep(study, self._card, text, windows, windows.showing(places))
+            if not config.small_backbone:
+                sightings += _boxes(windows, found, evidence)
+            elif blended := stitch(windows, found):
+                size = slide.pixel_size
+                sightings += regions_of(blended, area, size, evidence.on_tissue, self._outline)
+        return sightings
+
+
+def _placed(
+    sighting: Sighting, area: Area, size: PixelSize, evidence: Evidence
+) -> tuple[BoxPx | shapely.Geometry, dict[str, float]] | None:
+    """A sighting's shape within the area, and its measurements. None if it lies outside."""
+    if sighting.outline_px is None:
+        box = _clipped(sighting.box, area)
+        return (box, sighting.measurements | evidence.measured(box)) if box else None
+    outline = sighting.outline_px
+    if not area.outline_px.covers(outline):
+        outline = polygons_of(outline.intersection(area.outline_px))
+    figures = sighting.measurements | {"Area µm^2": outline.area * size.x_um * size.y_um}
+    return None if outline.is_empty else (outline, figures)
 
 
 def _encoded(study: Study, card: Card, query: Query) -> tuple[EncodedText, list[Term]]:
@@ -159,6 +212,7 @@ def _understood(query: Query) -> str:
 def _notes(card: Card, query: Query) -> list[str]:
     if query.trained and query.reading:
         stated = any(relation.distance_um for relation in query.reading.targets[0].relations)
-        return [*query.reading.notes, *[_DISTANCE_NOTE] * stated, _SHIPPED_NOTE]
-    notes = [_RELEASED_NOTE] if card.released else []
+        origin = _REGIONS_NOTE if card.config.features else _SHIPPED_NOTE
+        return [*query.notes, *[_DISTANCE_NOTE] * stated, origin]
+    notes = [*query.notes, *[_RELEASED_NOTE] * card.released]
     return notes if all(safe_flips(query.text)) else [*notes, _POSITION_NOTE]

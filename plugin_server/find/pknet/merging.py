@@ -23,6 +23,8 @@ class Sighting:
     window: BoxPx
     score: float = 0.0
     measurements: dict[str, float] = field(default_factory=dict)
+    outline_px: shapely.Geometry | None = None
+    """The region inside the box, if outlines were asked for."""
 
     @property
     def is_cut(self) -> bool:

@@ -85,7 +85,9 @@ def test_each_tiles_box_is_where_the_annotated_pixels_are(write_slide, thing):
     write(slide.with_suffix(".geojson"), feature(thing, name="ink"))
     config = Config(mpp=0.5, fields_px=(128, 256))
 
-    with open_samples(Source([slide.parent]), config, load_settings(), 0, print) as samples:
+    with open_samples(
+        Source([slide.parent], complete=True), config, load_settings(), 0, print
+    ) as samples:
         assert {sample.box is None for sample in samples} == {True, False}
         for sample in samples:
             dark = sample.picture.open().convert("L").point(lambda value: value < 128).getbbox()

@@ -5,13 +5,13 @@ from shapely.geometry import shape
 
 from pknet.card import read_card
 from pknet.checkpoint import write_network
-from pknet.config import SHIPPED_WEIGHTS, Config
+from pknet.config import SHIPPED_MODELS, SHIPPED_WEIGHTS, Config
 from pknet.training.start import new_network
 from plugin_server.api.find import FindRequest
 from plugin_server.core.jobs import Progress
 from plugin_server.core.settings import PKNetSettings
 from plugin_server.errors import AccessError, RequestError
-from plugin_server.find.pknet.choice import identify
+from plugin_server.find.grounders import choose
 from plugin_server.find.pknet.windows import Windows
 
 PATCHES = shapely.box(100, 100, 356, 356), shapely.box(700, 600, 956, 856)
@@ -45,6 +45,16 @@ def test_boxes_lie_on_the_cells_and_a_repeat_reads_no_pixels(client, slide, monk
     assert first.summary.knowledge[0].looks == "epithelial cells"
     assert any("benign" in note for note in first.summary.notes)
     assert first.features[0]["properties"]["measurements"]["Epithelial nuclei"] > 3
+
+
+@pytest.mark.parametrize("weights", SHIPPED_MODELS)
+def test_outlines_follow_the_tissue(client, slide, weights):
+    result = client.find(slide, "epithelium", weights=weights, shape="outline")
+
+    outlines = [shape(feature["geometry"]) for feature in result.features]
+    assert patches_hit(result) == [True, True]
+    assert all(each.is_valid and each.area < 0.98 * each.envelope.area for each in outlines)
+    assert result.summary.model.startswith(f"pknet-{weights}-")
 
 
 def test_position_words_refer_to_the_region(client, slide):
@@ -94,6 +104,15 @@ def test_a_network_with_one_box_a_tile_is_kept_to_tissue(client, slide, tmp_path
     assert result.features[0]["properties"]["measurements"]["Score"] == pytest.approx(0.8808)
     assert result.summary.understood == ['"necrosis", upper part of the searched region']
     assert [term.term for term in result.summary.knowledge] == ["necrosis"]
+    assert any("could not be checked" in note for note in result.summary.notes)
+
+    outlined = client.find(
+        slide, "necrosis at the top", weights=tmp_path / "a.safetensors", shape="outline"
+    )
+
+    outlines = shapely.union_all([shape(feature["geometry"]) for feature in outlined.features])
+    assert shapely.union_all(boxes).buffer(1).covers(outlines)
+    assert outlines.intersection(PATCHES[0]).area > 0.8 * outlines.area > 0
 
 
 def test_refusals_reach_the_caller(client, slide, tmp_path):
@@ -123,4 +142,4 @@ def test_a_servers_clients_cannot_name_weights(remote, slide):
 def test_the_default_is_the_users_weights_or_else_cells(configured, asked, grounder):
     request = FindRequest(slide="a", expression="stroma", **asked)
 
-    assert identify(PKNetSettings(weights=configured), request, trusted=False)[0] == grounder
+    assert choose(PKNetSettings(weights=configured), request, trusted=False)[0] == grounder

@@ -1,0 +1,159 @@
+"""Train PKNet's region network, score it, and measure the paper's ablation on it.
+
+python -m benchmarks.pknet_regions train DATA -o pknet/regions.safetensors
+python -m benchmarks.pknet_regions score DATA
+python -m benchmarks.pknet_regions ablate DATA
+
+DATA is the folder of data sets. `--part tune` scores on `train` splits, in the tuning wordings.
+"""
+
+import argparse
+import tempfile
+import time
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks import pknet_scenes as scenes
+from pathrag.tissue import features_version
+from pknet.card import read_card
+from pknet.config import KnowledgeUse, regions
+from pknet.derived.tissue_examples import TissueExamples
+from pknet.evaluation import evaluate
+from pknet.knowledge import look_up
+from pknet.model import Model, load_model, with_mapper
+from pknet.networks import hub
+from pknet.networks.paper import PKNet
+from pknet.training.loop import train
+from pknet.training.recipe import Recipe
+from plugin_server.models.cell_maps import ImageMapper
+
+BATCH, SCENES = 16, 80
+RECIPE = Recipe(1, BATCH, 3e-3, 3e-3, weight_decay=0.02, cosine=True)
+
+
+def remembering_mapper():
+    """The fields live for the whole run, so each is mapped once."""
+    mapper, made = ImageMapper(), {}
+
+    def mapped(image, mpp):
+        if id(image) not in made:
+            made[id(image)] = mapper(image, mpp)
+        return made[id(image)]
+
+    return mapped
+
+
+def fit(config, bert, examples, output, seed=0, reports=0):
+    torch.manual_seed(seed)
+    network, recent, start = PKNet(config, bert), [], time.process_time()
+
+    def log(step):
+        recent.append(list(step.losses.values()))
+        if reports and step.done % (step.total // reports) == 0:
+            means = zip(step.losses, np.mean(recent, 0), strict=True)
+            terms = ", ".join(f"{name} {value:.3f}" for name, value in means)
+            print(f"step {step.done}, {time.process_time() - start:.0f} s: {terms}", flush=True)
+            recent.clear()
+
+    train(network, examples, replace(RECIPE, seed=seed), output, cpu=True, on_step=log)
+    return network
+
+
+def show(title, report):
+    for group, own in report.rows["PKNet"].items():
+        if group == "all" or title == "All":
+            floors = [report.rows[row][group] for row in ("constant box", "shuffled text")]
+            cells = [f"{it.accuracy:.1f} / {it.mean_iou:.1f}" for it in (own, *floors)]
+            auroc = f"{report.presence_auroc or np.nan:.3f}" if group == "all" else ""
+            name = f"{title} ({report.refused} refused)" if group == "all" else group
+            print("", name, own.boxes, *cells, auroc, "", sep=" | ", flush=True)
+
+
+def score(weights, data, part):
+    split = "test" if part == "test" else "train"
+    model, cases = load_model(read_card(weights), mapper=remembering_mapper()), []
+    print("| Samples | Boxes | Acc / mIoU | Constant box | Shuffled text | Presence AUROC |")
+    for name in scenes.DRAWN:
+        if fields := list(scenes.drawn_fields(data, name, split, 112 if part == "test" else 40)):
+            cases += (own := scenes.draw_cases(fields, part, 150, 75))
+            show(name, evaluate(model, [sample for _, sample in own]))
+    samples = [sample for _, sample in cases]
+    show("All", evaluate(model, samples))
+    show("Without a position", evaluate(model, [s for q, s in cases if not q.target.position]))
+    show("With a relation", evaluate(model, [s for q, s in cases if q.target.relations]))
+    show("With a size", evaluate(model, [s for q, s in cases if q.target.extent]))
+    plain = [replace(s, knowledge=tuple(map(str, look_up(s.expression)))) for s in samples]
+    show("Without the restatement", evaluate(model, plain))
+
+
+def ablate(config, bert, described, data, part, steps, seeds):
+    split, mapper = "test" if part == "test" else "train", remembering_mapper()
+    fields = [*scenes.tile_fields(data, split)]
+    fields += [
+        it for name in ("wsss4luad", "bcss") for it in scenes.drawn_fields(data, name, split)
+    ]
+    samples = scenes.term_samples(fields, part)
+    with tempfile.TemporaryDirectory() as folder:
+        for row, use in zip("abcd", KnowledgeUse, strict=True):
+            # Without knowledge, a made-up noun would be mere noise.
+            disguise, figures = use is not KnowledgeUse.NONE, defaultdict(list)
+            examples = TissueExamples(
+                described, steps * BATCH, 700, restate=False, disguise=disguise
+            )
+            for seed in range(seeds):
+                output = Path(folder, f"{use}-{seed}.safetensors")
+                network = fit(replace(config, knowledge=use), bert, examples, output, seed)
+                # With no record of their terms, the weights do not refuse the held-out ones.
+                model = Model(replace(read_card(output), details={}), with_mapper(network, mapper))
+                parts = {key: [sample for _, sample in pairs] for key, pairs in samples.items()}
+                for name, sample in samples["held-out"]:
+                    parts.setdefault(name, []).append(sample)
+                for key, members in parts.items():
+                    if any(sample.box for sample in members):
+                        report = evaluate(model, members)
+                        own = report.rows["PKNet"]["all"]
+                        floor = report.rows["constant box"]["all"].mean_iou
+                        figures[key, own.boxes, round(floor, 1)].append(
+                            [own.accuracy, own.mean_iou]
+                        )
+            for (key, boxes, floor), runs in figures.items():
+                accuracy, overlap = np.mean(runs, 0)
+                each = ", ".join(f"{run[1]:.1f}" for run in runs)
+                title = f"({row}) {use}, {key}, {boxes} boxes, constant box {floor}"
+                print(f"{title}: Acc {accuracy:.1f}, mIoU {overlap:.1f} ({each})", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("task", choices=["train", "score", "ablate"])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("-o", "--weights", help="to write, or to score")
+    parser.add_argument("--steps", type=int, help="default: 6000 to train, 700 a run to ablate")
+    parser.add_argument("--texts", type=int, default=3000, help="expressions to train on")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--part", choices=["tune", "test"], default="test")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the scenes between runs")
+    args = parser.parse_args()
+    if args.task == "score":
+        score(args.weights or "regions", args.data, args.part)
+        return
+    if args.task == "train" and not args.weights:
+        parser.error("train needs -o")
+    with tempfile.TemporaryDirectory() as scratch:
+        described = scenes.training_scenes(args.data, SCENES, args.cache or Path(scratch))
+    print(f"The scenes were ready after {time.process_time():.0f} s.", flush=True)
+    config = regions(features_version())
+    bert = hub.pretrained_bert(config.text_encoder, config.text_revision)
+    if args.task == "train":
+        examples = TissueExamples(described, (args.steps or 6000) * BATCH, args.texts)
+        fit(replace(config, restricted=True), bert, examples, Path(args.weights), reports=8)
+    else:
+        ablate(config, bert, described, args.data, args.part, args.steps or 700, args.seeds)
+
+
+if __name__ == "__main__":
+    main()
