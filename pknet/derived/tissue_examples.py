@@ -1,11 +1,13 @@
 """Endless examples for the region network, cut from scenes whose description is cached."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pknet.cell_maps import FIELD_CELLS
 from pknet.derived.questions import pick
@@ -59,10 +61,14 @@ class TissueExamples:
         side = FIELD_CELLS * (2 if rng.random() < _LOW_POWER_SHARE else 1)
         while True:
             target, expression, knowledge = pick(self.texts, rng)
-            for chance, down, across in rng.random((_TRIES, 3)):
+            placeless = replace(target, position=None)
+            for chance, down, across in rng.random((_TRIES, 3)).tolist():
                 description, truth = self._scenes[int(self._ends.searchsorted(chance))]
                 top = int(down * (truth.shape[0] - side + 1))
                 left = int(across * (truth.shape[1] - side + 1))
+                sure = truth.anywhere(placeless).sure[top : top + side, left : left + side]
+                if sure.any() != present and (present or not target.position):
+                    continue  # Most windows fail this quick test.
                 answer = truth.answer(target, (left, top, left + side, top + side))
                 if answer and bool(answer.box) == present and answer.doubt <= _MOST_DOUBT:
                     field = pool(description[:, top : top + side, left : left + side])
@@ -74,4 +80,4 @@ def _match(answer: TissueAnswer) -> Tensor:
     sure, possible = answer.extent
     cells = np.where(possible & ~sure, np.nan, sure).astype(np.float32)
     step = len(cells) // FIELD_CELLS
-    return torch.from_numpy(cells.reshape(FIELD_CELLS, step, FIELD_CELLS, step).mean((1, 3)))
+    return functional.avg_pool2d(torch.from_numpy(cells)[None], step)[0]

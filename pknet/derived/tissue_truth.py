@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from pknet.cell_maps import CELL_UM, CLASSES
 from pknet.derived.regions import Mask, Scene, Window, part_of
-from pknet.knowledge import Degree, Link, Population, Target
+from pknet.knowledge import Degree, Link, Population, Relation, Target
 from pknet.scope import LARGE_UM2, NEAR_UM, SMALL_UM2, class_in, population_of
 
 NO_CLASS = 1 << len(CLASSES)
@@ -54,6 +54,7 @@ class TissueTruth:
     def __init__(self, known: Mapping[Population, Extent]) -> None:
         """`known` has an extent for each plain class, and perhaps for dense ones."""
         self._extents = {Target(population): extent for population, extent in known.items()}
+        self._related: dict[Relation, Extent] = {}
         self.shape = next(iter(known.values())).sure.shape
 
     @classmethod
@@ -86,10 +87,14 @@ class TissueTruth:
         known[population_of("Fat")] = Extent(nowhere, rest & ~stained)
         return cls(known)
 
+    def anywhere(self, target: Target) -> Extent:
+        """Where the target holds in the whole field, leaving its position aside."""
+        return self._extent(replace(target, position=None) if target.position else target)
+
     def answer(self, target: Target, window: Window) -> TissueAnswer | None:
         """None if the window holds only slivers or doubts: neither a region nor an absence."""
         left, top, right, bottom = window
-        whole = self._extent(replace(target, position=None))
+        whole = self.anywhere(target)
         sure, possible = (mask[top:bottom, left:right] for mask in whole)
         if target.position:
             part = part_of(target.position, *sure.shape)
@@ -113,16 +118,22 @@ class TissueTruth:
             self._extents[target] = self._derived(target)
         return self._extents[target]
 
+    def _where(self, relation: Relation) -> Extent:
+        """The places that are in this relation, whatever lies there."""
+        if relation.link is Link.WITHOUT:
+            sure, possible = self._where(replace(relation, link=Link.NEAR))
+            return Extent(~possible, ~sure)
+        if relation not in self._related:
+            other = self._extent(Target(relation.other))
+            self._related[relation] = Extent(*(_related(relation.link, mask) for mask in other))
+        return self._related[relation]
+
     def _derived(self, target: Target) -> Extent:
         if target.relations:
             own = self._extent(replace(target, relations=()))
             if not own.possible.any():
                 return own
-            (relation,) = target.relations
-            other = self._extent(Target(relation.other))
-            sure, possible = (_related(relation.link, mask) for mask in other)
-            if relation.link is Link.WITHOUT:
-                sure, possible = ~possible, ~sure
+            sure, possible = self._where(*target.relations)
             return Extent(own.sure & sure, own.possible & possible)
         if target.extent:
             own = self._extent(Target(target.population))

@@ -106,6 +106,9 @@ def pool(described: Tensor) -> Tensor:
     """Bring a field of any size (channels, rows, columns) onto the network's grid."""
     if described.shape[1:] == (FIELD_CELLS, FIELD_CELLS):
         return described
+    if described.shape[1:] == (2 * FIELD_CELLS, 2 * FIELD_CELLS):
+        rows = described[:, ::2] + described[:, 1::2]
+        return (rows[..., ::2] + rows[..., 1::2]) / 4
     down, across = (averager(side, FIELD_CELLS, 0.25) for side in described.shape[1:])
     return down @ (described @ across.T)
 

@@ -59,7 +59,7 @@ def test_truncated_files(tmp_path, share):
         (lambda path: torch.save([1, 2], path), "no network"),
         (lambda path: torch.save(torch.nn.Linear(1, 1).state_dict(), path), "another model"),
         (lambda path: save_file({"a": torch.ones(1)}, path, {"format": "pt"}), "another model"),
-        (lambda path: save_file({}, path, {"format": "slidequery-pknet/2"}), "Upgrade"),
+        (lambda path: save_file({}, path, {"format": "slidequery-pknet/3"}), "Upgrade"),
         (lambda path: save_file({}, path, {"format": "slidequery-pknet/1"}), "settings"),
     ],
 )

@@ -54,6 +54,7 @@ def golden_case(shared, number):
 
 @pytest.mark.parametrize("number", range(4))
 @torch.inference_mode()
+@pytest.mark.slow
 def test_every_stage_matches_the_reference(shared, model, number):
     case, image, knowledge = golden_case(shared, number)
     arrays = np.load(shared / "reference/pknet-released-golden.npz")
@@ -77,6 +78,7 @@ def test_every_stage_matches_the_reference(shared, model, number):
     check("box_xyxy", stages.locate(visual, text, [image.size])[0].box_xyxy, 0.02)
 
 
+@pytest.mark.slow
 def test_ground_gives_the_golden_box_and_distrusts_one_that_ignores_the_tissue(shared, model):
     case, image, knowledge = golden_case(shared, 0)
 
@@ -88,6 +90,7 @@ def test_ground_gives_the_golden_box_and_distrusts_one_that_ignores_the_tissue(s
     assert not result.present
 
 
+@pytest.mark.slow
 def test_an_expression_that_is_cut_short_is_reported(shared, model):
     case, *_ = golden_case(shared, 3)
     stages = Stages(model)
@@ -98,6 +101,7 @@ def test_an_expression_that_is_cut_short_is_reported(shared, model):
     assert len(prompt.knowledge) == 3
 
 
+@pytest.mark.slow
 def test_missing_keys_are_named_as_the_authors_name_them(state, path, monkeypatch):
     lost = "bbox_regression.layer.prototypelearner.prototype.embed"
     changed = {key: value for key, value in state.items() if key != lost} | {"extra": torch.ones(1)}
@@ -107,6 +111,7 @@ def test_missing_keys_are_named_as_the_authors_name_them(state, path, monkeypatc
         pknet.load(path)
 
 
+@pytest.mark.slow
 def test_unexpected_keys_are_a_warning(state, path, monkeypatch):
     monkeypatch.setattr(checkpoint, "_unpickle", lambda _: state | {"reason_bert.x": torch.ones(1)})
 
@@ -114,6 +119,7 @@ def test_unexpected_keys_are_a_warning(state, path, monkeypatch):
         pknet.load(path)
 
 
+@pytest.mark.slow
 def test_on_a_slide_boxes_that_ignore_the_tissue_do_not_pass(path, skin, tmp_path, monkeypatch):
     skin.resize((96, 96), box=(100, 100, 292, 292)).save(tmp_path / "skin.png")
     monkeypatch.setenv("SLIDEQUERY_PKNET_THRESHOLD", "0")

@@ -52,7 +52,7 @@ def test_files_saved_on_windows(write_lines, tmp_path, encoding):
         (GOOD | {"expression": []}, "expression"),
         (GOOD | {"knowledge": [1]}, "knowledge"),
         (GOOD | {"mpp": 0}, "mpp"),
-        (GOOD | {"image": "b.png"}, "--images"),
+        (GOOD | {"image": "b.png"}, "`images`"),
         (GOOD | {"image": "train.jsonl"}, "cannot be read"),
     ],
 )

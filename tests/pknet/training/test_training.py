@@ -119,10 +119,11 @@ def test_a_run_that_diverges_writes_nothing(fresh, samples, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_weights_that_go_on_from_the_shipped_ones_accept_any_text():
+def test_weights_that_go_on_from_the_shipped_ones_leave_their_scope_behind():
     assert not continued_network(read_card(), knowledge=KnowledgeUse.BRANCH).config.restricted
 
 
+@pytest.mark.slow
 def test_the_paper_size_starts_from_detr_and_bert():
     network = new_network(Config())
 
@@ -134,6 +135,7 @@ def test_the_paper_size_starts_from_detr_and_bert():
     assert len(network.language.bert.encoder.layer) == 12
 
 
+@pytest.mark.slow
 def test_a_trained_bert_and_resnet_come_back_from_their_file(samples, tmp_path):
     sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16}
     BertModel(BertConfig(num_hidden_layers=1, **sizes)).save_pretrained(tmp_path / "bert")

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -119,19 +120,19 @@ def test_eleven_accepted_hits_keep_their_recall_and_know_one_word(
 
 @pytest.mark.slow
 def test_a_result_that_is_worse_gets_a_plain_warning(run_cli, write_slide, tissue, tmp_path):
-    """So high a learning rate ruins the weights."""
+    """Glass is marked as tumour on both slides, so a constant box beats any honest network."""
     pixels = np.full((700, 700, 3), 243, np.uint8)
-    pixels[250:450, 250:450] = tissue[60:260, 130:330]
+    pixels[:100, :100] = tissue[60:160, 130:230]
     for name in "ab":
         (tmp_path / f"{name}.tiff").write_bytes(write_slide(pixels).read_bytes())
-        write(tmp_path / f"{name}.geojson", ((250, 250, 450, 450), classed("Tumor")))
-    options = "--size", "compact", "--epochs", "3", "--learning-rate", "0.05"
+        write(tmp_path / f"{name}.geojson", ((200, 200, 560, 560), classed("Tumor")))
+    options = "--size", "compact", "--epochs", "1"
 
-    said = run_cli("train", tmp_path, "-o", "ruined.safetensors", *options).stderr
+    said = run_cli("train", tmp_path, "-o", "worse.safetensors", *options).stderr
 
     assert "Kept aside: 3 boxes" in said
-    assert "constant box" in said
-    assert "worse than the starting weights" in said
+    assert "starting weights   " in said
+    assert re.search("the new weights are worse than .*constant box", said)
 
 
 @pytest.mark.slow

@@ -106,6 +106,7 @@ def test_an_export_says_how_its_slide_was_opened(shared, tmp_path):
         assert right - left == 400
 
 
+@pytest.mark.slow
 def test_a_lab_trains_on_its_own_annotations_and_searches_with_the_result(
     client, tissue, write_slide, tmp_path, monkeypatch
 ):

@@ -84,6 +84,7 @@ def test_a_blank_slide_has_nothing(client, blank_slide, all_tiles):
     assert not result.features
 
 
+@pytest.mark.slow
 def test_a_network_with_one_box_a_tile_is_kept_to_tissue(client, slide, tmp_path):
     """Its heads are set to claim the middle of every tile, glass or not."""
     shipped = read_card().config

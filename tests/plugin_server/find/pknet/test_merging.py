@@ -7,7 +7,7 @@ from pknet.result import Located
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import BoxPx, PixelSize
 from plugin_server.find.pknet.merging import Sighting, agreements, merge
-from plugin_server.find.pknet.stitching import stitch
+from plugin_server.find.pknet.stitching import regions_of, stitch
 from plugin_server.find.pknet.windows import Windows
 from plugin_server.slides.tiles import Tile
 
@@ -73,7 +73,7 @@ def test_an_l_shaped_region_over_many_windows_gives_two_tight_boxes():
         inside = arms[0].holds(cells) | arms[1].holds(cells)
         found[tile] = Located((0, 0, 1, 1), 0.8, inside.reshape(24, 24).astype(np.float32))
 
-    boxes = stitch(windows, found, Area.of(EXTENT), PixelSize(0.5, 0.5), EXTENT.holds)
+    boxes = regions_of(stitch(windows, found), Area.of(EXTENT), PixelSize(0.5, 0.5), EXTENT.holds)
 
     assert len(boxes) == 2
     area = sum(each.box.width * each.box.height for each in boxes)
