@@ -2,9 +2,9 @@
 
 python benchmarks/gpu.py [--device cuda:0] [--tiff FILE] [--seconds 10]
 
-It runs from a checkout with only torch, transformers, numpy, scipy and tifffile, and downloads
-nothing. The nuclei and tissue weights are those that ship; PKNet's are made from a seed. The ground
-and quality layers have no network, and always run on the CPU.
+It runs from a checkout with only torch, transformers, numpy, scipy, Pillow and tifffile, and
+downloads nothing. The nuclei and tissue weights are those that ship; PKNet's are made from a seed.
+The ground and quality layers have no network, and always run on the CPU.
 """
 
 import argparse

@@ -75,6 +75,9 @@ def check_stain(rgb: NDArray[np.uint8]) -> Stain:
 def _glows(pixels: NDArray[np.float32]) -> bool:
     """Whether the image is colour on a dark ground."""
     high, low = pixels.max(axis=1), pixels.min(axis=1)
+    red, green, blue = np.median(pixels, axis=0)
+    if green < 0.55 * min(red, blue) and (high < 20).mean() < 0.1:
+        return False  # packed lymphocytes can be as dark, but they are violet and never black
     lit = high >= 50
     if lit.sum() < _FEWEST:
         lit = high >= 15

@@ -29,7 +29,7 @@ def without_tint(rgb: Rgb) -> Rgb:
     even = _even(rgb, 4) & ~padding
     if even.sum() < _FEWEST:
         return rgb
-    bare = even & (darkest >= darkest[even].max() - 12)
+    bare = even & (darkest >= int(darkest[even].max()) - 12)
     glass = np.median(rgb[bare], axis=0)
     # Nothing is lighter than glass, so an even pool of colloid among lighter things is not it.
     is_lightest = (darkest[~padding] > glass.min() + 14).mean() < 0.01

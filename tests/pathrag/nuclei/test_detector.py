@@ -67,6 +67,23 @@ def test_glass_has_no_nuclei(shape):
     assert len(NucleiDetector().detect(np.full(shape, 240, np.uint8))) == 0
 
 
+def test_soot_is_no_nucleus():
+    image = np.minimum(drawn(GRID[::2]), drawn(GRID[1::2], colour=(25, 24, 27)))
+
+    found = NucleiDetector().detect(image)
+
+    assert len(found) == len(GRID[::2])
+    assert KDTree(GRID[::2] / 2).query(found.xy_um)[0].max() < 1
+
+
+def test_contours_follow_the_edge():
+    found = NucleiDetector().detect(drawn(GRID, 11, 6, 0.7))
+
+    assert np.median(found.area_um2) == pytest.approx(np.pi * 11 * 6 / 4, rel=0.15)
+    assert np.median(found.elongation) == pytest.approx(11 / 6, rel=0.15)
+    assert np.median(found.angle_rad) == pytest.approx(0.7, abs=0.1)
+
+
 def test_other_files_are_not_taken_for_weights(tmp_path):
     save_file(NucleiNet().state_dict(), tmp_path / "foreign")
     (tmp_path / "cut").write_bytes(SHIPPED_WEIGHTS.read_bytes()[:99_999])

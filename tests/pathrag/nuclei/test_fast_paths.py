@@ -148,7 +148,7 @@ assert "onnxruntime" in sys.modules and "torch" not in sys.modules
 def test_the_gpu_check_runs_without_our_other_dependencies(device):
     if device != "cpu" and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
-    absent = "PIL onnx onnxruntime pydantic shapely zarr openslide imagecodecs accelerate psutil"
+    absent = "onnx onnxruntime pydantic shapely zarr openslide imagecodecs accelerate psutil"
     script = (
         f"import runpy, sys; sys.modules.update(dict.fromkeys({absent.split()}));"
         f"runpy.run_path({str(GPU_CHECK)!r}, run_name='__main__')"

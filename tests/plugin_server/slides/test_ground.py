@@ -9,7 +9,10 @@ GLASS = 243
 
 @pytest.fixture
 def index(client, write_slide):
-    return lambda pixels: client.index(write_slide(np.asarray(pixels), compression="jpeg"))
+    """With the first nuclei model, the area of tissue is the ground map's and no network's."""
+    return lambda pixels: client.index(
+        write_slide(np.asarray(pixels), compression="jpeg"), nuclei_model="breast-1"
+    )
 
 
 def test_tissue_from_edge_to_edge_is_all_tissue(index, tissue):
@@ -60,6 +63,10 @@ def test_a_pen_that_lets_the_tissue_show_through_is_followed_across_it(tissue, c
 
     assert (ground[36:43] == Ground.ARTEFACT).all()
     assert (ground[24:32] == clean[24:32]).mean() > 0.98
+
+
+def test_a_black_view_is_a_border():
+    assert (classify_ground(np.zeros((80, 80, 3), np.uint8)) == Ground.ARTEFACT).all()
 
 
 MARKS = {
