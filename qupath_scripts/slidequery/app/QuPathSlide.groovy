@@ -167,7 +167,7 @@ class QuPathSlide implements Slide, AutoCloseable {
         Set<PathClass> classes = marks.collect(new LinkedHashSet()) { it.object.pathClass }.findAll()
         def gui = QuPathGUI.instance
         if (gui != null) Platform.runLater { gui.availablePathClasses.addAll(classes - gui.availablePathClasses) }
-        else project?.setPathClasses((project.pathClasses + classes).unique())
+        else if (project != null) project.setPathClasses((project.pathClasses + classes).unique())
     }
 
     private List<Mark> marksOf(Collection<PathObject> objects) {
