@@ -2,7 +2,7 @@
 
 python -m benchmarks.tissue_accuracy DATA [--split train] [--set NAME ...] [--keep FOLDER]
 
-DATA is the folder of data sets, and `tools` lies beside it. The set `slides` stands for the points
+DATA is the folder that holds `data` and `tools`. The set `slides` stands for the labelled points
 on two real slides. With --keep, the slides, the outlines and the previews stay in that folder.
 """
 
@@ -79,7 +79,7 @@ def main():
     parser.add_argument("--set", nargs="+", default=[*dict(TARGETS.keys()), "slides"])
     parser.add_argument("--keep", type=Path)
     arguments = parser.parse_args()
-    data = arguments.data.resolve()
+    data = arguments.data.resolve() / "data"
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
