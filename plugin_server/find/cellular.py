@@ -21,8 +21,8 @@ from plugin_server.find.space import Band, SearchSpace
 from plugin_server.index.cell_graph import CellGraph, Mask
 from plugin_server.study.tissue_map import TissueMap
 
-MAP_WEIGHT = 0.04
-"""What the map's word adds to a nucleus's fit, or takes from it."""
+MAP_WEIGHT = 0.1
+"""What the map adds to a nucleus's fit, or takes from it, where it is certain."""
 LONE_WEIGHT = 0.8
 """The map counts for this much more at a nucleus that has no neighbours to speak for the tissue."""
 _BLOCK = 4
@@ -88,7 +88,7 @@ def _fit_of_nuclei(
     """Nuclei overrule the map where they are crowded, but never in necrosis or fat."""
     cells = grid.cells_of(graph.nuclei.xy_um)
     missing = (graph.neighbours == len(graph.nuclei)).mean(axis=0, dtype=np.float32)
-    weight = MAP_WEIGHT + LONE_WEIGHT * missing**2
+    weight = MAP_WEIGHT * (grid.scores[cells] / np.float32(255)) ** 2 + LONE_WEIGHT * missing**2
     fit = space.match(graph, Target(Population(types))).fit + np.where(mask[cells], weight, -weight)
     return np.asarray(fit.clip(0, 1) * ~grid.mask(*set(grid.classes) - CELLULAR_CLASSES)[cells])
 
