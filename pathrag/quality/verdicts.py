@@ -18,8 +18,10 @@ _JUDGED = 0.5
 """The share of a cell that must be tissue before its readings count."""
 _NOISE, _DETAIL = 0.7, 6
 """The mean square change that rounding alone gives, and the least that says anything of focus."""
+_EVEN = 40
+"""Glass changes less than this over four pixels, in the mean square, and tissue far more."""
 _FEWEST_NUCLEI = 50
-_SMALLEST_UM2, _LARGEST_IF_SOFT_UM2, _LARGEST_UM2 = 13, 33, 65
+_SMALLEST_UM2, _LARGEST_IF_SOFT_UM2, _LARGEST_UM2 = 12, 33, 65
 """Limits of the median area of nuclei."""
 _SOFT = 0.295, 0.372
 """The `sharpness` of a well-focused scan at twice its size."""
@@ -55,6 +57,16 @@ def faded(readings: Floats, tissue: Floats) -> Mask:
     enough = cells >= np.clip(judged.sum(), 4, _FADED_CELLS**2 // 2)
     middles = enough & (_around(dark, _FADED_CELLS) <= 0.12 * cells)
     return np.asarray(ndimage.maximum_filter(middles, _FADED_CELLS) & (tissue > 0))
+
+
+def glass_colour(readings: Floats, glass: Floats) -> Floats:
+    """The usual RGB of the cells that are all `glass` (a share) and even; empty if there is none.
+
+    A sliver of tissue at a slide's edge can pass for glass at low power, but it is not even.
+    """
+    even = readings[..., [Reading.COARSE_X, Reading.COARSE_Y]].max(axis=2) < _EVEN
+    bare = readings[(glass == 1) & even, Reading.RED : Reading.BLUE + 1]
+    return np.asarray(np.median(bare, axis=0) if len(bare) else [], np.float32)
 
 
 def scale_doubt(areas_um2: Floats, usual_sharpness: float) -> Literal["large", "small"] | None:

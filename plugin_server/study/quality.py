@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from pathrag.nuclei import Nuclei
 from pathrag.quality.marks import is_tinted
-from pathrag.quality.readings import Reading
-from pathrag.quality.verdicts import faded, out_of_focus, scale_doubt, sharpness
+from pathrag.quality.verdicts import faded, glass_colour, out_of_focus, scale_doubt, sharpness
 from plugin_server.annotations.features import Annotation
 from plugin_server.core.area import Area
 from plugin_server.core.raster import CellMap
@@ -119,12 +118,11 @@ def _judged(study: "Study") -> Arrays:
     labels = _BLURRED * out_of_focus(cells, tissue) + _FADED * faded(cells, tissue)
     sharp = sharpness(cells, tissue)
     judged = sharp[np.isfinite(sharp)]
-    bare = cells[cells[..., GLASS_SHARE] == 1, Reading.RED : Reading.BLUE + 1]
     return {
         "labels": labels.astype(np.uint8),
         "tissue": tissue.astype(np.float16),
         "sharpness": np.array(np.median(judged) if len(judged) else np.nan),
-        "glass": np.median(bare, axis=0) if len(bare) else np.empty(0),
+        "glass": glass_colour(cells, cells[..., GLASS_SHARE]),
     }
 
 

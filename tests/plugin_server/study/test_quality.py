@@ -66,6 +66,10 @@ def test_tinted_glass_is_noted(notes, dense):
     assert "The glass is tinted" in notes((clear * [0.89, 0.84, 0.93]).astype(np.uint8))
 
 
+def test_a_sliver_of_tissue_at_the_edge_is_not_tinted_glass(notes, dense):
+    assert notes(dense[:388, :388]) == ""
+
+
 def test_faults_are_outlined_on_request(client, write_slide, dense):
     pixels = np.hstack(
         [blurred(dense), dense, faded(dense), faded(dense), np.full_like(dense, GLASS)]
