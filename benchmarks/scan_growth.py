@@ -22,12 +22,12 @@ ASKED = 25
 
 
 def scan_cost(folder: Path, count: int) -> tuple[float, float, float]:
-    """Seconds, and the peak MB of the command alone and with its workers."""
+    """Core-seconds, and the peak MB of the command alone and with its workers."""
     write_cohort(folder / "slides", count, side=256)
     flags = [word for query in QUERIES for word in ("--find", query)]
     command = [*COMMAND, "scan", folder / "slides", "-o", folder / "run", *flags]
     environment = os.environ | {"SLIDEQUERY_CACHE": str(folder / "cache")}
-    began, own, whole = time.perf_counter(), 0.0, 0.0
+    began, own, whole = sum(os.times()[2:4]), 0.0, 0.0
     scan = psutil.Popen(command, env=environment, stderr=subprocess.DEVNULL)
     while scan.poll() is None:
         with suppress(psutil.Error):
@@ -35,11 +35,11 @@ def scan_cost(folder: Path, count: int) -> tuple[float, float, float]:
             whole = max(whole, resident_gb(scan) * 1e3)
         time.sleep(0.2)
     assert scan.returncode == 0
-    return time.perf_counter() - began, own, whole
+    return sum(os.times()[2:4]) - began, own, whole
 
 
 def growth(folder: Path) -> None:
-    print("slides  seconds  s for each added slide  scan MB  with workers MB")
+    print("slides   core-s    for each added slide  scan MB  with workers MB")
     before = None
     for count in COUNTS:
         seconds, own, whole = scan_cost(folder / str(count), count)

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import psutil
 from scan_cohort import crops, demo_pixels, multiply_run, write_slide
 from serving import timed
 
@@ -28,6 +29,12 @@ def megabytes(folder: Path) -> float:
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
 
 
+def core_seconds() -> float:
+    """Processor time so far, of this process and its workers. Other programs do not add to it."""
+    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    return sum(sum(process.cpu_times()[:4]) for process in family)
+
+
 def main(folder: Path) -> None:
     cache, run = folder / "cache", folder / "run"
     os.environ["SLIDEQUERY_CACHE"] = str(cache)
@@ -35,21 +42,24 @@ def main(folder: Path) -> None:
     slide = given[0] if given else write_slide(folder / "s.tiff", np.tile(demo_pixels(), (3, 4, 1)))
     with plugin_server.connect() as client:
         client.index(write_slide(folder / "warm.tiff", next(crops(256))))
+        began = core_seconds()
         index_s = timed(client.index, slide)
         indexed = client.index(slide)
-        first_s = timed(client.scan, slide, run, find=QUERIES)
+        first_s = timed(client.scan, slide, run, find=QUERIES, measure=True)
+        core_s = core_seconds() - began
         devices = client.capabilities().devices
     mm2 = indexed.area_mm2
     print(f"{os.cpu_count()} cores, devices {', '.join(devices)}; {mm2:.1f} mm² of tissue")
     print(f"Indexing: {index_s / mm2:.2f} s and {megabytes(cache) / mm2:.3f} MB a mm²")
-    print(f"Three expressions, with pictures: {first_s / mm2:.2f} s", end=" ")
-    print(f"and {megabytes(run / 'results') / mm2:.3f} MB a mm²\n")
-    print(f"{SLIDES:,} slides of   machine-hours  machines for 12 h  for 72 h  index GB  run GB")
+    print(f"Measurements and three expressions, with pictures: {first_s / mm2:.2f} s", end=" ")
+    print(f"and {megabytes(run / 'results') / mm2:.3f} MB a mm²")
+    print(f"Both together: {core_s / mm2:.2f} core-seconds a mm²\n")
+    print(f"{SLIDES:,} slides of   machine-hours  machines for 12 h  core-hours  index GB  run GB")
     for kind, tissue in TISSUE_MM2.items():
         scale = SLIDES * tissue / mm2
         hours, index_gb = (index_s + first_s) * scale / 3600, megabytes(cache) * scale / 1e3
         run_gb = megabytes(run / "results") * scale / 1e3
-        machines = f"{math.ceil(hours / 12):18} {math.ceil(hours / 72):9}"
+        machines = f"{math.ceil(hours / 12):18} {core_s * scale / 3600:11.0f}"
         print(f"{kind:>10} {tissue:3} mm² {hours:13.0f} {machines} {index_gb:9.0f} {run_gb:7.0f}")
     large = multiply_run(RunFolder(run), folder / "large", 1000)
     report_s = timed(write_report, large, large.manifest(), large.path / "report.html")
