@@ -100,11 +100,11 @@ def _slide(
             "hits": found.hits,
             "best": found.best_score,
             "share": share_of_tissue(area_px, found, outcome),
-            "outlined": by_outline,
+            "outlined": by_outline or None,
             "revision": found.revision,
             "value": found.summary.get("value"),
             "unit": found.summary.get("unit"),
-            "regions": _regions(found.summary, measures),
+            "regions": _regions(found.summary, measures) or None,
             "answer": found.summary.get("answer"),
             "basis": found.summary.get("basis"),
             "model": found.summary.get("model"),
@@ -136,7 +136,7 @@ def _regions(summary: dict[str, Any], measures: dict[str, int]) -> list[dict[str
             "name": region["region"],
             "class": region["region_class"],
             "values": [
-                None if value is None else float(f"{value:.6g}")
+                None if value is None else float(f"{value:.4g}")
                 for value in map(region["values"].get, measures)
             ],
         }

@@ -10,7 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+import tifffile
+from shapely.geometry import shape
 
+from benchmarks.scan_cohort import crops, write_slide
 from plugin_server import export_run
 from plugin_server.errors import AccessError, RequestError, UnavailableError
 from plugin_server.qupath import Addition, write_project
@@ -142,13 +145,17 @@ def test_a_server_reads_no_file_outside_its_roots(remote, cohort, option):
 
 
 def test_examples_drawn_on_one_slide_are_sought_on_all(client, cohort, run, rows, tmp_path):
-    slides, examples = cohort(2), tmp_path / "s1.geojson"
-    examples.write_text(drawn(("", "", (0, 200, 96, 296))))
+    slides, examples, pixels = tmp_path / "slides", tmp_path / "s1.geojson", next(crops(512))
+    write_slide(slides / "s1.tiff", pixels)
+    write_slide(slides / "s0.tiff", np.pad(pixels, ((0, 0), (256, 0), (0, 0)), constant_values=243))
+    examples.write_text(drawn(("", "", (128, 128, 384, 384))))
     assert client.scan(slides, run, like=examples).done == 2
-    found = json.loads((run / rows(run)[1]["geojson"]).read_bytes())["features"]
+    on_the_copy, on_their_own = (
+        json.loads((run / row["geojson"]).read_bytes())["features"] for row in rows(run)
+    )
+    assert shape(on_the_copy[0]["geometry"]).intersects(shapely.box(448, 192, 576, 320))
     alone = client.find(slides / "s1.tiff", like=examples).features
-    assert alone
-    assert [hit["geometry"] for hit in found] == [hit["geometry"] for hit in alone]
+    assert [hit["geometry"] for hit in on_their_own] == [hit["geometry"] for hit in alone]
 
     (slides / "s1.tiff").rename(tmp_path / "away.tiff")
     assert client.scan(cohort("s2.tiff", first=2), run, like=examples).done == 2
@@ -189,10 +196,6 @@ def test_the_worked_study_runs_as_written(run_cli, cohort, tmp_path, monkeypatch
 
 
 def test_one_scene_of_each_file_is_scanned(client, tmp_path, run, rows):
-    import tifffile
-
-    from benchmarks.scan_cohort import crops
-
     slide, scale = tmp_path / "scenes.ome.tif", {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
     with tifffile.TiffWriter(slide, ome=True) as tiff:
         for side in (256, 320):
