@@ -163,7 +163,7 @@ def test_examples_drawn_on_one_slide_are_sought_on_all(client, cohort, run, rows
     with pytest.raises(RequestError, match="on which slide"):
         client.scan(slides, run, like=examples)
     with pytest.raises(RequestError, match="from other examples"):
-        client.scan(slides, run, like=examples, like_slide="s0.tiff")
+        client.scan(slides, run, like=examples, like_slide="s2.tiff")
 
 
 def test_embeddings_are_exported_under_their_slides_names(client, cohort, run, tmp_path):
