@@ -132,7 +132,7 @@ def main():
     parser.add_argument("task", choices=["train", "score", "ablate"])
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--weights", help="to write, or to score")
-    parser.add_argument("--steps", type=int, help="default: 6000 to train, 700 a run to ablate")
+    parser.add_argument("--steps", type=int, help="default: 5000 to train, 600 a run to ablate")
     parser.add_argument("--texts", type=int, default=3000, help="expressions to train on")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--part", choices=["tune", "test"], default="test")
@@ -149,10 +149,10 @@ def main():
     config = regions(features_version())
     bert = hub.pretrained_bert(config.text_encoder, config.text_revision)
     if args.task == "train":
-        examples = TissueExamples(described, (args.steps or 6000) * BATCH, args.texts)
+        examples = TissueExamples(described, (args.steps or 5000) * BATCH, args.texts)
         fit(replace(config, restricted=True), bert, examples, Path(args.weights), reports=8)
     else:
-        ablate(config, bert, described, args.data, args.part, args.steps or 700, args.seeds)
+        ablate(config, bert, described, args.data, args.part, args.steps or 600, args.seeds)
 
 
 if __name__ == "__main__":

@@ -1,56 +1,63 @@
-"""Score both grounders on a labelled slide, and time PKNet with and without cached features.
+"""Score `cells` and both shipped PKNets on slides made of labelled test fields.
 
-python ../shared/tools/make_slide.py ../shared/data/brca_m2c test.tiff --split test
-python benchmarks/pknet_slide.py test.tiff ../shared/tools/score.py
+python -m benchmarks.pknet_slide DATA [--split train] [--keep FOLDER]
+
+DATA is the folder of data sets, and `tools` lies beside it.
 """
 
 import argparse
 import json
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import plugin_server
+from benchmarks.accuracy import tool
 
-TARGETS = {
-    "lymphocytic infiltrate": "Lymphocyte",
-    "tumour cells": "Epithelial",
-    "stroma": "Stromal",
-}
+SEARCHES = {name: {"weights": name} for name in ("regions", "compact")}
+SEARCHES["cells"] = {"grounder": "cells"}
+NUCLEI = {"lymphocytic infiltrate": "Lymphocyte", "tumour cells": "Epithelial", "stroma": "Stromal"}
+TISSUE = {"fat": "Fat", "tumour or normal glands": "Epithelium"}
 
 
-def main() -> None:
+def score_boxes(client, data, split, folder):
+    """Precision and recall count the labelled nuclei of `brca_m2c` inside the boxes."""
+    slide, found = folder / f"brca_m2c-{split}.tiff", folder / "found.geojson"
+    if not slide.exists():
+        tool(data.parent, "make_slide.py", data / "brca_m2c", slide, "--split", split)
+    for expression, target in NUCLEI.items():
+        for name, options in SEARCHES.items():
+            client.find(slide, expression, **options).save(found)
+            arguments = "find", slide.with_suffix(".csv"), found, "--target", target
+            scores = json.loads(tool(data.parent, "score.py", *arguments))
+            print(f"{expression:24}{name:8}{scores}", flush=True)
+
+
+def score_outlines(client, data, split, folder):
+    """Dice against the tiles of `kather2016`. The compact weights know no fat."""
+    slide, found = folder / f"kather2016-{split}.tiff", folder / "found.geojson"
+    if not slide.exists():
+        tool(data.parent, "tissue.py", "make", data / "kather2016", slide, "--split", split)
+    for expression, target in TISSUE.items():
+        for name in ("regions", "cells"):
+            client.find(slide, expression, shape="outline", **SEARCHES[name]).save(found)
+            scores = tool(data.parent, "tissue.py", "score", slide, found, "--as", target)
+            print(f"{expression:24}{name:8}{json.loads(scores)[target]}", flush=True)
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("slide", type=Path, help="from make_slide.py, with its CSV beside it")
-    parser.add_argument("scorer", type=Path, help="score.py")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the slides and their index")
     args = parser.parse_args()
-
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["SLIDEQUERY_CACHE"] = folder
-        output = Path(folder, "found.geojson")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = args.keep or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        os.environ["SLIDEQUERY_CACHE"] = str(folder / "cache")
         with plugin_server.connect() as client:
-            for expression, target in TARGETS.items():
-                for grounder in ("cells", "pknet"):
-                    client.find(args.slide, expression, grounder=grounder).save(output)
-                    truth = args.slide.with_suffix(".csv")
-                    command = [args.scorer, "find", truth, output, "--target", target]
-                    scores = json.loads(subprocess.check_output([sys.executable, *command]))
-                    print(f"{expression:24}{grounder:7}{scores}")
-
-            client.find(args.slide, "tumour cells", grounder="pknet", all_tiles=True)
-            for features in Path(folder).glob("*.zarr/pknet-*/[0-9]*"):
-                features.unlink()
-            seconds = []
-            for expression in ("stroma", "tumour cells"):
-                start = time.perf_counter()
-                client.find(args.slide, expression, grounder="pknet", all_tiles=True)
-                seconds.append(time.perf_counter() - start)
-            print(
-                f"A second expression is {seconds[0] / seconds[1]:.1f} times as fast as the first"
-            )
+            score_boxes(client, args.data.resolve(), args.split, folder)
+            score_outlines(client, args.data.resolve(), args.split, folder)
 
 
 if __name__ == "__main__":

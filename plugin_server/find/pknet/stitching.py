@@ -20,7 +20,6 @@ from plugin_server.find.pknet.windows import Windows
 from plugin_server.find.regions import cut
 from plugin_server.slides.tiles import Tile
 
-_LEAST_FILL = 0.72
 _SMALL_UM = 48.0
 _LEAST_UM2 = 500.0
 _HALF_SURE_UM2 = 200.0
@@ -36,6 +35,8 @@ class MatchMap:
     """The x and y of the first cell's corner, in QuPath's pixels."""
     cell_px: Points
     least_match: float = 0.6
+    least_fill: float = 0.72
+    """A region is cut until each part fills this share of its box."""
 
 
 def stitch(windows: Windows, found: Mapping[Tile, Located]) -> MatchMap | None:
@@ -103,7 +104,7 @@ def regions_of(
             )
             sightings.append(replace(sighting(region, tuple(region.T[::-1])), outline_px=placed))
             continue
-        for part in _tight_parts(region, cell_um):
+        for part in _tight_parts(region, cell_um, found.least_fill):
             solid = part[on_tissue((part + 0.5) * cell_px + origin)] if on_tissue else part
             if len(solid):
                 (left, top), (right, bottom) = solid.min(0), solid.max(0) + 1
@@ -127,7 +128,7 @@ def _blended(
 
 
 def _tight_parts(
-    region: NDArray[np.intp], cell_um: NDArray[np.float64]
+    region: NDArray[np.intp], cell_um: NDArray[np.float64], least_fill: float
 ) -> Iterator[NDArray[np.intp]]:
     """Cut a region's cells (x, y) until each part fills most of its box."""
     fewest = int(np.ceil(_LEAST_UM2 / cell_um.prod()))
@@ -137,7 +138,7 @@ def _tight_parts(
         if len(part) < fewest:
             continue
         span = np.ptp(part, axis=0) + 1
-        if len(part) >= _LEAST_FILL * span.prod() or (span * cell_um).max() <= _SMALL_UM:
+        if len(part) >= least_fill * span.prod() or (span * cell_um).max() <= _SMALL_UM:
             yield part
         else:
             pending += [part[rows] for rows in cut(part * cell_um, fewest)]
