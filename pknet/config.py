@@ -10,7 +10,7 @@ SHIPPED_MODELS = {
 """The weights that come with the package. `compact` reads pixels; `regions` reads `CellMaps`."""
 SHIPPED_WEIGHTS = SHIPPED_MODELS["compact"]
 """What `pknet.load` gives without a path, since it needs nothing but an image."""
-DEFAULT_MODEL = "compact"
+DEFAULT_MODEL = "regions"
 """What searches a slide when no weights are named."""
 BERT = "google-bert/bert-base-uncased"
 DETR = "facebook/detr-resnet-50"

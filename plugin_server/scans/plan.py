@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pknet.config import SHIPPED_MODELS
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
 from plugin_server.errors import RequestError, SlideQueryError, library_errors
@@ -115,6 +116,8 @@ def _with_absolute_paths(request: ScanRequest, job: Job) -> ScanRequest:
         if job.trusted and (text := getattr(request, name))
     }
     is_there = {"weights": bool, "tissue_model": os.path.isfile, "encoder": os.path.isdir}
+    if request.weights in SHIPPED_MODELS:
+        paths.pop("weights", None)
     return request.model_copy(update={n: str(it) for n, it in paths.items() if is_there[n](it)})
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from pathrag import nuclei, tissue
+from pknet import config as pknet
+from pknet.card import read_card
 from plugin_server.api.find import FindRequest
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.settings import Settings
@@ -70,6 +72,9 @@ def as_begun(
     models = {
         "nuclei_model": _nuclei_model_called(recorded.get("nuclei_model")),
         "tissue_model": recorded.get("tissue_model"),
+        "weights": _weights_called(recorded.get("pknet_model"))
+        if request.grounder == grounders.PKNET.name
+        else "",
     }
     update: dict[str, Setting] = {
         name: it for name, it in models.items() if it and not getattr(request, name)
@@ -88,6 +93,12 @@ def _nuclei_model_called(model_version: Setting) -> str:
     """The name of the shipped model with that version, unless it is the default one."""
     others = (name for name in nuclei.SHIPPED_MODELS if name != nuclei.DEFAULT_MODEL)
     return next((name for name in others if nuclei_model(name) == model_version), "")
+
+
+def _weights_called(model_version: Setting) -> str:
+    """The same for PKNet's shipped weights."""
+    others = (name for name in pknet.SHIPPED_MODELS if name != pknet.DEFAULT_MODEL)
+    return next((name for name in others if read_card(name).name == model_version), "")
 
 
 def pinned_models(recorded: SettingGroups, begun: Manifest) -> PinnedModels:

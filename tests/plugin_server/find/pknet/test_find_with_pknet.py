@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
 import shapely
+from PIL import Image
 from shapely.geometry import shape
 
+import pknet
 from pknet.card import read_card
 from pknet.checkpoint import write_network
 from pknet.config import SHIPPED_MODELS, SHIPPED_WEIGHTS, Config
+from pknet.model import load_model
 from pknet.training.start import new_network
 from plugin_server.api.find import FindRequest
 from plugin_server.core.jobs import Progress
@@ -13,6 +16,7 @@ from plugin_server.core.settings import PKNetSettings
 from plugin_server.errors import AccessError, RequestError
 from plugin_server.find.grounders import choose
 from plugin_server.find.pknet.windows import Windows
+from plugin_server.models.cell_maps import ImageMapper, check_features
 
 PATCHES = shapely.box(100, 100, 356, 356), shapely.box(700, 600, 956, 856)
 
@@ -34,10 +38,10 @@ def patches_hit(result):
 
 
 def test_boxes_lie_on_the_cells_and_a_repeat_reads_no_pixels(client, slide, monkeypatch):
-    first = client.find(slide, "tumour cells with mitoses", grounder="pknet")
+    first = client.find(slide, "tumour cells with mitoses", weights="compact")
     monkeypatch.setattr(Windows, "read", lambda *_: pytest.fail("pixels were read"))
 
-    again = client.find(slide, "tumour cells with mitoses", grounder="pknet")
+    again = client.find(slide, "tumour cells with mitoses", weights="compact")
 
     assert patches_hit(first) == [True, True]
     assert again == first
@@ -45,6 +49,38 @@ def test_boxes_lie_on_the_cells_and_a_repeat_reads_no_pixels(client, slide, monk
     assert first.summary.knowledge[0].looks == "epithelial cells"
     assert any("benign" in note for note in first.summary.notes)
     assert first.features[0]["properties"]["measurements"]["Epithelial nuclei"] > 3
+
+
+def test_the_default_weights_read_the_index_and_know_what_is_absent(client, slide):
+    found = client.find(slide, "tumour cells with mitoses", grounder="pknet")
+
+    assert found.summary.model == read_card("regions").name
+    assert patches_hit(found) == [True, True]
+    assert found.summary.unused == ["with mitoses"]
+    for absent in ("adipose", "comedo", "small area of necrosis"):
+        assert not client.find(slide, absent, grounder="pknet").features
+
+
+def test_weights_for_other_tissue_features_are_refused(monkeypatch):
+    check_features(read_card("regions"))
+    monkeypatch.setattr("pathrag.tissue.features_version", lambda: "later")
+
+    with pytest.raises(RequestError, match="makes version later"):
+        check_features(read_card("regions"))
+    check_features(read_card("compact"))
+
+
+def test_the_region_network_reads_an_image_only_with_a_mapper(tissue):
+    image = Image.new("RGB", (512, 512), (243, 243, 243))
+    image.paste(Image.fromarray(tissue[60:316, 130:386]), (256, 256))
+
+    found = load_model(read_card("regions"), mapper=ImageMapper()).ground(image, "epithelium")
+
+    assert found.present
+    box, patch = shapely.box(*found.box_xyxy), shapely.box(256, 256, 512, 512)
+    assert box.intersection(patch).area > 0.5 * box.union(patch).area
+    with pytest.raises(pknet.DataError, match="tissue features"):
+        pknet.load("regions").ground(image, "epithelium")
 
 
 @pytest.mark.parametrize("weights", SHIPPED_MODELS)
@@ -69,7 +105,7 @@ def test_position_words_refer_to_the_region(client, slide):
 def test_all_tiles_widens_the_shortlist(client, slide):
     def shown(**options):
         events = []
-        client.find(slide, "lymphocytes", grounder="pknet", on_event=events.append, **options)
+        client.find(slide, "lymphocytes", weights="compact", on_event=events.append, **options)
         return max(e.total for e in events if isinstance(e, Progress) and "PKNet" in e.stage)
 
     assert shown() < shown(all_tiles=True) < 16
@@ -128,6 +164,7 @@ def test_refusals_reach_the_caller(client, slide, tmp_path):
 def test_a_servers_clients_cannot_name_weights(remote, slide):
     with pytest.raises(AccessError, match="SLIDEQUERY_WEIGHTS"):
         remote.find(slide, "stroma", weights=SHIPPED_WEIGHTS)
+    assert remote.find(slide, "stroma", weights="compact").summary.model == read_card().name
 
 
 @pytest.mark.parametrize(
