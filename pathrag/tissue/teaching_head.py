@@ -11,11 +11,15 @@ from pathrag.tissue.teaching_cells import Floats, novelty_weights
 Indices = NDArray[np.intp]
 
 _LANDMARKS, _PROTOTYPES = 160, 64
-_RIDGE, _SHRINKAGE, _KERNEL_RATE, _LOCAL_SHARE = 0.3, 5.0, 0.3, 0.5
+_RIDGE, _SHRINKAGE, _KERNEL_RATE, _LOCAL_SHARE = 0.3, 10.0, 0.3, 0.5
 _SHARPNESS = 6.0
 """Turns the regression's outputs, which are near 0 or 1, into logits."""
-_LEAST_REACH, _MOST_REACH, _REACH_FACTOR = 8.0, 9.5, 1.35
-"""How far from its examples a class reaches, in the units of `novelty_weights`."""
+_REACH_FACTOR = 1.35
+_REACH_LIMITS, _LONE_REACH_LIMITS = (8.5, 10.0), (5.0, 8.5)
+"""How far from its examples a class reaches, in the units of `novelty_weights`.
+
+A model's only class keeps closer: on other slides, nothing else stands between it and new tissue.
+"""
 
 
 @dataclass(frozen=True)
@@ -91,13 +95,17 @@ def fit_head(cells: LabelledCells, class_count: int) -> TaughtHead:
     coefficients = np.linalg.solve(weighted @ design + penalty, weighted @ targets)
     coefficients[-1, np.setdiff1d(range(class_count + 1), present)] = -10
     extents = [
-        class_extent(cells[cells.labels == n], class_count) for n in present if n < class_count
+        class_extent(cells[cells.labels == n], class_count, lone=class_count == 1)
+        for n in present
+        if n < class_count
     ]
     prototypes, reaches = map(np.concatenate, zip(*extents, strict=True))
     return TaughtHead(metric, landmarks, coefficients.astype(np.float32), prototypes, reaches)
 
 
-def class_extent(cells: LabelledCells, class_count: int) -> tuple[Floats, Floats]:
+def class_extent(
+    cells: LabelledCells, class_count: int, lone: bool = False
+) -> tuple[Floats, Floats]:
     """The prototypes of one class, and their reach, which grows as its examples differ."""
     points = cells.rows * novelty_weights(cells.rows.shape[1])
     prototypes = centres(points, max(_PROTOTYPES // class_count, 8))
@@ -106,7 +114,7 @@ def class_extent(cells: LabelledCells, class_count: int) -> tuple[Floats, Floats
     apart[cells.examples[some, None] == cells.examples[some]] = np.inf
     nearest = np.sqrt(apart.min(axis=1))
     usual = np.median(nearest) if np.isfinite(nearest).all() else 0
-    reach = np.clip(usual * _REACH_FACTOR, _LEAST_REACH, _MOST_REACH)
+    reach = np.clip(usual * _REACH_FACTOR, *(_LONE_REACH_LIMITS if lone else _REACH_LIMITS))
     return prototypes, np.full(len(prototypes), reach, np.float32)
 
 

@@ -45,15 +45,23 @@ def test_one_class_is_not_taught_against_its_own_kind_in_the_rest_of_the_slide()
     assert called(head, near) == called(head, cells(2, 99)) == {1}
 
 
+def test_a_lone_class_keeps_close_to_examples_that_are_alike():
+    head = teach_head(examples([0]), cells(1, 60, 300, strength=12), 1)
+
+    assert called(head, cells(0, 99)) == {0}
+    assert called(head, cells(0, 50) + cells(5, 50, strength=4.2)) == {1}
+
+
 @pytest.mark.parametrize("kinds", [[0], [0, 1]])
 def test_a_rejected_result_corrects_the_model_and_spares_the_rest(kinds):
-    mimic = cells(0, 50) + cells(5, 50, strength=3)
+    mimic = cells(0, 50)
+    mimic[:, WIDE.start + 5] += 2
     taught, none = examples(kinds), len(kinds)
     assert called(teach_head(taught, NO_REST, none), mimic) == {0}
 
     head = teach_head([*taught, DescribedExample(mimic, 0, rejected=True)], NO_REST, none)
 
-    assert called(head, cells(0, 51) + cells(5, 51, strength=3)) == {none}
+    assert called(head, mimic + cells(0, 51, strength=0) / 3) == {none}
     assert called(head, cells(0, 99)) == {0}
 
 
