@@ -62,4 +62,4 @@ def match_cells(study: Study, card: Card, text: EncodedText) -> MatchMap:
     answers[:, labels == GLASS] = 0
     size = study.slide.pixel_size
     origin_px, cell_px = size.points_px(np.array([tissue.origin_um, tissue.cell_um]))
-    return MatchMap(answers[0], answers[1], origin_px, cell_px, least_match=0.5, least_fill=0.85)
+    return MatchMap(answers[0], answers[1], origin_px, cell_px, least_fill=0.85)

@@ -20,6 +20,7 @@ from plugin_server.find.pknet.windows import Windows
 from plugin_server.find.regions import cut
 from plugin_server.slides.tiles import Tile
 
+_MATCH = 0.6
 _SMALL_UM = 48.0
 _LEAST_UM2 = 500.0
 _HALF_SURE_UM2 = 200.0
@@ -34,7 +35,6 @@ class MatchMap:
     origin_px: Points
     """The x and y of the first cell's corner, in QuPath's pixels."""
     cell_px: Points
-    least_match: float = 0.6
     least_fill: float = 0.72
     """A region is cut until each part fills this share of its box."""
 
@@ -85,7 +85,7 @@ def regions_of(
     def centres(mask: NDArray[np.bool_]) -> Points:
         return np.asarray((np.argwhere(mask)[:, ::-1] + 0.5) * cell_px + origin)
 
-    mask = found.match >= found.least_match
+    mask = found.match >= _MATCH
     mask[mask] = area.holds(centres(mask))
     if outline and on_tissue and mask.any():
         mask[mask] = on_tissue(centres(mask))
