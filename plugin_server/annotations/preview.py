@@ -7,6 +7,7 @@ import shapely
 from PIL import Image, ImageDraw, ImageFont
 from shapely.geometry import shape
 
+from plugin_server.annotations.features import colour_of
 from plugin_server.api.features import Feature
 from plugin_server.core.geometry import BoxPx
 
@@ -31,20 +32,21 @@ def draw_preview(
     labels: list[tuple[float, float, str, Colour]] = []
     legend: dict[str, Colour] = {}
     for feature in features:
-        properties = feature["properties"]
-        colour = tuple(properties["classification"]["color"])
+        properties = feature.get("properties") or {}
+        named = properties.get("classification") or {}
+        colour = tuple(named.get("color") or colour_of(named.get("name", "Match")))
         outline = shapely.transform(shape(feature["geometry"]), lambda xy: (xy - origin) * scale)
         is_tissue = properties.get("metadata", {}).get("slidequery.kind") == "tissue"
-        stands_out = properties["objectType"] == "annotation" and not is_tissue
+        stands_out = properties.get("objectType", "annotation") == "annotation" and not is_tissue
         if is_tissue:
-            legend[properties["classification"]["name"]] = colour
+            legend[named["name"]] = colour
             _tint(image, outline, colour)
         for ring in shapely.get_rings(shapely.get_parts(outline)):
             if stands_out:
                 draw.line(list(ring.coords), "white", 4)
             draw.line(list(ring.coords), colour, 2 if stands_out else 1)
         if stands_out and len(labels) < _LABELLED:
-            score = properties["measurements"].get("Score")
+            score = properties.get("measurements", {}).get("Score")
             text = (
                 properties.get("name", "") if score is None else f"{len(labels) + 1}: {score:.2f}"
             )

@@ -150,3 +150,11 @@ def test_leaving_out_the_glass_around_tissue_changes_no_area(
     whole = client.tissue(write_slide(pixels, compression="lzw")).summary.areas_mm2
 
     assert cropped == pytest.approx(whole, rel=0.01, abs=1e-4)
+
+
+def test_a_preview_draws_a_users_bare_feature(client, blank_slide):
+    square = {"type": "Feature", "geometry": shapely.box(100, 100, 500, 500).__geo_interface__}
+
+    picture = client.preview(blank_slide, [square], side=1100)
+
+    assert picture.getpixel((300, 500)) == (140, 190, 0)
