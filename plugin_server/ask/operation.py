@@ -1,5 +1,6 @@
 """Answering a question about a slide."""
 
+import re
 from dataclasses import asdict, dataclass, replace
 
 from pathrag.answering import Answer, Patch, answer, asked_of, checked_question
@@ -18,6 +19,9 @@ from plugin_server.core.jobs import Job, Progress, Text
 from plugin_server.errors import RequestError, library_errors
 from plugin_server.models.language.catalogue import Chat, Models
 from plugin_server.study.study import Study
+from plugin_server.study.tissue_models import model_caveats
+
+_OF_NECROSIS = re.compile("necro|viab|dead|debris", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,9 @@ def ask(study: Study, request: AskRequest) -> Result[AskSummary]:
     before = Conversation.parse(request.conversation) if request.conversation else None
     if before:
         study = before.study_of(study)
+    of_necrosis = bool(_OF_NECROSIS.search(todo.question))
+    for caveat in model_caveats(study.tissue_model.name, of_necrosis=of_necrosis):
+        study.notes.add(caveat)
     scene = scene_of(study, todo.method.normalisation, request.nuclei)
     lexicon = lexicon_for(scene.gauge.classes if scene.gauge else ())
     asked = asked_of(scene, todo.question, lexicon, before.earlier(None) if before else None)

@@ -9,6 +9,7 @@ from plugin_server.errors import RequestError
 from plugin_server.find.space import SearchSpace
 from plugin_server.study.matching import FAR_UM, NEAR_UM, WITHOUT_UM
 from plugin_server.study.tissue_map import TissueMap
+from plugin_server.study.tissue_models import model_caveats
 
 _NOTABLE_UNKNOWN = 0.05
 _DARKNESS = "Dark and pale are relative to the other nuclei of that type around the searched area."
@@ -41,10 +42,8 @@ def notes(targets: Sequence[Target], space: SearchSpace, tissue_model: str) -> l
                 f"{areas[UNKNOWN] / sum(areas.values()):.0%} of the tissue is unlike anything that "
                 "the tissue model learned, and was given no class."
             )
-        if tissue_model == "colon":
-            found.append(
-                "Tumor and Benign were learned on colon, and mean nothing in other organs."
-            )
+        named = {kind for target in targets for each in target.populations for kind in each.tissue}
+        found += model_caveats(tissue_model, of_necrosis=bool(named & {"Necrosis", "Stroma"}))
     return found
 
 

@@ -14,6 +14,7 @@ from plugin_server.study.own_nuclei import kinds_of
 from plugin_server.study.quality import quality_of
 from plugin_server.study.selection import CONTEXT_UM, Compartments
 from plugin_server.study.study import Study
+from plugin_server.study.tissue_models import model_caveats
 
 _REPORT_EVERY = 50
 _UNVALIDATED = (
@@ -73,6 +74,8 @@ class _RowMaker:
         self._quality = quality_of(study)
         if parts.tumour_classes and not parts.knows_tumour:
             study.notes.add(_ALL_EPITHELIUM)
+        for caveat in model_caveats(study.tissue_model.name, of_necrosis=True):
+            study.notes.add(caveat)
 
     def figures(self, area: Area) -> Figures:
         """Every column, in order."""

@@ -135,3 +135,16 @@ def open_model_file(path: Path, name: str, settings: Settings, trusted: bool) ->
     if isinstance(model, TaughtModel):
         return TaughtMapper.of(name, model, settings, trusted)
     return ShippedMapper(name, model.version, model.classes, model)
+
+
+def model_caveats(model_name: str, *, of_necrosis: bool) -> list[str]:
+    """What a result must say of a shipped model. `of_necrosis`: it names necrosis or stroma."""
+    caveats = []
+    if model_name == "colon":
+        caveats.append("Tumor and Benign were learned on colon, and mean nothing in other organs.")
+    if of_necrosis and model_name in SHIPPED_MODELS:
+        caveats.append(
+            "This tissue model misses most necrosis and calls it stroma, so finding little or none "
+            "proves nothing. Teach it from a few examples where that matters."
+        )
+    return caveats

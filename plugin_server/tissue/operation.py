@@ -10,6 +10,7 @@ from plugin_server.core.jobs import Progress
 from plugin_server.index.snapshots import Arrays
 from plugin_server.study.quality import quality_outlines
 from plugin_server.study.study import Study
+from plugin_server.study.tissue_models import model_caveats
 from plugin_server.tissue.annotations import tissue_features
 from plugin_server.tissue.provisional import show_early
 
@@ -33,8 +34,8 @@ def map_tissue(study: Study, request: TissueRequest) -> Result[TissueSummary]:
         )
     if model.name == "default":
         study.notes.add("Epithelium is tumour and benign alike: this model cannot tell them apart.")
-    if model.name == "colon":
-        study.notes.add("Tumor and Benign were learned on colon, and mean nothing in other organs.")
+    for caveat in model_caveats(model.name, of_necrosis=total > 0):
+        study.notes.add(caveat)
     summary = TissueSummary(
         model=f"{model.name} ({model.version})",
         areas_mm2=areas,

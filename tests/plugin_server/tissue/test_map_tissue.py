@@ -158,3 +158,16 @@ def test_a_preview_draws_a_users_bare_feature(client, blank_slide):
     picture = client.preview(blank_slide, [square], side=1100)
 
     assert picture.getpixel((300, 500)) == (140, 190, 0)
+
+
+def test_whatever_names_necrosis_says_that_most_is_missed(client, demo_slide, skin):
+    warned = [
+        skin,
+        client.find(demo_slide, "necrosis"),
+        client.find(demo_slide, "stroma", shape="outline"),
+        client.measure(demo_slide),
+        client.ask(demo_slide, "Is there necrosis?", vlm="none"),
+    ]
+
+    assert all("misses most necrosis" in " ".join(result.summary.notes) for result in warned)
+    assert "necrosis" not in " ".join(client.find(demo_slide, "fat").summary.notes)
