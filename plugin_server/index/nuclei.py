@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from pathrag.nuclei import DETECTOR_MPP, Nuclei
+from pathrag.nuclei.contours import shapes
 from pathrag.nuclei.table import ROW_WIDTH
 from plugin_server.core.geometry import Points, Rgb
 from plugin_server.index.layer import CELLS, Layer, TileView
@@ -64,7 +65,7 @@ class NucleiLayer(Layer[Nuclei]):
         near_tissue = ndimage.maximum_filter(tissue, 7, mode="constant", cval=1)
         nuclei = nuclei[(near_tissue & (view.ground != Ground.ARTEFACT))[row, column]]
         nuclei = nuclei[np.argsort(-nuclei.confidence, kind="stable")[:_CAPACITY]]
-        return _rounded(nuclei) if self._contours else nuclei
+        return _rounded(nuclei) if self._contours and len(nuclei) else nuclei
 
     def store(self, tile: Tile, value: Nuclei) -> None:
         if self._contours and value.radii_um is not None and len(value):
@@ -87,11 +88,16 @@ class NucleiLayer(Layer[Nuclei]):
 
 
 def _rounded(nuclei: Nuclei) -> Nuclei:
-    """Without digits that mean nothing, so that the index compresses to about half."""
-    rows = nuclei.to_rows()
+    """Without digits that mean nothing, so that the index compresses to about half.
+
+    The area is that of the contour as it is stored.
+    """
+    assert nuclei.radii_um is not None
+    radii_um = np.rint(nuclei.radii_um / _RADIUS_STEP_UM).clip(1, 255) * np.float32(_RADIUS_STEP_UM)
+    rows = replace(nuclei, area_um2=shapes(radii_um)[0]).to_rows()
     rows[:, :2] = (np.floor(rows[:, :2] * 16) + 0.5) / 16
     rows[:, 2:] = rows[:, 2:].astype(np.float16)
-    return Nuclei.from_rows(rows, nuclei.radii_um)
+    return Nuclei.from_rows(rows, radii_um)
 
 
 def placed(found: Nuclei, slide: Slide, grid: TileGrid, tile: Tile) -> Nuclei:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -9,9 +11,8 @@ GLASS = 243
 
 @pytest.fixture
 def index(client, write_slide):
-    """With the first nuclei model, the area of tissue is the ground map's and no network's."""
-    return lambda pixels: client.index(
-        write_slide(np.asarray(pixels), compression="jpeg"), nuclei_model="breast-1"
+    return lambda pixels, **options: client.index(
+        write_slide(np.asarray(pixels), compression="jpeg"), **options
     )
 
 
@@ -81,7 +82,10 @@ MARKS = {
 
 
 @pytest.mark.parametrize("mark", MARKS)
-def test_pens_borders_and_edges_are_not_tissue(index, tissue, mark):
+@pytest.mark.parametrize(("model", "slack"), [("breast-1", 1), ("general-2", 3)])
+def test_pens_borders_and_edges_are_not_tissue(index, model, slack, tissue, mark):
+    """A mark changes how much glass the network is shown, and so a few doubtful nuclei."""
+    index = partial(index, nuclei_model=model)
     clean = np.pad(tissue, [(0, 0), (0, 400), (0, 0)], constant_values=GLASS)
     marked = Image.fromarray(clean)
     ImageDraw.Draw(marked).line((700, 0, 760, 512), MARKS[mark], 12 if mark == "coverslip" else 140)
@@ -89,7 +93,7 @@ def test_pens_borders_and_edges_are_not_tissue(index, tissue, mark):
     before, after = index(clean), index(marked)
 
     assert after.area_mm2 == pytest.approx(before.area_mm2, rel=0.03)
-    assert sum(after.counts.values()) == pytest.approx(sum(before.counts.values()), abs=1)
+    assert sum(after.counts.values()) == pytest.approx(sum(before.counts.values()), abs=slack)
     # The mark keeps glass in the network's view, which can tip a doubtful nucleus's class.
     assert after.counts == pytest.approx(before.counts, abs=3)
 
