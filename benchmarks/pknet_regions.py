@@ -2,6 +2,7 @@
 
 python -m benchmarks.pknet_regions train DATA -o pknet/regions.safetensors
 python -m benchmarks.pknet_regions score DATA
+python -m benchmarks.pknet_regions terms DATA
 python -m benchmarks.pknet_regions ablate DATA
 
 DATA is the folder of data sets. `--part tune` scores on `train` splits, in the tuning wordings.
@@ -90,13 +91,24 @@ def score(weights, data, part):
     show("Without the restatement", evaluate(model, plain))
 
 
+def term_samples(data, part):
+    split = "test" if part == "test" else "train"
+    drawn = (it for name in ("wsss4luad", "bcss") for it in scenes.drawn_fields(data, name, split))
+    return scenes.term_samples([*scenes.tile_fields(data, split), *drawn], part)
+
+
+def score_terms(weights, data, part):
+    """Trained weights on the ablation's samples, with the knowledge that a search gives them."""
+    model = load_model(read_card(weights), mapper=remembering_mapper())
+    for key, pairs in term_samples(data, part).items():
+        for name in ("Fat", "Necrosis", "Stroma"):
+            own = [replace(sample, knowledge=None) for kind, sample in pairs if kind == name]
+            if any(sample.box for sample in own):
+                show(f"{name}, {key}", evaluate(model, own))
+
+
 def ablate(config, bert, described, data, part, steps, seeds):
-    split, mapper = "test" if part == "test" else "train", remembering_mapper()
-    fields = [*scenes.tile_fields(data, split)]
-    fields += [
-        it for name in ("wsss4luad", "bcss") for it in scenes.drawn_fields(data, name, split)
-    ]
-    samples = scenes.term_samples(fields, part)
+    samples, mapper = term_samples(data, part), remembering_mapper()
     with tempfile.TemporaryDirectory() as folder:
         for row, use in zip("abcd", KnowledgeUse, strict=True):
             # Without knowledge, a made-up noun would be mere noise.
@@ -129,7 +141,7 @@ def ablate(config, bert, described, data, part, steps, seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("task", choices=["train", "score", "ablate"])
+    parser.add_argument("task", choices=["train", "score", "terms", "ablate"])
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--weights", help="to write, or to score")
     parser.add_argument("--steps", type=int, help="default: 5000 to train, 600 a run to ablate")
@@ -138,8 +150,8 @@ def main():
     parser.add_argument("--part", choices=["tune", "test"], default="test")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the scenes between runs")
     args = parser.parse_args()
-    if args.task == "score":
-        score(args.weights or "regions", args.data, args.part)
+    if args.task in ("score", "terms"):
+        (score if args.task == "score" else score_terms)(args.weights or "regions", args.data, args.part)
         return
     if args.task == "train" and not args.weights:
         parser.error("train needs -o")

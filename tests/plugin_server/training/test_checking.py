@@ -136,6 +136,23 @@ def test_a_result_that_is_worse_gets_a_plain_warning(run_cli, write_slide, tissu
 
 
 @pytest.mark.slow
+def test_the_region_network_can_be_trained_further_and_scored(
+    run_cli, write_slide, epidermis, tmp_path
+):
+    marks = write(tmp_path / "a.geojson", ((300, 300, 500, 500), classed("Keratin")))
+    data = marks, "--images", write_slide(epidermis)
+
+    run_cli("train", *data, "-o", "a.safetensors", "--init", "regions", "--epochs", "2")
+    report = json.loads(
+        run_cli("eval", "grounding", *data, "--weights", "a.safetensors", "--json").stdout
+    )
+
+    assert report["model"].startswith("pknet-regions-")
+    assert (report["rows"]["PKNet"]["all"]["boxes"], report["refused"]) == (3, 0)
+    assert read_card(tmp_path / "a.safetensors").terms == ["keratin"]
+
+
+@pytest.mark.slow
 def test_lost_recall_is_reported():
     sample = Sample(Blank((64, 64), 0.5, 240), "tumour", None, judged=())
 
