@@ -151,7 +151,9 @@ def main():
     parser.add_argument("--cache", type=Path, help="a folder that keeps the scenes between runs")
     args = parser.parse_args()
     if args.task in ("score", "terms"):
-        (score if args.task == "score" else score_terms)(args.weights or "regions", args.data, args.part)
+        (score if args.task == "score" else score_terms)(
+            args.weights or "regions", args.data, args.part
+        )
         return
     if args.task == "train" and not args.weights:
         parser.error("train needs -o")

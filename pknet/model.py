@@ -124,7 +124,8 @@ class Stages:
         _, presence, match = self._network.fuse(visual, text.repeated(len(visual)), False)
         assert presence is not None and match is not None
         both = torch.stack([match, presence[:, None, None].expand_as(match)]).sigmoid()
-        return both.unflatten(1, (down, across)).transpose(2, 3).reshape(2, down * side, -1).cpu()
+        rows: Tensor = both.unflatten(1, (down, across)).transpose(2, 3)
+        return rows.reshape(2, down * side, -1).cpu()
 
     @torch.inference_mode()
     def encode_text(self, prompt: Prompt) -> Text:

@@ -50,7 +50,7 @@ class ImageMapper:
         width, height = (max(round(side * mpp / CELL_UM), 1) for side in image.size)
         cell_px, halo = round(CELL_UM / tissue.TISSUE_MPP), round(tissue.HALO_UM / CELL_UM)
         pixels = image.resize((width * cell_px, height * cell_px), Image.Resampling.LANCZOS)
-        mirrored = np.pad(pixels, [(halo * cell_px,) * 2] * 2 + [(0, 0)], "symmetric")
+        mirrored = np.pad(np.asarray(pixels), [(halo * cell_px,) * 2] * 2 + [(0, 0)], "symmetric")
         (features,) = self._extractor.features_batch([mirrored])
         labels, scores = self._model.classify(features)
         scores[labels == tissue.GLASS_LABEL] = 1  # The index keeps no score for glass.

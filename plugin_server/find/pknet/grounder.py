@@ -48,6 +48,10 @@ _REGIONS_NOTE = (
     "These weights learned from boxes derived from labelled tissue and nuclei, and from "
     "model-written expressions."
 )
+_NECROSIS_NOTE = (
+    "These weights can miss most of the necrosis on a slide, so finding little does not show that "
+    "there is little."
+)
 _AREAS_UM2 = {Degree.LOW: Bounds(most=SMALL_UM2), Degree.HIGH: Bounds(least=LARGE_UM2)}
 _DISTANCE_NOTE = 'These weights know no distances, so the one that was stated was read as "near".'
 _RELEASED_NOTE = (
@@ -213,6 +217,7 @@ def _notes(card: Card, query: Query) -> list[str]:
     if query.trained and query.reading:
         stated = any(relation.distance_um for relation in query.reading.targets[0].relations)
         origin = _REGIONS_NOTE if card.config.features else _SHIPPED_NOTE
-        return [*query.notes, *[_DISTANCE_NOTE] * stated, origin]
+        necrotic = any("Necrosis" in each.tissue for each in query.trained.populations)
+        return [*query.notes, *[_DISTANCE_NOTE] * stated, *[_NECROSIS_NOTE] * necrotic, origin]
     notes = [*query.notes, *[_RELEASED_NOTE] * card.released]
     return notes if all(safe_flips(query.text)) else [*notes, _POSITION_NOTE]

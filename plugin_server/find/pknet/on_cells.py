@@ -56,7 +56,7 @@ def match_cells(study: Study, card: Card, text: EncodedText) -> MatchMap:
     with closing(study.pool.map(tasks(), study.job)) as results:
         for result in results:
             for tile, answer in zip(in_flight.popleft(), result, strict=True):
-                answers[:, *cells(tile)] = answer
+                answers[0][cells(tile)], answers[1][cells(tile)] = answer
             done += len(result)
             study.job.emit(Progress("PKNet, matching the text", done, len(tiles)))
     answers[:, labels == GLASS] = 0
