@@ -11,7 +11,8 @@ import shapely
 
 from pathrag.nuclei import Nuclei
 from pathrag.stain import Stain
-from pathrag.tissue import GLASS_LABEL
+from pathrag.tissue import FIRST_CLASS_LABEL, GLASS_LABEL, SHIPPED_MODELS
+from pathrag.tissue.stray_fat import without_stray_fat
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.requests import Scope
 from plugin_server.core.area import Area
@@ -41,6 +42,8 @@ _NOTABLE_INK_MM2 = 0.05
 _WORTH_KEEPING_TILES = 32
 """A map of this many tiles is quicker to read from a snapshot than to make."""
 _ROWS_AT_ONCE = 4
+_MAP_REVISION = 1
+"""Raise this when `_classified` changes, so that kept maps are not used."""
 
 
 @dataclass
@@ -188,7 +191,11 @@ class Study:
         if model.version not in self._maps:
             check_scale(self.slide, self.notes)
             self.prepare(*model.layers(self))
-            key = model.version, [layer.array.folder.name for layer in model.layers(self)]
+            key = (
+                _MAP_REVISION,
+                model.version,
+                [layer.array.folder.name for layer in model.layers(self)],
+            )
             arrays = self.kept("tissue", key, partial(self._classified, model))
             frame = *self.layers.map_frame(), self.slide.pixel_size
             made = TissueMap(arrays["labels"], *frame, arrays["scores"], model.classes)
@@ -226,6 +233,8 @@ class Study:
             labels[rows], sureness = model.classify(self, span[at : at + _ROWS_AT_ONCE])
             scores[rows] = sureness * 255 + 0.5
         labels[ground == Ground.ARTEFACT] = GLASS_LABEL
+        if model.name in SHIPPED_MODELS:
+            labels = without_stray_fat(labels, FIRST_CLASS_LABEL + model.classes.index("Fat"))
         labels = without_specks(labels)
         scores[labels == GLASS_LABEL] = 0
         return {"labels": labels, "scores": scores}
