@@ -41,7 +41,7 @@ def test_regions_follow_the_labels(scene, expression, box):
 
 
 def test_labels_move_with_the_pixels_of_a_mosaic(scene):
-    mosaic = mosaics._mosaic([scene] * 6, np.random.default_rng(0))
+    mosaic = mosaics.mosaic([scene] * 6, np.random.default_rng(0))
 
     x, y = mosaic.xy_px.astype(int).T
     assert np.asarray(mosaic.image)[y, x].max() < 100
