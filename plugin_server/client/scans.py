@@ -49,6 +49,7 @@ class ScanCalls(Calls):
         on_event: OnEvent | None = None,
     ) -> ScanSummary:
         """Run queries over a cohort, or resume that. The keywords are `slidequery scan`'s flags."""
+        examples: Sequence[PathLike] = [like] if isinstance(like, str | os.PathLike) else like
         request = ScanRequest(
             input=os.fspath(slides),
             run=os.fspath(run),
@@ -75,7 +76,7 @@ class ScanCalls(Calls):
             roi=os.fspath(roi or ""),
             roi_class=roi_class or "",
             nuclei=os.fspath(nuclei or ""),
-            like=tuple(map(os.fspath, [like] if isinstance(like, str | os.PathLike) else like)),
+            like=tuple(os.fspath(each) for each in examples),
             like_slide=os.fspath(like_slide or ""),
             embed=embed,
             encoder=os.fspath(encoder or ""),

@@ -97,7 +97,7 @@ def test_an_expression_that_is_cut_short_is_reported(shared, model):
 
     prompt = stages.as_read(make_prompt(stages.card, case["expression"]))
 
-    assert "too long" in prompt.notes[0]
+    assert "too long" in prompt.notes[-1]
     assert len(prompt.knowledge) == 3
 
 

@@ -148,4 +148,4 @@ def test_a_trained_bert_and_resnet_come_back_from_their_file(samples, tmp_path):
     model = pknet.load(tmp_path / "a.safetensors")
     torch.testing.assert_close(model._network.state_dict(), network.state_dict(), rtol=0, atol=0)
     assert not torch.equal(before, network.language.bert.encoder.layer[0].output.dense.weight)
-    assert 0 < model.ground(samples[0].picture.open(), "anything at all").score < 1
+    assert 0 < model.ground(samples[0].picture.open(), "keratin pearl").score < 1
