@@ -153,9 +153,14 @@ class Study:
             return self._ground_mm2[Ground.TISSUE]
         return sum(self.tissue_map.areas_mm2(self.area).values())
 
-    @cached_property
+    @property
     def nuclei_source(self) -> NucleiSource:
-        return GivenNuclei(self, self.own_nuclei) if self.own_nuclei else DetectedNuclei(self)
+        # A source refers to its study. Kept here, it would keep the study's maps from being freed.
+        return self._given_nuclei or DetectedNuclei(self)
+
+    @cached_property
+    def _given_nuclei(self) -> GivenNuclei | None:
+        return GivenNuclei(self, self.own_nuclei) if self.own_nuclei else None
 
     def prepare_nuclei(self, on_tile: OnTile | None = None, order: Order = list) -> None:
         """`prepare` the layers that the nuclei come from."""

@@ -89,7 +89,7 @@ def show_early(study: Study) -> None:
 
 def _sampled_map(study: Study, model: TissueModel) -> TissueMap:
     samples = SampleLayer(study.layers.folder, study.layers.grid)
-    study.prepare(samples)
+    study.layers.fill(study.ground_layer, samples)  # `prepare` would decode all for its quality
     ground, (rows, columns) = study.ground_map, study.layers.span
     labels, scores = np.zeros((2, len(rows), len(columns)), np.uint8)
     for tile, features in study.layers.read(samples).items():
