@@ -31,10 +31,9 @@ def main():
         def at_no_cost(tasks, job):
             for together in tasks:
                 outputs[:] = outputs or [found[0] for found in real_run(together, job)]
-                yield [
-                    [one] * len(task.images)
-                    for one, task in zip(outputs, together.tasks, strict=True)
-                ]
+                nuclei, tissue = together.tasks
+                cells = (outputs[1][: len(rgb) // 8, : rgb.shape[1] // 8] for rgb in tissue.images)
+                yield [[outputs[0]] * len(nuclei.images), list(cells)]
 
         engine.pool.map = at_no_cost
         layers = study.ground_layer, study.quality_layer, study.nuclei_layer, study.tissue_layer

@@ -23,7 +23,7 @@ from pathrag.tissue.extractor import TissueExtractor
 from pknet.card import Card
 from pknet.config import Config
 from pknet.model import Model, Stages
-from pknet.networks.layers import Encoder
+from pknet.networks.layers import TransformerStack
 from pknet.networks.resnet import _FrozenNorm
 from pknet.prompt import make_prompt
 from plugin_server.assets import DEMO_SLIDE
@@ -96,7 +96,7 @@ def released(image):
     stages = Stages(Model(Card(Path(), "made", True, Config()), network))
     prompt = make_prompt(stages.card, "tumor cells with large nuclei", None)
     text, visual = stages.encode_text(prompt), stages.encode_images([image])
-    encode = Encoder.forward
+    encode = TransformerStack.forward
 
     def two_steps(norm, convolution, maps):
         values = norm.running_mean, norm.running_var, norm.weight, norm.bias
@@ -108,7 +108,7 @@ def released(image):
     def plain():
         with (
             patch.object(_FrozenNorm, "forward", two_steps),
-            patch.object(Encoder, "forward", every_token),
+            patch.object(TransformerStack, "forward", every_token),
         ):
             return stages.locate(
                 stages.encode_images([image]), stages.encode_text(prompt), [(1, 1)]

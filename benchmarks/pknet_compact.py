@@ -26,7 +26,7 @@ from pknet.data.samples import Sample
 from pknet.derived.crops import draw_samples
 from pknet.derived.mosaics import MosaicExamples
 from pknet.derived.questions import WORDINGS
-from pknet.derived.regions import Scene
+from pknet.derived.regions import TypedImage
 from pknet.evaluation import Report, evaluate
 from pknet.knowledge import CellType
 from pknet.model import Model
@@ -45,9 +45,11 @@ SUMS |= {"up4": ("down4", "narrow8")}
 """The stages of the nuclei network that read a sum of two maps, the finer one first."""
 
 
-def scenes(folder: Path, part: str) -> list[Scene]:
+def scenes(folder: Path, part: str) -> list[TypedImage]:
     return [
-        Scene(field.image, field.xy_px, [CellType(CLASSES[number]) for number in field.classes])
+        TypedImage(
+            field.image, field.xy_px, [CellType(CLASSES[number]) for number in field.classes]
+        )
         for field in read_fields(folder, part)
     ]
 

@@ -1,6 +1,6 @@
 """Teaching and searching by example on an indexed slide and a running server, as ratios to R.
 
-PYTHONPATH=.venv/peers python -m benchmarks.teaching_speed SHARED [--repeat 6]
+PYTHONPATH=.venv/peers python -m benchmarks.teaching_speed DATA [--repeat 6]
 
 R is the time that OpenSlide takes to read the whole slide, as in `benchmarks.speed`.
 """

@@ -7,7 +7,7 @@ from pathrag.chat import ChatModel, OnText, Reply
 from pathrag.disagreement import contradicted, measured_disagreement, spoken_disagreement
 from pathrag.focusing import focus_on
 from pathrag.gauge import Finding
-from pathrag.measured import Measured, describe_view
+from pathrag.measured import NucleiMeasures, describe_view
 from pathrag.method import Method, MethodError, Mode, Retrieval
 from pathrag.parts import Asked, Lexicon
 from pathrag.prompts import Turn
@@ -60,7 +60,7 @@ class Answer:
     """The vision-language model, if it said anything."""
     medical: bool
     reasoner: str | None
-    measured: Measured
+    measured: NucleiMeasures
     overview: str | None
     """What the model said of the whole view."""
     patches: tuple[Patch, ...]
@@ -122,7 +122,7 @@ def answer(
     `lexicon` adds words for cells, and has those for the tissues of `scene.gauge`.
     """
     question, method = checked_question(question), method or Method()
-    measured, transcript = Measured.of(scene), Transcript(on_text)
+    measured, transcript = NucleiMeasures.of(scene), Transcript(on_text)
     turns = earlier.turns if earlier else ()
     asked = None if method.as_published and vlm else asked_of(scene, question, lexicon, earlier)
     blank = scene.stain is Stain.BLANK and not len(scene.nuclei)
@@ -212,7 +212,9 @@ def _notes_on_conclusion(talk: Consultation, asked: Asked | None) -> list[str]:
     return notes
 
 
-def _contradictions(talk: Consultation, measured: Measured, patches: dict[str, Patch]) -> list[str]:
+def _contradictions(
+    talk: Consultation, measured: NucleiMeasures, patches: dict[str, Patch]
+) -> list[str]:
     """Check each text against the measurements of the view that it speaks of."""
     whole = measured.counts, measured.tissue_mm2
     views = {OVERVIEW: whole} | {mark: (p.counts, p.tissue_mm2) for mark, p in patches.items()}
@@ -228,7 +230,7 @@ def _contradictions(talk: Consultation, measured: Measured, patches: dict[str, P
 def _finish(
     talk: Consultation,
     vlm: ChatModel | None,
-    measured: Measured,
+    measured: NucleiMeasures,
     finding: Finding | None,
     why: str,
     notes: list[str],

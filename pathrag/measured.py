@@ -11,7 +11,7 @@ from pathrag.scene import Scene
 
 
 @dataclass(frozen=True, kw_only=True)
-class Measured:
+class NucleiMeasures:
     """Each table is by class of nucleus, and is empty where it could not be measured."""
 
     stain: str

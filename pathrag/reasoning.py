@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pathrag.chat import ChatModel, Prompt, Reply
-from pathrag.measured import Measured, describe_view
+from pathrag.measured import NucleiMeasures, describe_view
 from pathrag.method import Method, Mode
 from pathrag.prompts import Turn, reasoning_prompt, view_prompt
 from pathrag.scene import Box, Scene
@@ -85,7 +85,7 @@ class Consultation:
         if not self.needs_reasoner:
             self.conclusion = " ".join(self.said.values())
 
-    def conclude(self, reasoner: ChatModel, vlm: ChatModel, measured: Measured) -> None:
+    def conclude(self, reasoner: ChatModel, vlm: ChatModel, measured: NucleiMeasures) -> None:
         """Have `reasoner` answer from the views that were finished, if there are any."""
         if not self.needs_reasoner or not self.said:
             return
@@ -128,7 +128,7 @@ class Consultation:
         facts = f"(measured: {describe_view(counts, tissue)}) " if with_counts else ""
         return f"{mark} {facts}{' '.join(text.split())}"
 
-    def _facts(self, measured: Measured) -> str:
+    def _facts(self, measured: NucleiMeasures) -> str:
         if not self.scene.typed:
             return f"Nothing was measured. {self.scene.stain.warning}"
         sizes = ", ".join(

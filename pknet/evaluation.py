@@ -15,7 +15,7 @@ from pknet.boxes import iou
 from pknet.data.samples import Picture, Sample
 from pknet.errors import DataError, ExpressionError
 from pknet.model import Model, Stages
-from pknet.networks.layers import Text
+from pknet.networks.layers import TextFeatures
 from pknet.prompt import make_prompt
 
 HIT_IOU = {40: 0.7, 20: 0.5, None: 0.5}
@@ -58,7 +58,7 @@ def evaluate(
     stages = Stages(model)
 
     @lru_cache(512)
-    def encoded(expression: str, knowledge: tuple[str, ...] | None) -> Text | None:
+    def encoded(expression: str, knowledge: tuple[str, ...] | None) -> TextFeatures | None:
         try:
             return stages.encode_text(make_prompt(stages.card, expression, knowledge))
         except ExpressionError:

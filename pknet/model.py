@@ -14,12 +14,12 @@ from pknet.card import Card
 from pknet.cell_maps import FIELD_CELLS, MARGIN_CELLS, CellMapper, CellMaps
 from pknet.checkpoint import read_network, read_released
 from pknet.errors import DataError
-from pknet.networks.layers import Text
+from pknet.networks.layers import TextFeatures
 from pknet.networks.paper import PKNet
 from pknet.networks.regions import CellMapBackbone, describe
 from pknet.networks.released import ReleasedNet
 from pknet.pictures import as_rgb
-from pknet.prompt import Prompt, Sentences, make_prompt
+from pknet.prompt import GroundingPrompt, Sentences, make_prompt
 from pknet.result import Box, Grounding, Located
 
 _SHIFTS = (1, 1), (-1, -1)
@@ -99,7 +99,7 @@ class Stages:
         self.feature_shape = self._network.visual.shape
         """Of one image's result from `encode_images`."""
 
-    def as_read(self, prompt: Prompt) -> Prompt:
+    def as_read(self, prompt: GroundingPrompt) -> GroundingPrompt:
         """The prompt without the knowledge for which there is no room, and with any warnings."""
         whole, count = self._network.language.reach(prompt.expression, prompt.knowledge)
         notes = *self._notes, *prompt.notes, *(() if whole else (_TOO_LONG,))
@@ -112,7 +112,7 @@ class Stages:
         return visual.forward(visual.backbone.prepare(images, mpp).to(self._device))
 
     @torch.inference_mode()
-    def match_maps(self, maps: CellMaps, text: Text) -> Tensor:
+    def match_maps(self, maps: CellMaps, text: TextFeatures) -> Tensor:
         """A region network's match and presence, (2, rows, columns), for the cells within a margin.
 
         `maps` must be a whole number of fields wide and high, and `MARGIN_CELLS` more on each side.
@@ -128,12 +128,16 @@ class Stages:
         return rows.reshape(2, down * side, -1).cpu()
 
     @torch.inference_mode()
-    def encode_text(self, prompt: Prompt) -> Text:
+    def encode_text(self, prompt: GroundingPrompt) -> TextFeatures:
         return self._network.language.forward([prompt.expression], [prompt.knowledge])
 
     @torch.inference_mode()
     def locate(
-        self, visual: Tensor, text: Text, sizes: Sequence[tuple[int, int]], hedge: bool = True
+        self,
+        visual: Tensor,
+        text: TextFeatures,
+        sizes: Sequence[tuple[int, int]],
+        hedge: bool = True,
     ) -> list[Located]:
         """Pair one text with the tokens of N images, whose widths and heights are `sizes`."""
         visual = visual.to(self._device, torch.float32)
@@ -150,7 +154,7 @@ class Stages:
         ]
 
 
-def _steadiness(stages: Stages, image: Image.Image, text: Text, box: Box) -> float:
+def _steadiness(stages: Stages, image: Image.Image, text: TextFeatures, box: Box) -> float:
     """How well the box follows the tissue when the image is shifted.
 
     1 if it moves with the tissue; 0 if it does no better than a box that ignores the image.

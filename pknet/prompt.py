@@ -20,14 +20,14 @@ _UNCHECKED = (
 
 
 @dataclass(frozen=True)
-class Prompt:
+class GroundingPrompt:
     expression: str
     knowledge: tuple[str, ...]
     unused: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
 
-def make_prompt(card: Card, expression: str, knowledge: Sentences | None = None) -> Prompt:
+def make_prompt(card: Card, expression: str, knowledge: Sentences | None = None) -> GroundingPrompt:
     """Raises `ExpressionError` for empty text, or for a subject that the weights never learned."""
     expression = _tidy(expression)
     if not expression:
@@ -50,7 +50,7 @@ def make_prompt(card: Card, expression: str, knowledge: Sentences | None = None)
         sentences = []
     if not card.released:  # there an empty sentence keeps its place, as in the authors' code
         sentences = [sentence for sentence in sentences if sentence]
-    return Prompt(expression, tuple(sentences), unused, notes)
+    return GroundingPrompt(expression, tuple(sentences), unused, notes)
 
 
 def default_knowledge(config: Config, expression: str) -> tuple[str, ...]:

@@ -29,7 +29,7 @@ class DatasetError(PathRagError):
 
 
 @dataclass(frozen=True)
-class Example:
+class QuestionExample:
     image: str
     """Its name within the set."""
     question: str
@@ -47,7 +47,9 @@ class Example:
             ) from error
 
 
-def read_examples(path: Path, split: str = "test", images: Path | None = None) -> list[Example]:
+def read_examples(
+    path: Path, split: str = "test", images: Path | None = None
+) -> list[QuestionExample]:
     """The open-ended questions of the set at `path`, in its order. `split` is for PathVQA."""
     if not path.exists():
         raise DatasetError(f"There is no {path}. {_LAYOUTS}")
@@ -62,7 +64,7 @@ def read_examples(path: Path, split: str = "test", images: Path | None = None) -
     return examples
 
 
-def _examples(path: Path, split: str, images: Path | None) -> Iterator[Example]:
+def _examples(path: Path, split: str, images: Path | None) -> Iterator[QuestionExample]:
     if path.suffix.lower() == ".json":
         return _arch_open(path, images)
     if path.is_file():
@@ -89,15 +91,17 @@ class _PlainUnpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it holds a {module}.{name}, and only plain data is read")
 
 
-def _pickled(path: Path, images: Path | None) -> Iterator[Example]:
+def _pickled(path: Path, images: Path | None) -> Iterator[QuestionExample]:
     folder = images or path.resolve().parent / ".." / ".." / "images" / path.resolve().parent.name
     pictures = _Pictures(folder.resolve())
     for record in _PlainUnpickler(io.BytesIO(path.read_bytes())).load():
         name = record["image"]
-        yield Example(name, _text(record["question"]), _text(record["answer"]), pictures[name])
+        yield QuestionExample(
+            name, _text(record["question"]), _text(record["answer"]), pictures[name]
+        )
 
 
-def _parquet(paths: list[Path]) -> Iterator[Example]:
+def _parquet(paths: list[Path]) -> Iterator[QuestionExample]:
     from pyarrow import parquet
 
     @cache  # an image is repeated for each of its questions, and need be held only once
@@ -108,10 +112,12 @@ def _parquet(paths: list[Path]) -> Iterator[Example]:
         for batch in parquet.ParquetFile(path).iter_batches(64):
             for record in batch.to_pylist():
                 name, data = named(record["image"]["bytes"])
-                yield Example(name, _text(record["question"]), _text(record["answer"]), data)
+                yield QuestionExample(
+                    name, _text(record["question"]), _text(record["answer"]), data
+                )
 
 
-def _arch_open(path: Path, images: Path | None) -> Iterator[Example]:
+def _arch_open(path: Path, images: Path | None) -> Iterator[QuestionExample]:
     records = json.loads(path.read_bytes())
     if not isinstance(records, list):
         raise ValueError("it is not a list of figures")
@@ -124,7 +130,7 @@ def _arch_open(path: Path, images: Path | None) -> Iterator[Example]:
         name = record["uuid"]
         for number in dict.fromkeys(re.findall(r"\b(?:Question|Answer)_(\d+)", " ".join(record))):
             question, reference = (record[f"{kind}_{number}"] for kind in ("Question", "Answer"))
-            yield Example(name, _text(question), _text(reference), pictures[name])
+            yield QuestionExample(name, _text(question), _text(reference), pictures[name])
 
 
 def _text(value: Any) -> str:

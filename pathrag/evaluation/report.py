@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pathrag.evaluation.datasets import Example
+from pathrag.evaluation.datasets import QuestionExample
 from pathrag.evaluation.journal import Journal, Row
 from pathrag.evaluation.scores import paired_bootstrap, score
 
 _GROUPS = ("Other", "H&E", "All")
 
 
-def report(examples: Sequence[Example], variants: Sequence[str], journal: Journal) -> str:
+def report(examples: Sequence[QuestionExample], variants: Sequence[str], journal: Journal) -> str:
     """Markdown, over the questions that every variant has answered."""
     keys = [(example.image, example.question, example.reference) for example in examples]
     keys = [key for key in keys if all((name, *key) in journal.rows for name in variants)]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathrag.answering import answer
 from pathrag.chat import ChatModel, OnText, Prompt, Reply
 from pathrag.errors import PathRagError
-from pathrag.evaluation.datasets import Example
+from pathrag.evaluation.datasets import QuestionExample
 from pathrag.evaluation.journal import Journal, Row
 from pathrag.images import Detect, image_scene
 from pathrag.method import Method, MethodError, Mode, Normalisation, Retrieval
@@ -93,10 +93,13 @@ class Evaluation:
     focus: Callable[[str, Scene], Focus | None] = lambda *_: None
 
     def run(
-        self, examples: Sequence[Example], journal: Journal, on_progress: Callable[[int, int], None]
+        self,
+        examples: Sequence[QuestionExample],
+        journal: Journal,
+        on_progress: Callable[[int, int], None],
     ) -> list[str]:
         """Add to `journal` the answers that it lacks. Returns the failures, which stay lacking."""
-        by_image: dict[str, dict[tuple[str, ...], tuple[Example, str]]] = defaultdict(dict)
+        by_image: dict[str, dict[tuple[str, ...], tuple[QuestionExample, str]]] = defaultdict(dict)
         for example in examples:
             for variant in self.variants:
                 key = variant, example.image, example.question, example.reference
@@ -119,7 +122,7 @@ class Evaluation:
                 on_progress(done, total)
         return failures
 
-    def _on_one_image(self, tasks: list[tuple[Example, str]]) -> Iterator[Row | str]:
+    def _on_one_image(self, tasks: list[tuple[QuestionExample, str]]) -> Iterator[Row | str]:
         how = Method(normalisation=self.normalisation, as_published=not self.stain_check)
         scene = image_scene(tasks[0][0].pixels(), self.detect, method=how)
         he = len(scene.nuclei) >= FEWEST_NUCLEI and (scene.stain is Stain.HE or how.as_published)

@@ -13,12 +13,12 @@ from PIL import Image, ImageFilter
 from torch import Tensor
 
 from pathrag.nuclei.contours import radii_of_polygons
-from pathrag.nuclei.dataset import CORNERS, DENSITY, Field, Stamp
+from pathrag.nuclei.dataset import CORNERS, DENSITY, NucleiField, Stamp
 from pathrag.nuclei.model_file import STRIDE
 from pathrag.nuclei.painting import (
     CROP_PX,
     STAINS,
-    Crop,
+    Canvas,
     Doubles,
     smooth_noise,
     turn,
@@ -48,7 +48,7 @@ class TrainingBatch(NamedTuple):
 
 
 def training_batch(
-    fields: Sequence[Field], rng: Generator, stamps: Sequence[Stamp] = ()
+    fields: Sequence[NucleiField], rng: Generator, stamps: Sequence[Stamp] = ()
 ) -> TrainingBatch:
     """Return one crop of each field. With `stamps`, some have nuclei and blood painted in."""
     crops = [_painted(field, stamps, rng) for field in fields]
@@ -61,7 +61,7 @@ def training_batch(
     )
 
 
-def _painted(field: Field, stamps: Sequence[Stamp], rng: Generator) -> Crop:
+def _painted(field: NucleiField, stamps: Sequence[Stamp], rng: Generator) -> Canvas:
     shape, chance = _distortion(rng), rng.random()
     crop = _crop(field, shape, rng)
     if stamps and chance < 0.22 and field.complete and field.outlines_px is None:
@@ -75,7 +75,7 @@ def _painted(field: Field, stamps: Sequence[Stamp], rng: Generator) -> Crop:
     return crop
 
 
-def _contours(number: int, crop: Crop, rng: Generator) -> Floats:
+def _contours(number: int, crop: Canvas, rng: Generator) -> Floats:
     """Rays start a little off the centre, as they do from a detected peak."""
     known = np.isfinite(crop.outlines_px[:, 0, 0]) & (abs(crop.xy_px / CROP_PX - 0.5) < 0.48).all(1)
     misses = rng.normal(0, 0.8, (known.sum(), 2))
@@ -84,7 +84,7 @@ def _contours(number: int, crop: Crop, rng: Generator) -> Floats:
     return np.asarray(rows[(radii > 0.3).all(axis=1)], np.float32)
 
 
-def _imitation(crop: Crop, another: Callable[[], Crop], rng: Generator) -> Crop:
+def _imitation(crop: Canvas, another: Callable[[], Canvas], rng: Generator) -> Canvas:
     density, xy_px, classes, outlines_px = crop
     if rng.random() < 0.12:  # a thick section: two layers of one tissue, so nuclei overlap
         other, share = another(), rng.uniform(0.35, 0.5)
@@ -101,7 +101,7 @@ def _imitation(crop: Crop, another: Callable[[], Crop], rng: Generator) -> Crop:
         veil *= smooth_noise(int(rng.integers(2, 6)), rng)
         blue = (STAINS[0] * rng.uniform(0.2, 0.9)).astype(np.float32)
         density = density * rng.uniform(0.45, 0.9) + veil[..., None] * blue
-    return Crop(density, xy_px, classes, outlines_px)
+    return Canvas(density, xy_px, classes, outlines_px)
 
 
 def _distortion(rng: Generator) -> Doubles:
@@ -115,7 +115,7 @@ def _distortion(rng: Generator) -> Doubles:
     return np.asarray(np.diag([rng.choice([-1, 1]), 1] / zoom) @ axes)
 
 
-def _crop(field: Field, shape: Doubles, rng: Generator) -> Crop:
+def _crop(field: NucleiField, shape: Doubles, rng: Generator) -> Canvas:
     """A turned square as optical density, and the field's points in it. Beyond is glass."""
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else rng.integers(4) * np.pi / 2
     to_field = turn(angle) @ shape
@@ -137,7 +137,7 @@ def _crop(field: Field, shape: Doubles, rng: Generator) -> Crop:
     if rng.random() < 0.5:  # a camera's grey ground, made whiter as a scanner would
         ground = DENSITY.take(np.asarray(field.image)[::8, ::8].max(axis=(0, 1)))
         density = np.maximum(density - ground * np.float32(rng.uniform(0.5, 1)), 0)
-    return Crop(density, (field.xy_px - origin) @ to_crop, field.classes, outlines_px @ to_crop)
+    return Canvas(density, (field.xy_px - origin) @ to_crop, field.classes, outlines_px @ to_crop)
 
 
 def _restained(density: Floats, rng: Generator) -> Image.Image:

@@ -29,7 +29,7 @@ _SMALLEST_STAMP_PX2 = 120
 
 
 @dataclass(frozen=True)
-class Field:
+class NucleiField:
     """An image at `DETECTOR_MPP` and its labelled nuclei."""
 
     name: str
@@ -70,7 +70,7 @@ def read_stamps(folder: Path) -> list[Stamp]:
     return stamps
 
 
-def read_fields(folder: Path, part: str) -> list[Field]:
+def read_fields(folder: Path, part: str) -> list[NucleiField]:
     """Read the `train` or `test` split, or the `fit` or `tune` part of the train split."""
     index = read_index(folder, "test" if part == "test" else "train")
     if part in ("fit", "tune"):
@@ -85,7 +85,9 @@ def read_fields(folder: Path, part: str) -> list[Field]:
     return [_field(folder, row, points[row["image"]]) for row in index]
 
 
-def _field(folder: Path, row: dict[str, str], points: list[tuple[float, float, int]]) -> Field:
+def _field(
+    folder: Path, row: dict[str, str], points: list[tuple[float, float, int]]
+) -> NucleiField:
     name, outlines = row["image"], None
     table = np.array(points, np.float32).reshape(-1, 3)
     xy_px, classes = table[:, :2], table[:, 2].astype(np.intp)
@@ -100,7 +102,7 @@ def _field(folder: Path, row: dict[str, str], points: list[tuple[float, float, i
     image = read_image(folder, name)
     size = round(image.width * zoom), round(image.height * zoom)
     zooms = np.divide(size, image.size, dtype=np.float32)
-    return Field(
+    return NucleiField(
         name,
         image.resize(size, Image.Resampling.LANCZOS),
         xy_px * zooms,

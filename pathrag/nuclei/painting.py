@@ -22,7 +22,7 @@ _HALF_PX = 24
 """No stamp reaches further than this from its centre."""
 
 
-class Crop(NamedTuple):
+class Canvas(NamedTuple):
     """A training image in the making, and its nuclei."""
 
     density: Floats
@@ -32,11 +32,11 @@ class Crop(NamedTuple):
     outlines_px: Doubles
     """(N, `CORNERS`, 2) corners from each centre; not a number where none was drawn."""
 
-    def without(self, hidden: NDArray[np.bool_]) -> "Crop":
+    def without(self, hidden: NDArray[np.bool_]) -> "Canvas":
         """Drop the labels that lie under a mask."""
         columns, rows = self.xy_px.clip(0, CROP_PX - 1).astype(int).T
         seen = ~hidden[rows, columns]
-        return Crop(self.density, self.xy_px[seen], self.classes[seen], self.outlines_px[seen])
+        return Canvas(self.density, self.xy_px[seen], self.classes[seen], self.outlines_px[seen])
 
 
 class _Oval(NamedTuple):
@@ -57,7 +57,7 @@ def smooth_noise(cells: int, rng: Generator) -> Floats:
     return np.asarray(noise.resize((CROP_PX, CROP_PX), Image.Resampling.BILINEAR))
 
 
-def with_gland(crop: Crop, stamps: Sequence[Stamp], rng: Generator) -> Crop:
+def with_gland(crop: Canvas, stamps: Sequence[Stamp], rng: Generator) -> Canvas:
     """An arc of columnar epithelium, its long nuclei packed side by side."""
     radius, half = rng.uniform(40, 200), rng.uniform(16, 48)
     centre = rng.uniform(0, CROP_PX, 2) + radius * turn(rng.uniform(0, 2 * np.pi))[0]
@@ -85,7 +85,7 @@ def with_gland(crop: Crop, stamps: Sequence[Stamp], rng: Generator) -> Crop:
     return _with_nuclei(crop, ovals, LABELS["tumour_or_epithelial"], hollow, stamps, rng)
 
 
-def with_slivers(crop: Crop, stamps: Sequence[Stamp], rng: Generator) -> Crop:
+def with_slivers(crop: Canvas, stamps: Sequence[Stamp], rng: Generator) -> Canvas:
     """Thin nuclei in the stroma, which the labels seldom mark."""
     stromal, angle, ovals = crop.xy_px[crop.classes == LABELS["stromal"]], rng.uniform(0, np.pi), []
     for _ in range(min(2 * len(stromal), 30)):
@@ -95,7 +95,7 @@ def with_slivers(crop: Crop, stamps: Sequence[Stamp], rng: Generator) -> Crop:
     return _with_nuclei(crop, ovals, LABELS["stromal"], 0, stamps, rng)
 
 
-def with_blood(crop: Crop, stamps: Sequence[Stamp], rng: Generator) -> Crop:
+def with_blood(crop: Canvas, stamps: Sequence[Stamp], rng: Generator) -> Canvas:
     """Red cells between the nuclei. They have a nucleus's size and shape, but not its colour."""
     places = rng.uniform(0, CROP_PX, 2) + rng.normal(0, rng.uniform(15, 70), (60, 2))
     ovals = [
@@ -109,7 +109,7 @@ def with_blood(crop: Crop, stamps: Sequence[Stamp], rng: Generator) -> Crop:
     return crop._replace(density=crop.density * (1 - 0.6 * cover[..., None]) + cells)
 
 
-def with_carbon(crop: Crop, rng: Generator) -> Crop:
+def with_carbon(crop: Canvas, rng: Generator) -> Canvas:
     """Specks of soot or pigment, some as large as a nucleus, but grey or brown and not violet."""
     grains = smooth_noise(int(rng.integers(14, 50)), rng) + smooth_noise(70, rng) / 4
     grains = grains + smooth_noise(4, rng) / 4
@@ -120,7 +120,7 @@ def with_carbon(crop: Crop, rng: Generator) -> Crop:
     return crop._replace(density=density).without(ndimage.uniform_filter(cover, 9) > 0.6)
 
 
-def with_ink(crop: Crop, rng: Generator) -> Crop:
+def with_ink(crop: Canvas, rng: Generator) -> Canvas:
     """Ink at a margin, or pigment: solid where it is thick, and in grains around that."""
     thickness = smooth_noise(5, rng) + smooth_noise(24, rng) / 3 - rng.uniform(0.8, 1.05)
     grains = smooth_noise(int(rng.integers(30, 100)), rng) - 0.5
@@ -141,20 +141,20 @@ def _in_view(place: Doubles) -> bool:
 
 
 def _with_nuclei(
-    crop: Crop,
+    crop: Canvas,
     ovals: list[_Oval],
     label: int,
     hollow: float,
     stamps: Sequence[Stamp],
     rng: Generator,
-) -> Crop:
+) -> Canvas:
     layer, _ = _stamped(ovals, hollow, stamps, rng)
     chromatin = 1 + rng.uniform(0.6, 2.7) * (smooth_noise(90, rng) - 0.5)
     layer = ndimage.gaussian_filter(layer * chromatin, rng.uniform(0.5, 1)).clip(0)
     colour = (STAINS[0] * rng.uniform(0.3, 0.9)).astype(np.float32)
     circle = directions(CORNERS)
     outlines = [circle * (oval.length, oval.width) / 2 @ turn(oval.angle).T for oval in ovals]
-    return Crop(
+    return Canvas(
         crop.density + layer[..., None] * colour,
         np.vstack([crop.xy_px, *(oval.centre for oval in ovals)]),
         np.append(crop.classes, np.full(len(ovals), label)),

@@ -13,7 +13,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from pathrag.errors import WeightsError
 from pathrag.nuclei import SHIPPED_WEIGHTS
 from pathrag.nuclei.augmentation import TrainingBatch, training_batch
-from pathrag.nuclei.dataset import UNTYPED, Field, read_fields, read_stamps
+from pathrag.nuclei.dataset import UNTYPED, NucleiField, read_fields, read_stamps
 from pathrag.nuclei.network import ContourHead, NucleiNet, Trained, load_network, save_network
 from pathrag.nuclei.tuning import calibrate, tune_threshold, value_ranges
 from pathrag.nuclei.weak_labels import typed_by_organ, typed_by_tissue
@@ -114,14 +114,14 @@ def train(
     checkpoint.unlink(missing_ok=True)
 
 
-def _chances(sets: dict[str, list[Field]], shares: dict[str, float]) -> NDArray[np.float64]:
+def _chances(sets: dict[str, list[NucleiField]], shares: dict[str, float]) -> NDArray[np.float64]:
     weights = np.concatenate([np.full(len(s), shares[name] / len(s)) for name, s in sets.items()])
     return np.asarray(weights / weights.sum())
 
 
 def _read_sets(
     data: Path, network: NucleiNet
-) -> tuple[dict[str, list[Field]], dict[str, list[Field]]]:
+) -> tuple[dict[str, list[NucleiField]], dict[str, list[NucleiField]]]:
     """The fields to fit and the fields to tune on, for each set that is present."""
     fitting, tuning = {}, {}
     for name in (name for name in SHARES if (data / name / "index.csv").is_file()):

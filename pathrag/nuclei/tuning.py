@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from torch import Tensor, nn
 
 from pathrag.nuclei.augmentation import training_batch
-from pathrag.nuclei.dataset import Field
+from pathrag.nuclei.dataset import NucleiField
 from pathrag.nuclei.glass import padded
 from pathrag.nuclei.model_file import Range
 from pathrag.nuclei.network import NucleiNet, for_inference
@@ -33,7 +33,7 @@ def count_matches(truth: Floats, found: Floats) -> int:
     return int((maximum_bipartite_matching(near) >= 0).sum()) if near.nnz else 0
 
 
-def field_maps(network: NucleiNet, fields: list[Field]) -> Iterator[Floats]:
+def field_maps(network: NucleiNet, fields: list[NucleiField]) -> Iterator[Floats]:
     """The network's maps (6, H/4, W/4) of each field, in floats on the CPU."""
     network = for_inference(copy.deepcopy(network).cpu())
     for field in fields:
@@ -41,7 +41,7 @@ def field_maps(network: NucleiNet, fields: list[Field]) -> Iterator[Floats]:
         yield network(torch.from_numpy(rgb).permute(2, 0, 1)[None])[0].numpy()
 
 
-def calibrate(network: NucleiNet, fields: list[Field], threshold: float) -> None:
+def calibrate(network: NucleiNet, fields: list[NucleiField], threshold: float) -> None:
     """Shift the class logits until each class is called as often, in share, as it is labelled.
 
     The loss favours the rarer classes, which would otherwise be counted too high. Only as many
@@ -62,7 +62,7 @@ def calibrate(network: NucleiNet, fields: list[Field], threshold: float) -> None
     bias[3:] += torch.from_numpy(shift).to(bias)
 
 
-def tune_threshold(network: NucleiNet, sets: list[list[Field]]) -> tuple[float, list[float]]:
+def tune_threshold(network: NucleiNet, sets: list[list[NucleiField]]) -> tuple[float, list[float]]:
     """Return the lowest threshold with about the best mean detection F1, and each set's F1 there.
 
     The lowest, because it is nuclei missed, not nuclei invented, that other tissues suffer from.
@@ -79,7 +79,7 @@ def tune_threshold(network: NucleiNet, sets: list[list[Field]]) -> tuple[float, 
     return float(thresholds[best]), f1[:, best].tolist()
 
 
-def value_ranges(network: NucleiNet, fields: list[Field]) -> dict[str, Range]:
+def value_ranges(network: NucleiNet, fields: list[NucleiField]) -> dict[str, Range]:
     """What goes into and comes out of each convolution, with its ReLU, on training crops."""
     network = for_inference(copy.deepcopy(network).cpu())
     ranges = {}

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from pathrag.nuclei.contours import radii_of_polygons, shapes
-from pathrag.nuclei.dataset import LABELS, UNTYPED, Field
+from pathrag.nuclei.dataset import LABELS, UNTYPED, NucleiField
 from pathrag.nuclei.network import NucleiNet
 from pathrag.nuclei.peaks import find_peaks
 from pathrag.nuclei.tuning import field_maps
@@ -24,7 +24,7 @@ _TILES_EVERY = 2
 _FAINTEST, _SURE = 0.22, 0.75
 
 
-def typed_by_organ(field: Field) -> Field:
+def typed_by_organ(field: NucleiField) -> NucleiField:
     """Type those outlines whose organ and shape leave little doubt."""
     if field.outlines_px is None or not len(field.xy_px):
         return field
@@ -39,7 +39,7 @@ def typed_by_organ(field: Field) -> Field:
     return replace(field, classes=classes)
 
 
-def typed_by_tissue(tiles: list[Field], network: NucleiNet) -> list[Field]:
+def typed_by_tissue(tiles: list[NucleiField], network: NucleiNet) -> list[NucleiField]:
     """Mark the nuclei that `network` finds in tiles of one tissue, typed with the tissue's help."""
     tiles, typed = [tile for tile in tiles if tile.kind in _ODDS][::_TILES_EVERY], []
     for tile, maps in zip(tiles, field_maps(network, tiles), strict=True):

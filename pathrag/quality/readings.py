@@ -17,7 +17,7 @@ _DARKEST = 6
 """Of a cell's 2,048 pixels in those rows, as many as one small nucleus gives."""
 
 
-class Reading(IntEnum):
+class QualityReading(IntEnum):
     """The last axis of what `read_cells` returns."""
 
     FINE_X = 0
@@ -35,7 +35,7 @@ class Reading(IntEnum):
 
 
 def read_cells(rgb: NDArray[np.uint8]) -> Floats:
-    """Return (rows, columns, `Reading`) for an (H, W, 3) image, with cells from its top left.
+    """Return (rows, columns, `QualityReading`) for an (H, W, 3) image, from its top left.
 
     A cell that the image fills only in part is completed with a mirror image of that part.
     """

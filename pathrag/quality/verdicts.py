@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from pathrag.nuclei.table import Floats
-from pathrag.quality.readings import Reading
+from pathrag.quality.readings import QualityReading
 
 Mask = NDArray[np.bool_]
 SHARPEST_BLUR = 0.32
@@ -35,8 +35,8 @@ def sharpness(readings: Floats, tissue: Floats) -> Floats:
     It is 0.25 with no fine detail at all and 1 for noise, and not a number with no detail to
     judge. `readings` are from `read_cells`, and `tissue` is the share of each cell that is tissue.
     """
-    fine = readings[..., [Reading.FINE_X, Reading.FINE_Y]]
-    coarse = readings[..., [Reading.COARSE_X, Reading.COARSE_Y]]
+    fine = readings[..., [QualityReading.FINE_X, QualityReading.FINE_Y]]
+    coarse = readings[..., [QualityReading.COARSE_X, QualityReading.COARSE_Y]]
     judged = (tissue[..., None] >= _JUDGED) & (coarse >= _DETAIL)
     ratios = np.sqrt(np.maximum(fine - _NOISE, 0) / np.where(judged, coarse, np.nan))
     return np.asarray(np.fmin(ratios[..., 0], ratios[..., 1]), np.float32)
@@ -52,7 +52,7 @@ def out_of_focus(readings: Floats, tissue: Floats) -> Mask:
 def faded(readings: Floats, tissue: Floats) -> Mask:
     """The cells in a patch of tissue, 320 µm a side, where hardly any nucleus is dark."""
     judged = tissue >= _JUDGED
-    dark = judged & (readings[..., Reading.HAEMATOXYLIN] >= WEAKEST_STAIN)
+    dark = judged & (readings[..., QualityReading.HAEMATOXYLIN] >= WEAKEST_STAIN)
     cells = _around(judged, _FADED_CELLS)
     enough = cells >= np.clip(judged.sum(), 4, _FADED_CELLS**2 // 2)
     middles = enough & (_around(dark, _FADED_CELLS) <= 0.12 * cells)
@@ -64,8 +64,8 @@ def glass_colour(readings: Floats, glass: Floats) -> Floats:
 
     A sliver of tissue at a slide's edge can pass for glass at low power, but it is not even.
     """
-    even = readings[..., [Reading.COARSE_X, Reading.COARSE_Y]].max(axis=2) < _EVEN
-    bare = readings[(glass == 1) & even, Reading.RED : Reading.BLUE + 1]
+    even = readings[..., [QualityReading.COARSE_X, QualityReading.COARSE_Y]].max(axis=2) < _EVEN
+    bare = readings[(glass == 1) & even, QualityReading.RED : QualityReading.BLUE + 1]
     return np.asarray(np.median(bare, axis=0) if len(bare) else [], np.float32)
 
 

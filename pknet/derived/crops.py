@@ -9,7 +9,7 @@ from PIL import Image
 
 from pknet.data.samples import Sample
 from pknet.derived.questions import draw_question, pick
-from pknet.derived.regions import MPP, Scene, Window
+from pknet.derived.regions import MPP, TypedImage, Window
 from pknet.networks.small import CELL_PX
 
 _CROPS_PER_FIELD = 3
@@ -20,7 +20,7 @@ _TRIES = 30
 
 @dataclass(frozen=True)
 class Crop:
-    scene: Scene
+    scene: TypedImage
     window: Window
     mpp: ClassVar[float] = MPP
 
@@ -33,7 +33,9 @@ class Crop:
         return self.scene.image.crop(_pixels(self.window))
 
 
-def draw_samples(fields: Sequence[Scene], part: str, present: int, absent: int) -> list[Sample]:
+def draw_samples(
+    fields: Sequence[TypedImage], part: str, present: int, absent: int
+) -> list[Sample]:
     """Draw from each whole field and three crops of it, in the wordings of `part`.
 
     An expression must refer to one thing, so a box is kept only if its region is at least

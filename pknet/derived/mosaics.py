@@ -10,11 +10,11 @@ from torch.nn import functional
 
 from pknet.config import Config
 from pknet.derived.questions import draw_question, pick
-from pknet.derived.regions import Scene, Window
+from pknet.derived.regions import TypedImage, Window
 from pknet.networks.small import CELL_PX, CELLS_PER_TOKEN, GLASS, SmallBackbone
 from pknet.prompt import default_knowledge
 from pknet.terms import terms_of
-from pknet.training.examples import Example
+from pknet.training.examples import TrainingExample
 
 _MOSAICS = 5
 _QUESTIONS = 2500
@@ -28,7 +28,7 @@ class MosaicExamples:
     """`count` examples an epoch. Each mosaic has the fields reordered, turned and recoloured."""
 
     def __init__(
-        self, fields: Sequence[Scene], backbone: SmallBackbone, config: Config, count: int
+        self, fields: Sequence[TypedImage], backbone: SmallBackbone, config: Config, count: int
     ) -> None:
         rng = np.random.default_rng(0)
         self.count, self.fingerprint = count, f"mosaics of {len(fields)} labelled fields"
@@ -48,7 +48,7 @@ class MosaicExamples:
     def __len__(self) -> int:
         return self.count
 
-    def draw(self, index: int, rng: np.random.Generator) -> Example:
+    def draw(self, index: int, rng: np.random.Generator) -> TrainingExample:
         # Presence is drawn first, so that the words alone say little about it.
         present = rng.random() >= _ABSENT_SHARE
         while True:
@@ -61,7 +61,7 @@ class MosaicExamples:
                     features = self._features[number][..., top:bottom, left:right]
                     mask = torch.from_numpy(answer.mask)[None].float()
                     sides = torch.tensor([right - left, bottom - top] * 2)
-                    return Example(
+                    return TrainingExample(
                         self._backbone.pool(features)[0],
                         question.expression,
                         knowledge,
@@ -78,7 +78,7 @@ def _thinned(knowledge: tuple[str, ...], rng: np.random.Generator) -> tuple[str,
     return () if chance < 0.06 else (*sentences,) if chance < 0.14 else (restatement, *sentences)
 
 
-def _window(scene: Scene, rng: np.random.Generator) -> Window:
+def _window(scene: TypedImage, rng: np.random.Generator) -> Window:
     least, usual, greatest = np.log(_SIDES_PX)
     side = rng.normal(usual, 0.2) if rng.random() < 0.7 else rng.uniform(least, greatest)
     sides = np.exp(side + rng.normal(0, 0.1, 2) * (rng.random() < 0.5)) // CELL_PX
@@ -87,7 +87,7 @@ def _window(scene: Scene, rng: np.random.Generator) -> Window:
     return left, top, left + width, top + height
 
 
-def mosaic(fields: Sequence[Scene], rng: np.random.Generator) -> Scene:
+def mosaic(fields: Sequence[TypedImage], rng: np.random.Generator) -> TypedImage:
     """Lay the fields in rows, most of them touching and some with glass between."""
     columns = math.ceil(math.sqrt(len(fields)))
     placed, points, types = [], [], []
@@ -105,14 +105,14 @@ def mosaic(fields: Sequence[Scene], rng: np.random.Generator) -> Scene:
     canvas = Image.new("RGB", (right, bottom), (GLASS + int(rng.integers(-10, 13)),) * 3)
     for image, x, y in placed:
         canvas.paste(image, (x, y))
-    return Scene(canvas, np.concatenate(points), types)
+    return TypedImage(canvas, np.concatenate(points), types)
 
 
 def _gap(rng: np.random.Generator) -> int:
     return int(rng.integers(40, 240)) if rng.random() < 0.25 else 0
 
 
-def _varied(field: Scene, rng: np.random.Generator) -> tuple[Image.Image, np.ndarray]:
+def _varied(field: TypedImage, rng: np.random.Generator) -> tuple[Image.Image, np.ndarray]:
     zoom = math.exp(rng.normal(0, 0.07))
     size = round(field.image.width * zoom), round(field.image.height * zoom)
     pixels, xy_px = np.asarray(field.image.resize(size)), field.xy_px * zoom

@@ -27,7 +27,7 @@ _SMALLEST_CELLS = 30
 
 
 @dataclass(frozen=True)
-class Answer:
+class Holding:
     """What a window holds of a target."""
 
     mask: Mask
@@ -37,7 +37,7 @@ class Answer:
     """The largest region's area over the next one's."""
 
 
-class Scene:
+class TypedImage:
     """An image at `MPP` with the centre and type of each nucleus."""
 
     def __init__(self, image: Image.Image, xy_px: NDArray[np.floating], types: list[CellType]):
@@ -58,14 +58,14 @@ class Scene:
         self._masks: dict[Target, Mask] = {}
         self._near: dict[CellType, Mask] = {}
 
-    def answer(self, target: Target, window: Window) -> Answer | None:
+    def answer(self, target: Target, window: Window) -> Holding | None:
         """None if the window holds only a sliver, which is neither a region nor an absence."""
         left, top, right, bottom = window
         mask = self.mask(replace(target, position=None))[top:bottom, left:right]
         if target.position:
             mask = mask & part_of(target.position, *mask.shape)
         if not mask.any():
-            return Answer(mask, None, np.inf)
+            return Holding(mask, None, np.inf)
         labels, _ = ndimage.label(mask)
         areas = np.bincount(labels.ravel())[1:]
         second, first = np.sort(np.append(areas, 0))[-2:]
@@ -73,7 +73,7 @@ class Scene:
             return None
         rows, columns = ndimage.find_objects(labels)[areas.argmax()]
         box = columns.start, rows.start, columns.stop, rows.stop
-        return Answer(mask, box, first / max(second, 1))
+        return Holding(mask, box, first / max(second, 1))
 
     def mask(self, target: Target) -> Mask:
         """Where a target with no position holds, on cells of `CELL_PX` pixels."""

@@ -15,7 +15,7 @@ from pknet.derived.tissue_questions import draw_tissue_question, training_text
 from pknet.derived.tissue_truth import TissueAnswer, TissueTruth
 from pknet.networks.regions import pool
 from pknet.terms import terms_of
-from pknet.training.examples import Example
+from pknet.training.examples import TrainingExample
 
 _ABSENT_SHARE = 0.27
 _LOW_POWER_SHARE = 0.3
@@ -55,7 +55,7 @@ class TissueExamples:
     def __len__(self) -> int:
         return self._count
 
-    def draw(self, index: int, rng: np.random.Generator) -> Example:
+    def draw(self, index: int, rng: np.random.Generator) -> TrainingExample:
         # Presence is drawn first, so that the words alone say little about it.
         present = rng.random() >= _ABSENT_SHARE
         side = FIELD_CELLS * (2 if rng.random() < _LOW_POWER_SHARE else 1)
@@ -73,7 +73,7 @@ class TissueExamples:
                 if answer and bool(answer.box) == present and answer.doubt <= _MOST_DOUBT:
                     field = pool(description[:, top : top + side, left : left + side])
                     box = torch.tensor(answer.box or (0, 0, 0, 0)) / side
-                    return Example(field, expression, knowledge, box, _match(answer))
+                    return TrainingExample(field, expression, knowledge, box, _match(answer))
 
 
 def _match(answer: TissueAnswer) -> Tensor:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from pknet.cell_maps import CELL_UM, CLASSES
-from pknet.derived.regions import Mask, Scene, Window, part_of
+from pknet.derived.regions import Mask, TypedImage, Window, part_of
 from pknet.knowledge import Degree, Link, Population, Relation, Target
 from pknet.scope import LARGE_UM2, NEAR_UM, SMALL_UM2, class_in, population_of
 
@@ -68,8 +68,8 @@ class TissueTruth:
         )
 
     @classmethod
-    def of_nuclei(cls, scene: Scene, stained: Mask) -> Self:
-        """By the rules of `Scene`. Stained tissue that no other type of nuclei claims is stroma."""
+    def of_nuclei(cls, scene: TypedImage, stained: Mask) -> Self:
+        """By the rules of `TypedImage`. Tissue that no other type of nuclei claims is stroma."""
         rows, columns = stained.shape
 
         def mask(population: Population) -> Mask:

@@ -50,7 +50,7 @@ _TERMS = (Role.TYPE, Role.FOREIGN, Role.FEATURE, Role.CONTEXT)
 _MINOR = (None, Role.FILLER, Role.QUALITY, Role.NUMBER, Role.UNIT, Role.TAIL, Role.ASPECT)
 
 
-class Layer(Enum):
+class ClassSource(Enum):
     """Whose class a name is: a tissue model's, or that of a user's own nuclei."""
 
     TISSUE = auto()
@@ -60,7 +60,7 @@ class Layer(Enum):
 class Named(NamedTuple):
     """A class that a model or a user named."""
 
-    layer: Layer
+    layer: ClassSource
     name: str
 
 

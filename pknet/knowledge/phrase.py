@@ -6,7 +6,7 @@ from typing import Any
 
 from pknet.knowledge import refusals
 from pknet.knowledge.amounts import scarcity
-from pknet.knowledge.glossary import Kinds, Layer, Named, Role
+from pknet.knowledge.glossary import ClassSource, Kinds, Named, Role
 from pknet.knowledge.reading import Arrangement, CellType, Degree, Link, Population, Zone
 from pknet.knowledge.words import NOUNS, Word
 
@@ -119,7 +119,7 @@ class Phrase:
     def features(self) -> tuple[dict[str, Any], list[Word]]:
         """Values by field, and the words that set them. Claims that disagree cancel out."""
         claims = self.claims
-        if self.types and not (self._cell_types or self._named(Layer.NUCLEI)):
+        if self.types and not (self._cell_types or self._named(ClassSource.NUCLEI)):
             # Necrosis and fat have no nuclei to be dark or dense.
             claims = [claim for claim in claims if claim[0] in ("extensive", "focal", "clustered")]
         truisms = [claim for claim in claims if self._is_truism(*claim)]
@@ -141,9 +141,9 @@ class Phrase:
         values.pop("extent", None)
         return Population(
             self._cell_types,
-            tissue=self._named(Layer.TISSUE),
+            tissue=self._named(ClassSource.TISSUE),
             zone=next((kind for kind in self.types if isinstance(kind, Zone)), None),
-            classes=self._named(Layer.NUCLEI),
+            classes=self._named(ClassSource.NUCLEI),
             **values,
         )
 
@@ -151,7 +151,7 @@ class Phrase:
     def _cell_types(self) -> frozenset[CellType]:
         return frozenset(kind for kind in self.types if isinstance(kind, CellType))
 
-    def _named(self, layer: Layer) -> frozenset[str]:
+    def _named(self, layer: ClassSource) -> frozenset[str]:
         return frozenset(k.name for k in self.types if isinstance(k, Named) and k.layer is layer)
 
     def _is_truism(self, name: str, words: list[Word]) -> bool:

@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from pknet.knowledge.glossary import Entry, Layer, Named, Role, glossary
+from pknet.knowledge.glossary import ClassSource, Entry, Named, Role, glossary
 from pknet.knowledge.reading import CellType
 from pknet.knowledge.spelling import is_mistyping, keys_of
 
@@ -67,8 +67,8 @@ class Vocabulary:
         self.phrases = ChainMap(dict(self._changed_terms()) if tissue else {}, glossary().phrases)
         self.class_words: dict[tuple[str, ...], str] = {}
         """The name of each class by its keys."""
-        self._add_classes(Layer.TISSUE, tissue)
-        self._add_classes(Layer.NUCLEI, nuclei)
+        self._add_classes(ClassSource.TISSUE, tissue)
+        self._add_classes(ClassSource.NUCLEI, nuclei)
         self.longest = max(map(len, self.phrases))
 
     def classes(self, kind: str) -> frozenset[str]:
@@ -98,18 +98,20 @@ class Vocabulary:
             if not (names := self.classes(entry.tissue)):
                 return None
             own = entry.role is Role.FOREIGN
-            return _as_class(entry, Layer.TISSUE, names) if own else entry
+            return _as_class(entry, ClassSource.TISSUE, names) if own else entry
         if not self.knows_tumour:
             return None
         if "benign" in entry.notes and (names := self.classes("benign")):
             value = "weak" if entry.role is Role.QUALITY else ""
-            types = _kinds(Layer.TISSUE, names) | {CellType.EPITHELIAL}
+            types = _kinds(ClassSource.TISSUE, names) | {CellType.EPITHELIAL}
             return entry._replace(role=Role.TYPE, value=value, types=types, needs="")
         if "tumour" in entry.notes and CellType.EPITHELIAL in entry.types:
-            return entry._replace(types=entry.types | _kinds(Layer.TISSUE, self.classes("tumour")))
+            return entry._replace(
+                types=entry.types | _kinds(ClassSource.TISSUE, self.classes("tumour"))
+            )
         return None
 
-    def _add_classes(self, layer: Layer, names: tuple[str, ...]) -> None:
+    def _add_classes(self, layer: ClassSource, names: tuple[str, ...]) -> None:
         """Make each name a word. "Tumor: Solid" is a "Tumor" too, as it is in QuPath."""
         meanings: dict[tuple[str, ...], set[str]] = {}
         for name in names:
@@ -132,9 +134,9 @@ class Vocabulary:
                     if same and other not in meanings and known.term not in _PLAIN_TERMS:
                         self.phrases[other] = entry._replace(notes=("class",))
 
-    def _is_plain(self, known: Entry, layer: Layer, meant: set[str]) -> bool:
+    def _is_plain(self, known: Entry, layer: ClassSource, meant: set[str]) -> bool:
         """Whether the glossary's own meaning of a class's name already leads to that class."""
-        if layer is Layer.NUCLEI:
+        if layer is ClassSource.NUCLEI:
             return known.role is Role.TYPE and known.term in (*_PLAIN_TERMS, "lymphocyte")
         if known.term == "benign":
             return self.knows_tumour and meant == self.classes("benign")
@@ -147,11 +149,11 @@ def vocabulary(tissue: tuple[str, ...] = (), nuclei: tuple[str, ...] = ()) -> Vo
     return Vocabulary(tissue, nuclei)
 
 
-def _kinds(layer: Layer, names: Iterable[str]) -> frozenset[Named]:
+def _kinds(layer: ClassSource, names: Iterable[str]) -> frozenset[Named]:
     return frozenset(Named(layer, name) for name in names)
 
 
-def _as_class(entry: Entry, layer: Layer, names: Iterable[str]) -> Entry:
+def _as_class(entry: Entry, layer: ClassSource, names: Iterable[str]) -> Entry:
     notes = entry.notes if entry.tissue else ()
     return Entry(entry.term, Role.TYPE, types=_kinds(layer, names), notes=notes, looks=entry.looks)
 

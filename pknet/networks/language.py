@@ -10,7 +10,7 @@ from transformers import BertModel
 
 from pknet.config import Config, KnowledgeUse
 from pknet.networks import hub
-from pknet.networks.layers import Encoder, Text
+from pknet.networks.layers import TextFeatures, TransformerStack
 
 _CACHED_TEXTS = 16384
 _CACHES: WeakKeyDictionary[BertModel, dict[tuple[str, int], Tensor]] = WeakKeyDictionary()
@@ -29,9 +29,13 @@ class LanguageBranch(nn.Module):
         self.norm = nn.LayerNorm(config.width)
         self.branch = nn.Parameter(torch.randn(2, config.width) * 0.2)
         layers = config.fusion_layers if config.knowledge is KnowledgeUse.FUSED else 0
-        self.fusion = Encoder(layers, config.width, config.heads, config.hidden, config.dropout)
+        self.fusion = TransformerStack(
+            layers, config.width, config.heads, config.hidden, config.dropout
+        )
 
-    def forward(self, expressions: Sequence[str], knowledge: Sequence[Sequence[str]]) -> Text:
+    def forward(
+        self, expressions: Sequence[str], knowledge: Sequence[Sequence[str]]
+    ) -> TextFeatures:
         """Encode N expressions, each with its knowledge sentences."""
         config = self._config
         texts, limit = [[expression] for expression in expressions], config.expression_tokens
@@ -45,7 +49,7 @@ class LanguageBranch(nn.Module):
         marks = [self.branch[i].expand(real.shape[1], -1) for i, (_, real) in enumerate(branches)]
         real = torch.cat([real for _, real in branches], 1)
         words = self.fusion(self.norm(self.project(words)) + torch.cat(marks), real=real)
-        return Text(words, real, words[:, 0])
+        return TextFeatures(words, real, words[:, 0])
 
     def reach(self, expression: str, knowledge: Sequence[str]) -> tuple[bool, int]:
         """Whether the whole expression is read, and how many sentences are at least begun."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-class Text(NamedTuple):
+class TextFeatures(NamedTuple):
     """What a network's text-only stage makes of N texts."""
 
     words: Tensor
@@ -19,9 +19,9 @@ class Text(NamedTuple):
     phrase: Tensor
     """(N, width): the whole text in one vector."""
 
-    def repeated(self, count: int) -> "Text":
+    def repeated(self, count: int) -> "TextFeatures":
         """One text, paired with each of `count` images."""
-        return Text(*(part.expand(count, *part.shape[1:]) for part in self))
+        return TextFeatures(*(part.expand(count, *part.shape[1:]) for part in self))
 
 
 class Prediction(NamedTuple):
@@ -55,7 +55,7 @@ class Attention(nn.Module):
         return self.out_proj.forward(mixed.transpose(1, 2).flatten(2))
 
 
-class EncoderLayer(nn.Module):
+class TransformerLayer(nn.Module):
     """A post-norm layer. Positions go into queries and keys, never into values."""
 
     def __init__(self, width: int, heads: int, hidden: int, dropout: float) -> None:
@@ -75,13 +75,13 @@ class EncoderLayer(nn.Module):
         return self.norm2.forward(tokens + self.drop(self.linear2(widened)))
 
 
-class Encoder(nn.Module):
+class TransformerStack(nn.Module):
     def __init__(
         self, layers: int, width: int = 256, heads: int = 8, hidden: int = 2048, dropout: float = 0
     ) -> None:
         super().__init__()
         self.layers = nn.ModuleList(
-            EncoderLayer(width, heads, hidden, dropout) for _ in range(layers)
+            TransformerLayer(width, heads, hidden, dropout) for _ in range(layers)
         )
 
     def forward(

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from pknet.boxes import iou
 from pknet.config import Config
-from pknet.networks.layers import Perceptron, Text
+from pknet.networks.layers import Perceptron, TextFeatures
 from pknet.networks.small import CELLS_PER_TOKEN, SmallBackbone
 
 _CONDITIONS = 2
@@ -39,7 +39,7 @@ class TextMapHead(nn.Module):
         self.gate = nn.Linear(width, 2 * width)
         self.bands = nn.Linear(width, 2 * _BANDS)
 
-    def phrase(self, text: Text) -> Tensor:
+    def phrase(self, text: TextFeatures) -> Tensor:
         """The text in one vector, made from the strongest showing of each cue."""
         cues = self.cues(text.words).masked_fill(~text.real[..., None], -torch.inf)
         pooled: Tensor = self.summary(cues.max(1).values)

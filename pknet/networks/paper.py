@@ -10,7 +10,13 @@ from transformers import BertModel
 from pknet.boxes import to_centred
 from pknet.config import Config
 from pknet.networks.language import LanguageBranch
-from pknet.networks.layers import Encoder, Perceptron, Prediction, Text, sine_positions
+from pknet.networks.layers import (
+    Perceptron,
+    Prediction,
+    TextFeatures,
+    TransformerStack,
+    sine_positions,
+)
 from pknet.networks.maps import MapHead, TextMapHead, strongest_regions
 from pknet.networks.regions import RegionHead
 from pknet.networks.visual import VisualBranch
@@ -32,7 +38,7 @@ class PKNet(nn.Module):
         self.project_words = nn.Linear(width, width)
         self.reg_token = nn.Parameter(torch.randn(width))
         self.places = nn.Parameter(sine_positions(config.grid, width, self.reg_token.device) / 2)
-        self.cross = Encoder(
+        self.cross = TransformerStack(
             config.cross_layers, width, config.heads, config.hidden, config.dropout
         )
         self.box_head = Perceptron(width, width, width, 4)
@@ -46,7 +52,7 @@ class PKNet(nn.Module):
     ) -> Prediction:
         return self.fuse(self.visual(prepared), self.language(expressions, knowledge))
 
-    def fuse(self, visual: Tensor, text: Text, hedge: bool = False) -> Prediction:
+    def fuse(self, visual: Tensor, text: TextFeatures, hedge: bool = False) -> Prediction:
         """The cross-modal module over [REG], visual and language tokens, then the heads.
 
         `hedge` spends a few milliseconds more on a steadier box; see `strongest_regions`.

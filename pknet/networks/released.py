@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from pknet.config import BERT, Config
 from pknet.networks import hub
-from pknet.networks.layers import Attention, Encoder, Perceptron, Prediction, Text
+from pknet.networks.layers import Attention, Perceptron, Prediction, TextFeatures, TransformerStack
 from pknet.networks.visual import VisualBranch
 
 _SEGMENT_TOKENS, _SENTENCES = 40, 3
@@ -61,11 +61,11 @@ class ReleasedNet(nn.Module):
         self.prototypes = _Prototypes()
         self.reg_token = nn.Parameter(torch.empty(1, _WIDTH))
         self.places = nn.Parameter(torch.empty(1 + Config.grid**2, _WIDTH))
-        self.cross = Encoder(6)
+        self.cross = TransformerStack(6)
         self.norm = nn.LayerNorm(_WIDTH)
         self.box_head = Perceptron(_WIDTH, _WIDTH, _WIDTH, 4)
 
-    def fuse(self, visual: Tensor, text: Text, hedge: bool = False) -> Prediction:
+    def fuse(self, visual: Tensor, text: TextFeatures, hedge: bool = False) -> Prediction:
         """`hedge` is for networks with a map, and does nothing here."""
         fused = self.prototypes(self.relevance(visual, text)).tanh() * text.phrase.tanh()[:, None]
         tokens = torch.cat([self.reg_token.expand(len(fused), 1, -1), fused], 1)
@@ -95,7 +95,9 @@ class _Language(nn.Module):
         )
         return torch.tensor(tokens["input_ids"]).flatten()
 
-    def forward(self, expressions: Sequence[str], knowledge: Sequence[Sequence[str]]) -> Text:
+    def forward(
+        self, expressions: Sequence[str], knowledge: Sequence[Sequence[str]]
+    ) -> TextFeatures:
         ids = torch.stack(
             [self.token_ids(*pair) for pair in zip(expressions, knowledge, strict=True)]
         )
@@ -105,7 +107,7 @@ class _Language(nn.Module):
         scores = self.importance(self.gru(features)[0])  # the GRU reads the padding too
         weights = scores.masked_fill(~real[..., None], -torch.inf).softmax(1)
         phrase = self.project_phrase((weights * features).sum(1))
-        return Text(self.project_words(features), real, phrase)
+        return TextFeatures(self.project_words(features), real, phrase)
 
 
 class _Relevance(nn.Module):
@@ -118,7 +120,7 @@ class _Relevance(nn.Module):
         self.norm_img = nn.LayerNorm(_WIDTH)
         self.tf_scale, self.tf_sigma = nn.Parameter(torch.empty(1)), nn.Parameter(torch.empty(1))
 
-    def forward(self, visual: Tensor, text: Text) -> Tensor:
+    def forward(self, visual: Tensor, text: TextFeatures) -> Tensor:
         said = self.img2text_attn(visual, text.words, text.words, text.real)
         likeness = functional.cosine_similarity(self.img_proj(visual), self.text_proj(said), -1)
         weights = self.tf_scale * torch.exp(-(1 - likeness).square() / (2 * self.tf_sigma.square()))

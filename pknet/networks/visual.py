@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from pknet.cell_maps import FIELD_CELLS
 from pknet.config import Config
-from pknet.networks.layers import Encoder, sine_positions
+from pknet.networks.layers import TransformerStack, sine_positions
 from pknet.networks.regions import CellMapBackbone
 from pknet.networks.resnet import ResNet50
 from pknet.networks.small import CELLS_PER_TOKEN, SmallBackbone
@@ -31,7 +31,7 @@ class VisualBranch(nn.Module):
             self.project = nn.Conv2d(self.backbone.width, config.width, 1)
         cells = step**2 * self.backbone.width if config.has_map else 0
         self.shape = config.grid**2, config.width + cells
-        self.encoder = Encoder(
+        self.encoder = TransformerStack(
             config.visual_layers, config.width, config.heads, config.hidden, config.dropout
         )
 

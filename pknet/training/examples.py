@@ -20,7 +20,7 @@ from pknet.terms import terms_of
 _CACHED_PICTURES = 40_000
 
 
-class Example(NamedTuple):
+class TrainingExample(NamedTuple):
     prepared: Tensor
     """The image, after the backbone's `prepare`."""
     expression: str
@@ -42,7 +42,7 @@ class Examples(Protocol):
 
     def __len__(self) -> int: ...
 
-    def draw(self, index: int, rng: np.random.Generator) -> Example:
+    def draw(self, index: int, rng: np.random.Generator) -> TrainingExample:
         """Return one example, varied by nothing but `rng`."""
 
 
@@ -76,7 +76,7 @@ class SampleExamples:
     def __len__(self) -> int:
         return len(self._samples)
 
-    def draw(self, index: int, rng: np.random.Generator) -> Example:
+    def draw(self, index: int, rng: np.random.Generator) -> TrainingExample:
         sample, knowledge = self._samples[index], self._knowledge[index]
         prepared = self._prepared(sample.picture).float()
         view = torch.tensor(self._backbone.view(sample.picture.size))
@@ -97,7 +97,7 @@ class SampleExamples:
                 prepared, match = prepared.flip(2 - axis), match.flip(1 - axis)
                 if sample.box:
                     boxes[:, [axis, axis + 2]] = 1 - boxes[:, [axis + 2, axis]]
-        return Example(prepared, sample.expression, knowledge, boxes[0], match)
+        return TrainingExample(prepared, sample.expression, knowledge, boxes[0], match)
 
     def _prepare(self, picture: Picture) -> Tensor:
         return self._backbone.prepare([picture.open()], picture.mpp)[0].cpu().half()

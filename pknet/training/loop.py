@@ -16,7 +16,7 @@ from accelerate.state import AcceleratorState
 from pknet.checkpoint import write_network
 from pknet.errors import TrainingError
 from pknet.networks.paper import PKNet
-from pknet.training.examples import Example, Examples
+from pknet.training.examples import Examples, TrainingExample
 from pknet.training.loss import losses
 from pknet.training.recipe import Recipe, state_path
 from pknet.training.state import RunState
@@ -123,7 +123,7 @@ class _Schedule:
     def seed(self, step: int) -> int:
         return int(np.random.SeedSequence([self._seed, step, self._rank]).generate_state(1)[0])
 
-    def batches(self, start: int, read_ahead: bool) -> Iterator[tuple[int, list[Example]]]:
+    def batches(self, start: int, read_ahead: bool) -> Iterator[tuple[int, list[TrainingExample]]]:
         if not read_ahead:
             for step in range(start, self.steps):
                 yield step, [self._draw(place) for place in self._places(step)]
@@ -139,7 +139,7 @@ class _Schedule:
         first = (within * self._ranks + self._rank) * self._size
         return [(epoch, place) for place in range(first, first + self._size)]
 
-    def _draw(self, place: tuple[int, int]) -> Example:
+    def _draw(self, place: tuple[int, int]) -> TrainingExample:
         order = self._order(place[0])  # the last batch of an epoch is filled up from its start
         rng = np.random.default_rng([self._seed, 1, *place])
         return self._examples.draw(int(order[place[1] % len(order)]), rng)

@@ -11,7 +11,7 @@ from pathrag.scene import Scene
 from pknet.knowledge import Link, Population, Relation, Target, describe, read_topic
 from pknet.knowledge.reading import Zone
 from plugin_server.core.geometry import BoxPx, PixelSize
-from plugin_server.index.cell_graph import CellGraph
+from plugin_server.index.cell_graph import NeighbourGraph
 from plugin_server.study.matching import match
 
 _SITES = {Zone.BULK: Site.BULK, Zone.MARGIN: Site.MARGIN, Zone.CORE: Site.CENTRE}
@@ -40,7 +40,7 @@ def focus_of(question: str, scene: Scene) -> Focus | None:
             weights.append(scene.nuclei.probabilities[:, columns].sum(axis=1))
         elif scene.own_labels is None and scene.calibrated:  # looks are judged in microns
             frame = PixelSize(*scene.um_per_px).box_um(BoxPx.from_corners(*scene.box))
-            weights.append(match(CellGraph(scene.nuclei), of_nuclei, frame).fit)
+            weights.append(match(NeighbourGraph(scene.nuclei), of_nuclei, frame).fit)
         else:
             continue
         labels.append(describe(of_nuclei))

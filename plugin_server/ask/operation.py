@@ -25,7 +25,7 @@ _OF_NECROSIS = re.compile("necro|viab|dead|debris", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Plan:
+class AnswerPlan:
     """A request that has been checked, and the models that it names."""
 
     question: str
@@ -35,7 +35,7 @@ class Plan:
     reasoner: Chat | None
 
 
-def plan(request: AskRequest, models: Models, job: Job) -> Plan:
+def plan(request: AskRequest, models: Models, job: Job) -> AnswerPlan:
     """Raise now if the request would be refused. This reads no slide and contacts no model."""
     with library_errors():
         question = checked_question(request.question)
@@ -49,7 +49,7 @@ def plan(request: AskRequest, models: Models, job: Job) -> Plan:
         )
     named = "none" if models.why_no_vlm(request.vlm) else request.vlm
     vlm, reasoner = models.for_answer(named, request.reasoner, job)
-    return Plan(question, _without_reasoner(method, models, request.reasoner), vlm, reasoner)
+    return AnswerPlan(question, _without_reasoner(method, models, request.reasoner), vlm, reasoner)
 
 
 def _without_reasoner(method: Method, models: Models, reasoner: str) -> Method:
@@ -111,7 +111,7 @@ def ask(study: Study, request: AskRequest) -> Result[AskSummary]:
     return Result(_summary(todo.question, found, parts, conversation), [whole, *parts, *zones])
 
 
-def _describer(todo: Plan, earlier: Conversation) -> str | None:
+def _describer(todo: AnswerPlan, earlier: Conversation) -> str | None:
     """The model that would describe the views now, if it matters."""
     reusable = earlier.descriptions and todo.method.mode is Mode.DESCRIPTION
     return todo.vlm.identify() if todo.vlm and reusable else None

@@ -27,7 +27,7 @@ State = Literal["ok", "note", "FAIL"]
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckupLine:
     """One line of the report."""
 
     part: str
@@ -39,7 +39,7 @@ class _OptionalError(Exception):
     """A part that slidequery works without is not set up."""
 
 
-def check_up(server: str | None) -> Iterator[Finding]:
+def check_up(server: str | None) -> Iterator[CheckupLine]:
     """A "note" is about something optional; only a "FAIL" stops `find` or the named server."""
     yield (first := _try("settings", _settings))
     if first.state != "ok":
@@ -58,18 +58,18 @@ def check_up(server: str | None) -> Iterator[Finding]:
     if server:
         yield _try("server", partial(_server, server))
     else:
-        yield Finding("server", "note", "None was checked. Name one with --server HOST:PORT.")
+        yield CheckupLine("server", "note", "None was checked. Name one with --server HOST:PORT.")
 
 
-def _try(part: str, check: Callable[[], str], failure: State = "FAIL") -> Finding:
+def _try(part: str, check: Callable[[], str], failure: State = "FAIL") -> CheckupLine:
     try:
-        return Finding(part, "ok", check())
+        return CheckupLine(part, "ok", check())
     except _OptionalError as error:
-        return Finding(part, "note", str(error))
+        return CheckupLine(part, "note", str(error))
     except SlideQueryError as error:
-        return Finding(part, failure, error.worded())
+        return CheckupLine(part, failure, error.worded())
     except Exception as error:
-        return Finding(part, failure, f"{error!r}. Reinstall slidequery in a new environment.")
+        return CheckupLine(part, failure, f"{error!r}. Reinstall slidequery in a new environment.")
 
 
 def _settings() -> str:

@@ -95,7 +95,7 @@ def train(
     """Train PKNet on expressions with boxes. Ctrl-C stops and saves the run."""
     from plugin_server.core.settings import load_settings
     from plugin_server.training import grounding as runs
-    from plugin_server.training.datasets import Source
+    from plugin_server.training.datasets import AnnotationSource
 
     changes = {
         "epochs": epochs,
@@ -111,7 +111,7 @@ def train(
     plan = runs.Plan(
         output, start, recipe, knowledge, text_encoder, absent, resume, overwrite, aside
     )
-    source = Source(data, images, mpp, no_crop, descriptions, complete)
+    source = AnnotationSource(data, images, mpp, no_crop, descriptions, complete)
     first = runs.is_first_process()
     with progress() if first else nullcontext(lambda event: None) as show:
         runs.run_training(source, plan, load_settings(), say if first else lambda line: None, show)
@@ -135,12 +135,12 @@ def grounding(
     """Score PKNet as the PathVG paper does, beside a constant box and shuffled text."""
     from pknet.card import read_card
     from plugin_server.core.settings import load_settings
-    from plugin_server.training.datasets import Source
+    from plugin_server.training.datasets import AnnotationSource
     from plugin_server.training.grounding import run_scoring
 
     settings = load_settings()
     card = read_card(weights or settings.weights or DEFAULT_MODEL)
-    source = Source(data, images, mpp, no_crop, descriptions, complete)
+    source = AnnotationSource(data, images, mpp, no_crop, descriptions, complete)
     with progress() as show:
         report = run_scoring(source, card, not no_knowledge, settings, say, show)
     if as_json:

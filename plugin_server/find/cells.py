@@ -17,7 +17,7 @@ from plugin_server.find.left_out import Tally
 from plugin_server.find.on_map import field_hits, nucleus_hits, tissue_hits
 from plugin_server.find.space import SearchSpace, context_um
 from plugin_server.find.tile_order import promising_first
-from plugin_server.index.cell_graph import CellGraph
+from plugin_server.index.cell_graph import NeighbourGraph
 from plugin_server.index.filling import FilledTile
 from plugin_server.models.nuclei import FIRST_MODEL, nuclei_model
 from plugin_server.study.bands import bands
@@ -74,7 +74,7 @@ class CellsGrounder:
 
         def on_tile(filled: FilledTile) -> None:
             if nuclei := filled.values.get(study.nuclei_layer):
-                hits = ground(CellGraph(nuclei), targets, study.area, study.slide.pixel_size)
+                hits = ground(NeighbourGraph(nuclei), targets, study.area, study.slide.pixel_size)
                 show(replace(Found.by_reading(hits, self._reading), identity=self._identity()))
 
         if targets and not self._request.nuclei:

@@ -18,7 +18,7 @@ from plugin_server.find.groups import THRESHOLD
 from plugin_server.find.hits import CELLULAR_CLASSES, Hit
 from plugin_server.find.regions import MARGIN_UM, BoxFinder, Runs, tight_regions
 from plugin_server.find.space import Band, SearchSpace
-from plugin_server.index.cell_graph import CellGraph, Mask
+from plugin_server.index.cell_graph import Mask, NeighbourGraph
 from plugin_server.study.tissue_map import TissueMap
 
 MAP_WEIGHT = 0.1
@@ -37,7 +37,7 @@ def cellular_boxes(space: SearchSpace, target: Target, mask: Mask, kind: str) ->
 
 
 def _of_band(
-    space: SearchSpace, target: Target, mask: Mask, kind: str, graph: CellGraph, band: Band
+    space: SearchSpace, target: Target, mask: Mask, kind: str, graph: NeighbourGraph, band: Band
 ) -> list[Hit]:
     grid, nuclei = space.cells, graph.nuclei
     assert isinstance(grid, TissueMap)
@@ -83,7 +83,11 @@ def _of_band(
 
 
 def _fit_of_nuclei(
-    space: SearchSpace, grid: TissueMap, graph: CellGraph, types: frozenset[CellType], mask: Mask
+    space: SearchSpace,
+    grid: TissueMap,
+    graph: NeighbourGraph,
+    types: frozenset[CellType],
+    mask: Mask,
 ) -> np.ndarray:
     """Nuclei overrule the map where they are crowded, but never in necrosis or fat."""
     cells = grid.cells_of(graph.nuclei.xy_um)

@@ -13,7 +13,7 @@ from plugin_server.find.figures import figures, measurements, totals
 from plugin_server.find.hits import Hit, class_of
 from plugin_server.find.left_out import Tally
 from plugin_server.find.regions import BoxFinder, Runs, groups, tight_regions
-from plugin_server.index.cell_graph import CellGraph, Mask
+from plugin_server.index.cell_graph import Mask, NeighbourGraph
 from plugin_server.study.matching import Match, match
 
 __all__ = ["THRESHOLD", "ground", "measurements", "of_extent"]
@@ -27,13 +27,13 @@ _WHOLE_UM = 350
 
 
 def ground(
-    graph: CellGraph,
+    graph: NeighbourGraph,
     targets: Sequence[Target],
     area: Area,
     pixel_size: PixelSize,
     band_um: tuple[float, float] = EVERYWHERE,
     check: Callable[[], None] = lambda: None,
-    matcher: Callable[[CellGraph, Target], Match] | None = None,
+    matcher: Callable[[NeighbourGraph, Target], Match] | None = None,
     tally: Tally | None = None,
 ) -> list[Hit]:
     """Box the places in `area` that fit any target. Nuclei outside it serve as context.

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from plugin_server.core.geometry import Points
 from plugin_server.core.lazy import cached_property
 from plugin_server.core.threads import PIECE, slices, spread
-from plugin_server.index.cell_graph import CellGraph, Mask
+from plugin_server.index.cell_graph import Mask, NeighbourGraph
 
 Rows = NDArray[np.intp]
 MARGIN_UM = 4.0
@@ -80,7 +80,7 @@ class Regions:
     """All nuclei in each box."""
 
 
-def groups(graph: CellGraph, members: Mask) -> Runs:
+def groups(graph: NeighbourGraph, members: Mask) -> Runs:
     """The members, parted into those that the graph joins."""
     rows = np.flatnonzero(members)
     own = np.arange(len(rows), dtype=np.int32)

@@ -13,7 +13,7 @@ from plugin_server.core.area import Area
 from plugin_server.core.geometry import Points
 from plugin_server.core.lazy import cached_property
 from plugin_server.core.raster import CellMap
-from plugin_server.index.cell_graph import CellGraph, Mask
+from plugin_server.index.cell_graph import Mask, NeighbourGraph
 from plugin_server.study import matching
 from plugin_server.study.distances import Edge
 from plugin_server.study.matching import FAR_UM, NEAR_UM, WITHOUT_UM, Match
@@ -49,12 +49,12 @@ class SearchSpace:
     area: Area
     cells: CellMap
     """The grid of all masks. It is the tissue map, if any target names tissue."""
-    read_graphs: Callable[[], Iterable[tuple[CellGraph, Band]]]
+    read_graphs: Callable[[], Iterable[tuple[NeighbourGraph, Band]]]
     check: Callable[[], None] = lambda: None
-    _only_graph: list[tuple[CellGraph, Band]] = field(default_factory=list)
+    _only_graph: list[tuple[NeighbourGraph, Band]] = field(default_factory=list)
     _zones: dict[Population | Relation, TissueZone] = field(default_factory=dict)
 
-    def graphs(self) -> Iterator[tuple[CellGraph, Band]]:
+    def graphs(self) -> Iterator[tuple[NeighbourGraph, Band]]:
         """The cell graph in bands. A graph that is the only one is read once."""
         for graph, band in self._only_graph or self.read_graphs():
             self.check()
@@ -75,7 +75,7 @@ class SearchSpace:
         mask[window] = shares > 0
         return mask
 
-    def match(self, graph: CellGraph, target: Target) -> Match:
+    def match(self, graph: NeighbourGraph, target: Target) -> Match:
         """Score each nucleus for a target whose subject is nuclei."""
         xy_um, placed = graph.nuclei.xy_um, list(filter(is_placed, target.relations))
         zones = [self._zone_of_relation(relation) for relation in placed]

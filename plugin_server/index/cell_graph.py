@@ -14,7 +14,7 @@ NEIGHBOURS = 10
 REACH_UM = 40.0
 
 
-class CellGraph:
+class NeighbourGraph:
     """Joins each nucleus to its nearest others within `REACH_UM`."""
 
     def __init__(self, nuclei: Nuclei, neighbours: NDArray[np.int32] | None = None) -> None:

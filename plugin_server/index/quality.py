@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pathrag.quality.readings import CELL_PX, Reading, read_cells
+from pathrag.quality.readings import CELL_PX, QualityReading, read_cells
 from plugin_server.index.layer import CELLS, Layer, TileView
 from plugin_server.slides.ground import Ground
 from plugin_server.slides.tiles import TILE_PX, TileGrid
@@ -15,15 +15,19 @@ METHOD = 1
 """Raise this when `read_cells` changes. Limits may change freely: no verdict is stored."""
 QUALITY_CELLS = TILE_PX // CELL_PX
 """Cells along the side of a tile, so that each is 64 µm."""
-TISSUE_SHARE, GLASS_SHARE = len(Reading), len(Reading) + 1
+TISSUE_SHARE, GLASS_SHARE = len(QualityReading), len(QualityReading) + 1
 """The channels that follow the readings."""
 
 
 class QualityLayer(Layer[NDArray[np.float16]]):
-    """Each cell's `Reading`s, and its shares of tissue and glass. All are 0 in a bare tile."""
+    """Each cell's `QualityReading`s, and its shares of tissue and glass; 0 in a bare tile."""
 
     def __init__(self, index_folder: Path, grid: TileGrid) -> None:
-        channels = [*(reading.name.lower() for reading in Reading), "tissue_share", "glass_share"]
+        channels = [
+            *(reading.name.lower() for reading in QualityReading),
+            "tissue_share",
+            "glass_share",
+        ]
         key = {"method": METHOD, "channels": channels}
         shape = QUALITY_CELLS, QUALITY_CELLS, len(channels)
         super().__init__(index_folder, "quality", key, grid.shape, shape, "float16")
@@ -38,7 +42,7 @@ class QualityLayer(Layer[NDArray[np.float16]]):
         width = math.ceil((grid.extent.width - core.x) / grid.step_x)
         readings = read_cells(view.pixels(0)[:height, :width])
         rows, columns, _ = readings.shape
-        cells[:rows, :columns, : len(Reading)] = readings
+        cells[:rows, :columns, : len(QualityReading)] = readings
         blocks = view.ground.reshape(QUALITY_CELLS, CELLS // QUALITY_CELLS, QUALITY_CELLS, -1)
         for channel, ground in ((TISSUE_SHARE, Ground.TISSUE), (GLASS_SHARE, Ground.GLASS)):
             cells[:rows, :columns, channel] = (blocks == ground).mean(axis=(1, 3))[:rows, :columns]

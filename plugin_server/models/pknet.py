@@ -10,39 +10,39 @@ from numpy.typing import NDArray
 
 from pknet.card import Card
 from pknet.cell_maps import CellMaps
-from pknet.prompt import Prompt
+from pknet.prompt import GroundingPrompt
 from pknet.result import Located
 from plugin_server.core.geometry import Rgb
 from plugin_server.workers.task import Worker
 
 if TYPE_CHECKING:
     from pknet.model import Stages
-    from pknet.networks.layers import Text
+    from pknet.networks.layers import TextFeatures
 
 Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
 class EncodedText:
-    prompt: Prompt
+    prompt: GroundingPrompt
     """As far as the network read it."""
     arrays: tuple[Array, ...]
     feature_shape: tuple[int, int]
     """Of one image's visual features."""
 
-    def on(self, device: str) -> "Text":
+    def on(self, device: str) -> "TextFeatures":
         """The arrays as the network takes them."""
         import torch
 
-        from pknet.networks.layers import Text
+        from pknet.networks.layers import TextFeatures
 
-        return Text(*(torch.tensor(part, device=device) for part in self.arrays))
+        return TextFeatures(*(torch.tensor(part, device=device) for part in self.arrays))
 
 
 @dataclass(frozen=True)
 class EncodeText:
     card: Card
-    prompt: Prompt
+    prompt: GroundingPrompt
 
     def run(self, worker: Worker) -> EncodedText:
         stages = _stages(worker, self.card)

@@ -13,7 +13,7 @@ from tifffile import PHOTOMETRIC, TiffFile, TiffPage
 
 from plugin_server.core.geometry import PixelSize, Rgb
 from plugin_server.slides import tiff_tags
-from plugin_server.slides.pictures import Picture, choose
+from plugin_server.slides.pictures import FileImage, choose
 from plugin_server.slides.source import (
     GLASS,
     MICRONS_IN,
@@ -133,7 +133,7 @@ def _planes(axes: Sequence[str], array: Any) -> int:
     return math.prod(size for axis, size in sizes if axis not in ("x", "y", "c"))
 
 
-def _picture(group: zarr.Group, image: Any, name: str) -> Picture:
+def _picture(group: zarr.Group, image: Any, name: str) -> FileImage:
     axes, finest = _axes(image), image["datasets"][0]
     array: Any = group[finest["path"]]
     units = [MICRONS_IN.get(axis.get("unit"), 0) for axis in image["axes"]]
@@ -141,7 +141,7 @@ def _picture(group: zarr.Group, image: Any, name: str) -> Picture:
     x, y = axes.index("x"), axes.index("y")
     size = stated_pixel_size(microns[x], microns[y])
     name = name or str(image.get("name") or "")
-    return Picture(name, array.shape[x], array.shape[y], size, _planes(axes, array))
+    return FileImage(name, array.shape[x], array.shape[y], size, _planes(axes, array))
 
 
 def _axes(image: Any) -> list[str]:

@@ -21,7 +21,7 @@ _MICROSCOPE_MPP = (0.05, 2.5)
 
 
 @dataclass(frozen=True)
-class Picture:
+class FileImage:
     """One image of a file, with all its zoom levels and planes."""
 
     name: str
@@ -47,7 +47,7 @@ def names_photograph(name: str) -> bool:
 
 
 def choose(
-    file: str, pictures: Sequence[Picture], series: int | None
+    file: str, pictures: Sequence[FileImage], series: int | None
 ) -> tuple[int, int, Provenance]:
     """The picture and the plane that `series` names, or else the first scene, and what to say.
 
@@ -90,7 +90,7 @@ def choose(
     return number, plane, Provenance(tuple(notes), f"series {chosen}" if chosen else "")
 
 
-def _scenes(pictures: Sequence[Picture]) -> list[int]:
+def _scenes(pictures: Sequence[FileImage]) -> list[int]:
     """The numbers of the pictures that show tissue.
 
     Converters drop names, so a picture is also left out when it looks less like a scan than

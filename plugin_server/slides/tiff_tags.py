@@ -8,7 +8,7 @@ import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, TiffPageSeries
 
 from plugin_server.core.geometry import PixelSize
-from plugin_server.slides.pictures import Picture, names_photograph
+from plugin_server.slides.pictures import FileImage, names_photograph
 from plugin_server.slides.source import MICRONS_IN, not_colour, stated_pixel_size
 
 _UNITS: dict[int, str] = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm"}
@@ -19,7 +19,7 @@ _PLAIN_CODECS = (
 _NDPI_FOCAL_OFFSET = 65424
 
 
-def pictures_of(tiff: TiffFile) -> list[Picture]:
+def pictures_of(tiff: TiffFile) -> list[FileImage]:
     """One picture for each of the file's series, in their order."""
     images = ome_images(tiff.ome_metadata or "") if tiff.series[0].kind == "ome" else []
     pictures = []
@@ -29,7 +29,7 @@ def pictures_of(tiff: TiffFile) -> list[Picture]:
         namesakes = [size for name, size in images if name == series.name]
         stated = images[number][1] if len(images) == len(tiff.series) else [*namesakes, None][0]
         sizes = zip(series.axes, series.shape, strict=True)
-        picture = Picture(
+        picture = FileImage(
             series.name or "",
             page.imagewidth,
             page.imagelength,

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from plugin_server.index.cell_graph import CellGraph
+from plugin_server.index.cell_graph import NeighbourGraph
 from plugin_server.index.snapshots import Snapshot
 from plugin_server.slides.tiles import Tile
 from plugin_server.study.study import Study
@@ -19,7 +19,7 @@ WORTH_KEEPING = 50_000
 _MOST_BANDS = 64
 
 
-def bands(study: Study) -> Iterator[tuple[CellGraph, tuple[float, float]]]:
+def bands(study: Study) -> Iterator[tuple[NeighbourGraph, tuple[float, float]]]:
     """Each band's graph, which takes in a row of tiles on either side, and its own y in µm."""
     study.prepare_nuclei()
     all_tiles, edges, held = study.layers.tiles, [-math.inf], 0
@@ -45,13 +45,13 @@ def count_nuclei(study: Study) -> dict[str, int]:
     return dict(counts)
 
 
-def _graph(study: Study, tiles: list[Tile]) -> CellGraph:
+def _graph(study: Study, tiles: list[Tile]) -> NeighbourGraph:
     """Only the whole slide's bands are kept, or every region would leave a snapshot behind."""
     source = study.nuclei_source
     nuclei = source.of_tiles(tiles)
     worth_keeping = study.layers.is_whole_slide and len(nuclei) >= WORTH_KEEPING
     if not worth_keeping or source.key is None or study.slide.damaged:
-        return CellGraph(nuclei)
+        return NeighbourGraph(nuclei)
     key = [source.key, tiles[0].row, tiles[-1].row, len(nuclei)]
     snapshot = Snapshot(study.layers.folder, "graph", key, _MOST_BANDS)
     rows = np.arange(len(nuclei), dtype=np.int32)
@@ -59,8 +59,8 @@ def _graph(study: Study, tiles: list[Tile]) -> CellGraph:
     # to a third when the first of each step come together, then the second, and so on.
     if kept := snapshot.read():
         steps = np.stack(list(kept["step_bytes"]), axis=2).view("<i4")[..., 0]
-        return CellGraph(nuclei, steps + rows)
-    graph = CellGraph(nuclei)
+        return NeighbourGraph(nuclei, steps + rows)
+    graph = NeighbourGraph(nuclei)
     steps = (graph.neighbours - rows).astype("<i4")[..., None].view(np.uint8)
     study.job.check()
     snapshot.write({"step_bytes": steps.transpose(2, 0, 1).copy()})

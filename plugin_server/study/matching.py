@@ -24,7 +24,7 @@ from pknet.knowledge import (
     cell_type_of,
 )
 from plugin_server.core.geometry import BoxUm, Points
-from plugin_server.index.cell_graph import CellGraph, Mask
+from plugin_server.index.cell_graph import Mask, NeighbourGraph
 
 Cuts = tuple[float, float]
 """A value below the first is low, and one above the second high."""
@@ -79,7 +79,7 @@ class Match:
 
 
 def match(
-    graph: CellGraph,
+    graph: NeighbourGraph,
     target: Target,
     frame: BoxUm,
     allowed: Mask | None = None,
@@ -118,7 +118,7 @@ def match(
 
 
 def present(
-    graph: CellGraph, other: Population, link: Link, guests: frozenset[CellType] = frozenset()
+    graph: NeighbourGraph, other: Population, link: Link, guests: frozenset[CellType] = frozenset()
 ) -> Mask:
     """The nuclei that count as `other` in a relation of this kind."""
     if other.is_plain and link is Link.WITHOUT:
@@ -171,7 +171,7 @@ def _graded(values: Floats, degree: Degree, cuts: Cuts) -> Floats:
     )
 
 
-def _looks(graph: CellGraph, population: Population, kind: Floats) -> list[Floats]:
+def _looks(graph: NeighbourGraph, population: Population, kind: Floats) -> list[Floats]:
     nuclei, looks = graph.nuclei, []
     if population.size:
         looks.append(_graded(nuclei.area_um2, population.size, _AREA_UM2[_row(population)]))
@@ -185,7 +185,7 @@ def _looks(graph: CellGraph, population: Population, kind: Floats) -> list[Float
 
 
 def _population(
-    graph: CellGraph,
+    graph: NeighbourGraph,
     population: Population,
     *,
     minority: bool = False,
@@ -225,7 +225,9 @@ def _population(
     return own, np.minimum.reduce(conditions)
 
 
-def _arrangement(graph: CellGraph, arrangement: Arrangement, kind: Floats, asked: Mask) -> Floats:
+def _arrangement(
+    graph: NeighbourGraph, arrangement: Arrangement, kind: Floats, asked: Mask
+) -> Floats:
     if arrangement is Arrangement.CLUSTERED:
         return 1 - _above(graph.distance_to(kind >= 0.5, 2, 100, asked), 26, 3)
     if arrangement is Arrangement.SINGLE:
@@ -249,7 +251,7 @@ def _arrangement(graph: CellGraph, arrangement: Arrangement, kind: Floats, asked
 
 
 def _relation(
-    graph: CellGraph, relation: Relation, guests: frozenset[CellType], asked: Mask
+    graph: NeighbourGraph, relation: Relation, guests: frozenset[CellType], asked: Mask
 ) -> Floats:
     others = present(graph, relation.other, relation.link, guests)
     if relation.link is Link.WITHOUT:
@@ -262,7 +264,7 @@ def _relation(
     return np.minimum(near, _surrounded(graph, others, near >= 0.5))
 
 
-def _surrounded(graph: CellGraph, others: Mask, asked: Mask) -> Floats:
+def _surrounded(graph: NeighbourGraph, others: Mask, asked: Mask) -> Floats:
     """High where the nearest of `others` lie on several sides rather than on one."""
     scores = np.zeros(len(asked), np.float32)
     if not asked.any():

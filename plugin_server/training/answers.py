@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from pathrag.evaluation.datasets import Example
+from pathrag.evaluation.datasets import QuestionExample
 from pathrag.evaluation.journal import Journal
 from pathrag.evaluation.report import report
 from pathrag.evaluation.run import Evaluation, needs_reasoner, read_variant
@@ -43,7 +43,7 @@ class Choices:
 
 
 def evaluate(
-    examples: Sequence[Example], folder: Path, choices: Choices, engine: Engine, job: Job
+    examples: Sequence[QuestionExample], folder: Path, choices: Choices, engine: Engine, job: Job
 ) -> tuple[str, list[str]]:
     """Answer what `folder` lacks, and write the tables there. Returns them, and any failures."""
     variants = dict(map(read_variant, choices.variants))

@@ -27,7 +27,7 @@ _NOT_SLIDES = *_REFPATH, ".geojson", ".json", ".csv", ".txt", ".xml", ".qpdata",
 
 
 @dataclass(frozen=True)
-class Source:
+class AnnotationSource:
     """Annotation files, and how to find and read their images."""
 
     files: Sequence[Path]
@@ -42,7 +42,7 @@ class Source:
 
 @contextmanager
 def open_samples(
-    source: Source,
+    source: AnnotationSource,
     config: Config,
     settings: Settings,
     seed: int,

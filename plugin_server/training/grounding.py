@@ -22,7 +22,7 @@ from plugin_server.core.settings import Settings
 from plugin_server.errors import CancelledError, RequestError, writing
 from plugin_server.models.cell_maps import ImageMapper, check_features
 from plugin_server.training import checking
-from plugin_server.training.datasets import Source, open_samples
+from plugin_server.training.datasets import AnnotationSource, open_samples
 
 if TYPE_CHECKING:
     from pknet.evaluation import Report
@@ -63,7 +63,9 @@ def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def run_training(source: Source, plan: Plan, settings: Settings, say: Say, show: OnEvent) -> None:
+def run_training(
+    source: AnnotationSource, plan: Plan, settings: Settings, say: Say, show: OnEvent
+) -> None:
     _check(plan)
     config = plan.start.config if plan.start else Config()
     recipe = replace(COMPACT_RECIPE if config.has_map else Recipe(), **plan.recipe)
@@ -146,7 +148,12 @@ def _what_is_aside(aside: list[Sample]) -> str:
 
 
 def run_scoring(
-    source: Source, card: Card, knowledge: bool, settings: Settings, say: Say, show: OnEvent
+    source: AnnotationSource,
+    card: Card,
+    knowledge: bool,
+    settings: Settings,
+    say: Say,
+    show: OnEvent,
 ) -> "Report":
     config = card.config
     if not config.has_map:

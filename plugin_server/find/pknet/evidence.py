@@ -9,7 +9,7 @@ from pknet.knowledge import Population, Reading, Target
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import BoxPx, BoxUm, Points
 from plugin_server.find.figures import measurements
-from plugin_server.index.cell_graph import CellGraph
+from plugin_server.index.cell_graph import NeighbourGraph
 from plugin_server.index.layer import CELLS
 from plugin_server.slides.ground import Ground
 from plugin_server.study.matching import match
@@ -22,13 +22,13 @@ _HALF_SURE_AT = 2
 _GROUND_CELL_UM = 8.0
 
 
-class Evidence:
+class IndexEvidence:
     """Only the cell types of a reading are used. The rest of it is for the network to judge."""
 
     def __init__(self, study: Study, reading: Reading | None) -> None:
         self._study, self._size = study, study.slide.pixel_size
         self._nuclei = study.nuclei_of_tiles()
-        self._graph = CellGraph(self._nuclei)
+        self._graph = NeighbourGraph(self._nuclei)
         kinds = [target.population.types for target in reading.targets] if reading else []
         self.names_cells = bool(kinds) and all(kinds)
         self._fit = np.zeros(len(self._nuclei), np.float32)

@@ -30,7 +30,7 @@ from plugin_server.core.settings import Settings
 from plugin_server.find.hits import Found, Hit, class_of
 from plugin_server.find.pknet import outlining
 from plugin_server.find.pknet.choice import Query, read_query, weights_for
-from plugin_server.find.pknet.evidence import Evidence
+from plugin_server.find.pknet.evidence import IndexEvidence
 from plugin_server.find.pknet.merging import Sighting, agreements, merge, without_covered
 from plugin_server.find.pknet.on_cells import match_cells
 from plugin_server.find.pknet.stitching import regions_of, stitch
@@ -97,16 +97,16 @@ class PKNetGrounder:
 
     def _sightings(
         self, study: Study, text: EncodedText, area: Area
-    ) -> tuple[list[Sighting], Evidence]:
+    ) -> tuple[list[Sighting], IndexEvidence]:
         """What passes the threshold, merged over the weights' magnifications."""
         config, query, size = self._card.config, self._query, study.slide.pixel_size
         if config.features:
-            found, evidence = match_cells(study, self._card, text), Evidence(study, None)
+            found, evidence = match_cells(study, self._card, text), IndexEvidence(study, None)
             extent = query.trained.extent if query.trained else None
             area_um2 = _AREAS_UM2[extent] if extent else None
             sightings = regions_of(found, area, size, None, self._outline, area_um2)
         else:
-            evidence = Evidence(study, query.reading)
+            evidence = IndexEvidence(study, query.reading)
             sightings = self._swept(study, text, area, evidence)
         least = study.settings.pknet_threshold
         least = config.threshold if least is None else least
@@ -120,7 +120,7 @@ class PKNetGrounder:
         return sightings, evidence
 
     def _swept(
-        self, study: Study, text: EncodedText, area: Area, evidence: Evidence
+        self, study: Study, text: EncodedText, area: Area, evidence: IndexEvidence
     ) -> list[Sighting]:
         """Show the pixels of the area to the network, at each of its magnifications."""
         config, slide = self._card.config, study.slide
@@ -138,7 +138,7 @@ class PKNetGrounder:
 
 
 def _placed(
-    sighting: Sighting, area: Area, size: PixelSize, evidence: Evidence
+    sighting: Sighting, area: Area, size: PixelSize, evidence: IndexEvidence
 ) -> tuple[BoxPx | shapely.Geometry, dict[str, float]] | None:
     """A sighting's shape within the area, and its measurements. None if it lies outside."""
     if sighting.outline_px is None:
@@ -164,7 +164,9 @@ def _encoded(study: Study, card: Card, query: Query) -> tuple[EncodedText, list[
     return text, [Term(term=k.term, looks=k.looks, source=k.source) for k in read]
 
 
-def _boxes(windows: Windows, found: Mapping[Tile, Located], evidence: Evidence) -> list[Sighting]:
+def _boxes(
+    windows: Windows, found: Mapping[Tile, Located], evidence: IndexEvidence
+) -> list[Sighting]:
     """Score the one box of each window."""
     sightings, presences = [], []
     for tile, located in sorted(found.items()):

@@ -15,7 +15,7 @@ from transformers.image_processing_base import ImageProcessingMixin
 from plugin_server.core.geometry import Rgb
 from plugin_server.core.jobs import Progress
 from plugin_server.errors import CancelledError, RequestError, WorkerError
-from plugin_server.models.encoders.presets import IMAGENET, EncoderPreset, Normalisation
+from plugin_server.models.encoders.presets import IMAGENET, EncoderPreset, PixelScaling
 from plugin_server.models.language.loading import announcing_download
 from plugin_server.models.language.presets import Preset
 
@@ -74,7 +74,7 @@ class EncoderNetwork:
     def _tokenizer(self) -> Any:
         return transformers.AutoTokenizer.from_pretrained(self._preset.source)
 
-    def _inputs(self, options: dict[str, Any]) -> tuple[int, Normalisation]:
+    def _inputs(self, options: dict[str, Any]) -> tuple[int, PixelScaling]:
         """The side and the normalisation of the model's images."""
         preset = self._preset
         if preset.side_px and preset.normalisation:
@@ -83,7 +83,7 @@ class EncoderNetwork:
         size = (stated.get("do_center_crop") and stated.get("crop_size")) or stated["size"]
         side_px = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
         mean = stated.get("image_mean", IMAGENET.mean)
-        return side_px, Normalisation(mean, stated.get("image_std", IMAGENET.deviation))
+        return side_px, PixelScaling(mean, stated.get("image_std", IMAGENET.deviation))
 
     def _pooled(self, pixels: torch.Tensor) -> Any:
         if self._reads_text:

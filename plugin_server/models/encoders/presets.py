@@ -9,16 +9,16 @@ Pooling = Literal["class token", "class token and mean", "own"]
 
 
 @dataclass(frozen=True)
-class Normalisation:
+class PixelScaling:
     """The mean and standard deviation of red, green and blue, on a scale from 0 to 1."""
 
     mean: Channels
     deviation: Channels
 
 
-IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-HALVES = Normalisation((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
-CLIP = Normalisation((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
+IMAGENET = PixelScaling((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+HALVES = PixelScaling((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+CLIP = PixelScaling((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class EncoderPreset:
     side_px: int | None = None
     mpp: float = 0.5
     """The pixel size, in µm, at which it is meant to see tissue."""
-    normalisation: Normalisation | None = None
+    normalisation: PixelScaling | None = None
     pooling: Pooling = "own"
     dimensions: int | None = None
     reads_text: bool | None = None

@@ -11,7 +11,7 @@ from pathrag.errors import WeightsError
 from pathrag.nuclei import DETECTOR_MPP, SHIPPED_MODELS, SHIPPED_WEIGHTS, Nuclei
 from pathrag.nuclei.augmentation import training_batch
 from pathrag.nuclei.contours import directions
-from pathrag.nuclei.dataset import CORNERS, Field, read_fields
+from pathrag.nuclei.dataset import CORNERS, NucleiField, read_fields
 from pathrag.nuclei.detector import NucleiDetector
 from pathrag.nuclei.measure import measure
 from pathrag.nuclei.network import NucleiNet, load_network
@@ -96,7 +96,9 @@ def test_other_files_are_not_taken_for_weights(tmp_path):
 
 def test_targets_follow_the_pixels_through_augmentation():
     outlines = np.tile(7 * directions(CORNERS), (len(GRID), 1, 1))
-    field = Field("a", Image.fromarray(drawn(GRID)), GRID, np.ones(len(GRID), np.intp), outlines)
+    field = NucleiField(
+        "a", Image.fromarray(drawn(GRID)), GRID, np.ones(len(GRID), np.intp), outlines
+    )
 
     batch = training_batch([field] * 16, np.random.default_rng(0))
 

@@ -26,7 +26,7 @@ def stamps(tmp_path_factory):
 def stroma():
     density = np.full((painting.CROP_PX, painting.CROP_PX, 3), (0.1, 0.3, 0.2), np.float32)
     undrawn = np.full((len(GRID), CORNERS, 2), np.nan)
-    return painting.Crop(density, GRID, np.full(len(GRID), LABELS["stromal"]), undrawn)
+    return painting.Canvas(density, GRID, np.full(len(GRID), LABELS["stromal"]), undrawn)
 
 
 def red_at(crop, xy_px):

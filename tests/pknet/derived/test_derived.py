@@ -7,7 +7,7 @@ from pathrag.nuclei.dataset import read_fields
 from pknet.derived import mosaics
 from pknet.derived.crops import draw_samples
 from pknet.derived.questions import WORDINGS, draw_question
-from pknet.derived.regions import Scene
+from pknet.derived.regions import TypedImage
 from pknet.evaluation import evaluate
 from pknet.knowledge import CellType, read_expression
 
@@ -21,7 +21,7 @@ def scene():
     image = Image.new("RGB", (512, 512), "white")
     for x, y in points.astype(int):
         image.paste("black", (x - 3, y - 3, x + 3, y + 3))
-    return Scene(image, points, types)
+    return TypedImage(image, points, types)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,9 @@ def test_the_glossary_reads_the_training_wordings_as_they_are_meant():
 
 def test_the_shipped_weights_beat_both_baselines_on_unseen_patients(shared, compact):
     fields = read_fields(shared / "data/brca_m2c", "test")
-    scenes = [Scene(f.image, f.xy_px, [CellType(CLASSES[c]) for c in f.classes]) for f in fields]
+    scenes = [
+        TypedImage(f.image, f.xy_px, [CellType(CLASSES[c]) for c in f.classes]) for f in fields
+    ]
 
     report = evaluate(compact, draw_samples(scenes, "test", 100, 40))
 

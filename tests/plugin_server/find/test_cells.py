@@ -9,7 +9,7 @@ from pknet.knowledge import read_expression
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import BoxPx, PixelSize
 from plugin_server.find.groups import ground
-from plugin_server.index.cell_graph import CellGraph
+from plugin_server.index.cell_graph import NeighbourGraph
 
 WHOLE = Area.of(BoxPx(0, 0, 3000, 3000))
 AREAS = {"Epithelial": 42, "Lymphocyte": 20, "Stromal": 24}
@@ -32,7 +32,7 @@ def patch(x, y, kind, side=150, spacing=12, **looks):
 
 def boxes(expression, *parts, area=WHOLE):
     targets = read_expression(expression).targets
-    hits = ground(CellGraph(Nuclei.concatenate(parts)), targets, area, PixelSize(1, 1))
+    hits = ground(NeighbourGraph(Nuclei.concatenate(parts)), targets, area, PixelSize(1, 1))
     return [shapely.box(*hit.box.corners) for hit in hits]
 
 

@@ -14,7 +14,7 @@ from plugin_server.core.geometry import BoxPx, BoxUm, PixelSize
 from plugin_server.find import regions
 from plugin_server.find.groups import ground
 from plugin_server.find.regions import groups
-from plugin_server.index.cell_graph import CellGraph
+from plugin_server.index.cell_graph import NeighbourGraph
 from plugin_server.study import matching
 
 
@@ -25,7 +25,7 @@ def patchy_graph(rng, count=900):
     rows[:, :2] = rng.uniform(0, 500, (12, 2))[clump] + rng.normal(0, 8 + 5 * clump, (2, count)).T
     rows[:, 2:5] = [rng.dirichlet(0.3 + 2 * np.eye(3)[n % 3]) for n in clump]
     rows[:, 7] += 1
-    return CellGraph(Nuclei.from_rows(rows))
+    return NeighbourGraph(Nuclei.from_rows(rows))
 
 
 @pytest.mark.parametrize("seed", range(12))

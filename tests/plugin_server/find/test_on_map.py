@@ -16,7 +16,7 @@ from plugin_server.errors import RequestError
 from plugin_server.find.boxes import boxes_of_mask, boxes_of_outline
 from plugin_server.find.cells import CellsGrounder
 from plugin_server.find.space import SearchSpace, disc_sums
-from plugin_server.index.cell_graph import CellGraph
+from plugin_server.index.cell_graph import NeighbourGraph
 from plugin_server.study.tissue_map import TissueMap
 
 NAMES = ("Epithelium", "Stroma", "Immune cells", "Necrosis", "Fat")
@@ -59,7 +59,7 @@ def search():
         nuclei_at(cells, "Epithelial", np.where(cells[:, 1] < 1500, 80, 35)),
         nuclei_at(np.vstack([AGGREGATE, SCATTERED]), "Lymphocyte"),
     ]
-    graph = CellGraph(Nuclei.concatenate(parts))
+    graph = NeighbourGraph(Nuclei.concatenate(parts))
 
     def run(expression, shape="outline", area=WHOLE, bands=((-math.inf, math.inf),)):
         request = FindRequest(slide="drawn", expression=expression, shape=shape)

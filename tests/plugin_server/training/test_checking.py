@@ -16,7 +16,7 @@ from pknet.training.loss import losses
 from plugin_server.annotations.marks import read_marks
 from plugin_server.core.settings import load_settings
 from plugin_server.training import checking
-from plugin_server.training.datasets import Source, open_samples
+from plugin_server.training.datasets import AnnotationSource, open_samples
 
 
 def write(path, *marks):
@@ -55,7 +55,9 @@ def test_unmarked_tissue_is_not_taken_for_absence(write_slide, epidermis):
     slide = write_slide(epidermis)
     marks = write(slide.with_suffix(".geojson"), ((400, 400, 500, 500), accepted("tumour")))
 
-    with open_samples(Source([marks]), read_card().config, load_settings(), 0, print) as cut:
+    with open_samples(
+        AnnotationSource([marks]), read_card().config, load_settings(), 0, print
+    ) as cut:
         samples = with_absent(cut, 10)
 
     absent = [sample for sample in samples if not sample.box and sample.judged is None]

@@ -14,7 +14,7 @@ from plugin_server.cli.app import app
 from plugin_server.core.settings import load_settings
 from plugin_server.errors import CancelledError, RequestError
 from plugin_server.training import grounding as runs
-from plugin_server.training.datasets import Source, open_samples
+from plugin_server.training.datasets import AnnotationSource, open_samples
 
 
 def feature(box, **properties):
@@ -86,7 +86,7 @@ def test_each_tiles_box_is_where_the_annotated_pixels_are(write_slide, thing):
     config = Config(mpp=0.5, fields_px=(128, 256))
 
     with open_samples(
-        Source([slide.parent], complete=True), config, load_settings(), 0, print
+        AnnotationSource([slide.parent], complete=True), config, load_settings(), 0, print
     ) as samples:
         assert {sample.box is None for sample in samples} == {True, False}
         for sample in samples:
@@ -101,7 +101,7 @@ def test_an_export_says_how_its_slide_was_opened(shared, tmp_path):
     content = {"type": "FeatureCollection", "slidequery": origin, "features": features}
     (tmp_path / "a.geojson").write_text(json.dumps(content))
 
-    with open_samples(Source([tmp_path]), Config(), load_settings(), 0, print) as samples:
+    with open_samples(AnnotationSource([tmp_path]), Config(), load_settings(), 0, print) as samples:
         left, _, right, _ = samples[0].box
         assert right - left == 400
 
