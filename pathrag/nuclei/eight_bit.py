@@ -174,9 +174,13 @@ class _Graph:
         return _Value(self._node("QuantizeLinear", total, *coding), *coding)
 
     def _doubled(self, value: _Value) -> _Value:
-        factors = self._constant(np.array([1, 1, 2, 2], np.float32))
-        rule = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-        return value._replace(name=self._node("Resize", value.name, "", factors, **rule))
+        """Each pixel and then each row is written twice, which is far quicker than `Resize`."""
+        pixels = self._node("Transpose", value.name, perm=[0, 2, 3, 1])
+        size = self._node("Shape", pixels)
+        wide = self._node("Concat", pixels, pixels, axis=3)
+        size = self._node("Mul", size, self._constant(np.array([1, 2, 2, 1])))
+        doubled = self._node("Reshape", self._node("Concat", wide, wide, axis=2), size)
+        return value._replace(name=self._node("Transpose", doubled, perm=[0, 3, 1, 2]))
 
     def _head(self, features: _Value) -> str:
         """Its sums are not rounded to bytes, which would make neighbours equal on a peak."""

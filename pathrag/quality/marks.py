@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from pathrag.quality.extremes import highest, lowest
+
 Rgb = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 CLEAR_GLASS = 243
@@ -25,8 +27,8 @@ def is_tinted(colours: NDArray[np.generic]) -> Mask:
 def without_tint(rgb: Rgb) -> Rgb:
     """The view as it would look on clear glass. One that shows no tinted glass is unchanged."""
     darkest = np.minimum(np.minimum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
-    padding = ndimage.maximum_filter(ndimage.minimum_filter(darkest, 3), 7) == 255
-    even = _even(rgb, 4) & ~padding
+    padding = highest(lowest(darkest, 3), 7) == 255
+    even = (_unevenness(rgb) <= 4) & ~padding
     if even.sum() < _FEWEST:
         return rgb
     bare = even & (darkest >= int(darkest[even].max()) - 12)
@@ -48,7 +50,7 @@ def find_pen(rgb: Rgb) -> Mask:
     light = (3 * red + 6 * green + blue) // 10
     # Both dyes absorb green most, and green and blue pens red. A violet-blue pen has the colour
     # of packed nuclei, but not their grain.
-    flat = ndimage.maximum_filter(light, 5) - ndimage.minimum_filter(light, 3) < 8
+    flat = highest(light, 5) - lowest(light, 3) < 8
     bluish = (blue > red + 90) & (green >= red - 10)
     pen = (green > red + 30) | (bluish & (flat | (green > red + 15) | (blue > 3 * red)))
     pen |= (
@@ -60,7 +62,10 @@ def find_pen(rgb: Rgb) -> Mask:
     warm = (red >= green - 10) & (9 * (blue - green) < red - green)  # bone is a little bluer
     foreign = (chroma >= 35) & ((green > red + 5) | warm)
     strong = (darkest < 85) & ((chroma > 110) | (chroma < 20))
-    strokes = (_even(rgb, 10) & foreign) | (_even(rgb, 4) & strong)
+    unevenness = _unevenness(rgb)
+    strokes = ((unevenness <= 10) & foreign) | ((unevenness <= 4) & strong)
+    if not (strokes.any() or pen.any()):
+        return np.asarray(pen)
     numbers, _ = ndimage.label(strokes, _BLOCK)
     for number in np.flatnonzero(np.bincount(numbers.ravel())[1:] >= _FEWEST) + 1:
         stroke = numbers == number
@@ -75,8 +80,8 @@ def find_pen(rgb: Rgb) -> Mask:
     return np.asarray(ndimage.binary_opening(pen, _BLOCK))
 
 
-def _even(rgb: Rgb, tolerance: int) -> Mask:
-    """The pixels of blocks, five a side, in which green varies by no more than `tolerance`."""
+def _unevenness(rgb: Rgb) -> NDArray[np.uint8]:
+    """How much green varies in the most even block, five a side, that each pixel lies in."""
     green = rgb[..., 1]
-    spread = ndimage.maximum_filter(green, 5) - ndimage.minimum_filter(green, 5)
-    return np.asarray(ndimage.minimum_filter(spread, 5) <= tolerance)
+    spread = highest(green, 5) - lowest(green, 5)
+    return lowest(spread, 5)

@@ -1,4 +1,4 @@
-"""Sharing a search among the cores. NumPy lets go of the interpreter's lock while it works."""
+"""Sharing work among the cores. NumPy lets go of the interpreter's lock while it works."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -17,13 +17,13 @@ def spread(work: Callable[[P], T], pieces: Sequence[P]) -> list[T]:
     """The result of `work` for each piece, in order."""
     if len(pieces) < 2:
         return [work(piece) for piece in pieces]
-    with ThreadPoolExecutor(_THREADS, "search") as pool:
+    with ThreadPoolExecutor(_THREADS, "shared-work") as pool:
         return list(pool.map(work, pieces))
 
 
 def meanwhile(work: Callable[[], T]) -> Future[T]:
     """Start `work` on a thread of its own."""
-    pool = ThreadPoolExecutor(1, "search")
+    pool = ThreadPoolExecutor(1, "shared-work")
     future = pool.submit(work)
     pool.shutdown(wait=False)
     return future

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from plugin_server.core.jobs import Job, Progress
+from plugin_server.core.threads import spread
 from plugin_server.errors import UnreadableSlideError
 from plugin_server.index.claims import Claims, wait_for
 from plugin_server.index.layer import Layer, TileView
@@ -97,9 +98,8 @@ class Filling:
             finally:
                 view.drop_pixels()
 
-        def finish(loaded: _Loaded) -> None:
-            tile = loaded.view.tile
-            filled = self._stored(loaded)
+        def finish(filled: FilledTile) -> None:
+            tile = filled.tile
             if claims:
                 claims.release(_pieces({tile: wanted[tile]}))
             self.on_tile(filled)
@@ -112,7 +112,7 @@ class Filling:
                 if any(_inputs([loaded], layer) for layer in with_model):
                     batch.append(loaded)
                 else:
-                    finish(loaded)
+                    finish(self._stored(loaded))
                 asked = [layer for layer in with_model if _inputs(batch, layer)]
                 full = any(len(batch) >= layer.batch_size(self.pool) for layer in asked)
                 if full or (batch and number == len(wanted)):
@@ -131,8 +131,8 @@ class Filling:
                     for loaded in batch:
                         if loaded.data and loaded.data.get(layer) is not None:
                             loaded.data[layer] = next(found)
-                for loaded in batch:
-                    finish(loaded)
+                for filled in spread(self._stored, batch):
+                    finish(filled)
         return left
 
     def _stored(self, loaded: _Loaded) -> FilledTile:

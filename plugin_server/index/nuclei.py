@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from pathrag.nuclei import DETECTOR_MPP, Nuclei
 from pathrag.nuclei.contours import shapes
 from pathrag.nuclei.table import ROW_WIDTH
+from pathrag.quality.extremes import highest
 from plugin_server.core.geometry import Points, Rgb
 from plugin_server.index.layer import CELLS, Layer, TileView
 from plugin_server.index.tile_array import TileArray
@@ -62,7 +62,7 @@ class NucleiLayer(Layer[Nuclei]):
         xy = view.slide.pixel_size.points_px(nuclei.xy_um) - (core.x, core.y)
         column, row = (xy * CELLS // (core.width, core.height)).clip(0, CELLS - 1).astype(int).T
         tissue = view.ground == Ground.TISSUE
-        near_tissue = ndimage.maximum_filter(tissue, 7, mode="constant", cval=1)
+        near_tissue = highest(np.pad(tissue, 1, constant_values=True), 7)[1:-1, 1:-1]
         nuclei = nuclei[(near_tissue & (view.ground != Ground.ARTEFACT))[row, column]]
         nuclei = nuclei[np.argsort(-nuclei.confidence, kind="stable")[:_CAPACITY]]
         return _rounded(nuclei) if self._contours and len(nuclei) else nuclei

@@ -4,13 +4,10 @@ from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
+from pathrag.quality.extremes import highest, lowest
 from pathrag.quality.marks import find_pen, without_tint
 from plugin_server.core.geometry import Rgb
-
-_BLOCK = np.ones((3, 3))
-_DISC = np.hypot(*np.ogrid[-2:3, -2:3]) < 2.5
 
 
 class Ground(IntEnum):
@@ -31,21 +28,31 @@ def classify_ground(rgb: Rgb) -> NDArray[np.uint8]:
     if _is_plain_glass(rgb):
         return np.zeros(rgb.shape[:2], np.uint8)
     rgb = without_tint(rgb)
-    artefact = ndimage.binary_dilation(find_pen(rgb), _BLOCK, 3)
+    artefact = highest(find_pen(rgb), 7)
     red, green, blue = np.moveaxis(rgb.astype(np.int16), 2, 0)
     chroma = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
     light = (3 * red + 6 * green + blue) // 10
-    lightest = ndimage.maximum_filter(light, 5)
+    lightest = highest(light, 5)
 
     # Glass is pale and flat; faint tissue is as pale, but darker than something beside
     # it. Brightness decides, because JPEG bleeds colour well into the glass. It also rings
     # beside a strong edge, so there a pixel must be darker by more.
-    contrast = lightest - ndimage.minimum_filter(light, 11)
+    contrast = lightest - lowest(light, 11)
     dyed = (np.maximum(red, blue) - green >= 5) & (lightest - light >= 4 + contrast // 4)
     tissue = (dyed | ((chroma >= 20) & (light < 220))) & ~artefact
-    tissue = ndimage.binary_erosion(ndimage.binary_dilation(tissue, _DISC), _DISC, border_value=1)
+    tissue = ~_widened(~_widened(tissue))
     ground = np.where(artefact, Ground.ARTEFACT, np.where(tissue, Ground.TISSUE, Ground.GLASS))
     return ground.astype(np.uint8)
+
+
+def _widened(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """By a disc five pixels across: a square of three, and then one step along each axis."""
+    square = highest(mask, 3)
+    wider = square.copy()
+    for here, there in ((np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])):
+        wider[here] |= square[there]
+        wider[there] |= square[here]
+    return wider
 
 
 def _is_plain_glass(rgb: Rgb) -> bool:

@@ -16,6 +16,16 @@ NO_DEVICE = "none"
 """For a process that reads slides, and runs no model."""
 
 
+def _widen_pipes(process: subprocess.Popen[bytes]) -> None:
+    """A tile would otherwise cross in sixty pieces. Linux refuses a user who has many wide ones."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in filter(None, (process.stdin, process.stdout)):
+            with suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+
 class WorkerProcess:
     """A fresh interpreter, not a `multiprocessing` child.
 
@@ -38,6 +48,7 @@ class WorkerProcess:
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
         )
+        _widen_pipes(self._process)
         self._inbox: queue.SimpleQueue[WorkerMessage] = queue.SimpleQueue()
         self._outbox: queue.SimpleQueue[wire.Packed] = queue.SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
