@@ -175,14 +175,16 @@ def test_promising_tiles_go_first(engine, tissue, write_slide):
 
 
 def test_an_index_deleted_midway_loses_no_nucleus(fresh, cache, strip, write_slide):
-    slide = write_slide(strip[:96])
+    slide, deleted = write_slide(strip[:96]), []
 
-    def delete(event):
-        if event == plugin_server.Progress("Indexing tiles", 2, 3):
+    def delete_once(event):
+        if event == plugin_server.Progress("Indexing tiles", 2, 3) and not deleted:
             shutil.rmtree(cache)
+            deleted.append(event)
 
-    interrupted = fresh().nuclei(slide, on_event=delete)
+    interrupted = fresh().nuclei(slide, on_event=delete_once)
 
+    assert deleted
     assert interrupted.geojson() == fresh().nuclei(slide).geojson()
 
 

@@ -71,6 +71,8 @@ def test_twelve_clients_share_the_work_on_a_cold_slide(fresh, strip, write_slide
 
 def test_a_client_that_stalls_does_not_hold_up_another(fresh, strip, write_slide, monkeypatch):
     monkeypatch.setattr("plugin_server.index.claims.PATIENCE_S", 0.2)
+    # A task's tiles are stored together, and the stall must come while two are still claimed.
+    monkeypatch.setattr("plugin_server.index.nuclei.tiles_in_a_task", lambda _: 1)
     client, slide = fresh(), write_slide(strip[:64])
     stalled, resume = threading.Event(), threading.Event()
 
