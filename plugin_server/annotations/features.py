@@ -17,8 +17,8 @@ import pydantic_core
 import shapely
 from shapely.geometry import shape
 
+from plugin_server.annotations.rounding import Placed, geometries
 from plugin_server.api.features import Feature
-from plugin_server.core.area import polygons_of
 from plugin_server.core.geometry import BoxPx
 from plugin_server.core.text import encodable
 
@@ -63,7 +63,10 @@ class Annotation:
 
     def feature(self, *identity: str) -> Feature:
         """As GeoJSON. The id follows from `identity` (slide and query) and the place."""
-        geometry, (left, top, right, bottom) = _geometry(self.outline_px)
+        return features_of([self], *identity)[0]
+
+    def _feature(self, placed: Placed, identity: Sequence[str]) -> Feature:
+        geometry, (left, top, right, bottom) = placed
         name, shared = _texts(self.name, self.description, tuple(self.metadata.items()))
         # QuPath keeps no history, so this is how a box that the user corrected is recognised.
         place = f"{left:.2f},{top:.2f},{right - left:.2f},{bottom - top:.2f}"
@@ -84,6 +87,12 @@ class Annotation:
                 "metadata": {"slidequery.place": place, **shared},
             },
         }
+
+
+def features_of(annotations: Sequence[Annotation], *identity: str) -> list[Feature]:
+    """The `feature` of each. Shapely is much quicker on many outlines at once."""
+    places = geometries([annotation.outline_px for annotation in annotations])
+    return [each._feature(place, identity) for each, place in zip(annotations, places, strict=True)]
 
 
 @lru_cache(16)
@@ -133,19 +142,3 @@ def literal_html(text: str) -> str:
     """QuPath renders a description as a live web page. This form shows `text` and nothing else."""
     lines = html.escape(text, quote=False).expandtabs(4).splitlines()
     return f'<html><div style="white-space:pre-wrap">{"<br>".join(lines)}</div></html>'
-
-
-def _geometry(outline: shapely.Geometry | BoxPx) -> tuple[dict[str, Any], Sequence[float]]:
-    """GeoJSON, and its bounds: valid at the two decimals that QuPath keeps, and never empty."""
-    if not isinstance(outline, BoxPx):
-        rounded = shapely.transform(outline, lambda xy: xy.round(2))
-        if not (rounded.geom_type.endswith("Polygon") and rounded.is_valid):
-            rounded = shapely.set_precision(polygons_of(shapely.make_valid(outline)), 0.01)
-        if not rounded.is_empty and rounded.area < rounded.envelope.area * (1 - 1e-12):
-            turned = shapely.orient_polygons(rounded.normalize())
-            return pydantic_core.from_json(shapely.to_geojson(turned)), rounded.bounds
-        outline = BoxPx.from_corners(*(outline if rounded.is_empty else rounded).bounds)
-    left, top, right, bottom = (round(float(at), 2) for at in outline.corners)
-    right, bottom = max(right, round(left + 0.01, 2)), max(bottom, round(top + 0.01, 2))
-    ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
-    return {"type": "Polygon", "coordinates": [ring]}, (left, top, right, bottom)

@@ -1,12 +1,12 @@
 """What every grounder returns, and how that becomes annotations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import shapely
 
 from pknet.knowledge import Reading, Target, describe
-from plugin_server.annotations.features import Annotation
+from plugin_server.annotations.features import Annotation, features_of
 from plugin_server.api.features import Feature, LazyFeatures
 from plugin_server.api.find import FindSummary, Term, caveats
 from plugin_server.core.geometry import BoxPx
@@ -14,6 +14,7 @@ from plugin_server.core.geometry import BoxPx
 ANY_CLASS = "Match"
 CELLULAR_CLASSES = frozenset({"Epithelium", "Stroma", "Immune cells"})
 """The classes of tissue that each stand for all the tissue of one cell type."""
+_MADE_TOGETHER = 128
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,18 @@ class HitFeatures(LazyFeatures):
     def __len__(self) -> int:
         return len(self._hits)
 
+    def __iter__(self) -> Iterator[Feature]:
+        for start in range(0, len(self), _MADE_TOGETHER):
+            yield from self._features(self._hits[start : start + _MADE_TOGETHER])
+
     def _make(self, index: int) -> Feature:
-        hit = self._hits[index]
+        return self._features([self._hits[index]])[0]
+
+    def _features(self, hits: Sequence[Hit]) -> list[Feature]:
+        return features_of([self._annotation(hit) for hit in hits], *self._identity)
+
+    def _annotation(self, hit: Hit) -> Annotation:
         figures = {"Score": hit.score, **hit.measurements}
         return Annotation(
             hit.outline_px, hit.name, hit.classification, self._description, figures, self._metadata
-        ).feature(*self._identity)
+        )

@@ -56,7 +56,7 @@ def _selected(hits: list[Hit], request: FindRequest) -> tuple[list[Hit], list[st
             f"{len(hits) - len(good):,} of {len(hits):,} regions scored under "
             f"{request.min_score:g} and were left out."
         )
-    good.sort(key=lambda hit: (-hit.score, hit.box.y, hit.box.x))
+    good.sort(key=lambda hit: (-hit.score, (box := hit.box).y, box.x))
     return good[: request.top], notes
 
 

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from shapely.geometry import shape
 
 from plugin_server import errors
-from plugin_server.annotations.features import Annotation, stable_id
+from plugin_server.annotations.features import Annotation, features_of, stable_id
 from plugin_server.api.features import to_json
 from plugin_server.api.results import NucleiSummary, Result
+from plugin_server.core.geometry import BoxPx
 
 coordinates = st.floats(0, 0.05) | st.floats(0, 1e5)
 
@@ -106,3 +107,22 @@ def test_a_number_that_json_lacks_is_refused_but_its_name_is_only_text():
 def test_an_id_is_the_standard_uuid_of_its_parts(parts):
     ours = uuid.UUID("5f1d7c0e-6b0b-4a53-9a55-0c6f3c1de7a4")
     assert stable_id(*parts) == str(uuid.uuid5(ours, json.dumps(parts)))
+
+
+@settings(derandomize=True, max_examples=40)
+@given(st.lists(st.tuples(coordinates, coordinates), min_size=3, max_size=6))
+def test_an_outlines_id_is_the_released_digest_of_its_coordinates(corners):
+    outline = shapely.MultiPoint(corners).convex_hull.buffer(1)
+
+    feature = Annotation(outline, "", "Match").feature("slide")
+
+    assert feature["id"] == stable_id("slide", repr(feature["geometry"]["coordinates"]))
+
+
+@settings(derandomize=True, max_examples=40)
+@given(st.lists(st.lists(st.tuples(coordinates, coordinates), min_size=3, max_size=6), max_size=5))
+def test_features_made_together_are_those_made_alone(rings):
+    outlines = [BoxPx(1, 2, 3, 4), *map(shapely.Polygon, rings), shapely.box(0, 0, 5, 5)]
+    annotations = [Annotation(outline, "", "Match") for outline in outlines]
+
+    assert features_of(annotations, "slide") == [each.feature("slide") for each in annotations]
