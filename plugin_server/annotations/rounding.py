@@ -24,7 +24,7 @@ def geometries(outlines: Sequence[shapely.Geometry | BoxPx]) -> list[Placed]:
 def _polygons(shapes: Sequence[shapely.Geometry]) -> list[Placed]:
     rounded = shapely.transform(np.array(shapes, object), lambda xy: xy.round(2))
     sound = np.isin(shapely.get_type_id(rounded), _AREAS) & shapely.is_valid(rounded)
-    for at in np.flatnonzero(~sound):
+    for at in np.flatnonzero(~sound).tolist():
         rounded[at] = shapely.set_precision(polygons_of(shapely.make_valid(shapes[at])), 0.01)
     bounds = shapely.bounds(np.where(shapely.is_empty(rounded), np.array(shapes, object), rounded))
     areas, frames = shapely.area(rounded), shapely.area(shapely.envelope(rounded))
