@@ -14,6 +14,7 @@ from plugin_server.api.requests import SlideRequest
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import load_settings
 from plugin_server.engine import Engine
+from plugin_server.index.filling import Filling
 from plugin_server.slides.tiles import Tile
 
 
@@ -35,7 +36,15 @@ def main():
                 cells = (outputs[1][: len(rgb) // 8, : rgb.shape[1] // 8] for rgb in tissue.images)
                 yield [[outputs[0]] * len(nuclei.images), list(cells)]
 
-        engine.pool.map = at_no_cost
+        real_stored, storing = Filling._stored, []
+
+        def stored(filling, loaded):
+            start = time.thread_time()
+            filled = real_stored(filling, loaded)
+            storing.append(time.thread_time() - start)
+            return filled
+
+        engine.pool.map, Filling._stored = at_no_cost, stored
         layers = study.ground_layer, study.quality_layer, study.nuclei_layer, study.tissue_layer
         study.index_use.fill(layers, [Tile(0, 0)])
         start, own_start = time.perf_counter(), time.thread_time()
@@ -43,7 +52,8 @@ def main():
         seconds, own = time.perf_counter() - start, time.thread_time() - own_start
         count = len(study.layers.tiles) - 1
     print(f"On these cores, which also decode: {count / seconds:.0f} tiles a second")
-    print(f"The one thread that places and stores: {count / own:.0f} tiles a second")
+    print(f"The one thread that hands out the work: {count / own:.0f} tiles a second")
+    print(f"Each of up to four that place and store: {count / sum(storing[1:]):.0f} tiles a second")
 
 
 if __name__ == "__main__":

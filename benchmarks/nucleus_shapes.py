@@ -1,6 +1,6 @@
 """Detected contours against drawn outlines: their overlap, size, elongation and darkness.
 
-python -m benchmarks.nucleus_shapes DATA [--split test] [--model NAME]
+python -m benchmarks.nucleus_shapes DATA/data [--split test] [--model NAME]
 """
 
 import argparse

@@ -1,11 +1,11 @@
 """Train PKNet's region network, score it, and measure the paper's ablation on it.
 
-python -m benchmarks.pknet_regions train DATA -o pknet/regions.safetensors
-python -m benchmarks.pknet_regions score DATA
-python -m benchmarks.pknet_regions terms DATA
-python -m benchmarks.pknet_regions ablate DATA
+python -m benchmarks.pknet_regions train DATA/data -o pknet/regions.safetensors
+python -m benchmarks.pknet_regions score DATA/data
+python -m benchmarks.pknet_regions terms DATA/data
+python -m benchmarks.pknet_regions ablate DATA/data
 
-DATA is the folder of data sets. `--part tune` scores on `train` splits, in the tuning wordings.
+`--part tune` scores on `train` splits, in the tuning wordings.
 """
 
 import argparse

@@ -75,6 +75,7 @@ def training_scenes(data, count, cache):
     def kept(name, make):
         path = cache / f"{name}.pickle"
         if not path.exists():
+            cache.mkdir(parents=True, exist_ok=True)
             path.write_bytes(pickle.dumps(make()))
         return pickle.loads(path.read_bytes())
 

@@ -1,8 +1,8 @@
 """Score `cells` and both shipped PKNets on slides made of labelled test fields.
 
-python -m benchmarks.pknet_slide DATA [--split train] [--keep FOLDER]
+python -m benchmarks.pknet_slide DATA/data [--split train] [--keep FOLDER]
 
-DATA is the folder of data sets, and `tools` lies beside it.
+DATA is the folder that holds `data` and `tools`.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """How many good fields get a warning about their quality, and how many spoilt ones do.
 
-python -m benchmarks.quality DATA [--every N]
+python -m benchmarks.quality DATA/data [--every N]
 
 Each field is read as a slide of its own. Every Nth is also blurred, faded and given a wrong scale.
 """

@@ -1,8 +1,8 @@
 """Taught models and searches by example against labelled tissue, beside colour and texture alone.
 
-python -m benchmarks.teaching DATA [--split train] [--set NAME ...] [--encoder NAME] [--keep FOLDER]
+python -m benchmarks.teaching DATA/data [--split train] [--set NAME ...] [--encoder NAME]
 
-DATA is the folder of data sets, and `tools` lies beside it. The set `necrosis` stands for a model
+DATA is the folder that holds `data` and `tools`. The set `necrosis` stands for a model
 that is taught one class on the `bcss` field and then shown skin.
 """
 

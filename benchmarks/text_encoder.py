@@ -1,6 +1,6 @@
 """How well an image-text encoder tells labelled colon tiles apart by their classes' names.
 
-python -m benchmarks.text_encoder DATA [--encoder siglip-base] [--set crc_val_more]
+python -m benchmarks.text_encoder DATA/data [--encoder siglip-base] [--set crc_val_more]
 
 Each tile is encoded once, and scored against each name as `find` scores a patch.
 """
