@@ -152,6 +152,13 @@ class Asked:
     """Whether it speaks of the whole slide or of a selection. None if it says neither."""
 
     @property
+    def tissue_classes(self) -> set[str]:
+        """The tissue model's classes that it names, as subjects or as places."""
+        nuclei = (cells.places for cells in (*self.subjects, self.among))
+        every = (*self.tissues, self.within, *nuclei)
+        return {name for places in every for place in places for name in place.classes}
+
+    @property
     def is_open(self) -> bool:
         """Whether it asks what is there, which a model may speak to as well."""
         kinds = Quantity.ANY_CELLS, Quantity.ANY_TISSUE, Quantity.COMPOSITION

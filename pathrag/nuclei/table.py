@@ -42,6 +42,8 @@ class Nuclei:
         return len(self.xy_um)
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> Self:
+        if isinstance(rows, np.ndarray) and rows.shape == (len(self),) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)  # or every column would search the mask again
         radii_um = None if self.radii_um is None else self.radii_um[rows]
         values: list[Any] = [column[rows] for column in self._columns()]
         values += radii_um, self.class_names
@@ -71,6 +73,10 @@ class Nuclei:
     def to_rows(self) -> Floats:
         """The fields up to `darkness` as one array: `ROW_WIDTH` columns with three classes."""
         return np.column_stack(self._columns())
+
+    def to_columns(self) -> Floats:
+        """The transpose of `to_rows`, with each column in one piece of memory."""
+        return np.array([each for column in self._columns() for each in np.atleast_2d(column.T)])
 
     @classmethod
     def from_rows(

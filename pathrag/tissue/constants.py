@@ -19,7 +19,10 @@ HALO_UM = 48.0
 FEATURE_WIDTH = 32
 
 CONTEXT_CELLS = 8
-"""A tissue model looks no further than this from the cell that it labels."""
+"""A cell's chance of each class comes from the features no further away than this."""
+
+REACH_CELLS = CONTEXT_CELLS + 13
+"""Its label may also rest on the chances around it, and so on the features within this."""
 
 UNKNOWN = "Unknown"
 

@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 
 from pathrag.tissue.constants import CONTEXT_CELLS, FEATURE_WIDTH, GLASS_LABEL, UNKNOWN_LABEL
 from pathrag.tissue.features import FEATURE_ZERO, Features
+from pathrag.tissue.surroundings import averaged, weigh_surroundings
 
 FORMAT_VERSION = "1"
 SUMMARY_WIDTH, HEAD_WIDTH, PROTOTYPE_COUNT = 12, 32, 24
@@ -42,9 +43,9 @@ def logits(weights: Mapping[str, Any], planes: Any) -> Any:
     Training passes torch's tensors through the same steps as numpy's arrays take here.
     """
     summary = (_mixed(weights["summary"], planes) + weights["summary_bias"]).clip(0, None)
-    near = _averaged(summary, 1)
-    middle = _averaged(near, 3)
-    hidden = _mixed(weights["far"], _averaged(middle, 3)) + weights["hidden_bias"]
+    near = averaged(summary, 1)
+    middle = averaged(near, 3)
+    hidden = _mixed(weights["far"], averaged(middle, 3)) + weights["hidden_bias"]
     hidden += _mixed(weights["middle"], _inner(middle, 3))
     hidden += _mixed(weights["near"], _inner(near, 6))
     hidden += _mixed(weights["own"], _inner(planes, 7))
@@ -56,18 +57,12 @@ def novelty(weights: Mapping[str, Floats], planes: Floats) -> Floats:
     scaled, prototypes = planes * weights["novelty_scale"], weights["prototypes"]
     distances = _mixed(-2 * prototypes, scaled) + (prototypes**2).sum(axis=1)[:, None, None]
     nearest = distances.min(axis=0) + np.einsum("chw,chw->hw", scaled, scaled)
-    return np.asarray(_averaged(_averaged(nearest, 1), 3))
+    return np.asarray(averaged(averaged(nearest, 1), 3))
 
 
 def _mixed(matrix: Any, planes: Any) -> Any:
     *batch, channels, height, width = planes.shape
     return (matrix @ planes.reshape(*batch, channels, -1)).reshape(*batch, -1, height, width)
-
-
-def _averaged(planes: Any, step: int) -> Any:
-    """The mean of nine cells that are `step` apart. The planes lose `step` cells on each side."""
-    rows = planes[..., : -2 * step, :] + planes[..., step:-step, :] + planes[..., 2 * step :, :]
-    return (rows[..., : -2 * step] + rows[..., step:-step] + rows[..., 2 * step :]) / 9
 
 
 def _inner(planes: Any, margin: int) -> Any:
@@ -89,28 +84,33 @@ class TrainedTissueModel:
         if features.ndim != 3 or features.shape[2] != FEATURE_WIDTH:
             raise ValueError(f"Expected (rows, columns, {FEATURE_WIDTH}), not {features.shape}.")
         height, width = features.shape[:2]
-        labels, scores = np.empty((height, width), np.uint8), np.empty((height, width), np.float32)
+        chances = np.empty((len(self.weights["output"]), height, width), np.float32)
         for top in range(0, height, _BLOCK_CELLS):
             for left in range(0, width, _BLOCK_CELLS):
                 block = features[np.ix_(_with_margin(top, height), _with_margin(left, width))]
-                place = np.s_[top : top + _BLOCK_CELLS, left : left + _BLOCK_CELLS]
+                place = np.s_[:, top : top + _BLOCK_CELLS, left : left + _BLOCK_CELLS]
                 if np.array_equal(block[1:], block[:-1]) and (block[0] == block[0, 0]).all():
                     side = 2 * CONTEXT_CELLS + 1
                     block = block[:side, :side]  # Glass that was never read: one cell tells all.
-                labels[place], scores[place] = self._classify_block(block)
-        return labels, scores
+                chances[place] = self._chances(block)
+        weigh_surroundings(chances, self.classes)
+        labels, best = np.zeros((height, width), np.uint8), chances.max(axis=0)
+        for label in range(1, len(chances)):  # `argmax` along the first axis is far slower
+            labels[chances[label] == best] = label
+        return labels, np.minimum(best, 1)
 
-    def _classify_block(self, block: Features) -> tuple[NDArray[np.intp], Floats]:
+    def _chances(self, block: Features) -> Floats:
         planes = block.transpose(2, 0, 1).astype(np.float32, order="C") - FEATURE_ZERO
         raw = logits(self.weights, planes)
         odds = np.exp(raw - raw.max(axis=0))
-        chances = _averaged(odds / odds.sum(axis=0), 1)
+        own = odds / odds.sum(axis=0)
+        chances: Floats = (averaged(own, 1) + _inner(own, 1)) / 2
         # Distances are scaled so that 1 is the limit of what training saw.
         strange = np.clip(novelty(self.weights, _inner(planes, 4)) * 2 - 1.5, 0, 1)
         strange *= 1 - chances[GLASS_LABEL]
         chances *= 1 - strange
         chances[UNKNOWN_LABEL] += strange
-        return chances.argmax(axis=0), np.minimum(chances.max(axis=0), 1)
+        return chances
 
     def save(self, path: Path) -> None:
         """Writes the file that `load_tissue_model` reads."""

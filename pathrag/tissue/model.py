@@ -45,7 +45,7 @@ class TissueModel(Protocol):
         """A label, and a score from 0 to 1 for it, for each cell of (rows, columns, channels).
 
         Label 0 is glass, 1 is `UNKNOWN`, and 2 + i is `classes[i]`. A label depends on the cells up
-        to `CONTEXT_CELLS` away, so give that margin around the cells that you will keep.
+        to `REACH_CELLS` away, so give that margin around the cells that you will keep.
         """
 
 

@@ -1,5 +1,6 @@
-"""The tissue network: the first block of each of ResNet-18's first three stages, and a decoder."""
+"""The tissue network: three narrow residual blocks, and a decoder."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ from torch.nn import functional
 from pathrag.tissue.features import GENERAL_CHANNELS
 from pathrag.tissue.kinds import KINDS
 
-PRETRAINED = "microsoft/resnet-18"
 MEAN, SPREAD = 160.0, 58.0
-HIDDEN_WIDTH = 96
+HIDDEN_WIDTH = 64
+WIDTHS = (32, 32), (64, 96), (128, 192)
+"""The channels inside each block and after it. The stem has as many as the first block gives."""
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
@@ -32,11 +34,13 @@ def pooled(values: Tensor) -> Tensor:
     return functional.avg_pool2d(values, 3, 1, 1, count_include_pad=False)
 
 
-class _ResidualBlock(nn.Module):
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+class ResidualBlock(nn.Module):
+    """Two convolutions, each with its batch norm, beside a shortcut."""
+
+    def __init__(self, inputs: int, inner: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.first = _convolution(inputs, outputs, 3, stride)
-        self.second = _convolution(outputs, outputs, 3)
+        self.first = _convolution(inputs, inner, 3, stride)
+        self.second = _convolution(inner, outputs, 3)
         self.shortcut = _convolution(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
 
     def forward(self, values: Tensor) -> Tensor:
@@ -46,14 +50,16 @@ class _ResidualBlock(nn.Module):
 class TissueNet(nn.Module):
     """Describes each 8 px cell of an image by `HIDDEN_WIDTH` numbers. It sees about 100 px."""
 
-    def __init__(self) -> None:
+    def __init__(self, widths: Sequence[tuple[int, int]] = WIDTHS) -> None:
         super().__init__()
-        self.stem = _convolution(3, 64, 7, 2)
+        first, fine, coarse = (outputs for _, outputs in widths)
+        self.stem = _convolution(3, first, 7, 2)
         self.stages = nn.ModuleList(
-            [_ResidualBlock(64, 64, 1), _ResidualBlock(64, 128, 2), _ResidualBlock(128, 256, 2)]
+            ResidualBlock(inputs, *own, stride)
+            for inputs, own, stride in zip((first, first, fine), widths, (1, 2, 2), strict=True)
         )
-        self.from_fine = _convolution(128, HIDDEN_WIDTH, 1)
-        self.from_coarse = _convolution(256, HIDDEN_WIDTH, 1)
+        self.from_fine = _convolution(fine, HIDDEN_WIDTH, 1)
+        self.from_coarse = _convolution(coarse, HIDDEN_WIDTH, 1)
         self.mix = _convolution(HIDDEN_WIDTH, HIDDEN_WIDTH, 1)
         self.kinds = nn.Conv2d(HIDDEN_WIDTH, len(KINDS), 1)
 
@@ -63,29 +69,14 @@ class TissueNet(nn.Module):
 
     def layers(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """What `forward` gives, and the outputs of the stages with cells of 8 and of 16 px."""
-        values = functional.max_pool2d(torch.relu_(self.stem((pixels - MEAN) / SPREAD)), 3, 2, 1)
-        fine = self.stages[1](self.stages[0](values))
+        fine = self.stages[1](self.stages[0](self.edges(pixels)))
         coarse = self.stages[2](fine)
         joined = torch.relu_(self.from_fine(fine) + doubled(self.from_coarse(coarse)))
         return torch.relu_(self.mix(joined)), fine, coarse
 
-    def start_from_imagenet(self) -> None:
-        """Copies the weights of `PRETRAINED`, which is downloaded if need be."""
-        from huggingface_hub import hf_hub_download
-
-        weights = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
-        parts = {"stem": "resnet.embedder.embedder"}
-        for stage in range(3):
-            block = f"resnet.encoder.stages.{stage}.layers.0"
-            parts[f"stages.{stage}.first"] = f"{block}.layer.0"
-            parts[f"stages.{stage}.second"] = f"{block}.layer.1"
-            if stage:
-                parts[f"stages.{stage}.shortcut"] = f"{block}.shortcut"
-        for own, theirs in parts.items():
-            for number, layer in enumerate(("convolution", "normalization")):
-                module = self.get_submodule(f"{own}.{number}")
-                names = module.state_dict()
-                module.load_state_dict({n: weights[f"{theirs}.{layer}.{n}"] for n in names})
+    def edges(self, pixels: Tensor) -> Tensor:
+        """What the stem makes of the pixels, in cells of 4 px."""
+        return functional.max_pool2d(torch.relu_(self.stem((pixels - MEAN) / SPREAD)), 3, 2, 1)
 
 
 class TissueFeatureNet(nn.Module):
@@ -95,8 +86,8 @@ class TissueFeatureNet(nn.Module):
         super().__init__()
         self.body = body
         self.from_hidden = nn.Conv2d(HIDDEN_WIDTH, GENERAL_CHANNELS.stop, 1)
-        self.from_fine = nn.Conv2d(128, GENERAL_CHANNELS.stop, 1, bias=False)
-        self.from_coarse = nn.Conv2d(256, GENERAL_CHANNELS.stop, 1, bias=False)
+        self.from_fine = nn.Conv2d(WIDTHS[1][1], GENERAL_CHANNELS.stop, 1, bias=False)
+        self.from_coarse = nn.Conv2d(WIDTHS[2][1], GENERAL_CHANNELS.stop, 1, bias=False)
 
     def forward(self, rgb: Tensor) -> Tensor:
         """Levels about zero (N, H/8, W/8, channels) for bytes (N, H, W, 3)."""

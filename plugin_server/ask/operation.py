@@ -1,6 +1,5 @@
 """Answering a question about a slide."""
 
-import re
 from dataclasses import asdict, dataclass, replace
 
 from pathrag.answering import Answer, Patch, answer, asked_of, checked_question
@@ -20,8 +19,6 @@ from plugin_server.errors import RequestError, library_errors
 from plugin_server.models.language.catalogue import Chat, Models
 from plugin_server.study.study import Study
 from plugin_server.study.tissue_models import model_caveats
-
-_OF_NECROSIS = re.compile("necro|viab|dead|debris", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -71,12 +68,13 @@ def ask(study: Study, request: AskRequest) -> Result[AskSummary]:
     before = Conversation.parse(request.conversation) if request.conversation else None
     if before:
         study = before.study_of(study)
-    of_necrosis = bool(_OF_NECROSIS.search(todo.question))
-    for caveat in model_caveats(study.tissue_model.name, of_necrosis=of_necrosis):
-        study.notes.add(caveat)
     scene = scene_of(study, todo.method.normalisation, request.nuclei)
     lexicon = lexicon_for(scene.gauge.classes if scene.gauge else ())
     asked = asked_of(scene, todo.question, lexicon, before.earlier(None) if before else None)
+    if scene.gauge:
+        # An open question is answered with the share of every class.
+        named = asked.tissue_classes if asked and not asked.is_open else scene.gauge.classes
+        scene = replace(scene, notes=(*scene.notes, *model_caveats(study.tissue_model.name, named)))
     no_model = models.why_no_vlm(request.vlm)
     is_numeric = asked and not (asked.is_open or asked.wants_more)
     if no_model and (todo.method.as_published or not is_numeric):

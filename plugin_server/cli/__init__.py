@@ -45,3 +45,5 @@ def main() -> None:
             )
         say(f"Error: {' '.join(message.splitlines())}")
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python would search all its objects for cycles, only to exit

@@ -43,7 +43,7 @@ def notes(targets: Sequence[Target], space: SearchSpace, tissue_model: str) -> l
                 "the tissue model learned, and was given no class."
             )
         named = {kind for target in targets for each in target.populations for kind in each.tissue}
-        found += model_caveats(tissue_model, of_necrosis=bool(named & {"Necrosis", "Stroma"}))
+        found += model_caveats(tissue_model, named)
     return found
 
 

@@ -74,7 +74,7 @@ class _RowMaker:
         self._quality = quality_of(study)
         if parts.tumour_classes and not parts.knows_tumour:
             study.notes.add(_ALL_EPITHELIUM)
-        for caveat in model_caveats(study.tissue_model.name, of_necrosis=True):
+        for caveat in model_caveats(study.tissue_model.name, study.tissue_model.classes):
             study.notes.add(caveat)
 
     def figures(self, area: Area) -> Figures:

@@ -71,7 +71,7 @@ class DetectedNuclei:
             if study.slide.damaged:
                 return nuclei
             radii = {} if nuclei.radii_um is None else {"radii": nuclei.radii_um}
-            held = {"columns": nuclei.to_rows().T.copy(), **radii}
+            held = {"columns": nuclei.to_columns(), **radii}
             recent.put(key, held)
         return Nuclei.from_rows(held["columns"].T, held.get("radii"))
 

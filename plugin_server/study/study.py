@@ -42,7 +42,7 @@ _NOTABLE_INK_MM2 = 0.05
 _WORTH_KEEPING_TILES = 32
 """A map of this many tiles is quicker to read from a snapshot than to make."""
 _ROWS_AT_ONCE = 4
-_MAP_REVISION = 1
+_MAP_REVISION = 2
 """Raise this when `_classified` changes, so that kept maps are not used."""
 
 

@@ -1,7 +1,7 @@
 """The seam for tissue models: from the index's layers to a class for each cell."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pathrag.tissue import (
-    CONTEXT_CELLS,
+    REACH_CELLS,
     SHIPPED_MODELS,
     TissueModel,
     TissueModelError,
@@ -20,6 +20,7 @@ from pathrag.tissue import (
 )
 from plugin_server.api.teach import MODEL_ENDING
 from plugin_server.core.settings import Settings
+from plugin_server.core.threads import spread
 from plugin_server.errors import AccessError, RequestError
 from plugin_server.index.layer import CELLS, Layer
 from plugin_server.study.model_shelf import ModelShelf, is_draft
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from plugin_server.study.study import Study
 
 DEFAULT = "default"
+_PIECE_CELLS = 598
+"""The width that one thread classifies. With its margins, that is five of the model's blocks."""
 Classified = tuple[NDArray[np.uint8], NDArray[np.float32]]
 """Labels as in `TissueMap`, and scores from 0 to 1."""
 
@@ -71,9 +74,17 @@ class ShippedMapper:
         around = range(max(rows.start - 1, span.start), min(rows.stop + 1, span.stop))
         features = study.layers.stitched(study.tissue_layer, around, glass_features())
         top, bottom = ((at - around.start) * CELLS for at in (rows.start, rows.stop))
-        first = max(top - CONTEXT_CELLS, 0)
-        labels, scores = self.model.classify(features[first : bottom + CONTEXT_CELLS])
-        return labels[top - first : bottom - first], scores[top - first : bottom - first]
+        first = max(top - REACH_CELLS, 0)
+
+        def of_columns(left: int) -> Classified:
+            start = max(left - REACH_CELLS, 0)
+            seen = np.s_[first : bottom + REACH_CELLS, start : left + _PIECE_CELLS + REACH_CELLS]
+            kept = np.s_[top - first : bottom - first, left - start : left - start + _PIECE_CELLS]
+            labels, scores = self.model.classify(features[seen])
+            return labels[kept], scores[kept]
+
+        pieces = spread(of_columns, range(0, features.shape[1], _PIECE_CELLS))
+        return np.hstack([each[0] for each in pieces]), np.hstack([each[1] for each in pieces])
 
 
 def offered_tissue_models(settings: Settings) -> list[str]:
@@ -137,14 +148,15 @@ def open_model_file(path: Path, name: str, settings: Settings, trusted: bool) ->
     return ShippedMapper(name, model.version, model.classes, model)
 
 
-def model_caveats(model_name: str, *, of_necrosis: bool) -> list[str]:
-    """What a result must say of a shipped model. `of_necrosis`: it names necrosis or stroma."""
+def model_caveats(model_name: str, named: Collection[str]) -> list[str]:
+    """What a result must say of a shipped model, if it speaks of the `named` classes."""
     caveats = []
     if model_name == "colon":
         caveats.append("Tumor and Benign were learned on colon, and mean nothing in other organs.")
-    if of_necrosis and model_name in SHIPPED_MODELS:
+    if model_name in SHIPPED_MODELS and {"Necrosis", "Stroma"} & set(named):
         caveats.append(
-            "This tissue model misses most necrosis and calls it stroma, so finding little or none "
-            "proves nothing. Teach it from a few examples where that matters."
+            "This tissue model can miss much of the necrosis and call it stroma, and can take "
+            "unfamiliar living tissue for necrosis. Check both by eye, or teach it from a few "
+            "examples."
         )
     return caveats

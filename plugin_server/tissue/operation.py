@@ -34,7 +34,7 @@ def map_tissue(study: Study, request: TissueRequest) -> Result[TissueSummary]:
         )
     if model.name == "default":
         study.notes.add("Epithelium is tumour and benign alike: this model cannot tell them apart.")
-    for caveat in model_caveats(model.name, of_necrosis=total > 0):
+    for caveat in model_caveats(model.name, model.classes if total else ()):
         study.notes.add(caveat)
     summary = TissueSummary(
         model=f"{model.name} ({model.version})",

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,9 @@ from pathrag.tissue.features import features_version
 from pathrag.tissue.network import TissueNet
 from pathrag.tissue.training.export import with_projection, write_network
 from pathrag.tissue.training.fields import LabelledField, read_fields
-from pathrag.tissue.training.fitting import fit_network
+from pathrag.tissue.training.fitting import batches, fit_network
 from pathrag.tissue.training.heads import fit_models
+from pathrag.tissue.training.pretrained import from_imagenet, narrowed
 from pathrag.tissue.training.scenes import SceneMaker
 
 _log = logging.getLogger("pathrag.tissue.training")
@@ -25,6 +27,7 @@ def write_models(
     body: TissueNet, fields: list[LabelledField], out: Path, scene_count: int, steps: int
 ) -> None:
     """The stages after the network's own training: its two files, then each model's file."""
+    torch.manual_seed(1)  # so that --trained gives the files that the whole run gives
     maker = SceneMaker(fields, seed=1)
     images, labels = zip(*(maker.scene(_WIDE_PATCH_PX) for _ in range(scene_count)), strict=True)
     write_network(with_projection(body, list(images[:100])), list(images[:40]), out)
@@ -38,7 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m pathrag.tissue.training", description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
     parser.add_argument("out", type=Path, help="the folder to write to")
-    parser.add_argument("--steps", type=int, default=6000, help="steps of the network's training")
+    parser.add_argument("--steps", type=int, default=12000, help="steps of the network's training")
     parser.add_argument("--scenes", type=int, default=900, help="scenes to fit the models on")
     parser.add_argument("--validate", action="store_true", help="leave out a tenth of the fields")
     parser.add_argument("--trained", type=Path, help="a checkpoint to use in place of training")
@@ -52,13 +55,15 @@ def main() -> None:
         parser.error(f"{error.filename} is missing. docs/tissue-model.md lists the data sets.")
     fields = [field for field in fields if not (arguments.validate and field.held_out)]
     arguments.out.mkdir(parents=True, exist_ok=True)
-    body = TissueNet()
     if arguments.trained:
+        body = TissueNet()
         body.load_state_dict(load_file(arguments.trained))
     else:
-        body.start_from_imagenet()
+        scenes = SceneMaker(fields, seed=0)
+        samples = torch.cat([pixels for pixels, _ in islice(batches(scenes), 12)])
+        body = narrowed(from_imagenet(), samples)
         checkpoint = arguments.out / "checkpoint.safetensors"
-        fit_network(body, SceneMaker(fields, seed=0), arguments.steps, checkpoint)
+        fit_network(body, scenes, arguments.steps, checkpoint)
     write_models(body.eval(), fields, arguments.out, arguments.scenes, steps=arguments.scenes * 2)
     _log.info("Wrote the network and the models to %s", arguments.out)
 

@@ -17,11 +17,14 @@ from scipy import ndimage
 
 from pathrag.tissue.constants import TISSUE_MPP
 from pathrag.tissue.kinds import label_of
+from pathrag.tissue.training.around_nuclei import around_nuclei
 
 Pixels = NDArray[np.uint8]
 Labels = NDArray[np.uint16]
 Row = dict[str, str]
 
+BESIDE_GLANDS = "glass|collagen|muscle|inflamed|lymphoid|blood"
+BESIDE_CANCER = f"{BESIDE_GLANDS}|necrosis"
 _ESTIMATED_MPP = {"ebhi_seg": 1.2, "osteosarcoma": 0.9, "rings": 1.3}
 _NUINSSEG_BRIGHTENING = 1.55
 _KATHER_TILE_PX = 150
@@ -44,14 +47,15 @@ class LabelledField:
     """An RGB image with a label (see `kinds`) for each pixel."""
 
     source: str
-    name: str
+    slide: str
+    """Fields of one slide have the same stain."""
     pixels: Pixels
     labels: Labels
 
     @property
     def held_out(self) -> bool:
         """Whether it is in the tenth of the fields that a run with `--validate` leaves out."""
-        return zlib.crc32(self.name.encode()) % 10 == 0
+        return zlib.crc32(self.pixels[0].tobytes()) % 10 == 0
 
     @cached_property
     def darkness(self) -> float:
@@ -127,20 +131,19 @@ def _kather(folder: Path) -> Iterator[LabelledField]:
         for y, x in list(tiles):
             tiles.setdefault((1 - y, x), tiles[y, x][::-1])
         pixels = np.vstack([np.hstack([tiles[y, 0], tiles[y, 1]]) for y in (0, 1)])
-        published = next(iter(rows.values()))["class"]
-        kinds = _KATHER_KINDS.get(published) or debris[name.replace("_debris_or_mucus", "")]
+        row = next(iter(rows.values()))
+        kinds = _KATHER_KINDS.get(row["class"]) or debris[name.replace("_debris_or_mucus", "")]
         labels = _filled(pixels, kinds)
         if kinds not in ("fat", "glass", "mucus"):
             labels[_empty_spaces(pixels, 12)] |= label_of("glass")
-        yield LabelledField(folder.name, name, pixels, labels)
+        yield LabelledField(folder.name, row["patient_or_slide"], pixels, labels)
 
 
 def _ebhi(folder: Path) -> Iterator[LabelledField]:
     for row in _training_rows(folder):
         pixels = _pixels(folder, row)
         gland = _EBHI_KINDS.get(row["class"], "tumour|benign")
-        rest = "glass|collagen|muscle|inflamed|lymphoid|blood"
-        labels = _filled(pixels, rest + "|necrosis" if gland == "tumour" else rest)
+        labels = _filled(pixels, BESIDE_CANCER if gland == "tumour" else BESIDE_GLANDS)
         labels[_regions(folder, row, pixels) > 0] = label_of(gland)
         labels[_empty_spaces(pixels, 20)] = label_of("glass")
         yield LabelledField(folder.name, row["patient_or_slide"], pixels, labels)
@@ -157,7 +160,7 @@ def _rings(folder: Path) -> Iterator[LabelledField]:
         wall = (regions > 0) & (ndimage.distance_transform_edt(regions > 0) < 16)
         labels[wall] = label_of("tumour" if has_tumour else "benign")
         labels[_empty_spaces(pixels, 14)] = label_of("glass")
-        yield LabelledField(folder.name, row["image"], pixels, labels)
+        yield LabelledField(folder.name, row["patient_or_slide"], pixels, labels)
 
 
 def _bcss(folder: Path) -> Iterator[LabelledField]:
@@ -166,7 +169,8 @@ def _bcss(folder: Path) -> Iterator[LabelledField]:
         labels = _filled(pixels, "collagen|inflamed|lymphoid")
         labels[_regions(folder, row, pixels) == 1] = label_of("tumour")
         labels[_empty_spaces(pixels, 10)] = 0
-        yield LabelledField(folder.name, row["image"], pixels, labels)
+        _correct(labels, row)
+        yield LabelledField(folder.name, row["patient_or_slide"], pixels, labels)
 
 
 def _from_nuclei(folder: Path) -> Iterator[LabelledField]:
@@ -183,25 +187,15 @@ def _from_nuclei(folder: Path) -> Iterator[LabelledField]:
             y, x = np.clip(place.astype(int), 0, np.array(pixels.shape[:2]) - 1)
             group = 3 if nucleus["class"] == "unclassified" else groups.get(nucleus["class"], 2)
             points[group, y, x] = 1
-        labels = _around_nuclei(points)
+        labels = around_nuclei(pixels, points)
         labels[_empty_spaces(pixels, 10)] = label_of("glass|fat")
+        _correct(labels, row)
         yield LabelledField("breast nuclei", row["patient_or_slide"], pixels, labels)
 
 
-def _around_nuclei(points: NDArray[np.float32]) -> Labels:
-    """`points` marks epithelial, immune, stromal and untyped nuclei, in that order."""
-    near = ndimage.gaussian_filter(points, (0, 7, 7))
-    epithelial_share = near[0] / (near.sum(axis=0) + 1e-9)
-    immune_per_mm2 = ndimage.gaussian_filter(points[1], 12) * 1e6 / TISSUE_MPP**2
-    possible = (points[0] + points[3]) > 0
-    distance = ndimage.distance_transform_edt(~possible) if possible.any() else possible + 99.0
-    labels = np.zeros(points.shape[1:], np.uint16)
-    outside = (distance > 16) | ((distance > 8) & (epithelial_share < 0.25))
-    labels[outside] = label_of("collagen")
-    for least, kinds in ((1500, "inflamed"), (3500, "inflamed|lymphoid"), (5500, "lymphoid")):
-        labels[outside & (immune_per_mm2 > least)] = label_of(kinds)
-    labels[(distance < 11) & (epithelial_share > 0.65)] = label_of("tumour|benign")
-    return labels
+def _correct(labels: Labels, row: Row) -> None:
+    for kinds, *shape in map(str.split, _model_labels()["corrections"].get(row["image"], ())):
+        labels[_shape_mask(shape, *labels.shape)] = label_of(kinds)
 
 
 def _nuinsseg(folder: Path) -> Iterator[LabelledField]:
@@ -213,7 +207,9 @@ def _nuinsseg(folder: Path) -> Iterator[LabelledField]:
             if row["image"].startswith(start) and (not numbers or number in numbers):
                 bright = np.minimum(_pixels(folder, row) * _NUINSSEG_BRIGHTENING, 255)
                 pixels = bright.astype(np.uint8)
-                yield LabelledField(folder.name, row["image"], pixels, _filled(pixels, kind))
+                yield LabelledField(
+                    folder.name, row["patient_or_slide"], pixels, _filled(pixels, kind)
+                )
 
 
 def _marked(folder: Path) -> Iterator[LabelledField]:
@@ -222,14 +218,16 @@ def _marked(folder: Path) -> Iterator[LabelledField]:
         if row["image"] in marks:
             pixels = _pixels(folder, row)
             labels = draw_marks(pixels, marks[row["image"]])
-            yield LabelledField(folder.name, row["image"], pixels, labels)
+            yield LabelledField(folder.name, row["patient_or_slide"], pixels, labels)
             # Vessels are small, so the blood of each is also a field, which gets mirrored outwards.
             depth = ndimage.distance_transform_cdt(labels == label_of("blood"))
             if (reach := depth.max()) >= 10:
                 y, x = np.unravel_index(depth.argmax(), depth.shape)
                 inside = np.s_[max(y - reach, 0) : y + reach, max(x - reach, 0) : x + reach]
                 blood = pixels[inside].copy()
-                yield LabelledField("vessels", row["image"], blood, _filled(blood, "blood"))
+                yield LabelledField(
+                    "vessels", row["patient_or_slide"], blood, _filled(blood, "blood")
+                )
 
 
 def draw_marks(pixels: Pixels, marks: list[str]) -> Labels:

@@ -12,11 +12,11 @@ from pathrag.tissue.constants import CONTEXT_CELLS, FEATURE_WIDTH
 from pathrag.tissue.features import COLOUR_CHANNELS, FEATURE_ZERO, Features
 from pathrag.tissue.kinds import COLON_CLASSES, DEFAULT_CLASSES, label_of
 from pathrag.tissue.training.fields import Labels
-from pathrag.tissue.training.fitting import allowed, set_loss
+from pathrag.tissue.training.fitting import allowed, border_weights, set_loss
 
 _MODELS = {"default": DEFAULT_CLASSES, "colon": COLON_CLASSES}
 _SCENES_A_STEP = 6
-_FAMILIAR_SHARE = 0.998
+_FAMILIAR_SHARE = 0.9997
 """This share of the training cells lies within the distance beyond which tissue is unknown."""
 
 
@@ -57,7 +57,9 @@ def _fit(
         wanted = torch.from_numpy(labels[chosen].astype(np.int64))
         logits = head.logits(weights, planes).permute(0, 2, 3, 1)
         optimiser.zero_grad()
-        loss = set_loss(logits[wanted > 0], allowed(wanted[wanted > 0], classes.values()))
+        known = wanted > 0
+        possible = allowed(wanted[known], classes.values())
+        loss = set_loss(logits[known], possible, border_weights(wanted)[known])
         loss.backward()
         optimiser.step()
         schedule.step()

@@ -40,6 +40,7 @@ from plugin_server.models.language.catalogue import Models
 from plugin_server.models.pknet import EncodedText, EncodeText
 from plugin_server.slides.tiles import Tile
 from plugin_server.study.study import Study
+from plugin_server.study.tissue_models import DEFAULT, model_caveats
 
 _SHIPPED_NOTE = (
     "These weights learned from boxes derived from labelled breast nuclei, not a pathologist's."
@@ -47,10 +48,6 @@ _SHIPPED_NOTE = (
 _REGIONS_NOTE = (
     "These weights learned from boxes derived from labelled tissue and nuclei, and from "
     "model-written expressions."
-)
-_NECROSIS_NOTE = (
-    "These weights can miss most of the necrosis on a slide, so finding little does not show that "
-    "there is little."
 )
 _AREAS_UM2 = {Degree.LOW: Bounds(most=SMALL_UM2), Degree.HIGH: Bounds(least=LARGE_UM2)}
 _DISTANCE_NOTE = 'These weights know no distances, so the one that was stated was read as "near".'
@@ -219,7 +216,7 @@ def _notes(card: Card, query: Query) -> list[str]:
     if query.trained and query.reading:
         stated = any(relation.distance_um for relation in query.reading.targets[0].relations)
         origin = _REGIONS_NOTE if card.config.features else _SHIPPED_NOTE
-        necrotic = any("Necrosis" in each.tissue for each in query.trained.populations)
-        return [*query.notes, *[_DISTANCE_NOTE] * stated, *[_NECROSIS_NOTE] * necrotic, origin]
+        named = {name for each in query.trained.populations for name in each.tissue}
+        return [*query.notes, *[_DISTANCE_NOTE] * stated, *model_caveats(DEFAULT, named), origin]
     notes = [*query.notes, *[_RELEASED_NOTE] * card.released]
     return notes if all(safe_flips(query.text)) else [*notes, _POSITION_NOTE]

@@ -11,10 +11,10 @@ from safetensors.numpy import load_file, save_file
 
 import plugin_server
 from pathrag.tissue import (
-    CONTEXT_CELLS,
     FEATURE_WIDTH,
     FIRST_CLASS_LABEL,
     GLASS_LABEL,
+    REACH_CELLS,
     SHIPPED_MODELS,
     UNKNOWN_LABEL,
     TissueModelError,
@@ -102,8 +102,8 @@ def test_a_tile_with_its_halo_has_the_features_of_the_whole_image(extractor, ski
 
 def test_a_window_with_its_margin_has_the_labels_of_the_whole_map(features):
     model, wide = load_tissue_model("colon"), np.tile(features, (2, 2, 1))
-    core = np.s_[CONTEXT_CELLS:-CONTEXT_CELLS, CONTEXT_CELLS:-CONTEXT_CELLS]
-    window = np.s_[97:151, 103:158]
+    core = np.s_[REACH_CELLS:-REACH_CELLS, REACH_CELLS:-REACH_CELLS]
+    window = np.s_[77:161, 83:158]
 
     whole, part = model.classify(wide), model.classify(wide[window])
 

@@ -9,6 +9,7 @@ from shapely.geometry import shape
 
 import plugin_server
 from plugin_server import errors
+from plugin_server.study import tissue_models
 from plugin_server.tissue import annotations
 
 CLASSES = {"Epithelium", "Stroma", "Immune cells", "Necrosis", "Fat", "Unknown"}
@@ -57,6 +58,12 @@ def test_areas_do_not_depend_on_where_the_tiles_fall(client, tissue, write_slide
     in_one_tile, across_four = areas(256), areas(768)
 
     assert across_four == pytest.approx(in_one_tile, rel=0.02, abs=1e-4)
+
+
+def test_a_map_made_in_narrow_pieces_is_the_same(client, demo_slide, skin, monkeypatch):
+    monkeypatch.setattr(tissue_models, "_PIECE_CELLS", 37)
+
+    assert client.tissue(demo_slide).summary.areas_mm2 == skin.summary.areas_mm2
 
 
 def test_a_region_is_the_same_part_of_the_whole(client, demo_slide, skin):
@@ -160,14 +167,16 @@ def test_a_preview_draws_a_users_bare_feature(client, blank_slide):
     assert picture.getpixel((300, 500)) == (140, 190, 0)
 
 
-def test_whatever_names_necrosis_says_that_most_is_missed(client, demo_slide, skin):
+def test_whatever_names_necrosis_says_that_much_can_be_missed(client, demo_slide, skin):
     warned = [
         skin,
         client.find(demo_slide, "necrosis"),
         client.find(demo_slide, "stroma", shape="outline"),
         client.measure(demo_slide),
         client.ask(demo_slide, "Is there necrosis?", vlm="none"),
+        client.ask(demo_slide, "How much dead tissue is there?"),
     ]
 
-    assert all("misses most necrosis" in " ".join(result.summary.notes) for result in warned)
+    assert all("miss much of the necrosis" in " ".join(result.summary.notes) for result in warned)
     assert "necrosis" not in " ".join(client.find(demo_slide, "fat").summary.notes)
+    assert "necrosis" not in " ".join(client.ask(demo_slide, "How many nuclei?").summary.notes)

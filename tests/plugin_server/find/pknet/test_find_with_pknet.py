@@ -60,7 +60,7 @@ def test_the_default_weights_read_the_index_and_know_what_is_absent(client, slid
     for absent in ("adipose", "comedo", "small area of necrosis"):
         nothing = client.find(slide, absent, grounder="pknet")
         assert not nothing.features
-    assert any("miss most of the necrosis" in note for note in nothing.summary.notes)
+    assert any("miss much of the necrosis" in note for note in nothing.summary.notes)
 
 
 def test_weights_for_other_tissue_features_are_refused(monkeypatch):
