@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _WORTH_REMEMBERING_TILES = 128
 _SURELY_NECROTIC = 204
 """The tissue map's score, out of 255, from which what looks like a nucleus is taken for debris."""
+_NOTABLE_NECROSIS = 0.05
 
 
 class NucleiSource(Protocol):
@@ -36,6 +37,9 @@ class NucleiSource(Protocol):
 
     def of_tiles(self, tiles: Sequence[Tile]) -> Nuclei:
         """The nuclei of some of the study's tiles, in µm from QuPath's origin."""
+
+    def caveats(self) -> list[str]:
+        """What a result must say of the area's nuclei, once their layers are filled."""
 
 
 @dataclass
@@ -75,6 +79,17 @@ class DetectedNuclei:
             recent.put(key, held)
         return Nuclei.from_rows(held["columns"].T, held.get("radii"))
 
+    def caveats(self) -> list[str]:
+        if not self._drops_debris:
+            return []
+        areas = self.study.map_by(self.study.default_tissue_model).areas_mm2(self.study.area)
+        share = areas["Necrosis"] / max(sum(areas.values()), 1e-9)
+        text = (
+            f"The tissue map calls {share:.0%} of the tissue necrosis, where most nuclei are taken "
+            f"for debris and left out. If that tissue is alive, use the nuclei model {FIRST_MODEL}."
+        )
+        return [text] if share >= _NOTABLE_NECROSIS else []
+
     def _read(self, tiles: Sequence[Tile]) -> Nuclei:
         study = self.study
         found = study.layers.read(study.nuclei_layer, tiles)
@@ -112,6 +127,9 @@ class GivenNuclei:
         width = grid.shape[1]
         wanted = [tile.row * width + tile.column for tile in tiles]
         return self._nuclei[np.isin(rows * width + columns, wanted)]
+
+    def caveats(self) -> list[str]:
+        return []
 
     @cached_property
     def _nuclei(self) -> Nuclei:

@@ -166,6 +166,8 @@ class Study:
         """`prepare` the layers that the nuclei come from."""
         check_scale(self.slide, self.notes)  # before the index is opened for a mistaken scale
         self.prepare(*self.nuclei_source.layers(), on_tile=on_tile, order=order)
+        for caveat in self._nuclei_caveats:
+            self.notes.add(caveat)
 
     def nuclei_of_tiles(self) -> Nuclei:
         """The nuclei of all the tiles that the area touches, so some lie outside it."""
@@ -243,6 +245,10 @@ class Study:
         labels = without_specks(labels)
         scores[labels == GLASS_LABEL] = 0
         return {"labels": labels, "scores": scores}
+
+    @cached_property
+    def _nuclei_caveats(self) -> list[str]:
+        return self.nuclei_source.caveats()
 
     @cached_property
     def _nuclei_of_tiles(self) -> Nuclei:

@@ -180,3 +180,17 @@ def test_whatever_names_necrosis_says_that_much_can_be_missed(client, demo_slide
     assert all("miss much of the necrosis" in " ".join(result.summary.notes) for result in warned)
     assert "necrosis" not in " ".join(client.find(demo_slide, "fat").summary.notes)
     assert "necrosis" not in " ".join(client.ask(demo_slide, "How many nuclei?").summary.notes)
+
+
+def test_debris_in_necrosis_is_not_counted_and_the_result_says_so(client, shared):
+    field = next((shared / "data/osteosarcoma/images").glob("Case-3-A17-18676-13247.*"))
+
+    now, first = (
+        client.nuclei(field, mpp=0.9, nuclei_model=name).summary
+        for name in ("general-2", "breast-1")
+    )
+    found = client.find(field, "lymphocytes", mpp=0.9).summary
+
+    assert sum(now.counts.values()) < sum(first.counts.values()) / 4
+    assert all("taken for debris" in " ".join(each.notes) for each in (now, found))
+    assert "debris" not in " ".join(first.notes)
