@@ -1,4 +1,4 @@
-"""How much of a list of expressions the knowledge step understands.
+"""How much of a list of expressions the reader takes.
 
     python benchmarks/expressions.py [FILE] [--sample 30 --seed 0]
 
@@ -12,23 +12,23 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from pknet.knowledge import ExpressionError, UnmeasurableError, describe, read_expression
+from plugin_server.api.requests import Scope
+from plugin_server.core.settings import Settings
+from plugin_server.operations.reading import cards_for
+from plugin_server.query import Vocabulary, WordingError, describe, read_expression
 
 REFPATH = Path(__file__).resolve().parents[2] / "shared/reference/refpath-expressions.txt"
-CLASSES = ("Epithelium", "Stroma", "Immune cells", "Necrosis", "Fat")
-"""Those of the default tissue model."""
+VOCABULARY = Vocabulary.of(*cards_for(Settings(), Scope(), None, True))
+GRADES = "read", "refused with an offer", "refused"
 
 
 def judge(expression: str) -> tuple[str, tuple[str, ...], str]:
-    """How far it was understood, the words in the way, and the reading or the refusal."""
+    """What became of it, the words in the way, and the reading or the refusal."""
     try:
-        reading = read_expression(expression, CLASSES)
-    except ExpressionError as error:
-        return "not", error.terms if isinstance(error, UnmeasurableError) else (), str(error)
-    text = "; or ".join(map(describe, reading.targets))
-    if reading.unused:
-        return "partly", reading.unused, f"{text}  [unused: {' | '.join(reading.unused)}]"
-    return "fully", (), text
+        reading = read_expression(expression, VOCABULARY)
+    except WordingError as error:
+        return GRADES[1 if error.facts["offer"] else 2], error.facts["words"], str(error)
+    return GRADES[0], reading.unused, describe(reading.query)
 
 
 def main() -> None:
@@ -48,10 +48,10 @@ def main() -> None:
         parser.error(f"{arguments.file} holds no expressions.")
 
     print(f"{len(results)} expressions")
-    for grade in ("fully", "partly", "not"):
+    for grade in GRADES:
         found = [words for _, given, words, _ in results if given == grade]
         common = Counter(word.lower() for words in found for word in words).most_common(5)
-        print(f"{grade:>6} understood: {len(found):5} {len(found) / len(results):6.1%}", end="  ")
+        print(f"{grade:>21}: {len(found):5} {len(found) / len(results):6.1%}", end="  ")
         print(", ".join(f"{word} ({count})" for word, count in common))
     sample = random.Random(arguments.seed).sample(results, min(arguments.sample, len(results)))
     for expression, grade, _, text in sample:

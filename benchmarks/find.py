@@ -1,8 +1,6 @@
-"""`find` against labelled nuclei and against drawn tissue masks, beside slidequery 0.1's method.
+"""`find` against labelled nuclei and against drawn tissue masks.
 
 python -m benchmarks.find DATA [--split train] [--set brca_m2c consep crchisto bcss]
-
-The method of 0.1 is what `nuclei_model="breast-1"` gives.
 """
 
 import argparse
@@ -23,7 +21,6 @@ WORDINGS = {
     "Epithelial": ["tumour cells", "tumour"],
     "Stromal": ["fibroblasts", "stroma"],
 }
-METHODS = {"now": {}, "0.1": {"nuclei_model": "breast-1"}}
 LABELS = {"tumour": 1, "stroma": 3, "necrosis": 5}
 """As `tissue.py make` writes them, at a quarter of the slide's resolution. 0 is not scored."""
 
@@ -32,11 +29,9 @@ def against_nuclei(client, shared, name, split, folder):
     slide = make_slide(shared, name, split, folder)
     for target, wordings in WORDINGS.items():
         for wording in wordings:
-            line = f"{name}, {wording}:"
-            for method, options in METHODS.items():
-                found = client.find(slide, wording, grounder="cells", **options)
-                figures = score(shared, slide, found, "find", "--target", target)
-                line += f" {method} F1 {figures['f1']:.3f} in {figures['boxes']} boxes;"
+            found = client.find(slide, wording, grounder="cells")
+            figures = score(shared, slide, found, "find", "--target", target)
+            line = f"{name}, {wording}: F1 {figures['f1']:.3f} in {figures['boxes']} boxes;"
             print(line, f"one box over everything {figures['blind_f1']:.2f}", flush=True)
 
 
@@ -45,11 +40,9 @@ def against_masks(client, shared, split, folder):
     tool(shared, "tissue.py", "make", shared / "data" / "bcss", slide, "--split", split)
     labels = np.asarray(Image.open(slide.with_suffix(".labels.png")))
     y, x = (np.indices(labels.shape) + 0.5) * 4
-    ways = {"outlines": {"shape": "outline"}, "boxes": {}, "0.1 boxes": METHODS["0.1"]}
+    ways = {"outlines": {"shape": "outline"}, "boxes": {}}
     for wording, label in LABELS.items():
         for way, options in ways.items():
-            if (wording, way) == ("necrosis", "0.1 boxes"):
-                continue
             found = client.find(slide, wording, grounder="cells", **options).features
             drawn = shapely.union_all([shape(feature["geometry"]) for feature in found])
             shapely.prepare(drawn)

@@ -1,9 +1,10 @@
-"""Check a GPU's results against the CPU's, and print its rate and utilisation.
+"""Check a GPU's floats against the CPU's int8, and print its rate and utilisation.
 
 python benchmarks/gpu.py [--device cuda:0] [--tiff FILE] [--seconds 10]
 
-It runs from a checkout with only torch, transformers, numpy, scipy, Pillow and tifffile, and
-downloads nothing. The nuclei and tissue weights are those that ship; PKNet's are made from a seed.
+It runs from a checkout with only torch, transformers, onnx, onnxruntime, numpy, scipy, Pillow and
+tifffile, and downloads nothing.
+The nuclei and tissue weights are those that ship; PKNet's are made from a seed.
 The ground and quality layers have no network, and always run on the CPU.
 """
 
@@ -30,7 +31,7 @@ from pathrag.tissue import load_tissue_model
 from pathrag.tissue.extractor import TissueExtractor
 from pknet.networks.released import ReleasedNet
 
-SAME_NUCLEI = SAME_TISSUE = 0.98
+SAME_NUCLEI = SAME_TISSUE = 0.995
 CONTOUR_TOLERANCE_UM = 0.25
 BOX_TOLERANCE = 0.005
 """As a share of the tile's side."""
@@ -108,9 +109,14 @@ def print_rate(name, work, tiles, device, seconds):
     print(f"{name}: {rate:.1f} tiles a second; utilisation {busy}")
 
 
+def in_floats(device):
+    """To the networks, "cpu" means int8 and "cpu:0" floats."""
+    return "cpu:0" if device.type == "cpu" else str(device)
+
+
 def check_nuclei(tiles, device, batch, seconds):
-    plain = NucleiDetector(exact=True).detect_batch(tiles)
-    fast = NucleiDetector(device=str(device), exact=device.type == "cpu")
+    plain = NucleiDetector().detect_batch(tiles)
+    fast = NucleiDetector(device=in_floats(device))
     many = list(islice(cycle(tiles), batch))
     same = total = 0
     for found, wanted in zip(fast.detect_batch(many), cycle(plain)):
@@ -121,22 +127,21 @@ def check_nuclei(tiles, device, batch, seconds):
             same += ((apart < 0.5) & alike).sum()
         total += max(len(found), len(wanted))
     share = same / max(total, 1)
-    print(f"Nuclei: {share:.1%} of {total:,} have the CPU's place, class and contour")
+    print(f"Nuclei: {share:.1%} of {total:,} have int8's place, class and contour")
     print_rate("Nuclei, measured too", lambda: fast.detect_batch(many), batch, device, seconds)
     return share >= SAME_NUCLEI
 
 
 def check_tissue(tiles, device, batch, seconds):
-    """Both sides work in floats: "cpu:0" is torch's CPU, where "cpu" would mean 8 bits."""
     halved = [tile[::2, ::2].copy() for tile in tiles]
-    fast = TissueExtractor("cpu:0" if device.type == "cpu" else str(device))
+    fast = TissueExtractor(in_floats(device))
     model, many = load_tissue_model("default"), list(islice(cycle(halved), batch))
     wanted, found = (
         np.stack([model.classify(features)[0] for features in extractor.features_batch(halved)])
-        for extractor in (TissueExtractor("cpu:0"), fast)
+        for extractor in (TissueExtractor(), fast)
     )
     share = (found == wanted).mean()
-    print(f"Tissue: {share:.1%} of {found.size:,} cells have the CPU's class")
+    print(f"Tissue: {share:.1%} of {found.size:,} cells have int8's class")
     print_rate("Tissue features", lambda: fast.features_batch(many), batch, device, seconds)
     return share >= SAME_TISSUE
 

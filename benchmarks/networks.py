@@ -15,7 +15,7 @@ import torch
 from torch.nn import functional
 
 from benchmarks.gpu import released_network
-from pathrag.nuclei import DETECTOR_MPP, SHIPPED_MODELS
+from pathrag.nuclei import DETECTOR_MPP
 from pathrag.nuclei.detector import NucleiDetector
 from pathrag.quality.readings import read_cells
 from pathrag.tissue import TISSUE_MPP, load_tissue_model
@@ -53,25 +53,17 @@ def nuclei(image):
         .to(memory_format=torch.channels_last)
     )
     batch = torch.from_numpy(rgb).permute(2, 0, 1)[None].float()
-    eight_bit, exact = NucleiDetector(), NucleiDetector(exact=True)
+    quantised, exact = NucleiDetector(), NucleiDetector(exact=True)
     theirs, floats, ours = least_times(
-        lambda: peer(batch), lambda: exact.detect(rgb), lambda: eight_bit.detect(rgb), rounds=2
+        lambda: peer(batch), lambda: exact.detect(rgb), lambda: quantised.detect(rgb), rounds=2
     )
     print(
         f"Nuclei with contours: {theirs / ours:.0f} times as fast as InstanSeg's network", end=" "
     )
     print(f"({theirs / floats:.0f} times in float32)")
-    first, tile = NucleiDetector(SHIPPED_MODELS["breast-1"]), np.array(image)
-    old, new, checks = least_times(
-        lambda: first.detect(tile),
-        lambda: eight_bit.detect(tile),
-        lambda: read_cells(tile),
-        rounds=9,
-    )
-    print(
-        f"A tile's nuclei take {new / old:.2f} of the time that they take with breast-1,", end=" "
-    )
-    print(f"and its quality readings {checks / new:.2f} of the time of its nuclei")
+    tile = np.array(image)
+    nuclei, checks = least_times(lambda: quantised.detect(tile), lambda: read_cells(tile), rounds=9)
+    print(f"A tile's quality readings take {checks / nuclei:.2f} of the time of its nuclei")
 
 
 def tissue(image):

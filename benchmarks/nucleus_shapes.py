@@ -15,9 +15,9 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 from pathrag.nuclei import DEFAULT_MODEL, SHIPPED_MODELS
-from pathrag.nuclei.dataset import read_image, read_index
 from pathrag.nuclei.detector import NucleiDetector
 from pathrag.nuclei.measure import haematoxylin
+from recipes.nuclei.dataset import read_image, read_index
 
 MATCH_UM = 6
 

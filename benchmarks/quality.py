@@ -16,18 +16,18 @@ import tifffile
 from PIL import ImageFilter
 
 import plugin_server
-from pathrag.nuclei.dataset import read_image, read_index
-from pathrag.nuclei.painting import STAINS
+from plugin_server.core.notes import Code
+from recipes.nuclei.dataset import read_image, read_index
+from recipes.nuclei.painting import STAINS
 
 SETS = "brca_m2c", "consep", "monuseg", "atlas_fields"
 WARNINGS = {
-    "focus": "out of focus",
-    "stain": "faded haematoxylin",
-    "scale": "for a pixel size of",
-    "glass": "glass is tinted",
-    "ink": "under ink",
+    "focus": Code.FOCUS,
+    "stain": Code.WEAK_STAIN,
+    "scale": Code.IMPLAUSIBLE_SCALE,
+    "glass": Code.TINTED_GLASS,
+    "ink": Code.INK,
 }
-"""Words by which each kind of note is recognised."""
 
 
 def faded(image, left):
@@ -50,8 +50,8 @@ def warnings_of(client, folder, pixels, mpp):
     path.unlink(missing_ok=True)
     scale = {"resolution": (1e4 / mpp,) * 2, "resolutionunit": "centimeter"}
     tifffile.imwrite(path, np.asarray(pixels), tile=(256, 256), metadata=None, **scale)
-    notes = " ".join(client.nuclei(path, assume_he=True).summary.notes)
-    return [kind for kind, words in WARNINGS.items() if words in notes]
+    codes = {note.code for note in client.nuclei(path, assume_he=True).summary.coded_notes}
+    return [kind for kind, code in WARNINGS.items() if code in codes]
 
 
 def main():

@@ -18,10 +18,10 @@ from pathrag.retrieval import retrieve
 from pathrag.scene import Box
 from plugin_server import Client
 from plugin_server.api.requests import SlideRequest
-from plugin_server.ask.scenes import scene_of
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import load_settings
 from plugin_server.engine import Engine
+from plugin_server.operations.ask.scenes import scene_of
 
 QUESTIONS = {
     "Lymphocyte": [
@@ -67,7 +67,7 @@ def main() -> None:
             return [Box(at.x, at.y, at.x + at.width, at.y + at.height) for at in places]
 
         with engine.study(SlideRequest(slide=args.slide), Job(trusted=True)) as study:
-            scene = scene_of(study, Normalisation.NONE, None)
+            scene = scene_of(study, Normalisation.NONE)
         drawn = [retrieve(scene, Method(retrieval=Retrieval.RANDOM, seed=n)) for n in range(DRAWS)]
 
         print("| Asked about | By question | Paper's ranking | Random | Whole slide |")

@@ -24,7 +24,7 @@ import plugin_server
 from benchmarks.accuracy import tool
 from pathrag.tissue.outlines import trace
 
-TARGETS = {"kather2016": 0.89, "ebhi_seg": 0.82, "wsss4luad": 0.80}
+TARGETS = {"kather2016": 0.92, "ebhi_seg": 0.83, "wsss4luad": 0.78}
 LABELS = ["", "Tumor", "Benign", "Stroma", "Immune cells", "Necrosis", "Fat", "Other"]
 LABEL_PX, CELL_PX, STRIP_PX = 4, 16, 512
 

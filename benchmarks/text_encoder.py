@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image
 
 from plugin_server.core.settings import EncoderSettings
-from plugin_server.find.prompts import prompts_for, text_scores
 from plugin_server.models.encoders.catalogue import choose_encoder
 from plugin_server.models.encoders.network import load_encoder
+from plugin_server.operations.find.similarity.prompts import prompts_for, text_scores
 
 NAMES = {
     "ADI": "adipose tissue",

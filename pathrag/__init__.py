@@ -1,6 +1,6 @@
 """Image and question to answer: nuclei, patch retrieval and reasoning."""
 
-from pathrag.answering import Answer, answer
+from pathrag.answering import Answer, Finding, answer
 from pathrag.chat import ChatModel, Prompt, Reply
 from pathrag.errors import PathRagError
 from pathrag.images import image_scene
@@ -10,6 +10,7 @@ from pathrag.retrieval import Focus
 __all__ = [
     "Answer",
     "ChatModel",
+    "Finding",
     "Focus",
     "Method",
     "PathRagError",

@@ -1,20 +1,15 @@
 """From a scene and a question to an answer with its evidence."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pathrag.chat import ChatModel, OnText, Reply
 from pathrag.disagreement import contradicted, measured_disagreement, spoken_disagreement
-from pathrag.focusing import focus_on
-from pathrag.gauge import Finding
 from pathrag.measured import NucleiMeasures, describe_view
 from pathrag.method import Method, MethodError, Mode, Retrieval
-from pathrag.parts import Asked, Lexicon
 from pathrag.prompts import Turn
-from pathrag.quantities import answer_quantity
-from pathrag.questions import read_question
 from pathrag.reasoning import (
-    EPITHELIAL_LIMIT,
     OVERVIEW,
     Consultation,
     OnProgress,
@@ -25,10 +20,23 @@ from pathrag.retrieval import FEWEST_NUCLEI, Focus, retrieve
 from pathrag.scene import Box, Scene
 from pathrag.stain import Stain
 from pathrag.transcript import Transcript, printable, spoken
-from pathrag.unmeasured import reason_for, refusal
 
 LONGEST_QUESTION = 2000
-_NEEDS_A_MODEL = "The measurements do not answer this question: it needs a vision-language model."
+_NEEDS_A_MODEL = "This question needs a vision-language model."
+_FOR_A_NUMBER = r"(?i)\b(?:how (?:many|much|large)|count|number|percent\w*|share|ratio|density)\b"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What measuring gave for a question."""
+
+    text: str
+    exact: bool = False
+    """Whether `text` answers the very question. If not, it says why, and there is no value."""
+    value: float | None = None
+    unit: str | None = None
+    settles: bool = False
+    """The question asks for a number, so no model is asked, and only a `Focus` brings patches."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +74,9 @@ class Answer:
     patches: tuple[Patch, ...]
     disagreements: tuple[str, ...]
     notes: tuple[str, ...]
+    """The scene's, then `patch_notes`, then `conclusion_notes`."""
+    patch_notes: tuple[str, ...] = ()
+    conclusion_notes: tuple[str, ...] = ()
     failures: tuple[str, ...]
     finding: Finding | None = None
     """What measuring gave, if the question asks for a measurement."""
@@ -112,66 +123,43 @@ def answer(
     earlier: Earlier | None = None,
     on_text: OnText | None = None,
     on_progress: OnProgress | None = None,
-    lexicon: Lexicon | None = None,
+    finding: Finding | None = None,
     how_to_get_a_model: str = "",
 ) -> Answer:
     """Answer `question`. The pieces given to `on_text` add up to the text of the result.
 
     `reasoner` defaults to `vlm`. Without a `focus`, patches go where nuclei are densest. A model
     that fails raises nothing: the result holds what was finished, and names the failure.
-    `lexicon` adds words for cells, and has those for the tissues of `scene.gauge`.
+    A `finding` opens the answer.
     """
     question, method = checked_question(question), method or Method()
     measured, transcript = NucleiMeasures.of(scene), Transcript(on_text)
     turns = earlier.turns if earlier else ()
-    asked = None if method.as_published and vlm else asked_of(scene, question, lexicon, earlier)
     blank = scene.stain is Stain.BLANK and not len(scene.nuclei)
-    finding = None
-    if asked and not asked.wants_more and not blank:
-        if asked.quantities or not scene.typed:
-            finding = answer_quantity(asked, scene, lexicon)
-        else:
-            finding = Finding(refusal(question, scene.gauge.classes if scene.gauge else ()))
-        focus = focus_on(asked, scene, lexicon) or focus
-    boxes, why, notes = _choose_patches(scene, method, focus, earlier)
-    if not earlier and 0 < len(boxes) < method.patches:
+    finding = None if blank or (method.as_published and vlm) else finding
+    settled = blank or bool(finding and finding.settles)
+    unseen = blank or (settled and not focus)
+    boxes, why, notes = ([], "", []) if unseen else _choose_patches(scene, method, focus, earlier)
+    if not (earlier and earlier.patches) and 0 < len(boxes) < method.patches:
         notes.append(f"Only {len(boxes)} of {method.patches} patches found a place of their own.")
     views = {OVERVIEW: scene.box} | {f"[{n}]": box for n, box in enumerate(boxes, 1)}
     talk = Consultation(
         question, turns, scene, views, method, transcript, on_progress or (lambda *_: None)
     )
 
-    notes = [*scene.notes, *notes]
-    # A question of number never goes to a model. "Is there necrosis?" goes to one as well.
-    for_a_model = not blank and (not finding or bool(asked and asked.is_open))
     if blank:
         transcript.paragraph("No tissue was found here, so there is nothing to answer from.")
-    else:
-        unmeasured = "" if method.as_published or vlm else reason_for(question)
-        transcript.paragraph(finding.text if finding else unmeasured)
+    transcript.paragraph(finding.text if finding else "")
+    if not settled:
         transcript.paragraph(f"Measured: {measured}." if scene.typed else _not_he(scene))
-    if for_a_model and vlm:
+    if vlm and not settled:
         if earlier and method.mode is Mode.DESCRIPTION:
             talk.replies = {m: Reply(t) for m, t in earlier.descriptions.items() if m in views}
         talk.look(vlm)
         talk.conclude(reasoner or vlm, vlm, measured)
-        notes += _notes_on_conclusion(talk, asked)
-    elif for_a_model and not (finding and finding.exact):
+    elif not (settled or (finding and finding.exact)):
         transcript.paragraph(f"{_NEEDS_A_MODEL} {how_to_get_a_model or 'None was used.'}")
-    if measured.counts.get("Epithelial") and not scene.own_labels:
-        notes.append(EPITHELIAL_LIMIT)
     return _finish(talk, vlm, measured, finding, why, notes)
-
-
-def asked_of(
-    scene: Scene, question: str, lexicon: Lexicon | None, earlier: Earlier | None
-) -> Asked | None:
-    """What `question` asks to have measured in `scene`. None if it is a question for a model."""
-    names = scene.own_labels.names if scene.own_labels else ()
-    own = list(dict.fromkeys(part for name in names for part in (name, *name.split(": "))))
-    before = [turn.question for turn in earlier.turns] if earlier else []
-    asked = read_question(question, own, lexicon, before)
-    return None if asked and asked.is_open and not scene.gauge else asked
 
 
 def _not_he(scene: Scene) -> str:
@@ -183,13 +171,13 @@ def _choose_patches(
 ) -> tuple[list[Box], str, list[str]]:
     """The patches, a few words on how they were chosen, and any notes on that."""
     notes: list[str] = []
-    if earlier:
+    if earlier and earlier.patches:
         return list(earlier.patches), "those of the earlier answer", []
     if not (scene.typed or method.as_published) or method.retrieval is Retrieval.NONE:
         return [], "", []
     if focus and method.patches and method.retrieval is Retrieval.QUESTION:
         if boxes := retrieve(scene, method, focus):
-            return boxes, f"the richest in {focus.label}", list(focus.notes)
+            return boxes, f"the richest in {focus.label}", []
         notes = [f"No place is rich in {focus.label}, so the patches were not chosen for that."]
     if len(scene.nuclei) < FEWEST_NUCLEI:
         few = f"With fewer than {FEWEST_NUCLEI} nuclei, no patches were chosen."
@@ -201,9 +189,9 @@ def _choose_patches(
     return retrieve(scene, method), "the richest in nuclei of any class", notes
 
 
-def _notes_on_conclusion(talk: Consultation, asked: Asked | None) -> list[str]:
+def _notes_on_conclusion(talk: Consultation) -> list[str]:
     notes = []
-    if asked and talk.said:
+    if re.search(_FOR_A_NUMBER, talk.question) and talk.said:
         notes.append("A number that is not among the measurements is a model's guess.")
     if talk.reasoner:
         unseen = [f"[{n}]" for n in sorted(cited_patches(talk.conclusion))]
@@ -212,18 +200,15 @@ def _notes_on_conclusion(talk: Consultation, asked: Asked | None) -> list[str]:
     return notes
 
 
-def _contradictions(
-    talk: Consultation, measured: NucleiMeasures, patches: dict[str, Patch]
-) -> list[str]:
+def _contradictions(talk: Consultation) -> list[str]:
     """Check each text against the measurements of the view that it speaks of."""
-    whole = measured.counts, measured.tissue_mm2
-    views = {OVERVIEW: whole} | {mark: (p.counts, p.tissue_mm2) for mark, p in patches.items()}
-    claims = [(f"What was said of {mark}", text, *views[mark]) for mark, text in talk.said.items()]
-    claims += [("The model's conclusion", talk.conclusion, *whole)] if talk.reasoner else []
+    views = {**talk.views, OVERVIEW: None}
+    claims = [(f"What was said of {mark}", text, views[mark]) for mark, text in talk.said.items()]
+    claims += [("The model's conclusion", talk.conclusion, None)] if talk.reasoner else []
     return [
         f"{source} is contradicted by the measurements: {conflict}."
-        for source, text, counts, tissue in claims
-        for conflict in contradicted(text, talk.question, counts, tissue)
+        for source, text, box in claims
+        for conflict in contradicted(text, talk.question, talk.scene, box)
     ]
 
 
@@ -233,7 +218,7 @@ def _finish(
     measured: NucleiMeasures,
     finding: Finding | None,
     why: str,
-    notes: list[str],
+    patch_notes: list[str],
 ) -> Answer:
     """Write the evidence and what follows it, and gather the result."""
     heard = {mark: text for mark, reply in talk.replies.items() if (text := spoken(reply))}
@@ -251,7 +236,7 @@ def _finish(
         for number, (mark, box) in enumerate(talk.views.items())
         if number
     }
-    disagreements = [] if talk.method.as_published else _contradictions(talk, measured, patches)
+    disagreements = [] if talk.method.as_published else _contradictions(talk)
     disagreements += spoken_disagreement(talk.said)
     disagreements += measured_disagreement({mark: p.counts for mark, p in patches.items()})
 
@@ -267,7 +252,8 @@ def _finish(
     if vlm and heard and talk.needs_reasoner:
         lines = [f"{mark} {' '.join(text.split())}" for mark, text in heard.items()]
         write("\n".join([f"Said of each view by {credit(vlm.name, vlm.medical)}:", *lines]))
-    notes = list(dict.fromkeys(notes))
+    conclusion_notes = _notes_on_conclusion(talk)
+    notes = list(dict.fromkeys([*talk.scene.notes, *patch_notes, *conclusion_notes]))
     write("\n".join(notes))
     conclusion, basis = talk.conclusion, "model" if talk.conclusion else "none"
     if finding and finding.exact:
@@ -284,6 +270,8 @@ def _finish(
         patches=tuple(patches.values()),
         disagreements=tuple(disagreements),
         notes=tuple(notes),
+        patch_notes=tuple(patch_notes),
+        conclusion_notes=tuple(conclusion_notes),
         failures=tuple(talk.failures),
         finding=finding,
     )

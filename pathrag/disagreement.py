@@ -7,7 +7,9 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from pathrag.measured import class_word, percent
+from pathrag.measured import percent
+from pathrag.scene import Box, Scene
+from pathrag.tissue import UNKNOWN
 
 _FINDINGS = {
     "malignancy": r"malignan\w+|cancer\w*|\w*carcinoma\w*|sarcoma|lymphoma|melanoma",
@@ -33,16 +35,20 @@ _VERDICT = re.compile(r"\W*(yes\b|no(?=\s*(?:[^\w\s]|$)))")
 _CELL_CLAIMS = {
     "lymphocytes": (
         r"lymphocyt\w+|lymphoid|inflamm\w+|immune (?:cells?|infiltrat\w+)|tils",
-        "lymphocyt",
+        {"immune"},
     ),
-    "epithelial cells": (r"epitheli(?:um|al cells?)", "epitheli"),
+    "epithelial cells": (
+        r"epitheli(?:um|al cells?)",
+        {"epithelium", "tumour", "benign", "in_situ"},
+    ),
 }
-"""The words that speak of a kind of cell, and how the names of its classes begin."""
+"""The words that speak of a kind of cell, and the roles of its classes."""
 _TISSUE_CLAIMS = {
-    "Necrosis": r"necro(?:sis|tic)",
-    "Fat": r"fat|adipos\w+|adipocytes?",
-    "Stroma": "stroma",
+    "necrosis": r"necro(?:sis|tic)",
+    "fat": r"fat|adipos\w+|adipocytes?",
+    "stroma": "stroma",
 }
+"""The words that speak of the tissue with each role."""
 _QUALIFIED = re.compile(
     r"\b(?:acute|granulomatous|neutrophilic|suppurative|atypical|abnormal|significant|marked|"
     r"dense|extensive|increased?|other|comedo|fibrinoid|fat|desmoplastic|dysplastic|malignant) "
@@ -56,7 +62,7 @@ _PLAIN_SHARE, _SCANT_SHARE, _FEWEST_NUCLEI = 0.1, 0.01, 20
 def measured_disagreement(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
     """Say so if different classes are the majority in the patches, keyed by their names."""
     leaders = {
-        view: f"mostly {class_word(name)}"
+        view: f"mostly {name}"
         for view, table in counts.items()
         for name, count in table.items()
         if 2 * count > sum(table.values())
@@ -86,23 +92,25 @@ def spoken_disagreement(said: Mapping[str, str]) -> list[str]:
     return found
 
 
-def contradicted(
-    text: str, question: str, counts: Mapping[str, int], tissue_mm2: Mapping[str, float]
-) -> list[str]:
+def contradicted(text: str, question: str, scene: Scene, box: Box | None) -> list[str]:
     """Each claim of a model's `text` that the nuclei or the tissue of its view speak against."""
     text, question = (" ".join(words.lower().split()) for words in (text, question))
+    counts, tissue_mm2 = scene.counts(box), scene.tissue(box)
     found, total, area = [], sum(counts.values()), sum(tissue_mm2.values())
-    for kind, (words, start) in _CELL_CLAIMS.items():
-        named = [count for name, count in counts.items() if name.lower().startswith(start)]
+    for kind, (words, roles) in _CELL_CLAIMS.items():
+        named = [count for name, count in counts.items() if scene.cell_roles.get(name) in roles]
         if named and total >= _FEWEST_NUCLEI:
             share = sum(named) / total
             if claim := _wrong_claim(words, text, question, share, sum(named) >= _FEWEST_NUCLEI):
                 found.append(f"it {claim} {kind}, and they are {percent(share)} of the nuclei")
-    for name, words in _TISSUE_CLAIMS.items():
-        if name in tissue_mm2 and area:
-            share = tissue_mm2[name] / area
-            if claim := _wrong_claim(words, text, question, share, True):
-                found.append(f"it {claim} {name.lower()}, and the map has {percent(share)}")
+    for role, words in _TISSUE_CLAIMS.items():
+        areas = [mm2 for name, mm2 in tissue_mm2.items() if scene.tissue_roles.get(name) == role]
+        if areas and area:
+            share = sum(areas) / area
+            claim = _wrong_claim(words, text, question, share, True)
+            # What the map does not show may lie in the tissue that it leaves Unknown.
+            if claim == "denies" or (claim and tissue_mm2.get(UNKNOWN, 0) / area < _PLAIN_SHARE):
+                found.append(f"it {claim} {role}, and the map has {percent(share)}")
     return found
 
 

@@ -13,6 +13,6 @@ class WeightsError(PathRagError):
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(
             f"Cannot load nuclei weights from {path}: {reason}. "
-            "Reinstall slidequery, or give a file written by `python -m pathrag.nuclei.training`."
+            "Reinstall slidequery, or give a file made by its `recipes.nuclei`."
         )
         self.path = path

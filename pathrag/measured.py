@@ -4,9 +4,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pathrag.nuclei import CLASSES
 from pathrag.scene import Scene
 
 
@@ -30,7 +28,9 @@ class NucleiMeasures:
         """Measure all of `scene`."""
         counts, area = scene.counts(), scene.tissue_mm2
         total = sum(counts.values())
-        sizes = {name: nuclear_areas(scene, [name]) for name in counts}
+        labels, areas_um2 = scene.nuclei.classes, scene.nuclei.area_um2
+        known = np.isfinite(areas_um2) & scene.calibrated
+        sizes = {name: areas_um2[known & (labels == label)] for label, name in enumerate(counts)}
         return cls(
             stain=str(scene.stain),
             counts=counts,
@@ -54,50 +54,24 @@ class NucleiMeasures:
         return describe_counts(self.counts, where + density) + by_area
 
 
-def nuclear_areas(scene: Scene, names: list[str]) -> NDArray[np.float32]:
-    """The known areas, in µm², of the nuclei of the named classes."""
-    wanted = [scene.labels.names.index(name) for name in names]
-    areas = scene.nuclei.area_um2[np.isin(scene.labels.of_nuclei, wanted)]
-    return areas[np.isfinite(areas) & scene.calibrated]
-
-
 def describe_counts(counts: dict[str, int], where: str = "") -> str:
-    """Such as "12 nuclei: 9 lymphocyte (75%), 3 stromal (25%)", the commonest class first."""
+    """Such as "12 nuclei: 9 Lymphocyte (75%), 3 Stromal (25%)", the commonest class first."""
     total = sum(counts.values())
     parts = [
-        f"{count:,} {class_word(name)} ({percent(count / total)})"
+        f"{count:,} {name} ({percent(count / total)})"
         for name, count in sorted(counts.items(), key=lambda item: -item[1])
         if count
     ]
-    return nuclei_phrase(total) + where + (f": {', '.join(parts)}" if parts else "")
-
-
-def nuclei_phrase(count: int, kind: str = "") -> str:
-    """Such as "1 nucleus" or "1,200 stromal nuclei"."""
-    return " ".join(filter(None, [f"{count:,}", kind, "nucleus" if count == 1 else "nuclei"]))
-
-
-def class_word(name: str) -> str:
-    """A class as it stands in a sentence. A user's own keeps its spelling, in quotes."""
-    return name.lower() if name in CLASSES else f'"{name}"'
-
-
-def tissue_word(name: str) -> str:
-    """A tissue class as it stands in a sentence."""
-    special = {
-        "Immune cells": "dense immune infiltrate",
-        "Benign": "benign epithelium",
-        "Tumor": "tumour",
-    }
-    plain = name in ("Epithelium", "Stroma", "Necrosis", "Fat", "Unknown")
-    return special.get(name, name.lower() if plain else f'"{name}"')
+    return f"{total:,} {'nucleus' if total == 1 else 'nuclei'}{where}" + (
+        f": {', '.join(parts)}" if parts else ""
+    )
 
 
 def describe_tissue(areas: dict[str, float]) -> str:
-    """Such as "62% stroma, 38% epithelium", the largest class first."""
+    """Such as "62% Stroma, 38% Epithelium", the largest class first."""
     total = sum(areas.values())
     ranked = sorted(areas.items(), key=lambda item: -item[1])
-    return ", ".join(f"{percent(mm2 / total)} {tissue_word(name)}" for name, mm2 in ranked if mm2)
+    return ", ".join(f"{percent(mm2 / total)} {name}" for name, mm2 in ranked if mm2)
 
 
 def describe_view(counts: dict[str, int], areas: dict[str, float]) -> str:

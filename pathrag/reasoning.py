@@ -12,7 +12,7 @@ from pathrag.scene import Box, Scene
 from pathrag.transcript import Transcript, printable, spoken
 
 OVERVIEW = "[overview]"
-EPITHELIAL_LIMIT = "Epithelial nuclei may be tumour or benign: the detector cannot tell."
+_EPITHELIAL_LIMIT = "Epithelial nuclei may be tumour or benign: the detector cannot tell."
 OnProgress = Callable[[str, int, int], None]
 """Is given a stage, how much of it is done, and how much there is (0 if unknown)."""
 _VIEW_TOKENS = 256
@@ -137,7 +137,7 @@ class Consultation:
         return (
             f"Measured in the whole region: {measured}."
             + (f" Median nuclear area: {sizes}." if sizes else "")
-            + ("" if self.scene.own_labels else f" {EPITHELIAL_LIMIT}")
+            + ("" if self.scene.given else f" {_EPITHELIAL_LIMIT}")
         )
 
 

@@ -26,7 +26,6 @@ class Focus:
     """For each thing that it names, how well each nucleus of the scene fits, from 0 to 1."""
     label: str
     """A few words that complete "richest in ..."."""
-    notes: tuple[str, ...] = ()
     tissues_px: Sequence[NDArray[np.floating]] = ()
     """For each tissue that it names, points spread evenly over it, in the scene's pixels."""
     in_turn: bool = False

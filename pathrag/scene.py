@@ -1,15 +1,15 @@
 """What a question is asked about: an image, or part of a slide, with its nuclei."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pathrag.gauge import Gauge
-from pathrag.nuclei import CLASSES, Nuclei
+from pathrag.nuclei import Nuclei
+from pathrag.nuclei.table import CLASS_ROLES
 from pathrag.stain import Stain
 
 Rgb = NDArray[np.uint8]
@@ -36,13 +36,6 @@ class Box(NamedTuple):
         return np.asarray((x >= self.left) & (x < self.right) & (y >= self.top) & (y < self.bottom))
 
 
-class Labels(NamedTuple):
-    """The class of each nucleus, as an index into `names`."""
-
-    names: tuple[str, ...]
-    of_nuclei: NDArray[np.intp]
-
-
 @dataclass(frozen=True, kw_only=True)
 class Scene:
     """Pixels and nuclei share an origin, which need not be the corner of `box`."""
@@ -60,10 +53,13 @@ class Scene:
     whole: bool = True
     """False if the scene is a selection from a larger image."""
     tissue_mm2: float | None = None
-    own_labels: Labels | None = None
-    """Set when the nuclei and their classes are the user's, not the detector's."""
-    gauge: Gauge | None = None
-    """The tissue map, if there is one."""
+    given: bool = False
+    """Whether the nuclei and their classes are the user's, not the detector's."""
+    class_areas: Callable[[Box | None], dict[str, float]] | None = None
+    """With a tissue map: gives the mm² of each class of tissue, in a box or in all the scene."""
+    cell_roles: Mapping[str, str] = field(default_factory=lambda: dict(CLASS_ROLES))
+    tissue_roles: Mapping[str, str] = field(default_factory=dict)
+    """What each class means, such as "immune" or "necrosis"."""
     notes: tuple[str, ...] = ()
     """Anything amiss with the source, to be repeated in every answer."""
 
@@ -71,22 +67,18 @@ class Scene:
     def xy_px(self) -> NDArray[np.float64]:
         return np.asarray(self.nuclei.xy_um / np.array(self.um_per_px))
 
-    @cached_property
-    def labels(self) -> Labels:
-        return self.own_labels or Labels(CLASSES, self.nuclei.classes)
-
     @property
     def typed(self) -> bool:
         """Whether the classes mean anything here. The detector's hold on H&E alone."""
-        return self.own_labels is not None or self.stain in (Stain.HE, Stain.BLANK)
+        return self.given or self.stain in (Stain.HE, Stain.BLANK)
 
     def counts(self, box: Box | None = None) -> dict[str, int]:
         """Nuclei by class, in `box` or in all. Empty unless the scene is `typed`."""
-        names, labels = self.labels
+        names, labels = self.nuclei.class_names, self.nuclei.classes
         chosen = labels if box is None else labels[box.holds(self.xy_px)]
         totals = np.bincount(chosen, minlength=len(names)).tolist()
         return dict(zip(names, totals, strict=True)) if self.typed else {}
 
     def tissue(self, box: Box | None = None) -> dict[str, float]:
         """The mm² of each class of tissue, in `box` or in all. Empty without a map."""
-        return self.gauge.composition(box) if self.gauge else {}
+        return self.class_areas(box) if self.class_areas else {}

@@ -19,16 +19,6 @@ class ExpressionError(PKNetError):
     """An expression is empty, or asks for something that cannot be found."""
 
 
-class UnmeasurableError(ExpressionError):
-    """What an expression asks for cannot be measured on nuclei. `terms` are its words for it."""
-
-    def __init__(self, message: str, terms: tuple[str, ...] = (), mistyped: bool = False) -> None:
-        super().__init__(message)
-        self.terms = terms
-        self.mistyped = mistyped
-        """The term is probably a slip for a known word."""
-
-
 class CheckpointError(PKNetError):
     """A file cannot be used as PKNet weights."""
 

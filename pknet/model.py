@@ -87,7 +87,7 @@ class Model:
             score = _steadiness(stages, image, text, found.box_xyxy)
         present = score >= self._card.config.threshold
         used = tuple(filter(None, prompt.knowledge))
-        return Grounding(found.box_xyxy, score, present, used, prompt.unused, prompt.notes)
+        return Grounding(found.box_xyxy, score, present, used, notes=prompt.notes)
 
 
 class Stages:

@@ -1,8 +1,7 @@
 """Position words in free text: which flips they forbid, and what part of an area they name."""
 
 import re
-
-from pknet.knowledge.reading import Position
+from dataclasses import dataclass
 
 _ANY_AXIS = r"clock|clockwise|anticlockwise|diagonal\w*|[ul][lr]q?|[ns][ew]"
 _SIDEWAYS = re.compile(
@@ -36,6 +35,21 @@ _NOT_A_PLACE = re.compile(
 )
 _NEGATED = re.compile(r"\b(?:not|except|excluding|outside|away from|far from)\s*$", re.I)
 _TRAIT = re.compile(r"\b(?:with|without|having|pale|germinal|necrotic|clear|a|an)\s*$", re.I)
+
+
+@dataclass(frozen=True)
+class Position:
+    """A part of the searched area. On each axis -1 is left or top, 0 the middle, 1 the far end."""
+
+    x: int | None = None
+    y: int | None = None
+
+    def __str__(self) -> str:
+        if self.x == self.y == 0:
+            return "centre"
+        row = {None: "", -1: "upper", 0: "middle", 1: "lower"}[self.y]
+        column = {None: "", -1: "left", 0: "centre", 1: "right"}[self.x]
+        return f"{row} {column}" if row and column else f"{row or column} part"
 
 
 def safe_flips(text: str) -> tuple[bool, bool]:

@@ -22,7 +22,7 @@ class Grounding:
     knowledge: tuple[str, ...]
     """The sentences that the network was given beside the expression."""
     unused: tuple[str, ...] = ()
-    """Words of the expression that had no effect."""
+    """Always empty: a word that the weights never learned is refused."""
     notes: tuple[str, ...] = ()
     """Limits that whoever reads the result should see."""
 

@@ -1,128 +1,121 @@
-"""The terms that weights were trained on, and what that leaves of an expression.
+"""The terms that weights were trained on, and the check of an expression against them.
 
-A network gives a confident answer to any text. So an unknown subject is refused, and any other
-unknown word is taken out and named.
+A network gives a confident answer to any text, so a word that it never learned is refused.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from pknet.cell_maps import CLASSES
+from pknet.config import Config
 from pknet.errors import ExpressionError
-from pknet.knowledge.glossary import Role
-from pknet.knowledge.vocabulary import vocabulary
-from pknet.knowledge.words import Word, find_words
+from pknet.knowledge.phrases import GRAMMAR, VAGUE, Phrase, entries, phrases_of, table
+from pknet.knowledge.spelling import keys_of
+from pknet.positions import split_position
+from pknet.scope import CELL_CLASSES, Link, Target
 
-_NOUNS = Role.TYPE, Role.FOREIGN
-_NAMES = *_NOUNS, Role.UNKNOWN
-_VAGUE = Role.CELL, Role.GROUP, Role.PLACE
-_REVERSING = Role.NOT, Role.SUFFIX
-_JOINTS = Role.LINK, Role.TAIL, Role.COMMA
-_NARROWING = {"subtype", "only", "situ", "kind", "invasion"}
-"""A term with such a note is a special sort of its tissue, and no other term stands in for it."""
 _LISTED = 6
-
-
-@dataclass(frozen=True)
-class Checked:
-    """An expression as the weights will be given it."""
-
-    text: str
-    unused: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+_LINKS, _NAMING = tuple(Link), ("", VAGUE)
+_OR_CELLS = "or set {grounder} to cells and leave out {weights}."
 
 
 def terms_of(expressions: Iterable[str]) -> list[str]:
     """Every word and glossary phrase that carries meaning in the expressions, in lower case."""
-    words = (word for text in set(expressions) for word in _words(text))
-    return sorted({word.typed.lower() for word in words if word.is_meaningful})
+    return sorted(
+        {phrase.typed.lower() for text in set(expressions) for phrase in phrases_of(text)}
+    )
 
 
-def check_terms(expression: str, terms: Collection[str]) -> Checked:
-    """Hold an expression against `terms_of` the training data. Raises `ExpressionError`."""
-    trained = [word for term in terms for word in _words(term)]
-    keys = {word.keys for word in trained}
-    words, notes = _words(expression), []
-    written = {word: word.typed for word in words}
-    unknown = set()
-    for word in words:
-        if word.keys in keys or not word.is_meaningful:
-            continue
-        if same := _synonym(word, trained):
-            written[word] = same.typed
-            notes.append(f'"{word.typed}" was read as "{same.typed}", which these weights know.')
-        elif word.role not in _VAGUE:
-            unknown.add(word)
-    subject, *clauses = _clauses(words)
-    _check_subject(subject, unknown, keys, trained)
-    runs = [[word] for word in subject if word in unknown]
-    for clause in clauses:
-        if clause[0].role is Role.COMMA and any(word.role in _NOUNS for word in clause):
-            _check_subject(clause, unknown, keys, trained)  # It is the next item of a list.
-        # Without its link, its negation or its noun, the rest of a clause would mean another thing.
-        vital = [w for w in clause if w.role in (*_JOINTS, *_REVERSING, *_NOUNS)]
-        kept = [w for w in clause[1:] if w.is_meaningful and w not in unknown]
-        lost = [[word] for word in clause if word in unknown]
-        runs += [clause] if lost and (unknown.intersection(vital) or not kept) else lost
-    written |= dict.fromkeys((word for run in runs for word in run), "")
-    text = expression
-    for word in reversed(words):
-        text = text[: word.start] + written[word] + text[word.end :]
-    unused = (expression[run[0].start : run[-1].end].strip(" ,") for run in runs)
-    return Checked(" ".join(text.split()), tuple(dict.fromkeys(unused)), tuple(notes))
+def shipped_terms(config: Config) -> list[str]:
+    """The terms that the shipped weights of this kind learned."""
+    learned = table("shipped")
+    return learned["cells"] + learned["tissue"] * bool(config.features)
 
 
-def _words(text: str) -> list[Word]:
-    return find_words(text, vocabulary(CLASSES))
+def classes_in(text: str) -> frozenset[str]:
+    """Those of `cell_maps.CLASSES` that the terms of a text belong to."""
+    return frozenset(filter(None, (entries("classes").get(it.keys) for it in phrases_of(text))))
 
 
-def _synonym(word: Word, trained: Sequence[Word]) -> Word | None:
-    """A trained word that the glossary takes for the same thing."""
+def check_terms(expression: str, terms: Sequence[str]) -> tuple[str, tuple[str, ...]]:
+    """The expression in the words of `terms`, and a note on each word that a synonym replaced.
 
-    def meaning(of: Word) -> object:
-        entry = of.entry
-        if of.role is not Role.TYPE or entry.relation or _NARROWING.intersection(entry.notes):
-            return of.role, entry.term
-        return entry.types, entry.features, "tumour" in entry.notes, "benign" in entry.notes
-
-    if not word.entry.looks and word.role not in (Role.LINK, Role.POSITION):
-        return None
-    return next((other for other in trained if meaning(other) == meaning(word)), None)
-
-
-def _clauses(words: Sequence[Word]) -> Iterator[list[Word]]:
-    """The words up to the first joint that follows a thing, and then those from each joint on."""
-    clause: list[Word] = []
-    named = False
-    for word in words:
-        if named and word.role in _JOINTS:
-            yield clause
-            clause = []
-        clause.append(word)
-        named |= word.role in (*_NAMES, Role.CELL, Role.GROUP)
-    yield clause
-
-
-def _check_subject(
-    subject: list[Word], unknown: set[Word], keys: set[tuple[str, ...]], trained: list[Word]
-) -> None:
-    faults = [w for w in subject if w in unknown and w.role in (*_NOUNS, *_REVERSING)]
-    names = [word for word in subject if word.role in _NAMES]
-    if names and names[-1] in unknown and not faults:
-        faults = [word for word in names if word in unknown]
-    if not names:
-        telling = [w for w in subject if w.is_meaningful and w.role is not Role.POSITION]
-        faults = [word for word in telling if word in unknown or word.keys not in keys]
-        if not telling and not any(word.keys in keys for word in subject):
-            faults = subject
-    if faults or not subject:
-        known = [word for word in trained if word.role in _NOUNS]
-        known += [word for word in trained if word.role is Role.UNKNOWN]
-        listed = ", ".join(f'"{word.typed}"' for word in (known or trained)[:_LISTED])
+    Raises `ExpressionError` for any other word, and for an expression that names nothing.
+    """
+    keys = {keys_of(term) for term in terms}
+    trained = [phrase for term in terms for phrase in phrases_of(term, keys)]
+    synonyms = {_meaning(phrase): phrase.typed for phrase in reversed(trained)}
+    phrases = phrases_of(expression, keys)
+    new = [phrase for phrase in phrases if phrase.keys not in keys and phrase.use != VAGUE]
+    faults = [phrase.typed for phrase in new if _meaning(phrase) not in synonyms]
+    for side in _sides(phrases):
+        # "Cells" and "nests" add nothing to a trained term, but cannot stand for one.
+        if not any(not it.use or (it.use == VAGUE and it.keys in keys) for it in side):
+            faults = faults or [" ".join(it.typed for it in side) or expression]
+    if faults:
+        known = [phrase.typed for phrase in trained if not phrase.use] or terms
         more = f" and {len(known) - _LISTED} more" if len(known) > _LISTED else ""
-        asked = " ".join(word.typed for word in faults) or "that"
         raise ExpressionError(
-            f'These weights were never trained on "{asked}", so their answer would mean nothing. '
-            f"They know {listed}{more}.",
-            remedy="Ask for one of those, or set {grounder} to cells and leave out {weights}.",
+            f"These weights were never trained on {_quoted(faults)}, so their answer would mean "
+            f"nothing. They know {_quoted(known[:_LISTED])}{more}.",
+            remedy=f"Use only words that they know, {_OR_CELLS}",
         )
+    notes = []
+    for phrase in reversed(new):
+        same = synonyms[_meaning(phrase)]
+        expression = expression[: phrase.start] + same + expression[phrase.end :]
+        notes.append(f'"{phrase.typed}" was read as "{same}", which these weights know.')
+    return expression, tuple(reversed(notes))
+
+
+def check_one_relation(expression: str) -> None:
+    """Raises `ExpressionError` for more than the one class and one neighbour of a `Target`."""
+    sides = _sides(phrases_of(expression))
+    if sides[2:] or any(len(classes_in(", ".join(it.typed for it in side))) > 1 for side in sides):
+        raise ExpressionError(
+            "The shipped PKNet weights were not trained on several things or relations at once.",
+            remedy=f"Ask for each in turn, {_OR_CELLS}",
+        )
+
+
+def target_of_terms(config: Config, expression: str) -> Target | None:
+    """The target of terms that stand in the order of training: "dense", a class, a link, a class.
+
+    None if there is any other word, apart from filler and a position.
+    """
+    text, position = split_position(expression)
+    phrases = phrases_of(text, map(keys_of, shipped_terms(config)))
+    slots = [
+        it.use or "/".join(classes_in(it.typed)) or entries("synonyms").get(it.keys)
+        for it in phrases
+        if it.use != VAGUE
+    ]
+    slots = [slot for slot, _ in groupby(slots)]
+    dense, known = slots[:1] == ["dense"], CLASSES if config.features else CELL_CLASSES
+    match slots[dense:]:
+        case [] if dense:
+            return Target(None, dense, position=position)
+        case [name] if name in (CELL_CLASSES if dense else known):
+            return Target(name, dense, position=position)
+        case [name, str(link), str(other)] if link in _LINKS and other in known and name != other:
+            if name in (CELL_CLASSES if dense else known):
+                return Target(name, dense, (Link(link), other), position)
+    return None
+
+
+def _sides(phrases: Sequence[Phrase]) -> list[list[Phrase]]:
+    """What stands before and after each link, apart from positions. A missing subject is empty."""
+    kept = [it for it in phrases if it.use in (*_NAMING, *_LINKS)]
+    sides = [list(run) for link, run in groupby(kept, lambda it: it.use in _LINKS) if not link]
+    starts_with_link = phrases[1:] and phrases[0].use in _LINKS and phrases[1].use in _NAMING
+    return [[], *sides] if starts_with_link or not sides else sides
+
+
+def _meaning(phrase: Phrase) -> object:
+    """What a phrase shares with its synonyms."""
+    everyday = phrase.use not in (VAGUE, GRAMMAR) and phrase.use
+    return entries("synonyms").get(phrase.keys) or phrase.term or everyday or phrase.keys
+
+
+def _quoted(words: Iterable[str]) -> str:
+    return ", ".join(f'"{word}"' for word in dict.fromkeys(words))

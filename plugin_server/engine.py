@@ -10,15 +10,16 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pathrag.nuclei import DEFAULT_MODEL, SHIPPED_MODELS
 from plugin_server.annotations.roi import area_of
 from plugin_server.api import operations
 from plugin_server.api.operations import Operation
+from plugin_server.api.read import ReadRequest, ReadSummary
 from plugin_server.api.requests import Request, Scope, SlideRequest
-from plugin_server.api.results import Capabilities, Result, Summary
+from plugin_server.api.results import Capabilities, IndexedSummary, Result, Summary
 from plugin_server.core.jobs import Job
-from plugin_server.core.settings import Settings
+from plugin_server.core.settings import Precision, Settings
 from plugin_server.errors import library_errors
+from plugin_server.models.registry import offered_nuclei_models, offered_tissue_models
 from plugin_server.slides.access import path_under, require_parts_under
 from plugin_server.slides.opening import local_path, open_slide
 from plugin_server.slides.readers import Readers
@@ -27,20 +28,19 @@ from plugin_server.slides.uploads import UPLOAD_PREFIX, Uploads
 from plugin_server.study.layers import IndexUse
 from plugin_server.study.notes import Notes
 from plugin_server.study.study import Study
-from plugin_server.study.tissue_models import offered_tissue_models
 from plugin_server.workers.pool import WorkerPool
 
 if TYPE_CHECKING:
-    from plugin_server.teach.operation import Teacher
+    from plugin_server.operations.teach.operation import Teacher
 
 Q = TypeVar("Q", bound=Request)
 S = TypeVar("S", bound=Summary)
 
 _ON_A_SLIDE: dict[Operation[Any, Any], str] = {
-    operations.DESCRIBE: "study.operations:describe",
-    operations.TILES: "study.operations:stream_tiles",
-    operations.INDEX: "study.operations:index",
-    operations.NUCLEI: "study.operations:detect_nuclei",
+    operations.DESCRIBE: "slide:describe",
+    operations.TILES: "slide:stream_tiles",
+    operations.INDEX: "slide:index",
+    operations.NUCLEI: "slide:detect_nuclei",
     operations.TISSUE: "tissue.operation:map_tissue",
     operations.EMBED: "teach.embed:embed",
     operations.FIND: "find.operation:find",
@@ -66,6 +66,7 @@ class Engine:
         self._uploads = Uploads(settings.cache, settings.max_upload_gb * 1e9)
         self._off_slide: dict[Operation[Any, Any], Callable[[Any, Job], Result[Any]]] = {
             operations.CAPABILITIES: self._capabilities,
+            operations.READ: self._read,
             operations.BEGIN_UPLOAD: self._uploads.begin,
             operations.PUT_PIECE: self._uploads.put,
             operations.END_UPLOAD: self._uploads.end,
@@ -83,13 +84,17 @@ class Engine:
                 return self.on_slide(operation, study, request)
 
     @contextmanager
-    def study(self, request: SlideRequest, job: Job) -> Iterator[Study]:
-        """Open the slide and the area that `request` names."""
+    def study(
+        self, request: SlideRequest, job: Job, precision: Precision | None = None
+    ) -> Iterator[Study]:
+        """Open the slide and the area that `request` names. `precision` overrules the setting."""
         job.check()
         scope = request.scope
+        settings = self.settings.model_copy(update={"precision": precision} if precision else None)
         with self._open(request.slide, scope, job) as slide:
-            area, use = area_of(scope, slide.box), IndexUse(slide, self.settings, self.pool, job)
-            with closing(use):
+            area = area_of(scope, slide.box, slide.plane)
+            job.check()
+            with closing(IndexUse(slide, settings, self.pool, job)) as use:
                 notes = Notes(slide, area)
                 yield Study(slide, area, scope, self.settings, self.pool, job, use, notes)
 
@@ -99,9 +104,12 @@ class Engine:
         if own and own != study.own_nuclei:
             study = replace(study, own_nuclei=own)
         with library_errors():
-            run = resolve_name(f"plugin_server.{_ON_A_SLIDE[operation]}")
+            run = resolve_name(f"plugin_server.operations.{_ON_A_SLIDE[operation]}")
             result: Result[S] = run(study, request)
         study.slide.check_unchanged()
+        if isinstance(result.summary, IndexedSummary):
+            stated = {"precision": study.index_use.used_precision}
+            return replace(result, summary=result.summary.model_copy(update=stated))
         return result
 
     def warm_up(self) -> None:
@@ -128,13 +136,18 @@ class Engine:
         )
 
     def _teacher(self) -> "Teacher":
-        from plugin_server.teach.operation import Teacher
+        from plugin_server.operations.teach.operation import Teacher
 
         return Teacher(self.settings, self.study)
 
+    def _read(self, request: ReadRequest, job: Job) -> Result[ReadSummary]:
+        from plugin_server.operations.reading import read_query
+
+        return read_query(request, self.settings, self.pool, job)
+
     def _capabilities(self, _request: Request, _job: Job) -> Result[Capabilities]:
-        from plugin_server.find import grounders
         from plugin_server.models.language.catalogue import Models
+        from plugin_server.operations.find import grounders
 
         return Result(
             Capabilities(
@@ -143,7 +156,7 @@ class Engine:
                 vlms=Models(self.settings, self.pool).offered(),
                 devices=list(self.pool.devices),
                 tissue_models=offered_tissue_models(self.settings),
-                nuclei_models=sorted(SHIPPED_MODELS, key=lambda name: name != DEFAULT_MODEL),
+                nuclei_models=offered_nuclei_models(),
                 operations=list(operations.BY_RPC),
             )
         )

@@ -24,6 +24,12 @@ class SlideQueryError(Exception):
         keywords = {name: f"{name}= ({_flag(name)})" for name in _OPTION.findall(self.remedy)}
         return self.worded(keywords)
 
+    def placed(self, place: str) -> "SlideQueryError":
+        """The same error, saying first where it arose."""
+        moved = type(self)(f"{place}: {self.cause}")
+        moved.remedy, moved.facts = self.remedy, self.facts
+        return moved
+
     def worded(self, options: Mapping[str, str] | None = None) -> str:
         """The whole message. An option that `options` has no words for is named by its flag."""
         remedy = _OPTION.sub(lambda at: (options or {}).get(at[1]) or _flag(at[1]), self.remedy)
@@ -36,6 +42,14 @@ def _flag(option: str) -> str:
 
 class RequestError(SlideQueryError):
     """An argument, a setting or an input file is wrong."""
+
+
+class WordingError(RequestError):
+    """A wording is refused. Its facts are a `code`, the `words` at fault, and any `offer`."""
+
+
+class MissingPixelsError(RequestError):
+    """A result depends on tissue that an upload does not hold."""
 
 
 class NotFoundError(SlideQueryError):

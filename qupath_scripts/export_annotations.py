@@ -14,9 +14,12 @@ if __name__ == "__main__":
     parser.add_argument("project")
     parser.add_argument("folder")
     parser.add_argument("--detections", action="store_true", help="detections too, such as nuclei")
+    parser.add_argument("--overwrite", action="store_true", help="replace files of your own too")
     args = parser.parse_args()
     try:
-        for path in export_annotations(args.project, args.folder, detections=args.detections):
+        for path in export_annotations(
+            args.project, args.folder, detections=args.detections, overwrite=args.overwrite
+        ):
             print(path)
     except SlideQueryError as error:
         sys.exit(f"Error: {error}")

@@ -45,7 +45,12 @@ def run_on_project(args: argparse.Namespace, work: Work) -> int:
         for image in images:
             roi = None if regions is None else regions[image.id]
             frame = {"no_crop": image.no_crop, "mpp": image.mpp, "series": image.series}
-            options = {"roi": roi, "tissue_model": args.tissue_model, **frame}
+            options = {
+                "roi": roi,
+                "roi_class": args.within,
+                "tissue_model": args.tissue_model,
+                **frame,
+            }
             try:
                 if roi != [] and image.problem:
                     raise plugin_server.SlideQueryError(image.problem)

@@ -14,14 +14,6 @@ def directions(rays: int = RAYS) -> Floats:
     return np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32)
 
 
-def oval_radii(area: Floats, elongation: Floats, angle_rad: Floats) -> Floats:
-    """The rays (N, `RAYS`) of ovals, in the unit of length whose square `area` is in."""
-    turns = np.arange(RAYS, dtype=np.float32) * np.float32(2 * np.pi / RAYS) - angle_rad[:, None]
-    stretch = elongation[:, None]
-    radii = (np.cos(turns) ** 2 / stretch + np.sin(turns) ** 2 * stretch) ** -0.5
-    return np.asarray(radii * np.sqrt(area / shapes(radii)[0])[:, None], np.float32)
-
-
 def radii_of_polygons(corners: Floats) -> Floats:
     """Where each ray from the origin last leaves each polygon (N, corners, 2); 0 if it misses."""
     x, y = directions().T[:, None, :, None]

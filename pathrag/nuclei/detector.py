@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from pathrag.errors import WeightsError
 from pathrag.nuclei import DEFAULT_MODEL, SHIPPED_MODELS
 from pathrag.nuclei.contours import RAYS, shapes
-from pathrag.nuclei.glass import padded, squeezed
-from pathrag.nuclei.measure import darkness_inside, is_soot, measure
+from pathrag.nuclei.glass import Squeezed, padded, squeezed
+from pathrag.nuclei.measure import darkness_inside, is_soot
 from pathrag.nuclei.model_file import read_model
 from pathrag.nuclei.peaks import Peaks, find_peaks
 from pathrag.nuclei.table import DETECTOR_MPP, Nuclei
@@ -37,14 +37,18 @@ class NucleiDetector:
         *,
         exact: bool = False,
     ) -> None:
-        """Unless `exact`, a CPU works in 8 bits and skips glass, and CUDA works in 16 bits."""
-        self._settings, self._eight_bit = (weights, device, exact), None
+        """The device "cpu" runs the network quantised to int8.
+
+        Any other emulates that in floats, and "cpu:0" does so on the CPU. With `exact`, the
+        network is not quantised.
+        """
+        self._settings, self._quantised = (weights, device, exact), None
         self._model = read_model(weights)
-        if str(device).partition(":")[0] == "cpu" and not exact:
-            from pathrag.nuclei.eight_bit import EightBitNetwork
+        if str(device) == "cpu" and not exact:
+            from pathrag.nuclei.quantised import QuantisedNetwork
 
             try:
-                self._eight_bit = EightBitNetwork(self._model)
+                self._quantised = QuantisedNetwork(self._model)
             except (KeyError, ValueError) as error:
                 raise WeightsError(weights, f"it is not this network's ({error})") from error
         else:
@@ -64,9 +68,15 @@ class NucleiDetector:
         self, images: Sequence[Rgb], check: Callable[[], None] = lambda: None
     ) -> list[Nuclei]:
         """Return the nuclei of each image, at `DETECTOR_MPP`. `check` may raise to stop."""
-        if self._eight_bit:
-            return list(self._threads.map(partial(self._detect_in_eight_bits, check), images))
-        return list(self._threads.map(_measured, images, self._floats.peaks(images, check)))
+        if self._quantised:
+            return list(self._threads.map(partial(self._detect_quantised, check), images))
+        tissues = list(self._threads.map(squeezed, map(padded, images)))
+        peaks = self._floats.peaks([each.rgb for each in tissues if each.rgb.size], check)
+        found = [
+            self._threads.submit(_measured, rgb, tissue, next(peaks)) if tissue.rgb.size else None
+            for rgb, tissue in zip(images, tissues, strict=True)
+        ]
+        return [each.result() if each else Nuclei.concatenate([]) for each in found]
 
     def feature_maps(self, images: Sequence[Rgb]) -> "tuple[Tensor, Tensor]":
         """Return the last features (N, 32, H/4, W/4) and the output maps (N, 6, H/4, W/4).
@@ -75,19 +85,19 @@ class NucleiDetector:
         """
         return self._floats.feature_maps(images)
 
-    def _detect_in_eight_bits(self, check: Callable[[], None], rgb: Rgb) -> Nuclei:
-        assert self._eight_bit
+    def _detect_quantised(self, check: Callable[[], None], rgb: Rgb) -> Nuclei:
+        assert self._quantised
         check()
         tissue = squeezed(padded(rgb))
         if not tissue.rgb.size:
             return Nuclei.concatenate([])
-        maps, features = self._eight_bit(tissue.rgb)
+        maps, features = self._quantised(tissue.rgb)
         peaks = find_peaks(maps, self._model.threshold)
-        if self._model.has_contours:
-            radii_px = self._eight_bit.radii_px(features, peaks.xy_px)
-            darkness = darkness_inside(tissue.rgb, peaks.xy_px, radii_px)
-            peaks = peaks._replace(measures=np.column_stack([radii_px, darkness]))
-        return _measured(rgb, peaks._replace(xy_px=tissue.restored(peaks.xy_px)))
+        radii_px = self._quantised.radii_px(features, peaks.xy_px)
+        darkness = darkness_inside(tissue.rgb, peaks.xy_px, radii_px)
+        return _measured(
+            rgb, tissue, peaks._replace(measures=np.column_stack([radii_px, darkness]))
+        )
 
     @cached_property
     def _floats(self) -> "FloatNetwork":
@@ -102,14 +112,11 @@ def _thread_count() -> int:
     return (int(limit) if limit.isdigit() else 0) or os.cpu_count() or 1
 
 
-def _measured(rgb: Rgb, peaks: Peaks) -> Nuclei:
-    has_contours = peaks.measures.shape[1] > 0
+def _measured(rgb: Rgb, tissue: Squeezed, peaks: Peaks) -> Nuclei:
+    peaks = peaks._replace(xy_px=tissue.restored(peaks.xy_px))
     keep = ((peaks.xy_px >= 0) & (peaks.xy_px < rgb.shape[1::-1])).all(axis=1)
-    if has_contours:  # a model of the first format goes on giving exactly what it gave
-        keep &= ~is_soot(rgb, peaks.xy_px)
+    keep &= ~is_soot(rgb, peaks.xy_px)
     xy_px, confidence, probabilities, measures = (column[keep] for column in peaks)
     found = xy_px * DETECTOR_MPP, probabilities, confidence
-    if not has_contours:
-        return Nuclei(*found, *measure(rgb, xy_px))
     radii_um = measures[:, :RAYS] * DETECTOR_MPP
     return Nuclei(*found, *shapes(radii_um), measures[:, RAYS], radii_um)

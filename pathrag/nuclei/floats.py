@@ -1,4 +1,4 @@
-"""The nuclei network in floats on torch, for a GPU or as the reference on a CPU."""
+"""The nuclei network in float32 on torch: emulated for a GPU, or unquantised as a reference."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -12,12 +12,14 @@ from scipy.special import logit
 from torch import Tensor
 from torch.nn import functional
 
+from pathrag.emulation import EmulatedGraph
 from pathrag.nuclei.contours import directions
 from pathrag.nuclei.glass import padded
 from pathrag.nuclei.measure import DEPTHS, UNMIX
-from pathrag.nuclei.model_file import STRIDE
+from pathrag.nuclei.model_file import STRIDE, read_model
 from pathrag.nuclei.network import load_network
 from pathrag.nuclei.peaks import Peaks, peaks_at
+from pathrag.nuclei.quantised import feature_scale, network_graph
 
 Rgb = NDArray[np.uint8]
 _PIECE = 4
@@ -25,22 +27,22 @@ _PIECE = 4
 
 
 class FloatNetwork:
-    """Unless `exact`, it works in 16 bits on CUDA."""
+    """Unless `exact`, it finds peaks as the quantised network does on a CPU."""
 
     def __init__(self, weights: Path, device: str, exact: bool) -> None:
         network, self._threshold, _, contours = load_network(weights)
         self._device = torch.device(device)
         cuda = self._device.type == "cuda"
         self._copies = torch.cuda.Stream(self._device) if cuda else None
-        self._dtype = torch.float16 if cuda and not exact else torch.float32
         self._network = network.to(self._device)
-        for part in self._network.children():
-            part.to(torch.float32 if part is network.head else self._dtype)
-        self._contours = contours.to(self._device) if contours else None
+        model = read_model(weights)
+        self._emulated = None if exact else EmulatedGraph(network_graph(model), self._device)
+        self._feature_scale = feature_scale(model)
+        self._contours = contours.to(self._device)
 
     def feature_maps(self, images: Sequence[Rgb]) -> tuple[Tensor, Tensor]:
         """See `NucleiDetector.feature_maps`."""
-        return self._maps(self._on_device(images))
+        return self._unquantised_maps(self._on_device(images))
 
     def peaks(self, images: Sequence[Rgb], check: Callable[[], None]) -> Iterator[Peaks]:
         """While the device works on one piece, the next is copied and the last is measured."""
@@ -51,13 +53,12 @@ class FloatNetwork:
         while pixels is not None:
             check()
             features, maps = self._maps(pixels)
-            measures = partial(self._measures, pixels, features) if self._contours else None
+            measures = partial(self._measures, pixels, features)
             pixels = next(copied, None)
             yield from find_peaks_on_device(maps, self._threshold, measures)
 
     def _measures(self, pixels: Tensor, features: Tensor, images: Tensor, xy_px: Tensor) -> Tensor:
         """Each centre's rays and then its `darkness_inside`, worked out on the device."""
-        assert self._contours
         radii_px = self._contours(features.permute(0, 2, 3, 1), images, xy_px)
         steps = xy_px.new_tensor(DEPTHS[:, None, None] * directions())
         x, y = (xy_px[:, None, None] + radii_px[:, None, :, None] * steps).long().unbind(dim=3)
@@ -68,9 +69,15 @@ class FloatNetwork:
         darkness = (density.mean(dim=1) * weights).sum(dim=1) / weights.sum(dim=1)
         return torch.column_stack([radii_px, darkness])
 
-    @torch.no_grad()
     def _maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        features = self._network.features(pixels.to(self._dtype).permute(0, 3, 1, 2)).float()
+        if not self._emulated:
+            return self._unquantised_maps(pixels)
+        maps, features = self._emulated(pixels)
+        return features.mul_(self._feature_scale).permute(0, 3, 1, 2), maps
+
+    @torch.no_grad()
+    def _unquantised_maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        features = self._network.features(pixels.float().permute(0, 3, 1, 2))
         return features, self._network.head(features)
 
     def _on_device(self, images: Sequence[Rgb]) -> Tensor:

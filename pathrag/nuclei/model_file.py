@@ -9,9 +9,9 @@ from safetensors import SafetensorError, safe_open
 
 from pathrag.errors import WeightsError
 
-FORMATS = ("slidequery-nuclei/1", "slidequery-nuclei/2")
-"""A file of the second format also holds a contour head, whose names begin with `CONTOURS`."""
+FORMAT = "slidequery-nuclei/2"
 CONTOURS = "contours."
+"""The prefix of the contour head's arrays."""
 STRIDE = 4
 """Input pixels to one cell of the output maps."""
 SIDE_MULTIPLE = 16
@@ -32,19 +32,17 @@ class NucleiModelFile(NamedTuple):
     """The confidence above which a peak counts as a nucleus."""
     ranges: dict[str, Range]
     """Of the values before and after each convolution, for running it in 8 bits."""
-    has_contours: bool
 
 
 def read_model(path: Path) -> NucleiModelFile:
-    """Read a file of either format. Raises `WeightsError`."""
+    """Read a weights file. Raises `WeightsError`."""
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-            kind = metadata.get("format")
-            if kind not in FORMATS or not {"threshold", "ranges"} <= metadata.keys():
-                raise WeightsError(path, f"its format is not {' or '.join(FORMATS)}")
+            if metadata.get("format") != FORMAT or not {"threshold", "ranges"} <= metadata.keys():
+                raise WeightsError(path, f"its format is not {FORMAT}")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         threshold, ranges = float(metadata["threshold"]), json.loads(metadata["ranges"])
     except (OSError, SafetensorError, TypeError, ValueError) as error:
         raise WeightsError(path, str(error).splitlines()[0]) from error
-    return NucleiModelFile(arrays, threshold, ranges, kind == FORMATS[1])
+    return NucleiModelFile(arrays, threshold, ranges)

@@ -15,7 +15,7 @@ from pathrag.nuclei.contours import RAYS
 from pathrag.nuclei.model_file import (
     CONTOURS,
     FEATURE_WIDTH,
-    FORMATS,
+    FORMAT,
     LOG_LIMIT,
     MEAN,
     SPREAD,
@@ -106,29 +106,25 @@ class Trained(NamedTuple):
     network: NucleiNet
     threshold: float
     ranges: dict[str, Range]
-    contours: ContourHead | None = None
-    """None for a model that learned from points alone."""
+    contours: ContourHead
 
 
 def save_network(trained: Trained, path: Path) -> None:
-    """Write a weights file, in the oldest format that can hold the model."""
-    state = dict(trained.network.state_dict())
-    if trained.contours:
-        state |= trained.contours.state_dict(prefix=CONTOURS)
+    """Write a weights file."""
+    state = trained.network.state_dict() | trained.contours.state_dict(prefix=CONTOURS)
     tensors = {name: value.contiguous() for name, value in state.items()}
     settings = {"threshold": f"{trained.threshold:.3f}", "ranges": json.dumps(trained.ranges)}
-    save_file(tensors, path, {"format": FORMATS[trained.contours is not None], **settings})
+    save_file(tensors, path, {"format": FORMAT, **settings})
 
 
 def load_network(path: Path, *, frozen: bool = True) -> Trained:
     """A `frozen` network is ready for inference; any other can be trained further."""
-    arrays, threshold, ranges, has_contours = read_model(path)
+    arrays, threshold, ranges = read_model(path)
     state = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    network, contours = NucleiNet(), ContourHead() if has_contours else None
+    network, contours = NucleiNet(), ContourHead()
     try:
-        if contours:
-            own = {name: state.pop(CONTOURS + name, None) for name in contours.state_dict()}
-            contours.requires_grad_(not frozen).load_state_dict(own)
+        own = {name: state.pop(CONTOURS + name, None) for name in contours.state_dict()}
+        contours.requires_grad_(not frozen).load_state_dict(own)
         network.load_state_dict(state)
     except RuntimeError as error:
         raise WeightsError(path, str(error).splitlines()[0]) from error

@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pathrag.nuclei.contours import directions, oval_radii
+from pathrag.nuclei.contours import RAYS, directions
 
 CLASSES = ("Epithelial", "Lymphocyte", "Stromal")
 """Epithelial covers tumour and benign epithelium: the training labels do not part them."""
+CLASS_ROLES = dict(zip(CLASSES, ("epithelium", "immune", "stroma"), strict=True))
 DETECTOR_MPP = 0.5
 """The pixel size, in µm, at which the detector sees tissue."""
 
@@ -35,7 +36,7 @@ class Nuclei:
     darkness: Floats
     """Mean optical density (base 10) of haematoxylin inside the nucleus."""
     radii_um: Floats | None = None
-    """(N, `RAYS`) distances from the centre to the edge; see `contours`. None stands for ovals."""
+    """(N, `RAYS`) distances from the centre to the edge; see `contours`. None for mere points."""
     class_names: tuple[str, ...] = CLASSES
 
     def __len__(self) -> int:
@@ -60,11 +61,10 @@ class Nuclei:
         return dict(zip(self.class_names, totals.tolist(), strict=True))
 
     def contours_um(self) -> Floats:
-        """(N, `RAYS`, 2) corners of each nucleus's contour, in the frame of `xy_um`.
-
-        Without `radii_um`, each is an oval of the nucleus's area, elongation and direction.
-        """
-        return self.xy_um[:, None] + self._radii_or_ovals()[..., None] * directions()
+        """(N, `RAYS`, 2) corners of each nucleus's contour, in the frame of `xy_um`."""
+        if self.radii_um is None:
+            raise ValueError("These nuclei are points, and have no contours.")
+        return self.xy_um[:, None] + self.radii_um[..., None] * directions()
 
     def shifted(self, x_um: float, y_um: float) -> Self:
         """The same nuclei, moved right and down."""
@@ -93,23 +93,19 @@ class Nuclei:
         """Join tables that have the same classes. No tables give an empty one."""
         parts = [part for part in parts if len(part)] or parts[:1]
         if not parts:
-            return cls.from_rows(np.empty((0, ROW_WIDTH), np.float32))
+            return cls.from_rows(
+                np.empty((0, ROW_WIDTH), np.float32), np.empty((0, RAYS), np.float32)
+            )
         if len({part.class_names for part in parts}) > 1:
             raise ValueError("Nuclei with different class names cannot be joined.")
-        radii_um = None
-        if any(part.radii_um is not None for part in parts):
-            radii_um = np.concatenate([part._radii_or_ovals() for part in parts])
+        radii = [part.radii_um for part in parts if part.radii_um is not None]
+        radii_um = np.concatenate(radii) if len(radii) == len(parts) else None
         rows = np.concatenate([part.to_rows() for part in parts])
         return cls.from_rows(rows, radii_um, parts[0].class_names)
 
     def _columns(self) -> tuple[Floats, ...]:
         shape = self.area_um2, self.elongation, self.angle_rad
         return self.xy_um, self.probabilities, self.confidence, *shape, self.darkness
-
-    def _radii_or_ovals(self) -> Floats:
-        if self.radii_um is None:
-            return oval_radii(self.area_um2, self.elongation, self.angle_rad)
-        return self.radii_um
 
 
 ROW_WIDTH = 10

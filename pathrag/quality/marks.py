@@ -4,6 +4,8 @@ Both are told from tissue by having no grain: at this scale even pale stroma var
 pixel to the next, and a film of colour on glass does not.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -12,6 +14,7 @@ from pathrag.quality.extremes import highest, lowest
 
 Rgb = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
+Tint = NDArray[np.float64] | None
 CLEAR_GLASS = 243
 _BLOCK = np.ones((3, 3), bool)
 _FEWEST = 30
@@ -19,26 +22,47 @@ _FEWEST = 30
 
 
 def is_tinted(colours: NDArray[np.generic]) -> Mask:
-    """Whether glass of each colour (..., 3) is dark and coloured enough to pass for tissue."""
+    """Whether glass of each colour (..., 3) is coloured enough to pass for tissue or for ink."""
     values = np.asarray(colours, np.float32)
-    return np.asarray((np.ptp(values, axis=-1) >= 14) & (values @ [0.3, 0.6, 0.1] < 226))
+    dark = (np.ptp(values, axis=-1) >= 14) & (values @ [0.3, 0.6, 0.1] < 226)
+    return np.asarray(dark | _is_yellowed(values))
 
 
-def without_tint(rgb: Rgb) -> Rgb:
-    """The view as it would look on clear glass. One that shows no tinted glass is unchanged."""
+def _is_yellowed(colours: NDArray[Any]) -> Mask:
+    """A pale straw colour. Eosin absorbs green more than blue, and an orange pen is darker."""
+    red, green, blue = np.moveaxis(colours, -1, 0)
+    depth = green - blue
+    is_straw = (5 * (red - green) <= 4 * depth) & (red >= green - 10)
+    return np.asarray((depth >= 20) & (blue >= 130) & (green >= 185) & is_straw)
+
+
+def without_tint(rgb: Rgb, glass: Tint) -> Rgb:
+    """Pixels as they would look on clear glass, if theirs has a tint.
+
+    Old mountant yellows from the edges inwards, so that is cleared wherever it lies.
+    """
+    if glass is not None:
+        rgb = np.asarray(np.minimum(rgb * (CLEAR_GLASS / glass), CLEAR_GLASS), np.uint8)
+    yellowed = _is_yellowed(rgb.astype(np.int16))
+    if not yellowed.any():
+        return rgb
+    return np.where((yellowed & (_unevenness(rgb) <= 10))[..., None], np.uint8(CLEAR_GLASS), rgb)
+
+
+def find_tint(rgb: Rgb) -> Tint:
+    """The colour of the glass in a view, if it shows some and that is tinted."""
     darkest = np.minimum(np.minimum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
     padding = highest(lowest(darkest, 3), 7) == 255
     even = (_unevenness(rgb) <= 4) & ~padding
     if even.sum() < _FEWEST:
-        return rgb
+        return None
     bare = even & (darkest >= int(darkest[even].max()) - 12)
     glass = np.median(rgb[bare], axis=0)
     # Nothing is lighter than glass, so an even pool of colloid among lighter things is not it.
     is_lightest = (darkest[~padding] > glass.min() + 14).mean() < 0.01
-    could_be_glass = bare.sum() >= _FEWEST and glass.min() >= 150 and np.ptp(glass) < 60
-    if not (is_lightest and could_be_glass and is_tinted(glass)):
-        return rgb
-    return np.asarray(np.minimum(rgb * (CLEAR_GLASS / glass), CLEAR_GLASS), np.uint8)
+    is_pale = (glass.min() >= 150 and np.ptp(glass) < 60) or _is_yellowed(glass)
+    could_be_glass = bare.sum() >= _FEWEST and is_pale
+    return np.asarray(glass) if is_lightest and could_be_glass and is_tinted(glass) else None
 
 
 def find_pen(rgb: Rgb) -> Mask:

@@ -7,7 +7,6 @@ Importing this package loads neither torch nor ONNX Runtime. `extractor` makes t
 from pathrag.tissue.constants import (
     CELL_UM,
     CONTEXT_CELLS,
-    FEATURE_WIDTH,
     FIRST_CLASS_LABEL,
     GLASS_LABEL,
     HALO_UM,
@@ -17,13 +16,13 @@ from pathrag.tissue.constants import (
     UNKNOWN,
     UNKNOWN_LABEL,
 )
-from pathrag.tissue.features import features_version, glass_features
+from pathrag.tissue.features import CURRENT_FEATURES, FeatureSet, feature_set
 from pathrag.tissue.model import TissueModel, TissueModelError, load_tissue_model
 
 __all__ = [
     "CELL_UM",
     "CONTEXT_CELLS",
-    "FEATURE_WIDTH",
+    "CURRENT_FEATURES",
     "FIRST_CLASS_LABEL",
     "GLASS_LABEL",
     "HALO_UM",
@@ -32,9 +31,9 @@ __all__ = [
     "TISSUE_MPP",
     "UNKNOWN",
     "UNKNOWN_LABEL",
+    "FeatureSet",
     "TissueModel",
     "TissueModelError",
-    "features_version",
-    "glass_features",
+    "feature_set",
     "load_tissue_model",
 ]

@@ -14,15 +14,13 @@ STRIDE_PX = 16
 """Features repeat exactly when an image is moved by a multiple of this."""
 
 HALO_UM = 48.0
-"""The surroundings that a tile needs for its features to be those of the whole slide."""
-
-FEATURE_WIDTH = 32
+"""The surroundings that a tile needs for its features to be nearly those of the whole slide."""
 
 CONTEXT_CELLS = 8
-"""A cell's chance of each class comes from the features no further away than this."""
+"""A taught model's description of a cell comes from the features no further away than this."""
 
-REACH_CELLS = CONTEXT_CELLS + 13
-"""Its label may also rest on the chances around it, and so on the features within this."""
+REACH_CELLS = 18
+"""A cell's label rests on the features no further away than this."""
 
 UNKNOWN = "Unknown"
 
@@ -32,5 +30,5 @@ WEIGHTS = Path(__file__).parent / "weights"
 
 SHIPPED_MODELS = {name: WEIGHTS / f"{name}.safetensors" for name in ("default", "colon")}
 
-EIGHT_BIT_FILE, FLOAT_FILE = "network.onnx", "network.safetensors"
-"""The network in a folder of weights: in 8-bit integers for a CPU, and in floats for a GPU."""
+ONNX_FILE, GLASS_FILE = "network.onnx", "glass.json"
+"""In a folder of weights: the quantised network, and the features of glass."""

@@ -1,4 +1,4 @@
-"""Makes the features of images. On a CPU the network runs in 8 bits, and torch is not loaded."""
+"""Makes the features of images. On a CPU, ONNX Runtime runs the network and torch is not loaded."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -7,8 +7,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pathrag.tissue.constants import CELL_PX, EIGHT_BIT_FILE, FLOAT_FILE, STRIDE_PX, WEIGHTS
-from pathrag.tissue.features import FEATURE_ZERO, Features, colour_levels
+from pathrag.tissue.constants import CELL_PX, ONNX_FILE, STRIDE_PX
+from pathrag.tissue.features import (
+    CURRENT_FEATURES,
+    FEATURE_ZERO,
+    Features,
+    FeatureSet,
+    colour_levels,
+)
 
 _Network = Callable[[NDArray[np.uint8]], NDArray[np.float32]]
 
@@ -16,9 +22,14 @@ _Network = Callable[[NDArray[np.uint8]], NDArray[np.float32]]
 class TissueExtractor:
     """Each call computes on the calling thread alone, and any number of threads may call."""
 
-    def __init__(self, device: str = "cpu", weights: Path = WEIGHTS) -> None:
-        """`device` is torch's name for it, and `weights` is a folder that training wrote."""
-        self._network = _in_eight_bits(weights) if device == "cpu" else _in_floats(weights, device)
+    def __init__(self, device: str = "cpu", features: FeatureSet = CURRENT_FEATURES) -> None:
+        """Any `device` but "cpu" emulates the network in floats; "cpu:0" does so on the CPU.
+
+        Earlier versions of the features are always made by ONNX Runtime.
+        """
+        in_torch = device != "cpu" and features is CURRENT_FEATURES
+        folder = features.folder
+        self._network = _in_torch(folder, device) if in_torch else _in_onnx(folder)
 
     def features_batch(
         self, images: Sequence[NDArray[np.uint8]], check: Callable[[], None] = lambda: None
@@ -45,7 +56,7 @@ class TissueExtractor:
         return np.asarray(np.clip(np.rint(levels) + FEATURE_ZERO, 0, 255), np.uint8)
 
 
-def _in_eight_bits(weights: Path) -> _Network:
+def _in_onnx(weights: Path) -> _Network:
     # Its official builds report to their maker unless this is set before they load.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
@@ -54,12 +65,15 @@ def _in_eight_bits(weights: Path) -> _Network:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # Sizes vary.
-    model = (weights / EIGHT_BIT_FILE).read_bytes()
+    model = (weights / ONNX_FILE).read_bytes()
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     return lambda pixels: session.run(None, {"rgb": pixels})[0]
 
 
-def _in_floats(weights: Path, device: str) -> _Network:
-    from pathrag.tissue.network import load_feature_net
+def _in_torch(weights: Path, device: str) -> _Network:
+    import torch
 
-    return load_feature_net(weights / FLOAT_FILE, device).levels
+    from pathrag.emulation import EmulatedGraph
+
+    graph = EmulatedGraph((weights / ONNX_FILE).read_bytes(), device)
+    return lambda pixels: graph(torch.from_numpy(pixels))[0].cpu().numpy()

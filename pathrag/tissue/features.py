@@ -1,42 +1,78 @@
-"""What the bytes that describe a cell mean.
+"""What the bytes that describe a cell mean, in each version of the features.
 
-Channels 0 to 15 summarise what the network knows about kinds of tissue. Channels 16 to 25 hold what
-its inner layers see besides, and 26 to 31 hold plain colour and texture. Every channel is centred
-near `FEATURE_ZERO` and moves by only a few levels, so that the index compresses well.
+Every channel is centred near `FEATURE_ZERO` and moves by only a few levels, so that the index
+compresses well.
 """
 
 import hashlib
-from functools import cache
+import json
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageChops
-from safetensors import safe_open
 
-from pathrag.tissue.constants import CELL_PX, EIGHT_BIT_FILE, FLOAT_FILE, WEIGHTS
+from pathrag.tissue.constants import CELL_PX, GLASS_FILE, ONNX_FILE, WEIGHTS
 
 Features = NDArray[np.uint8]
-"""(rows, columns, `FEATURE_WIDTH`): one row of bytes for each cell."""
+"""(rows, columns, channels): one row of bytes for each cell."""
 
 FEATURE_ZERO = 128
-KIND_CHANNELS, GENERAL_CHANNELS, COLOUR_CHANNELS = slice(0, 16), slice(16, 26), slice(26, 32)
 
 _DARK = [255 * (level < 100) for level in range(256)]
 _BLANK = [255 * (level > 215) for level in range(256)]
+_COLOUR_WIDTH = 6
 
 
-@cache
-def features_version(weights: Path = WEIGHTS) -> str:
-    """A digest of the network's weights. Features of different versions cannot be mixed."""
-    return hashlib.sha256((weights / EIGHT_BIT_FILE).read_bytes()).hexdigest()[:16]
+@dataclass(frozen=True)
+class FeatureSet:
+    """One version of the features. What was fitted to one version cannot read another."""
+
+    folder: Path
+    """Its network, and `default.safetensors`, a model of these features that knows glass."""
+    kind_width: int
+    general_width: int
+
+    @property
+    def kinds(self) -> slice:
+        """The channels that summarise what the network knows about kinds of tissue."""
+        return slice(0, self.kind_width)
+
+    @property
+    def general(self) -> slice:
+        """The channels that hold what its inner layers see besides."""
+        return slice(self.kind_width, self.kind_width + self.general_width)
+
+    @property
+    def colour(self) -> slice:
+        """The channels of `colour_levels`."""
+        return slice(self.general.stop, self.width)
+
+    @property
+    def width(self) -> int:
+        return self.kind_width + self.general_width + _COLOUR_WIDTH
+
+    @cached_property
+    def version(self) -> str:
+        """A digest of the network's weights."""
+        return hashlib.sha256((self.folder / ONNX_FILE).read_bytes()).hexdigest()[:16]
+
+    @cached_property
+    def glass(self) -> Features:
+        """The row of features of clean glass, to stand for cells that were never read."""
+        return np.array(json.loads((self.folder / GLASS_FILE).read_bytes()), np.uint8)
 
 
-@cache
-def glass_features() -> Features:
-    """The row of features of clean glass, to stand for cells that were never read."""
-    with safe_open(WEIGHTS / FLOAT_FILE, "numpy") as file:
-        return np.asarray(file.get_tensor("glass"), np.uint8)
+CURRENT_FEATURES = FeatureSet(WEIGHTS, 32, 26)
+FIRST_FEATURES = FeatureSet(WEIGHTS / "features-1", 16, 10)
+"""Those of slidequery 0.2. Models and PKNet checkpoints that were fitted then still read them."""
+
+
+def feature_set(version: str) -> FeatureSet | None:
+    """The features of that version, if this release can make them."""
+    return next((it for it in (CURRENT_FEATURES, FIRST_FEATURES) if it.version == version), None)
 
 
 def colour_levels(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:

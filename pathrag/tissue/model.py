@@ -14,8 +14,8 @@ from pathrag.errors import PathRagError
 from pathrag.tissue.constants import SHIPPED_MODELS
 
 _READERS = {
-    "slidequery-tissue-model": "pathrag.tissue.head",
-    "slidequery-taught-model": "pathrag.tissue.teaching_model",
+    "slidequery-tissue-model": "pathrag.tissue.ensemble",
+    "slidequery-taught-model": "pathrag.tissue.teaching.model",
 }
 """For each `format` in a file's metadata, the module whose `read_model` makes a model of it."""
 

@@ -1,1 +1,1 @@
-"""Annotated samples: RefPath files, absent cases, and boxes derived from labelled nuclei."""
+"""Annotated samples: RefPath files and absent cases."""

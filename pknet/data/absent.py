@@ -14,13 +14,14 @@ import numpy as np
 from PIL import Image
 
 from pknet.data.samples import Picture, Sample
-from pknet.knowledge import CellType, read_topic
 from pknet.result import Box
+from pknet.terms import classes_in
 
 _BLANK_SHARE = 0.1
 _TRIES = 20
 _LABEL_USES = 3
 """An expression that recurs this often is taken for a class, annotated wherever it holds."""
+_classes = lru_cache(65536)(classes_in)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def with_absent(samples: Sequence[Sample], share: float, seed: int = 0) -> list[
     uses = Counter(sample.expression for sample in present)
 
     def excludes(a: str, b: str) -> bool:
-        typed = _cell_types(a) and _cell_types(b)
+        typed = _classes(a) and _classes(b)
         return bool(typed or min(uses[a], uses[b]) >= _LABEL_USES) and unrelated(a, b)
 
     def borrowed(sample: Sample) -> list[Sample]:
@@ -97,16 +98,10 @@ def with_absent(samples: Sequence[Sample], share: float, seed: int = 0) -> list[
 
 
 def unrelated(a: str, b: str) -> bool:
-    """Whether two expressions name different things: other cells, or else no word in common."""
-    if _cell_types(a) and _cell_types(b):
-        return not _cell_types(a) & _cell_types(b)
+    """Whether two expressions name different things: other classes, or else no word in common."""
+    if _classes(a) and _classes(b):
+        return not _classes(a) & _classes(b)
     return not set(a.lower().split()) & set(b.lower().split())
-
-
-@lru_cache(65536)
-def _cell_types(expression: str) -> frozenset[CellType]:
-    topic = read_topic(expression)
-    return frozenset(kind for t in (topic.targets if topic else ()) for kind in t.population.types)
 
 
 def _covered(sample: Sample, rng: np.random.Generator) -> list[Sample]:

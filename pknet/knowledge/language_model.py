@@ -6,9 +6,8 @@ import re
 from pathlib import Path
 from typing import Protocol
 
-from pknet.knowledge.glossary import Role
-from pknet.knowledge.reading import Knowledge
-from pknet.knowledge.words import Word, find_words
+from pknet.knowledge.glossary import Knowledge
+from pknet.knowledge.phrases import VAGUE, Phrase, phrases_of
 
 CACHE_VERSION = 1
 MAX_TERMS = 12
@@ -61,20 +60,26 @@ def explain(
 
 def _terms(text: str) -> list[tuple[str, str]]:
     """Terms as typed, with the glossary's sentence. An unknown one takes its noun along."""
-    runs: list[list[Word]] = []
+    runs: list[list[Phrase]] = []
     open_run = False
-    for word in find_words(text):
-        unknown = not word.entry.looks and word.role in (Role.UNKNOWN, Role.FOREIGN)
-        unknown = unknown and any(c.isalpha() for c in word.typed)
-        if open_run and (unknown or word.role is Role.CELL):
-            runs[-1].append(word)
-        elif unknown or word.entry.looks:
-            runs.append([word])
+    for phrase in phrases_of(text):
+        unknown = not (phrase.term or phrase.use) and any(map(str.isalpha, phrase.typed))
+        is_noun = phrase.use == VAGUE and not phrase.term
+        if (
+            open_run
+            and (unknown or is_noun)
+            and not text[runs[-1][-1].end : phrase.start].strip(" -")
+        ):
+            runs[-1].append(phrase)
+        elif unknown or phrase.term:
+            runs.append([phrase])
         open_run = unknown
     terms: dict[str, tuple[str, str]] = {}
     for run in runs:
-        typed, entry = " ".join(text[run[0].start : run[-1].end].split()), run[0].entry
-        terms.setdefault(entry.term if entry.looks else typed.casefold(), (typed, entry.looks))
+        typed, term = " ".join(text[run[0].start : run[-1].end].split()), run[0].term
+        terms.setdefault(
+            term.name if term else typed.casefold(), (typed, term.looks if term else "")
+        )
     return list(terms.values())
 
 

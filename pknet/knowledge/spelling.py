@@ -37,7 +37,13 @@ _DOUBLE = re.compile(r"(.)(?=\1)")
 _OFTEN_TYPED = ("tumor", "stroma", "cancer", "sparse")
 
 
+Keys = tuple[str, ...]
+"""The folded words of a phrase."""
+
+
 class Token(NamedTuple):
+    """A word, a number or a mark, and its place in the text."""
+
     key: str
     start: int
     end: int
@@ -91,7 +97,7 @@ def tokenize(text: str) -> list[Token]:
     return tokens
 
 
-def keys_of(text: str) -> tuple[str, ...]:
+def keys_of(text: str) -> Keys:
     """The keys of a phrase's tokens, by which it is looked up."""
     return tuple(token.key for token in tokenize(text))
 

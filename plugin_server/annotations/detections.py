@@ -9,17 +9,15 @@ from pathrag.nuclei import RAYS, Nuclei
 from pathrag.nuclei.table import ROW_WIDTH
 from plugin_server.annotations.features import classification, stable_id
 from plugin_server.api.features import Feature, LazyFeatures
-from plugin_server.core.geometry import PixelSize, Points
+from plugin_server.core.geometry import PixelSize
 
-_UNIT_CIRCLE = np.exp(2j * np.pi * np.arange(12) / 12)
-_AREA_OF_DODECAGON = 3.0
 _BLOCK = 64
 """Features made together. Many more would keep Python's garbage collector busy."""
 _IN_A_MESSAGE = 16_384
 
 
 class NucleusFeatures(LazyFeatures):
-    """Each nucleus as its contour, or as an oval of its measured shape if it has none."""
+    """Each nucleus as its contour."""
 
     def __init__(self, nuclei: Nuclei, pixel_size: PixelSize, slide_id: str) -> None:
         self.nuclei = nuclei
@@ -38,9 +36,10 @@ class NucleusFeatures(LazyFeatures):
         """The table in pieces, each with the fields of the message `NucleiColumns`."""
         for start in range(0, len(self), _IN_A_MESSAGE):
             part = self.nuclei[start : start + _IN_A_MESSAGE]
+            assert part.radii_um is not None
             yield {
                 "rows": part.to_rows().astype("<f4").tobytes(),
-                "radii_um": b"" if part.radii_um is None else part.radii_um.astype("<f4").tobytes(),
+                "radii_um": part.radii_um.astype("<f4").tobytes(),
                 "classes": part.class_names,
                 "mpp_x": self.pixel_size.x_um,
                 "mpp_y": self.pixel_size.y_um,
@@ -53,7 +52,7 @@ class NucleusFeatures(LazyFeatures):
         parts = []
         for each in messages:
             rows = np.frombuffer(each.rows, "<f4").reshape(-1, ROW_WIDTH)
-            radii = np.frombuffer(each.radii_um, "<f4").reshape(-1, RAYS) if each.radii_um else None
+            radii = np.frombuffer(each.radii_um, "<f4").reshape(-1, RAYS)
             parts.append(Nuclei.from_rows(rows, radii, tuple(each.classes)))
         return cls(Nuclei.concatenate(parts), PixelSize(each.mpp_x, each.mpp_y), each.fingerprint)
 
@@ -61,7 +60,7 @@ class NucleusFeatures(LazyFeatures):
         return next(self._features(self.nuclei[index : index + 1]))
 
     def _features(self, nuclei: Nuclei) -> Iterator[Feature]:
-        rings = self.pixel_size.points_px(_outlines_um(nuclei)).round(2)
+        rings = self.pixel_size.points_px(nuclei.contours_um().astype(float)).round(2)
         figures = {
             "Confidence": (nuclei.confidence, 3),
             "Class probability": (nuclei.probabilities.max(axis=1), 3),
@@ -90,16 +89,3 @@ class NucleusFeatures(LazyFeatures):
                     "metadata": {"slidequery.kind": "nucleus"},
                 },
             }
-
-
-def _outlines_um(nuclei: Nuclei) -> Points:
-    """(N, vertices, 2) corners."""
-    if nuclei.radii_um is not None:
-        return nuclei.contours_um().astype(float)
-    area, elongation, angle = (
-        column.astype(float)[:, None]
-        for column in (nuclei.area_um2, nuclei.elongation, nuclei.angle_rad)
-    )
-    short = (area / _AREA_OF_DODECAGON / elongation) ** 0.5
-    ovals = short * (elongation * _UNIT_CIRCLE.real + 1j * _UNIT_CIRCLE.imag) * np.exp(1j * angle)
-    return np.asarray(np.stack([ovals.real, ovals.imag], axis=2) + nuclei.xy_um[:, None])

@@ -1,22 +1,24 @@
 """The annotations that a user draws to show what some tissue looks like."""
 
-import json
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import shapely
 
-from pathrag.transcript import printable
-from plugin_server.annotations.geojson import class_name, features_in, is_detection
-from plugin_server.annotations.roi import read_roi
-from plugin_server.core.geometry import BoxPx
-from plugin_server.core.text import encodable
+from plugin_server.annotations.drawings import (
+    SOME_PLANE,
+    Drawing,
+    areas_of,
+    counted,
+    read_drawings,
+    tidy,
+)
+from plugin_server.annotations.geojson import property_of
+from plugin_server.core.classes import UNKNOWN
+from plugin_server.core.geometry import BoxPx, Plane
+from plugin_server.core.notes import Code, Note
 from plugin_server.errors import RequestError
 
-_ADVICE = "In QuPath, draw areas and use File > Export objects as GeoJSON."
-_POINTS_AND_LINES = "Point", "MultiPoint", "LineString", "MultiLineString"
 _REJECTED, _ANY_CLASS = "Rejected", "Match"
 _KINDS_OF_TISSUE = "hit", "tissue"
 """The results whose class names tissue. An accepted answer is no example of "Answer"."""
@@ -35,7 +37,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Drawn:
-    """What a piece of GeoJSON holds by way of examples."""
+    """What a file of drawings holds by way of examples."""
 
     examples: list[Example]
     left_out: Counter[str]
@@ -48,47 +50,42 @@ class _NotAnExample(Exception):
     """The argument says what the object is."""
 
 
-def read_examples(text: str, *, classified: bool) -> Drawn:
-    """The examples in GeoJSON.
+def read_examples(
+    text: str, plane: Plane = SOME_PLANE, *, classified: bool, names_as_classes: bool = False
+) -> Drawn:
+    """The examples in a file of drawings.
 
-    With `classified`, an example must have a class or a name, and one of our own results counts
-    only once the user has accepted it, rejected it or given it another class.
+    With `classified`, an example must have a class, and one of our own results counts only once
+    the user has accepted it, rejected it or given it another class. A name can be a patient's, so
+    it stands in for a class only with `names_as_classes`.
     """
-    try:
-        features = list(features_in(json.loads(text.removeprefix("\ufeff")), nested=classified))
-    except json.JSONDecodeError as error:
-        raise RequestError(
-            f"The examples are not JSON: {error.msg} on line {error.lineno}. {_ADVICE}"
-        ) from None
-    except (ValueError, KeyError, AttributeError, RecursionError):
-        raise RequestError(f"The examples are not GeoJSON features. {_ADVICE}") from None
-    drawn = Drawn([], Counter(), [])
-    for number, feature in enumerate(features, 1):
+    drawings = read_drawings(text.strip() or "[]", "The file of examples", plane)
+    drawn, meanings, holes = Drawn([], drawings.left_out, []), [], []
+    all_ignored = all(each.is_ignored for each in drawings.objects)
+    for each in drawings.objects:
         try:
-            properties, geometry = feature.get("properties") or {}, feature.get("geometry") or {}
-            name, rejected = _meaning(feature, classified)
-            plane = geometry.get("plane") or {}
-            if plane.get("z") or plane.get("t"):
-                raise _NotAnExample("objects on other planes")
-            if not geometry or geometry.get("type") in _POINTS_AND_LINES:
-                drawn.without_area.append(name)
-                raise _NotAnExample("points and lines")
-            outline_px = read_roi(json.dumps(geometry))
-            drawn.examples.append(Example(name, outline_px, rejected, _colour(properties)))
+            if each.negative or (each.is_ignored and not (classified or all_ignored)):
+                holes.append(each)
+            else:
+                meanings.append((each, *_meaning(each, classified, names_as_classes)))
         except _NotAnExample as what:
             drawn.left_out[str(what)] += 1
-        except (RequestError, TypeError, AttributeError):
-            raise RequestError(
-                f"Example {number} has no valid outline with an area, or its properties are not "
-                "valid. Redraw or delete it, and export again."
-            ) from None
+    areas = areas_of([each for each, *_ in meanings], holes)
+    for (each, outline_px), (_, name, rejected) in zip(areas, meanings, strict=True):
+        if outline_px.area:
+            drawn.examples.append(Example(name, outline_px, rejected, _colour(each)))
+        elif any(shapely.area(each.parts())):
+            drawn.left_out["areas that are ignored"] += 1
+        else:
+            drawn.without_area.append(name)
+            drawn.left_out["points and lines"] += 1
     return drawn
 
 
-def left_out_note(left_out: Counter[str]) -> list[str]:
-    """A sentence about the objects that are not examples, if there are any."""
-    kinds = "; ".join(f"{what}: {count}" for what, count in left_out.items())
-    return [f"Not used as examples: {kinds}."] if kinds else []
+def left_out_note(left_out: Counter[str]) -> list[Note]:
+    """A note on the objects that are not examples, if there are any."""
+    text = f"Not used as examples: {counted(left_out)}."
+    return [Note(text, Code.EXAMPLES_LEFT_OUT, {"counts": dict(left_out)})] if left_out else []
 
 
 def no_area_error(what: str) -> RequestError:
@@ -111,43 +108,38 @@ def require_on_slide(examples: list[Example], extent: BoxPx, slide_name: str) ->
         )
 
 
-def _meaning(feature: dict[str, Any], classified: bool) -> tuple[str, bool]:
+def _meaning(drawing: Drawing, classified: bool, names_as_classes: bool) -> tuple[str, bool]:
     """An object's class, and whether it is an example of what that class is not."""
-    properties = feature.get("properties") or {}
-    metadata, given = properties.get("metadata") or {}, _tidy(class_name(feature))
+    metadata, given = drawing.metadata, drawing.class_name
     kind, review = metadata.get("slidequery.kind"), metadata.get("slidequery.review")
     rejected = given == _REJECTED or review == "rejected"
     name = "" if given == _REJECTED else given
-    if classified and is_detection(feature):
+    if classified and drawing.is_detection:
         raise _NotAnExample("detections")
     if kind is None:
-        name = name or _tidy(properties.get("name"))
+        name = name or (drawing.name if names_as_classes else "")
     else:
-        ours = _tidy(metadata.get("slidequery.class"))
+        ours = tidy(metadata.get("slidequery.class"))
         reclassified = bool(ours) and name not in ("", ours)
         reviewed = kind in _KINDS_OF_TISSUE and (rejected or review == "accepted")
         if classified and not (reviewed or reclassified):
             raise _NotAnExample("results that were neither accepted nor rejected")
         name = (rejected and ours) or name
         if name in ("", _ANY_CLASS):
-            name = _tidy(metadata.get("slidequery.expression"))
+            name = tidy(metadata.get("slidequery.expression"))
     if not classified:
         return name, rejected
-    if name == "Region*" or (rejected and name == "Unknown"):
+    if name == "Region*" or (rejected and name == UNKNOWN):
         raise _NotAnExample(f"annotations of the class {name}")
-    if name.endswith("*") or name.casefold() == "unknown":  # QuPath's classes to be ignored
+    if drawing.is_ignored or name.casefold() == UNKNOWN.casefold():
         return "", True
     if not (name or rejected):
-        raise _NotAnExample("annotations without a class or a name")
+        raise _NotAnExample("annotations without a class")
     return name, rejected
 
 
-def _colour(properties: dict[str, Any]) -> tuple[int, int, int] | None:
-    match properties.get("classification"):
+def _colour(drawing: Drawing) -> tuple[int, int, int] | None:
+    match property_of(drawing.feature, "classification"):
         case {"color": [int(red), int(green), int(blue), *_]}:
             return red % 256, green % 256, blue % 256
     return None
-
-
-def _tidy(text: Any) -> str:
-    return " ".join(unicodedata.normalize("NFC", printable(encodable(str(text or "")))).split())

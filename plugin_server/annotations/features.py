@@ -15,30 +15,15 @@ from typing import Any
 
 import pydantic_core
 import shapely
-from shapely.geometry import shape
 
 from plugin_server.annotations.rounding import Placed, geometries
 from plugin_server.api.features import Feature
+from plugin_server.core.classes import class_named
 from plugin_server.core.geometry import BoxPx
 from plugin_server.core.text import encodable
 
-COLOURS = {
-    "Epithelial": (255, 110, 0),
-    "Lymphocyte": (0, 110, 255),
-    "Stromal": (0, 160, 70),
-    "Match": (140, 190, 0),
-    "Answer": (20, 20, 20),
-    "Evidence": (0, 200, 200),
-    "Tumor": (200, 0, 0),
-    "Stroma": (150, 200, 150),
-    "Immune cells": (160, 90, 160),
-    "Necrosis": (50, 50, 50),
-    "Epithelium": (230, 110, 0),
-    "Benign": (0, 114, 178),
-    "Fat": (240, 220, 60),
-    "Unknown": (86, 180, 233),
-}
-"""Of our own classes. The first four of the tissue's are QuPath's built-in ones."""
+_COLOURS = {"Match": (140, 190, 0), "Answer": (20, 20, 20), "Evidence": (0, 200, 200)}
+"""Of the classes of results that no model has."""
 _NAME_CHARS = 40
 _BREAKS = re.compile(r"[\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 """QuPath's export of measurements does not escape these, so no value may hold one."""
@@ -112,19 +97,16 @@ def _written(coordinates: list[Any]) -> str:
     return pydantic_core.to_json(coordinates).decode().replace(",", ", ")
 
 
-def box_of(feature: Feature) -> BoxPx:
-    return BoxPx.from_corners(*shape(feature["geometry"]).bounds)
-
-
 def classification(name: str, colour: tuple[int, int, int] | None = None) -> dict[str, Any]:
     """A class as QuPath's GeoJSON has it. QuPath refuses one without a colour."""
     return {"name": _BREAKS.sub(" ", name), "color": list(colour or colour_of(name))}
 
 
+@lru_cache(256)
 def colour_of(class_name: str) -> tuple[int, int, int]:
     """Red, green and blue. A class that is not ours gets a hue that follows from its name."""
-    if class_name in COLOURS:
-        return COLOURS[class_name]
+    if colour := _COLOURS.get(class_name) or class_named(class_name).colour:
+        return colour
     hue = zlib.crc32(encodable(class_name).encode()) / 2**32
     red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.85, 0.85))
     return red, green, blue

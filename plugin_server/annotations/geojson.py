@@ -1,93 +1,65 @@
 """Walking the GeoJSON that users bring."""
 
+import ast
+import json
+import math
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
-import shapely
-from shapely.geometry import shape
-
 from pathrag.transcript import printable
-from plugin_server.core.geometry import Points
+from plugin_server.api.features import Feature
+
+_STRUCTURE = re.compile(r"""\s*[\[{]\s*['"{]""")
 
 
-def features_in(node: Any, *, nested: bool) -> Iterator[dict[str, Any]]:
-    """The features of parsed GeoJSON, in any shape that QuPath reads.
+def features_in(node: Any, missing: bool = False) -> Iterator[tuple[Feature, bool]]:
+    """The features of parsed GeoJSON in any shape that QuPath reads, each before its children.
 
-    A bare geometry comes as a feature without properties. With `nested`, child objects come too.
-    Malformed input raises `ValueError`, `KeyError` or `AttributeError`.
+    With each comes whether it is, or belongs to, a missing TMA core. A bare geometry comes as a
+    feature without properties. Malformed input raises `ValueError`, `KeyError` or `AttributeError`.
     """
     if isinstance(node, list):
         for item in node:
-            yield from features_in(item, nested=nested)
+            yield from features_in(item, missing)
     elif not isinstance(node, dict) or "type" not in node:
         raise ValueError("an object has no type")
     elif node["type"] == "FeatureCollection":
-        yield from features_in(node["features"], nested=nested)
+        yield from features_in(node["features"], missing)
     elif node["type"] == "Feature":
-        yield node
-        if nested:
-            children = (node.get("properties") or {}).get("childObjects")
-            yield from features_in(children or [], nested=True)
+        missing |= str(property_of(node, "isMissing")).lower() in ("true", "1", "1.0")
+        yield node, missing
+        yield from features_in(property_of(node, "childObjects") or [], missing)
     elif "coordinates" in node or "geometries" in node:
-        yield {"geometry": node}
+        yield {"geometry": node}, missing
     else:
         raise ValueError(f"an object has the type {node['type']!r}")
 
 
-def is_detection(feature: dict[str, Any]) -> bool:
-    """Whether QuPath marks the feature as a detection, a cell or a tile."""
-    return object_type(feature) in ("detection", "cell", "tile")
+def property_of(feature: Feature, name: str) -> Any:
+    """A table library, such as geopandas, writes a structure as text and an empty cell as NaN."""
+    value = (feature.get("properties") or {}).get(name)
+    if not isinstance(value, str) or not _STRUCTURE.match(value):
+        return None if isinstance(value, float) and math.isnan(value) else value
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError):
+            return parse(value)
+    raise ValueError(f"the field {name} holds a structure as text that cannot be read")
 
 
-def object_type(feature: dict[str, Any]) -> str:
+def object_type(feature: Feature) -> str:
     """QuPath 0.2 gave the type as an id such as "PathCellObject", and 0.3 as `object_type`."""
     properties = feature.get("properties") or {}
     oldest = str(feature.get("id")).removeprefix("Path").removesuffix("Object")
     return str(properties.get("objectType") or properties.get("object_type") or oldest).lower()
 
 
-def class_name(feature: dict[str, Any]) -> str:
+def class_name(feature: Feature) -> str:
     """The feature's class on one line, which may be a number. Empty if it has none."""
-    named = (feature.get("properties") or {}).get("classification")
+    named = property_of(feature, "classification")
     if isinstance(named, dict):
         named = named.get("names") if named.get("name") in (None, "") else named["name"]
     names = named if isinstance(named, list) else [] if named is None else [named]
     words = (f"{name:g}" if isinstance(name, float) else str(name) for name in names)
     return printable(" ".join(": ".join(words).split()))
-
-
-def parts_of(geometry: dict[str, Any]) -> list[shapely.Geometry]:
-    """The single polygons, lines and points of a GeoJSON geometry, in its pixels.
-
-    An outline with too few corners for a polygon, as tracing leaves them, comes as a point.
-    As in QuPath, a polygon marked as an ellipse is the one that fills its bounds.
-    """
-    kind = geometry["type"]
-    if kind == "GeometryCollection":
-        return [part for member in geometry["geometries"] for part in parts_of(member)]
-    if kind in ("Polygon", "MultiPolygon"):
-        polygons = [geometry["coordinates"]] if kind == "Polygon" else geometry["coordinates"]
-        parts = [_polygon(rings) for rings in polygons if len(rings) and len(rings[0])]
-    else:
-        with np.errstate(invalid="ignore"):
-            parts = [p for p in shapely.get_parts(shapely.force_2d(shape(geometry))) if p]
-        _require_pixels(shapely.get_coordinates(parts))
-    if geometry.get("isEllipse") is not True or not parts:
-        return parts
-    low, high = np.reshape(shapely.total_bounds(parts), (2, 2))
-    circle = shapely.Point(0.5, 0.5).buffer(0.5, quad_segs=32)
-    return [shapely.transform(circle, lambda xy: low + xy * (high - low))]
-
-
-def _polygon(rings: Any) -> shapely.Geometry:
-    shell, *holes = (_require_pixels(np.array(ring, float)[:, :2]) for ring in rings if len(ring))
-    if len(shell) < 3:
-        return shapely.points(shell.mean(axis=0))
-    return shapely.Polygon(shell, [hole for hole in holes if len(hole) > 2])
-
-
-def _require_pixels(xy: Points) -> Points:
-    if xy.shape[1:] != (2,) or not (np.abs(xy) < 1e9).all():
-        raise ValueError("a coordinate is not a number of pixels")
-    return xy

@@ -3,7 +3,6 @@
 import html
 import json
 import re
-from collections import Counter
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -13,14 +12,11 @@ import shapely
 from pydantic import BaseModel, Field, ValidationError
 
 from pknet.positions import split_position
-from plugin_server.annotations.geojson import class_name, features_in
-from plugin_server.annotations.roi import read_roi
+from plugin_server.annotations.drawings import Drawing, areas_of, counted, read_drawings
+from plugin_server.core.geometry import Plane
 from plugin_server.core.text import read_text
 from plugin_server.core.validation import explain_invalid
 from plugin_server.errors import RequestError
-
-_EXPORT_ADVICE = "In QuPath, use File > Export objects as GeoJSON."
-_AREAS = "Polygon", "MultiPolygon", "GeometryCollection"
 
 
 class Verdict(Enum):
@@ -45,27 +41,16 @@ class _Skipped(Exception):
 
 def read_marks(path: Path, prefer_description: bool = False) -> tuple[list[Mark], list[str]]:
     """Return the file's marks, and notes on what was left out or assumed."""
-    try:
-        features = list(features_in(json.loads(read_text(path)), nested=True))
-    except json.JSONDecodeError as error:
-        cause = f"{path}, line {error.lineno}: it is not JSON ({error.msg})"
-        raise RequestError(f"{cause}. {_EXPORT_ADVICE}") from None
-    except (ValueError, KeyError, AttributeError, RecursionError):
-        raise RequestError(f"{path} does not hold GeoJSON features. {_EXPORT_ADVICE}") from None
+    drawings = read_drawings(read_text(path), str(path), Plane())
     marks: list[Mark] = []
-    skipped: Counter[str] = Counter()
+    skipped = drawings.left_out
     reviewed = False
-    for number, feature in enumerate(features, 1):
+    for drawing in drawings.objects:
         try:
-            marks += _marks(feature, prefer_description)
-            reviewed |= "slidequery.review" in (feature["properties"].get("metadata") or {})
+            marks += _marks(drawing, prefer_description)
+            reviewed |= "slidequery.review" in drawing.metadata
         except _Skipped as what:
             skipped[str(what)] += 1
-        except (RequestError, TypeError, AttributeError):
-            raise RequestError(
-                f"{path}, feature {number}: its outline or properties are not valid. "
-                "Redraw or delete it, and export again."
-            ) from None
     notes = []
     if unreviewed := sum(mark.verdict is Verdict.UNREVIEWED for mark in marks):
         if reviewed:
@@ -77,8 +62,7 @@ def read_marks(path: Path, prefer_description: bool = False) -> tuple[list[Mark]
                 for m in marks
             ]
     if skipped:
-        kinds = "; ".join(f"{what}: {count}" for what, count in skipped.items())
-        notes.append(f"Left out of {path.name}: {kinds}.")
+        notes.append(f"Left out of {path.name}: {counted(skipped)}.")
     if all(mark.verdict is Verdict.UNREVIEWED for mark in marks):
         raise RequestError(
             " ".join([f"{path} has no area annotation with a name, description or class.", *notes])
@@ -106,24 +90,26 @@ def read_origin(path: Path) -> Origin:
         ) from None
 
 
-def _marks(feature: dict[str, Any], prefer_description: bool) -> list[Mark]:
-    properties, geometry = feature.get("properties") or {}, feature.get("geometry") or {}
-    metadata, plane = properties.get("metadata") or {}, geometry.get("plane") or {}
-    if properties.get("objectType", properties.get("object_type", "annotation")) != "annotation":
+def _marks(drawing: Drawing, prefer_description: bool) -> list[Mark]:
+    metadata, properties = drawing.metadata, drawing.feature.get("properties") or {}
+    if drawing.is_detection or drawing.kind == "tmacore":
         raise _Skipped("detections")
     if metadata.get("slidequery.kind", "hit") != "hit":
         raise _Skipped("answers and their evidence")
-    if geometry.get("type") not in _AREAS:
+    if not drawing.is_area:
         raise _Skipped("objects without an area")
-    if plane.get("z") or plane.get("t"):
-        raise _Skipped("objects on other planes")
+    ((_, outline_px),) = areas_of([drawing])
+    if not outline_px.area or not isinstance(properties.get("name") or "", str):
+        raise RequestError(
+            f"{drawing.where} has no area, or a name that is not text. Redraw it, and export again."
+        )
     description = metadata.get("ANNOTATION_DESCRIPTION") or properties.get("description")
-    texts = [_plain(properties.get("name")), _plain(description)]
+    texts = [_plain(drawing.name), _plain(description)]
     expression = next(filter(None, texts[::-1] if prefer_description else texts), "")
     verdict = Verdict.ACCEPTED
     if "slidequery.expression" in metadata:  # a hit's name and description are only about it
         expression, verdict = _plain(metadata["slidequery.expression"]), Verdict.UNREVIEWED
-    kind = class_name(feature)
+    kind = drawing.class_name
     rejected = kind == "Rejected"
     if not (expression or rejected or kind.endswith("*")):  # QuPath's mark of an ignored class
         expression = _plain(kind.replace(":", " "))
@@ -134,14 +120,14 @@ def _marks(feature: dict[str, Any], prefer_description: bool) -> list[Mark]:
     elif metadata.get("slidequery.review") == "accepted":
         verdict = Verdict.ACCEPTED
     expression, _ = split_position(expression)  # it spoke of the region, not of a tile
-    parts = shapely.get_parts(read_roi(json.dumps(geometry)))
+    parts = shapely.get_parts(outline_px)
     return [
         Mark(expression, part, verdict, "slidequery.expression" not in metadata) for part in parts
     ]
 
 
 def _plain(text: Any) -> str:
-    text = "" if text is None else text.strip()
+    text = "" if text is None else str(text).strip()
     if text.lower().startswith("<html>"):
         text = html.unescape(re.sub(r"<[^>]*>", " ", text))
     return " ".join(text.split())

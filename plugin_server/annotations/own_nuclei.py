@@ -1,20 +1,12 @@
 """Nuclei from another detector, such as StarDist or InstanSeg, as QuPath exports them."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
 
-from plugin_server.annotations.geojson import (
-    class_name,
-    features_in,
-    is_detection,
-    object_type,
-    parts_of,
-)
+from plugin_server.annotations.drawings import Drawing, read_drawings
 from plugin_server.api.ask import MAX_CLASSES, OwnNuclei
 from plugin_server.core.text import read_text
 from plugin_server.errors import RequestError
@@ -25,20 +17,13 @@ _MOST_FRAGMENTS = 8
 
 
 def read_own_nuclei(path: Path) -> OwnNuclei:
-    """The detections and cells of a GeoJSON file, or all its objects if it marks none as such."""
-    try:
-        features = list(features_in(json.loads(read_text(path)), nested=True))
-        marked = [each for each in features if object_type(each) in ("detection", "cell")]
-        # A detection that was exported both nested and by itself is one nucleus.
-        rows = dict.fromkeys(row for feature in marked or features for row in _rows(feature))
-    except json.JSONDecodeError as error:
-        raise RequestError(
-            f"{path} is not JSON: {error.msg} on line {error.lineno}. {EXPORT_ADVICE}"
-        ) from None
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-        raise RequestError(f"{path} is not valid GeoJSON ({error}). {EXPORT_ADVICE}") from None
-    except shapely.errors.ShapelyError as error:
-        raise RequestError(f"{path} has a malformed shape ({error}). {EXPORT_ADVICE}") from None
+    """The detections and cells of a file of drawings, or all its objects if it marks none."""
+    drawings = read_drawings(read_text(path), str(path))
+    objects = [each for each in drawings.objects if not each.negative]
+    marked = [each for each in objects if each.kind in ("detection", "cell")]
+    counted = (each for each in marked or objects if not each.is_ignored)
+    # A detection that was exported both nested and by itself is one nucleus.
+    rows = dict.fromkeys(row for each in counted for row in _rows(each))
     if not rows:
         raise RequestError(f"{path} holds no nuclei. {EXPORT_ADVICE}")
     if any(len(row[-1]) > 200 for row in rows):
@@ -47,20 +32,19 @@ def read_own_nuclei(path: Path) -> OwnNuclei:
     classes = sorted(set(names))
     if len(classes) > MAX_CLASSES:
         raise RequestError(f"{path} has {len(classes)} classes. Merge them to {MAX_CLASSES}.")
-    return OwnNuclei(classes=classes, x=x, y=y, area=area, label=list(map(classes.index, names)))
+    label = list(map(classes.index, names))
+    return OwnNuclei(classes=classes, x=x, y=y, area=area, label=label, viewer=drawings.viewer)
 
 
-def _rows(feature: dict[str, Any]) -> Iterator[tuple[float, float, float, str]]:
-    """The x, y, area and class of each nucleus in a feature."""
-    geometry = feature.get("nucleusGeometry") or feature.get("geometry")
-    parts = (
-        [part for part in parts_of(geometry) if "Line" not in part.geom_type] if geometry else []
-    )
-    if len(parts) > 1 and _are_fragments(parts, is_detection(feature)):
+def _rows(drawing: Drawing) -> Iterator[tuple[float, float, float, str]]:
+    """The x, y, area and class of each nucleus in an object."""
+    nucleus = drawing.parts("nucleusGeometry")
+    parts = [part for part in nucleus or drawing.parts() if "Line" not in part.geom_type]
+    if len(parts) > 1 and _are_fragments(parts, drawing.is_detection):
         parts = [shapely.GeometryCollection(parts)]
     # The outline of a whole cell gives a place, but not the size of its nucleus.
-    whole_cell = object_type(feature) == "cell" and not feature.get("nucleusGeometry")
-    name = class_name(feature) or UNCLASSIFIED
+    whole_cell = drawing.kind == "cell" and not nucleus
+    name = drawing.class_name or UNCLASSIFIED
     for part in parts:
         centre = part.centroid
         yield centre.x, centre.y, 0.0 if whole_cell else part.area, name

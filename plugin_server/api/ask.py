@@ -1,13 +1,14 @@
 """A question and its answer. Field names are those of `protos/slidequery/v1/ask.proto`."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from plugin_server.api.requests import MAX_TEXT_CHARS, Request, SlideRequest
-from plugin_server.api.results import Summary
+from plugin_server.api.results import IndexedSummary, Summary
 
 MAX_CLASSES = 64
+Viewer = Literal["", "asap", "imagescope"]
 _Name = Annotated[str, Field(max_length=4096, pattern="^[^\\x00]*$")]
 
 
@@ -23,6 +24,8 @@ class OwnNuclei(Request):
     """In square pixels; 0 for a point."""
     label: list[int] = Field(default=[], repr=False)
     """An index into `classes`."""
+    viewer: Viewer = ""
+    """The program in whose pixels they are, if not QuPath."""
 
     @model_validator(mode="after")
     def _columns_agree(self) -> Self:
@@ -87,7 +90,7 @@ class Evidence(Summary):
     tissue_mm2: dict[str, float] = {}
 
 
-class AskSummary(Summary):
+class AskSummary(IndexedSummary):
     question: str
     answer: str
     """The whole text: measurements, conclusion, evidence, disagreements and notes."""
@@ -105,7 +108,6 @@ class AskSummary(Summary):
     """What the model said of the whole view."""
     evidence: list[Evidence] = []
     disagreements: list[str] = []
-    notes: list[str] = []
     failures: list[str] = []
     """Each way in which a model failed. The rest of the answer stands."""
     conversation: str = ""
@@ -113,3 +115,5 @@ class AskSummary(Summary):
     value: float | None = None
     """The answer in `unit`, if it is one measured number."""
     unit: str | None = None
+    query: str = ""
+    """What the question was read as, in JSON. Empty if it was refused."""

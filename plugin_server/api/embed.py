@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import Field
 
 from plugin_server.api.requests import SlideRequest
-from plugin_server.api.results import Summary
-from plugin_server.core.files import replacing
+from plugin_server.api.results import IndexedSummary
 from plugin_server.core.jobs import EmbeddedTiles
+from plugin_server.core.outputs import output_file
 from plugin_server.errors import RequestError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class EmbedRequest(SlideRequest):
     encoder: str = Field(default="", max_length=4096)
 
 
-class EmbedSummary(Summary):
+class EmbedSummary(IndexedSummary):
     """What the vectors are, and the frame of their tiles."""
 
     name: str
@@ -47,7 +47,6 @@ class EmbedSummary(Summary):
     offset_x: int = 0
     offset_y: int = 0
     """The size of QuPath's frame, and where it starts in level 0 of the file."""
-    notes: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Embeddings:
             file["coords"] = self.corners_px + [about.offset_x, about.offset_y]  # noqa: RUF005
             file["coords"].attrs.update(self._frame())
             file.flush()
-            with replacing(Path(path)) as out:
+            with output_file(Path(path)) as out:
                 out.write(file.id.get_file_image())
 
     def _frame(self) -> dict[str, Any]:

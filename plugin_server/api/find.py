@@ -6,7 +6,7 @@ from pydantic import Field
 
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.requests import MAX_TEXT_CHARS, SlideRequest
-from plugin_server.api.results import Summary
+from plugin_server.api.results import IndexedSummary, Summary
 
 
 class FindRequest(SlideRequest):
@@ -28,7 +28,7 @@ class Term(Summary):
     source: str
 
 
-class FindSummary(Summary):
+class FindSummary(IndexedSummary):
     expression: str
     grounder: str
     model: str
@@ -37,14 +37,16 @@ class FindSummary(Summary):
     """What was searched for, in plain words. Any one of these matches."""
     unused: list[str] = []
     """Words of the expression that had no effect."""
-    notes: list[str] = []
-    """Limits of this result, and anything amiss with the slide."""
     knowledge: list[Term] = []
+    query: str = ""
+    """What was searched for, as JSON. Only the `cells` grounder has one."""
+    count: int | None = None
+    """How many nuclei or structures the query names, as `ask` would count them."""
 
 
 def caveats(summary: FindSummary) -> list[str]:
     """The lines that must stand beside a result wherever it is shown."""
     lines = [f"Searched for: {'; or '.join(summary.understood)}."] if summary.understood else []
     if summary.unused:
-        lines.append(f"Not used, because it cannot be measured: {', '.join(summary.unused)}.")
+        lines.append(f"Had no effect: {', '.join(summary.unused)}.")
     return lines + summary.notes

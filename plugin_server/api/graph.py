@@ -4,7 +4,7 @@ from pydantic import Field
 
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.requests import SlideRequest
-from plugin_server.api.results import Summary
+from plugin_server.api.results import NotedSummary
 
 
 class GraphRequest(SlideRequest):
@@ -19,11 +19,10 @@ class GraphRequest(SlideRequest):
     nuclei: OwnNuclei | None = None
 
 
-class GraphSummary(Summary):
+class GraphSummary(NotedSummary):
     """The size of the graph that was sent."""
 
     nuclei: int = 0
     features: int = 0
     """For each nucleus, its position included."""
     edges: int = 0
-    notes: list[str] = []

@@ -1,15 +1,18 @@
 """Measuring a slide. Field names are those of `protos/slidequery/v1/measure.proto`."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from plugin_server.api.ask import OwnNuclei
-from plugin_server.api.requests import SlideRequest
-from plugin_server.api.results import Summary
+from plugin_server.api.requests import MAX_TEXT_CHARS, SlideRequest
+from plugin_server.api.results import IndexedSummary, Summary
 
 Cell = str | int | float | None
 """One value of a table. None is a figure that cannot be had."""
+MAX_COLUMNS = 64
+_ColumnName = Annotated[str, Field(pattern=r"^\w[\w .%/-]{0,63}$")]
+_Words = Annotated[str, Field(max_length=MAX_TEXT_CHARS)]
 
 
 class MeasureRequest(SlideRequest):
@@ -19,6 +22,8 @@ class MeasureRequest(SlideRequest):
     hotspot_mm2: float | None = Field(default=None, ge=0.001, le=100)
     """The area of the round field whose lymphocytes are counted. By default one HPF."""
     nuclei: OwnNuclei | None = None
+    columns: dict[_ColumnName, _Words] = Field(default={}, max_length=MAX_COLUMNS)
+    """More figures: each one's name, and the words or the JSON that ask for it."""
 
 
 class MeasuredRegion(Summary):
@@ -33,7 +38,7 @@ class MeasuredRegion(Summary):
     """By column. A figure that cannot be had is absent."""
 
 
-class MeasureSummary(Summary):
+class MeasureSummary(IndexedSummary):
     """A table with a row for each region. `rows` gives it in the form that pandas reads."""
 
     columns: list[str] = []
@@ -41,8 +46,9 @@ class MeasureSummary(Summary):
     regions: list[MeasuredRegion] = []
     tissue_model: str = ""
     nuclei_model: str = ""
-    notes: list[str] = []
     tissue_model_version: str = ""
+    understood: dict[str, str] = {}
+    """What each added column was read as."""
 
     @property
     def rows(self) -> list[dict[str, Cell]]:
@@ -69,4 +75,4 @@ def is_count(column: str) -> bool:
 
 
 def _cell(column: str, value: float | None) -> Cell:
-    return round(value) if value is not None and is_count(column) else value
+    return int(value) if value is not None and is_count(column) and value.is_integer() else value

@@ -38,6 +38,7 @@ class Scope(Request):
 
     region: Region | None = None
     roi_geojson: str = ""
+    roi_class: str = Field(default="", max_length=MAX_TEXT_CHARS)
     mpp: float | None = Field(default=None, ge=0.01, le=100)
     no_crop: bool = False
     assume_he: bool = False

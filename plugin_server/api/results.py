@@ -7,19 +7,46 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter, model_validator
 
 from plugin_server.api.features import Feature, texts_of
 from plugin_server.api.tables import TableRow, row_of
-from plugin_server.core.files import replacing
+from plugin_server.core.notes import Note
+from plugin_server.core.outputs import output_file
 
 FORMAT_VERSION = 1
+_NOTES = TypeAdapter(list[Note])
 
 
 class Summary(BaseModel):
     """Base of what a result says beside its features."""
 
     model_config = ConfigDict(frozen=True, protected_namespaces=())
+
+
+class NotedSummary(Summary):
+    """Base of the summaries that have notes. Give `coded_notes`, and `notes` follows from it."""
+
+    notes: list[str] = []
+    """Limits of this result, and anything amiss with the slide."""
+    coded_notes: list[Note] = []
+    """The same notes, each with its code and facts. Empty in results of 0.2 and earlier."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_texts(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or "notes" in given:
+            return given
+        notes = _NOTES.validate_python(given.get("coded_notes", []))
+        once = list({note.text: note for note in notes}.values())
+        return given | {"notes": [note.text for note in once], "coded_notes": once}
+
+
+class IndexedSummary(NotedSummary):
+    """Base of the summaries of results that rest on a slide's index."""
+
+    precision: str = ""
+    """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
 
 
 S = TypeVar("S", bound=Summary, covariant=True)
@@ -68,7 +95,7 @@ class Result(Generic[S]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `geojson()`, a feature at a time. A failure leaves an existing file as it was."""
-        with replacing(Path(path)) as file:
+        with output_file(Path(path)) as file:
             head = json.dumps(self._head(), ensure_ascii=False).removesuffix("}")
             file.write(f'{head}, "features": ['.encode())
             for number, text in enumerate(texts_of(self.features)):
@@ -80,12 +107,11 @@ class Result(Generic[S]):
         return {"type": "FeatureCollection", "slidequery": about}
 
 
-class NucleiSummary(Summary):
+class NucleiSummary(IndexedSummary):
     model: str
     counts: dict[str, int] = {}
     area_mm2: float = 0
     """Of the tissue that was searched, without glass."""
-    notes: list[str] = []
 
 
 class IndexSummary(NucleiSummary):
@@ -105,6 +131,9 @@ class SlideInfo(Summary):
     mpp_x: float | None = None
     mpp_y: float | None = None
     downsamples: list[float] = []
+    plane: int = 0
+    planes: int = 1
+    """The focal plane that is read, from 0, and how many the scene has."""
 
 
 class Capabilities(Summary):
@@ -117,4 +146,4 @@ class Capabilities(Summary):
     tissue_models: list[str] = []
     nuclei_models: list[str] = []
     operations: list[str] = []
-    """The methods of the service. A server of version 0.1 leaves this empty."""
+    """The methods of the service."""

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from plugin_server.api.requests import Request, SlideRequest
-from plugin_server.api.results import Summary
+from plugin_server.api.results import NotedSummary, Summary
 from plugin_server.core.files import replacing
 from plugin_server.errors import RequestError
 
@@ -20,6 +20,7 @@ class SlideExamples(SlideRequest):
     """One slide, and the annotations drawn on it as GeoJSON in QuPath's pixels."""
 
     examples_geojson: str = ""
+    names_as_classes: bool = False
 
 
 class _Naming(Request):
@@ -75,16 +76,19 @@ class _WithModel(Summary):
             file.write(self.content)
 
 
-class TeachSummary(_WithModel):
+class TeachSummary(_WithModel, NotedSummary):
     """A taught model, and how good it is."""
 
     classes: list[ClassReport] = []
     left_out: Literal["slides", "annotations", ""] = ""
     """What was left out in turn for the scores. Empty if nothing could be."""
+    unknown_share: float | None = None
+    """The share of the slides' tissue, in a sample, that the examples do not speak for.
+
+    The model marks it `Unknown`. None if there was too little tissue to sample.
+    """
     report: list[str] = []
     """How good the model is and what to draw next, in sentences."""
-    notes: list[str] = []
-    """What was not used, and anything amiss with the slides."""
 
 
 class TissueModelFile(_WithModel):

@@ -1,7 +1,7 @@
 """A tissue map's request and summary. Field names are those of `tissue.proto`."""
 
 from plugin_server.api.requests import SlideRequest
-from plugin_server.api.results import Summary
+from plugin_server.api.results import IndexedSummary
 
 
 class TissueRequest(SlideRequest):
@@ -9,11 +9,10 @@ class TissueRequest(SlideRequest):
     quality: bool = False
 
 
-class TissueSummary(Summary):
+class TissueSummary(IndexedSummary):
     model: str
     """The tissue model's name and version."""
     areas_mm2: dict[str, float] = {}
-    """By class, with `Unknown` for what is unlike anything that the model learned."""
+    """By class, with `Unknown` for tissue to which the model gives no class."""
     tissue_mm2: float = 0
-    """The sum of those areas. Glass and ink are left out."""
-    notes: list[str] = []
+    """The sum of those areas without `Artefact`. Glass and ink are left out."""

@@ -16,6 +16,7 @@ class BeginUploadRequest(Request):
     mpp_y: float | None = None
     scope: Scope = Scope()
     overview: bytes = b""
+    context_um: float | None = Field(default=None, ge=0, le=100_000)
 
 
 class UploadPlan(Summary):

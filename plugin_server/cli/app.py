@@ -14,6 +14,7 @@ from plugin_server.cli.graph import graph
 from plugin_server.cli.measure import measure
 from plugin_server.cli.nuclei import index, nuclei
 from plugin_server.cli.qupath import qupath
+from plugin_server.cli.read import read
 from plugin_server.cli.scan import scan
 from plugin_server.cli.serve import serve
 from plugin_server.cli.teach import embed, teach
@@ -22,7 +23,7 @@ from plugin_server.cli.train import grounding, train
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _ON_ONE_SLIDE = tissue, find, ask, measure, teach, nuclei, graph, embed, index
-for command in (demo, *_ON_ONE_SLIDE, scan, export, serve, train, doctor):
+for command in (demo, *_ON_ONE_SLIDE, read, scan, export, serve, train, doctor):
     # Two of them take stray words in, so as to say that a text needs quotes.
     app.command(context_settings={"allow_extra_args": command in (find, ask)})(command)
 _eval = typer.Typer(help="Score grounding or answers on labelled data.", no_args_is_help=True)

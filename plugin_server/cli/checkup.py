@@ -17,9 +17,10 @@ from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings, load_settings, settings_file
 from plugin_server.engine import Engine
 from plugin_server.errors import SlideQueryError, writing
-from plugin_server.find.grounders import choose
 from plugin_server.models.language.catalogue import Models
 from plugin_server.models.language.presets import PRESETS, find_preset
+from plugin_server.models.registry import open_nuclei_model, open_tissue_model
+from plugin_server.operations.find.grounders import choose
 from plugin_server.qupath.process import require_qupath
 from plugin_server.rpc.listening import tls_files
 
@@ -52,6 +53,7 @@ def check_up(server: str | None) -> Iterator[CheckupLine]:
     ):
         yield _try("readers", partial(_readers, Client(engine)))
         yield _try("devices", partial(_devices, engine))
+        yield _try("models", partial(_limits, settings))
         yield _try("pknet", partial(_pknet, settings))
         yield _try("vlm", partial(_vlm, engine))
     yield _try("qupath", _qupath, "note")
@@ -99,6 +101,11 @@ def _devices(engine: Engine) -> str:
     if engine.pool.devices == ["cpu"] and shutil.which("nvidia-smi"):
         text += " An NVIDIA driver is unused: install a build of torch that supports your GPU."
     return text
+
+
+def _limits(settings: Settings) -> str:
+    cards = open_tissue_model("", settings, True).card, open_nuclei_model().card
+    return " ".join(f"{card.name}: {' '.join(card.limits)}" for card in cards)
 
 
 def _pknet(settings: Settings) -> str:

@@ -10,12 +10,14 @@ from plugin_server.assets import DEMO_SLIDE
 from plugin_server.cli.ask import Vlm
 from plugin_server.cli.console import progress, say
 from plugin_server.cli.find import report as find_report
+from plugin_server.cli.one_slide import Overwrite
 from plugin_server.cli.tissue import report as tissue_report
-from plugin_server.core.files import replacing
+from plugin_server.core.outputs import check_outputs, output_file
 
 if TYPE_CHECKING:
     from plugin_server.api.results import Result, Summary
 
+_FILES = "tissue.geojson", "tissue.png", "find.geojson", "preview.png", "ask.geojson"
 _EXPRESSION = "epithelium"
 _MEASURED_QUESTION = "What is in this region?"
 _MODEL_QUESTION = "What kind of tissue is this?"
@@ -24,6 +26,7 @@ _MODEL_QUESTION = "What kind of tissue is this?"
 def demo(
     output: Annotated[Path, typer.Option("-o", "--output", help="A folder.")] = Path("demo-output"),
     vlm: Vlm = "none",
+    overwrite: Overwrite = False,
 ) -> None:
     """Start a server, map the tissue of a bundled slide, outline a class, and ask about it.
 
@@ -34,6 +37,7 @@ def demo(
     from plugin_server.rpc.grpc_server import GrpcServer
     from plugin_server.scans.engine import ScanEngine
 
+    check_outputs(*(output / name for name in _FILES), overwrite=overwrite)
     own = {"other_models": vlm or "", "tls_cert": None, "tls_key": None}
     with ExitStack() as stack:
         engine = ScanEngine(load_settings().model_copy(update=own), [DEMO_SLIDE.parent])
@@ -45,7 +49,7 @@ def demo(
         def keep(result: "Result[Summary]", lines: list[str], name: str, picture: str) -> None:
             say(*lines, "")
             result.save(output / name)
-            with replacing(output / picture) as file:
+            with output_file(output / picture) as file:
                 caption = "\n".join(lines)
                 client.preview(DEMO_SLIDE, result.features, caption=caption).save(file, "PNG")
 

@@ -8,6 +8,8 @@ import typer
 
 from plugin_server.cli.ask import Normalisation, Reasoner, Vlm
 from plugin_server.cli.console import progress, write
+from plugin_server.cli.one_slide import Overwrite
+from plugin_server.core.outputs import check_outputs
 from plugin_server.errors import UnavailableError
 
 
@@ -34,6 +36,7 @@ def answers(
         bool, typer.Option("--stain-check", help="Tell H&E by colour too, not only by nuclei.")
     ] = False,
     normalisation: Normalisation = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score Path-RAG on PathVQA or ARCH-Open, and print the paper's tables."""
     from pathrag.evaluation.datasets import read_examples
@@ -43,6 +46,7 @@ def answers(
     from plugin_server.engine import Engine
     from plugin_server.training.answers import Choices, evaluate
 
+    check_outputs(output / "report.md", overwrite=overwrite)
     examples = read_examples(data, split, images)[:limit]
     choices = Choices(
         variants=variant or PAPER_TABLES,

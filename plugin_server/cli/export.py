@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from plugin_server.cli.console import say
+from plugin_server.cli.one_slide import Overwrite
 
 
 class Format(StrEnum):
@@ -37,10 +38,11 @@ def export(
     ] = None,
     min_score: Annotated[float, typer.Option(help="Only hits with at least this score.")] = 0,
     per: Annotated[Per, typer.Option(help="What a row of CSV or Parquet stands for.")] = Per.BOX,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a scan's results for QuPath, a spreadsheet, training or another viewer."""
     from plugin_server.runs.export.run import export_run
 
-    choices: Any = {"to": to.value, "per": per.value}
+    choices: Any = {"to": to.value, "per": per.value, "overwrite": overwrite}
     notes = export_run(run, output=output, queries=query or (), min_score=min_score, **choices)
     say(*notes, f"Wrote {output}")

@@ -15,7 +15,7 @@ from plugin_server.cli.one_slide import (
     print_json,
     with_option_groups,
 )
-from plugin_server.find.grounders import NAMES
+from plugin_server.operations.find.grounders import NAMES
 
 if TYPE_CHECKING:
     from plugin_server.api.find import FindSummary

@@ -7,7 +7,7 @@ import typer
 
 from plugin_server.cli.ask import Normalisation, OwnNuclei
 from plugin_server.cli.console import progress, say
-from plugin_server.cli.one_slide import Outputs, SlideArgument, Where, with_option_groups
+from plugin_server.cli.one_slide import Outputs, Overwrite, SlideArgument, Where, with_option_groups
 
 
 @with_option_groups
@@ -22,9 +22,10 @@ def graph(
     reach_um: Annotated[float, typer.Option(help="The longest edge (50 px at 0.5 µm/px).")] = 25,
     nuclei: OwnNuclei = None,
     normalisation: Normalisation = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Export the cell graph (centroids, features, edges) for PyTorch Geometric or DGL."""
-    Outputs(output).check(slide, where, nuclei)
+    Outputs(output, overwrite=overwrite).check(slide, where, nuclei)
     with where.connect() as client, progress() as show:
         made = client.graph(
             slide,

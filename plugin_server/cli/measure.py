@@ -20,7 +20,7 @@ from plugin_server.cli.one_slide import (
     print_json,
     with_option_groups,
 )
-from plugin_server.core.files import replacing
+from plugin_server.core.outputs import output_file
 from plugin_server.errors import RequestError
 
 if TYPE_CHECKING:
@@ -43,6 +43,10 @@ def measure(
         float | None, typer.Option(help="The area of the hottest field (0.237, one HPF).")
     ] = None,
     nuclei: OwnNuclei = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=WORDS", help='Add a figure, such as "fat=area of fat".'),
+    ] = None,
 ) -> None:
     """Measure areas, densities, tumour-stroma ratio, cellularity and TILs, as rows of a table.
 
@@ -55,19 +59,23 @@ def measure(
             f"{outputs.output} names no format that is written. "
             "End it in .csv, .parquet, .json or .geojson."
         )
+    pairs = [each.partition("=") for each in column or ()]
+    columns = {name.strip(): words for name, _, words in pairs if words}
+    if len(columns) < len(pairs):
+        raise RequestError('Give each --column a name of its own, as in "fat=area of fat".')
     outputs.check(slide, where, nuclei, endings=_TABLES)
     with where.connect() as client:
         with progress() as show:
             options = where.options() | {"on_event": show}
             result = client.measure(
-                slide, each=each, hotspot_mm2=hotspot_mm2, nuclei=nuclei, **options
+                slide, each=each, hotspot_mm2=hotspot_mm2, nuclei=nuclei, columns=columns, **options
             )
         summary = result.summary
         if as_json:
             print_json(summary.as_json())
         elif not (outputs.output or outputs.project):
             write(_as_text(summary))
-        say(*summary.notes)
+        say(*(f"{name}: {words}." for name, words in summary.understood.items()), *summary.notes)
         if table:
             _write_table(summary, table)
             say(f"Wrote {table}")
@@ -106,14 +114,19 @@ def _write_table(summary: "MeasureSummary", path: Path) -> None:
 
     kinds: dict[str, type] = dict.fromkeys(("region", "region_id", "region_class"), str)
     table = OutputTable(
-        kinds | {n: int if is_count(n) else float for n in summary.columns}, summary.rows
+        kinds
+        | {
+            n: int if is_count(n) and n not in summary.understood else float
+            for n in summary.columns
+        },
+        summary.rows,
     )
     if path.suffix.lower() == ".csv":
         table.write_csv(path)
     elif path.suffix.lower() == ".parquet":
         table.write_parquet(path)
     else:
-        with replacing(path) as file:
+        with output_file(path) as file:
             file.write(json.dumps(summary.as_json()).encode())
 
 

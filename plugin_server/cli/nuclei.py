@@ -21,11 +21,11 @@ def nuclei(slide: SlideArgument, where: Where, outputs: Outputs) -> None:
 
     -o NAME.parquet is GeoParquet and -o NAME.h5ad is AnnData, with each nucleus's compartment.
     """
+    outputs.check(slide, where, endings=_TABLE_ENDINGS)
     is_table = outputs.output and outputs.output.suffix.lower() in _TABLE_ENDINGS
     table, outputs = (
         (outputs.output, replace(outputs, output=None)) if is_table else (None, outputs)
     )
-    outputs.check(slide, where)
     with where.connect() as client:
         with progress() as show:
             options = where.options() | {"on_event": show}

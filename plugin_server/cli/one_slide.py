@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from plugin_server.cli.console import say
-from plugin_server.core.files import PICTURE_ENDINGS, check_not_a_slide, replacing
+from plugin_server.core.files import PICTURE_ENDINGS, check_not_a_slide
+from plugin_server.core.outputs import check_outputs, output_file
 from plugin_server.errors import RequestError, SlideQueryError
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
     from plugin_server.client.base import Options
 
 SlideArgument = Annotated[str, typer.Argument(metavar="SLIDE", help="A slide file or an image.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a file even if slidequery did not write it.")
+]
 _OTHER_FORMATS = (".csv", ".tsv", ".xlsx", ".parquet", ".xml", ".gz", ".zip", ".qpdata")
 
 
@@ -39,10 +43,10 @@ class Where:
     ] = None
     roi: Annotated[
         Path | None,
-        _option(text="Only the areas in this GeoJSON file, or drawn in this project.qpproj."),
+        _option(text="Only the areas in this GeoJSON or XML file, or in this project.qpproj."),
     ] = None
     roi_class: Annotated[
-        str | None, _option(text="Of a project's annotations, only this class.", metavar="NAME")
+        str | None, _option(text="Of those, only this class and its subclasses.", metavar="NAME")
     ] = None
     mpp: Annotated[float | None, _option(text="µm per pixel, if the file lacks it.")] = None
     no_crop: Annotated[
@@ -54,9 +58,9 @@ class Where:
     series: Annotated[
         int | None, _option(text="Which scene or plane of the file, from 0.", metavar="N")
     ] = None
-    nuclei_model: Annotated[
-        str | None, _option(text="breast-1 gives the nuclei of slidequery 0.1.", metavar="NAME")
-    ] = None
+    nuclei_model: Annotated[str | None, _option(text="A shipped nuclei model.", metavar="NAME")] = (
+        None
+    )
     tissue_model: Annotated[
         str | None, _option(text="default, colon, or one that you taught.", metavar="NAME|PATH")
     ] = None
@@ -75,6 +79,7 @@ class Where:
         return {
             "region": None if self.region is None else _region(self.region),
             "roi": self.roi,
+            "roi_class": self.roi_class,
             "mpp": self.mpp,
             "no_crop": self.no_crop,
             "assume_he": self.assume_he,
@@ -86,8 +91,6 @@ class Where:
     def on(self, slide: str | None) -> "Where":
         """With the annotations of `slide` read, if --roi is a project."""
         if self.roi is None or self.roi.suffix.lower() != ".qpproj":
-            if self.roi_class:
-                raise RequestError("--roi-class needs a project. Add --roi project.qpproj.")
             return self
         if slide is None:
             raise RequestError("This command takes no project as --roi. Give a GeoJSON file.")
@@ -116,6 +119,7 @@ class Outputs:
     project: Annotated[
         Path | None, _option(text="Add the result to this QuPath project, or make one.")
     ] = None
+    overwrite: Overwrite = False
 
     def check(
         self, slide: str, where: Where, nuclei: Path | None = None, endings: Sequence[str] = ()
@@ -143,6 +147,7 @@ class Outputs:
             )
         if self.preview and self.preview.suffix.lower() not in ("", *PICTURE_ENDINGS):
             raise RequestError(f"{self.preview} is not a picture's name. End it in .png or .jpg.")
+        check_outputs(self.output, self.preview, overwrite=self.overwrite)
         if self.project:
             from plugin_server.qupath.projects import entry_of_slide
 
@@ -157,7 +162,7 @@ class Outputs:
         if self.preview:
             picture = client.preview(slide, result.features, caption=caption, **where.options())
             as_jpeg = self.preview.suffix.lower() in (".jpg", ".jpeg")
-            with replacing(self.preview) as file:
+            with output_file(self.preview) as file:
                 picture.save(file, "JPEG" if as_jpeg else "PNG", quality=88)
             say(f"Wrote {self.preview}")
         if self.project:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from plugin_server.cli.console import say
+from plugin_server.cli.one_slide import Overwrite
 from plugin_server.errors import SlideQueryError
 
 qupath = typer.Typer(no_args_is_help=True, help="Set up QuPath, and read its projects.")
@@ -50,9 +51,10 @@ def export(
     detections: Annotated[
         bool, typer.Option("--detections", help="Detections too, such as nuclei.")
     ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write the annotations of each image of a project as GeoJSON."""
     from plugin_server.qupath import export_annotations
 
-    written = export_annotations(project, output, detections=detections)
+    written = export_annotations(project, output, detections=detections, overwrite=overwrite)
     say(*[f"Wrote {path}" for path in written] or ["The project has no saved annotations."])

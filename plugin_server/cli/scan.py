@@ -58,7 +58,7 @@ def scan(
         bool, _option("--each", text="Measure each region by itself.", panel=_EACH_SLIDE)
     ] = False,
     nuclei: Annotated[
-        Path | None, _option(text="Your own nuclei: a folder of GeoJSON.", panel=_EACH_SLIDE)
+        Path | None, _option(text="Your own nuclei: a folder, or a column.", panel=_EACH_SLIDE)
     ] = None,
     series: Annotated[
         int | None, _option(text="The scene to read, from 0.", panel=_EACH_SLIDE, metavar="N")

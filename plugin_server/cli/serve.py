@@ -18,7 +18,9 @@ _DRAIN_S = 30
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(help="Any but loopback needs a token and TLS.")
+    ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="For gRPC.")] = GRPC_PORT,
     http_port: Annotated[
         int | None,

@@ -7,7 +7,14 @@ from typing import Annotated
 import typer
 
 from plugin_server.cli.console import progress, say, write
-from plugin_server.cli.one_slide import SlideArgument, Where, print_json, with_option_groups
+from plugin_server.cli.one_slide import (
+    Overwrite,
+    SlideArgument,
+    Where,
+    print_json,
+    with_option_groups,
+)
+from plugin_server.core.outputs import check_outputs
 from plugin_server.errors import RequestError
 
 EncoderOption = Annotated[
@@ -27,7 +34,7 @@ def teach(
     ],
     where: Where,
     examples: Annotated[
-        Path | None, typer.Option(help="Classified annotations of the slide, as GeoJSON.")
+        Path | None, typer.Option(help="Classified annotations of the slide, as GeoJSON or XML.")
     ] = None,
     output: Annotated[
         Path | None,
@@ -39,12 +46,19 @@ def teach(
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace the model that has that name.")
     ] = False,
+    names_as_classes: Annotated[
+        bool,
+        typer.Option(
+            "--names-as-classes", help="Take the name of an unclassified annotation for its class."
+        ),
+    ] = False,
     encoder: EncoderOption = "",
     suggestions: Annotated[
         Path | None,
         typer.Option(help="Write the places where one more example would help, as GeoJSON."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Teach a tissue model your own classes from a few annotations."""
     if not (output or name):
@@ -54,11 +68,19 @@ def teach(
         )
     if suggestions and suggestions.resolve() in [p.resolve() for p in (examples, output) if p]:
         raise RequestError(f"{suggestions} is already used by this command. Choose another name.")
+    check_outputs(suggestions, overwrite=overwrite)
     with where.connect() as client, progress() as show:
         options = where.options()
         options["on_event"] = show
         result = client.teach(
-            slide, examples, output=output, name=name, replace=replace, encoder=encoder, **options
+            slide,
+            examples,
+            output=output,
+            name=name,
+            replace=replace,
+            encoder=encoder,
+            names_as_classes=names_as_classes,
+            **options,
         )
     summary = result.summary
     if as_json:
@@ -80,12 +102,14 @@ def embed(
     where: Where,
     output: Annotated[Path, typer.Option("-o", "--output", help="Write this HDF5 file.")],
     encoder: EncoderOption = "",
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a vector for each tile of tissue as HDF5, as CLAM and TRIDENT do."""
     from plugin_server.api.embed import require_h5py
 
     if output.suffix.lower() not in (".h5", ".hdf5") or output.is_dir():
         raise RequestError(f"{output} is not the name of an HDF5 file. End it in .h5.")
+    check_outputs(output, overwrite=overwrite)
     require_h5py()
     with where.connect() as client, progress() as show:
         options = where.options()

@@ -26,7 +26,7 @@ def tissue(
         bool, typer.Option("--quality", help="Also outline what is blurred, faded or under ink.")
     ] = False,
 ) -> None:
-    """Outline epithelium, stroma, immune cells, necrosis and fat, or the classes you taught.
+    """Outline epithelium, stroma, muscle, necrosis and eight more classes, or those you taught.
 
     Without -o, GeoJSON goes to standard output.
     """
@@ -43,8 +43,22 @@ def tissue(
 
 def report(summary: "TissueSummary") -> list[str]:
     """The area of each class, largest first, and the notes."""
-    total = summary.tissue_mm2
+    from plugin_server.core.classes import Role, class_named
+
+    total, artefacts = (
+        summary.tissue_mm2,
+        [it for it in summary.areas_mm2 if class_named(it).role is Role.IGNORE],
+    )
     found = sorted(summary.areas_mm2.items(), key=lambda pair: (-pair[1], pair[0]))
-    parts = [f"{name} {mm2:.3g} mm2 ({mm2 / total:.0%})" for name, mm2 in found if mm2]
+    parts = [
+        f"{name} {mm2:.3g} mm2 ({mm2 / total:.0%})"
+        for name, mm2 in found
+        if mm2 and name not in artefacts
+    ]
     areas = f": {', '.join(parts)}" if parts else ""
-    return [f"{total:.3g} mm2 of tissue{areas}.", *summary.notes]
+    others = [
+        f"{name}, which is not tissue: {mm2:.3g} mm2."
+        for name, mm2 in found
+        if mm2 and name in artefacts
+    ]
+    return [f"{total:.3g} mm2 of tissue{areas}.", *others, *summary.notes]

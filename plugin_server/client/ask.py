@@ -8,8 +8,8 @@ from plugin_server.api.ask import AskRequest, AskSummary
 from plugin_server.api.graph import GraphRequest, GraphSummary
 from plugin_server.api.results import Result
 from plugin_server.client.base import Calls, Options, PathLike, target_of
-from plugin_server.core.files import replacing
 from plugin_server.core.jobs import Event, FilePiece
+from plugin_server.core.outputs import output_file
 from plugin_server.errors import RequestError
 
 
@@ -83,7 +83,7 @@ class AskCalls(Calls):
             normalisation=normalisation or "",
             nuclei=None if nuclei is None else read_own_nuclei(Path(nuclei)),
         )
-        with replacing(Path(output)) as file:
+        with output_file(Path(output)) as file:
 
             def on_event(event: Event) -> None:
                 if isinstance(event, FilePiece):
@@ -99,7 +99,7 @@ def ask_request(
 ) -> AskRequest:
     """Read the caller's files, so that a server never has to. None means not given."""
     from plugin_server.annotations.own_nuclei import read_own_nuclei
-    from plugin_server.ask.conversation import read_conversation
+    from plugin_server.operations.ask.conversation import read_conversation
 
     if isinstance(follow, Result):
         if not follow.summary.conversation:

@@ -26,7 +26,9 @@ class Options(TypedDict, total=False):
     region: Sequence[float] | None
     """X, Y, width and height, in QuPath's full-resolution pixels."""
     roi: PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
-    """A GeoJSON file, or GeoJSON as Python objects."""
+    """A file of GeoJSON or of ImageScope's or ASAP's XML, or GeoJSON as Python objects."""
+    roi_class: str | None
+    """Of `roi`, only this class and its subclasses."""
     mpp: float | None
     """Microns per pixel, in place of what the file states."""
     no_crop: bool
@@ -36,7 +38,7 @@ class Options(TypedDict, total=False):
     series: int | None
     """Which scene or focal plane of the file to read, counted from 0."""
     nuclei_model: str | None
-    """The name "breast-1" gives the nuclei of slidequery 0.1."""
+    """The name of a shipped nuclei model."""
     tissue_model: PathLike | None
     """The name "default", "colon", or the name or file of a taught model."""
     on_event: OnEvent | None
@@ -78,6 +80,7 @@ def target_of(slide: PathLike, options: Options) -> dict[str, Any]:
     scope = Scope(
         region=Region(**sides) if sides else None,
         roi_geojson=geojson_text(options.get("roi")),
+        roi_class=options.get("roi_class") or "",
         mpp=options.get("mpp"),
         no_crop=options.get("no_crop", False),
         assume_he=options.get("assume_he", False),

@@ -24,19 +24,18 @@ from plugin_server.api.results import (
     Result,
     SlideInfo,
 )
-from plugin_server.client.ask import AskCalls
 from plugin_server.client.base import Options, PathLike, target_of
-from plugin_server.client.find import FindCalls
 from plugin_server.client.measure import MeasureCalls
 from plugin_server.client.nuclei import NucleiCalls
+from plugin_server.client.queries import QueryCalls
 from plugin_server.client.scans import ScanCalls
 from plugin_server.client.teach import TeachCalls
-from plugin_server.core.geometry import BoxPx
+from plugin_server.core.geometry import BoxPx, Plane
 from plugin_server.core.jobs import EncodedTile, Event
 from plugin_server.core.settings import load_settings
 
 
-class Client(NucleiCalls, TeachCalls, FindCalls, AskCalls, MeasureCalls, ScanCalls):
+class Client(NucleiCalls, TeachCalls, QueryCalls, MeasureCalls, ScanCalls):
     """Made by `connect`. Several threads may share one. Every failure is a `SlideQueryError`."""
 
     def nuclei(self, slide: PathLike, **options: Unpack[Options]) -> Result[NucleiSummary]:
@@ -71,7 +70,8 @@ class Client(NucleiCalls, TeachCalls, FindCalls, AskCalls, MeasureCalls, ScanCal
         """A picture of the slide or its region, at most `side` pixels long, with `features`."""
         info, target = self.describe(slide, **options), target_of(slide, options)
         scope: Scope = target["scope"]
-        box = area_of(scope, BoxPx(0, 0, info.width, info.height)).box
+        plane = Plane(info.offset_x, info.offset_y, info.plane, max(info.planes, 1))
+        box = area_of(scope, BoxPx(0, 0, info.width, info.height), plane).box
         step = max(max(box.width, box.height) / side, 0.5)
         size = max(round(box.width / step), 1), max(round(box.height / step), 1)
         view = Image.new("RGB", size, "white")
@@ -83,7 +83,9 @@ class Client(NucleiCalls, TeachCalls, FindCalls, AskCalls, MeasureCalls, ScanCal
                 view.paste(Image.open(io.BytesIO(event.png)), place)
 
         around = Region(x=box.x, y=box.y, width=box.width, height=box.height)
-        target["scope"] = scope.model_copy(update={"region": around, "roi_geojson": ""})
+        target["scope"] = scope.model_copy(
+            update={"region": around, "roi_geojson": "", "roi_class": ""}
+        )
         request = TilesRequest(**target, downsample=step)
         self._run(operations.TILES, request, {**options, "on_event": paste})
         return draw_preview(view, box, features, caption)

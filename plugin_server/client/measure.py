@@ -1,5 +1,6 @@
 """The client's measurements."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
@@ -18,6 +19,7 @@ class MeasureCalls(Calls):
         each: bool = False,
         hotspot_mm2: float | None = None,
         nuclei: PathLike | None = None,
+        columns: Mapping[str, str] | None = None,
         **options: Unpack[Options],
     ) -> Result[MeasureSummary]:
         """Areas in mm², counts, densities and scores. `summary.rows` is the table.
@@ -25,6 +27,7 @@ class MeasureCalls(Calls):
         There is one row, or with `each` one for every annotation or TMA core of `roi`. The
         features are those regions, in QuPath's pixels, with the figures as their measurements.
         `hotspot_mm2` is the area of the hottest field, and `nuclei` a GeoJSON file of your own.
+        `columns` adds figures by name, such as `{"near_fat": "number of lymphocytes near fat"}`.
         """
         from plugin_server.annotations.own_nuclei import read_own_nuclei
 
@@ -33,6 +36,7 @@ class MeasureCalls(Calls):
             each=each,
             hotspot_mm2=hotspot_mm2,
             nuclei=None if nuclei is None else read_own_nuclei(Path(nuclei)),
+            columns=dict(columns or {}),
         )
         measured = self._run(operations.MEASURE, request, options)
         return replace(measured, features=list(measured.features))

@@ -42,7 +42,7 @@ class SlidePicture:
             if self.slide:
                 path, crop = local_path(self.slide), not scope.no_crop
                 with open_slide(path, mpp=scope.mpp, crop=crop, series=scope.series) as slide:
-                    box = area_of(scope, slide.box).box
+                    box = area_of(scope, slide.box, slide.plane).box
                     view = Image.fromarray(slide.read_within(box, _SIDE_PX))
         if view is None:
             if not features:

@@ -22,6 +22,7 @@ from plugin_server.api.teach import (
 )
 from plugin_server.client.base import Calls, Options, PathLike, geojson_text, target_of
 from plugin_server.core.jobs import EmbeddedTiles, Event
+from plugin_server.core.notes import Code, Note
 from plugin_server.errors import NotFoundError, RequestError
 
 GeoJson = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -37,6 +38,7 @@ class TeachCalls(Calls):
         name: str = "",
         replace: bool = False,
         encoder: str = "",
+        names_as_classes: bool = False,
         **options: Unpack[Options],
     ) -> Result[TeachSummary]:
         """Fit a tissue model to classified annotations, which are in QuPath's pixels.
@@ -44,16 +46,19 @@ class TeachCalls(Calls):
         `slide` is a slide with its `examples`, a QuPath project, or a mapping from slides to their
         examples. Give the summary's `model` as `tissue_model`. The model is also written to the
         file `output`, and kept under `name`; a name that is taken needs `replace`. The features
-        are the places where one more example would help most.
+        are the places where one more example would help most. With `names_as_classes`, an
+        annotation without a class is an example of its name, which is then kept in the model.
         """
         if output is not None:
             check_model_output(Path(output))
-        slides, notes = _slides_with_examples(slide, examples, options)
+        slides, notes = _slides_with_examples(slide, examples, names_as_classes, options)
         request = TeachRequest(slides=slides, encoder=encoder, name=name, replace=replace)
         taught = self._run(operations.TEACH, request, options)
         if output is not None:
             taught.summary.save(output)
-        summary = taught.summary.model_copy(update={"notes": notes + taught.summary.notes})
+        texts = [note.text for note in notes] + taught.summary.notes
+        update = {"notes": texts, "coded_notes": notes + taught.summary.coded_notes}
+        summary = taught.summary.model_copy(update=update)
         return Result(summary, list(taught.features))
 
     def put_tissue_model(
@@ -89,8 +94,11 @@ class TeachCalls(Calls):
 
 
 def _slides_with_examples(
-    slide: PathLike | Mapping[PathLike, GeoJson], examples: GeoJson | None, options: Options
-) -> tuple[list[SlideExamples], list[str]]:
+    slide: PathLike | Mapping[PathLike, GeoJson],
+    examples: GeoJson | None,
+    by_name: bool,
+    options: Options,
+) -> tuple[list[SlideExamples], list[Note]]:
     """What to teach from, and notes on what was left out."""
     if not isinstance(slide, Mapping) and not _is_project(Path(slide)):
         if examples is None:
@@ -105,9 +113,13 @@ def _slides_with_examples(
             "A project or a mapping brings its own examples.", remedy="Leave out {examples}."
         )
     if not isinstance(slide, Mapping):
-        return _examples_of_project(slide, options)
+        return _examples_of_project(slide, by_name, options)
     return [
-        SlideExamples(**target_of(path, options), examples_geojson=geojson_text(drawn))
+        SlideExamples(
+            **target_of(path, options),
+            examples_geojson=geojson_text(drawn),
+            names_as_classes=by_name,
+        )
         for path, drawn in slide.items()
     ], []
 
@@ -118,8 +130,8 @@ def _is_project(path: Path) -> bool:
 
 
 def _examples_of_project(
-    project: PathLike, options: Options
-) -> tuple[list[SlideExamples], list[str]]:
+    project: PathLike, by_name: bool, options: Options
+) -> tuple[list[SlideExamples], list[Note]]:
     from plugin_server.annotations.examples import left_out_note, read_examples
     from plugin_server.qupath import project_images, read_objects
 
@@ -132,21 +144,29 @@ def _examples_of_project(
     left_out: Counter[str] = Counter()
     for image in project_images(project):
         # A project also holds rulers and results, which would only swell the request.
-        drawn = [read_examples(json.dumps(each), classified=True) for each in objects[image.id]]
+        drawn = [
+            read_examples(json.dumps(each), classified=True, names_as_classes=by_name)
+            for each in objects[image.id]
+        ]
         left_out.update(kind for each in drawn for kind in each.left_out.elements())
         areas = list(compress(objects[image.id], (each.examples for each in drawn)))
         if not areas:
             continue
         if image.problem or image.path is None:
-            notes.append(f"Its examples were not used: {image.problem}")
+            text = f"Its examples were not used: {image.problem}"
+            notes.append(Note(text, Code.EXAMPLES_LEFT_OUT))
             continue
         own: Options = {**options, "no_crop": image.no_crop, "series": image.series}
         own["mpp"] = image.mpp or options.get("mpp")
         slides.append(
-            SlideExamples(**target_of(image.path, own), examples_geojson=json.dumps(areas))
+            SlideExamples(
+                **target_of(image.path, own),
+                examples_geojson=json.dumps(areas),
+                names_as_classes=by_name,
+            )
         )
     notes += left_out_note(left_out)
     if not slides:
         cause = f"There are no examples in {project}. Draw areas, give each a class, and save."
-        raise RequestError(" ".join([cause, *notes]))
+        raise RequestError(" ".join([cause, *(note.text for note in notes)]))
     return slides, notes

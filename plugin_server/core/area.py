@@ -10,7 +10,19 @@ import shapely
 from numpy.typing import NDArray
 
 from plugin_server.core.geometry import BoxPx, Points
+from plugin_server.core.notes import Note
 from plugin_server.errors import RequestError
+
+
+@dataclass(frozen=True)
+class DrawnRegion:
+    """One object of an ROI file. What the file does not say is empty."""
+
+    id: str
+    name: str
+    class_name: str
+    outline_px: shapely.Geometry
+    """A valid polygon or several, in QuPath's pixels."""
 
 
 @dataclass(frozen=True)
@@ -18,8 +30,10 @@ class Area:
     """A valid polygon or several, in QuPath's pixels and within the slide."""
 
     outline_px: shapely.Geometry
-    notes: tuple[str, ...] = ()
-    """Sentences for the user about how the ROI was understood."""
+    notes: tuple[Note, ...] = ()
+    """On how the ROI was understood."""
+    drawn: tuple[DrawnRegion, ...] = ()
+    """The objects of the ROI that it is made of."""
 
     def __post_init__(self) -> None:
         shapely.prepare(self.outline_px)

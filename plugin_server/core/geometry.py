@@ -56,6 +56,18 @@ class BoxUm(_Box):
 
 
 @dataclass(frozen=True)
+class Plane:
+    """The picture of a file that is read, by which drawings are placed on it."""
+
+    left: int = 0
+    top: int = 0
+    """Where QuPath's image starts in level 0 of the file."""
+    z: int = 0
+    depth: int = 1
+    """Which focal plane it is, from 0, and how many there are."""
+
+
+@dataclass(frozen=True)
 class PixelSize:
     """The width and height of a full-resolution pixel, and the conversions that follow."""
 

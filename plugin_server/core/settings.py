@@ -16,6 +16,7 @@ from plugin_server.core.text import read_text
 from plugin_server.core.validation import UserPath, explain_invalid
 from plugin_server.errors import RequestError
 
+Precision = Literal["int8", "float32"]
 _DEVICE = r"(cpu|mps|cuda(:\d+)?)"
 
 
@@ -85,6 +86,8 @@ class Settings(BaseSettings, ModelSettings, PKNetSettings, EncoderSettings, Scan
     tissue_models: UserPath = platformdirs.user_data_path("slidequery") / "tissue-models"
     """Where taught models are kept under their names."""
     device: Annotated[str, AfterValidator(_devices)] = "auto"
+    precision: Literal["auto"] | Precision = "auto"
+    """Of the nuclei and tissue networks. int8 runs on the CPU, and float32 on `device`."""
     max_cache_gb: float = Field(100, gt=0)
     icc: bool = False
     worker_timeout_s: float = Field(1800, gt=0)
@@ -93,6 +96,8 @@ class Settings(BaseSettings, ModelSettings, PKNetSettings, EncoderSettings, Scan
     tls_cert: UserPath | None = None
     tls_key: UserPath | None = None
     tls_ca: UserPath | None = None
+    tls_proxy: bool = False
+    """A proxy encrypts all that reaches the server, which then needs no certificate."""
     allowed_hosts: str = ""
     max_requests: int = Field(32, gt=0)
     max_upload_gb: float = Field(20, gt=0)

@@ -11,6 +11,8 @@ from plugin_server.errors import LimitError, NotFoundError, RequestError
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "utf_16_le"]
 """In order of preference, where the bytes make sense in several."""
 MAX_UNPACKED_BYTES = 2 << 30
+_MOST_PACKING, _ALWAYS_UNPACKED_BYTES = 100, 16 << 20
+"""Indented GeoJSON shrinks to about a thirtieth. Only filler shrinks to a hundredth."""
 
 
 def encodable(text: str) -> str:
@@ -45,8 +47,9 @@ def read_text(path: Path) -> str:
 
 def _unpacked(path: Path) -> bytes:
     data = path.read_bytes()
+    most = min(max(_MOST_PACKING * len(data), _ALWAYS_UNPACKED_BYTES), MAX_UNPACKED_BYTES)
     if data.startswith(b"\x1f\x8b"):
-        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_UNPACKED_BYTES + 1)
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(most + 1)
     elif data.startswith(b"PK\3\4"):
         archive = zipfile.ZipFile(io.BytesIO(data))
         # The Finder adds hidden files of its own.
@@ -56,7 +59,9 @@ def _unpacked(path: Path) -> bytes:
                 f"{path} is not a text file, but an archive of {len(names)} files. "
                 "Give one of them, as UTF-8 text."
             )
-        data = archive.open(names[0]).read(MAX_UNPACKED_BYTES + 1)
-    if len(data) > MAX_UNPACKED_BYTES:
-        raise LimitError(f"{path} holds over 2 GB of text. Export a part of it.")
+        data = archive.open(names[0]).read(most + 1)
+    if len(data) > most:
+        raise LimitError(
+            f"{path} holds over {most >> 20:,} MB of text. Unpack it yourself, or export a part."
+        )
     return data

@@ -1,19 +1,18 @@
 """The layer of an image encoder's vectors."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pathrag.tissue import CELL_UM
 from plugin_server.core.geometry import Rgb
+from plugin_server.index.ground import GroundLayer
 from plugin_server.index.layer import CELLS, Layer, TileView
 from plugin_server.models.encoders.catalogue import Encoder
 from plugin_server.models.encoders.tasks import EncodePatches
 from plugin_server.slides.ground import Ground
 from plugin_server.slides.source import GLASS
-from plugin_server.slides.tiles import TileGrid
 
 METHOD = 1
 """Raise this when the patches that an encoder is shown change."""
@@ -35,13 +34,15 @@ class EncoderLayer(Layer[PatchVectors]):
     one that takes 224 pixels of 0.5 µm.
     """
 
-    def __init__(self, index_folder: Path, grid: TileGrid, encoder: Encoder, width: int) -> None:
+    def __init__(self, ground: GroundLayer, encoder: Encoder, width: int) -> None:
         self.encoder, self.dimensions = encoder, width
         self.across = 2 ** round(np.log2(CELLS * CELL_UM / encoder.patch_um))
         """Patches along the side of a tile."""
         key = {"model": encoder.identity, "method": METHOD, "patches": self.across}
         shape = self.across, self.across, width
-        super().__init__(index_folder, "encoder", key, grid.shape, shape, "float16")
+        super().__init__(
+            ground.index_folder, "encoder", key, ground.grid.shape, shape, "float16", [ground]
+        )
 
     def input_of(self, view: TileView) -> list[Rgb] | None:
         wanted = patches_with_tissue(view.ground, self.across)

@@ -11,9 +11,12 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from pathrag.nuclei import DETECTOR_MPP
+from pathrag.quality.marks import Tint, find_tint
 from plugin_server.core.geometry import BoxPx, Rgb
 from plugin_server.core.lazy import cached_property
 from plugin_server.index.tile_array import TileArray
+from plugin_server.models.cards import HE
 from plugin_server.slides.ground import Ground, classify_ground
 from plugin_server.slides.slide import Slide
 from plugin_server.slides.tiles import WIDEST_HALO_PX, Tile, TileGrid
@@ -38,14 +41,24 @@ class TileView:
         self.slide, self.grid, self.tile = slide, grid, tile
 
     @cached_property
-    def ground(self) -> NDArray[np.uint8]:
-        """The `Ground` of each of the tile's cells, from a low-power view."""
+    def low_power(self) -> Rgb:
+        """The tile and a margin, with one pixel for each cell."""
         grid, factor = self.grid, self.grid.side / CELLS
         coarse = TileGrid(
             grid.extent, grid.step_x * factor, grid.step_y * factor, CELLS, _GROUND_HALO
         )
+        return coarse.read(self.slide, self.tile)
+
+    @cached_property
+    def tint(self) -> Tint:
+        """The colour of the tile's glass, if it shows some and that is tinted."""
+        return find_tint(self.low_power)
+
+    @cached_property
+    def ground(self) -> NDArray[np.uint8]:
+        """The `Ground` of each of the tile's cells, from a low-power view."""
         core = slice(_GROUND_HALO, -_GROUND_HALO)
-        ground = classify_ground(coarse.read(self.slide, self.tile))[core, core]
+        ground = classify_ground(self.low_power, lambda: self.tint)[core, core]
         return np.pad(ground, [(0, CELLS - side) for side in ground.shape])
 
     @cached_property
@@ -74,6 +87,11 @@ class Layer(ABC, Generic[T]):
     `store` and `read` them.
     """
 
+    pixel_size_um: float = DETECTOR_MPP
+    """The scale at which it reads the slide."""
+    stains: tuple[str, ...] = (HE,)
+    """Those on which its values mean something. Empty for any."""
+
     def __init__(
         self,
         index_folder: Path,
@@ -82,10 +100,14 @@ class Layer(ABC, Generic[T]):
         grid_shape: tuple[int, int],
         item_shape: tuple[int, ...],
         dtype: str,
+        reads: Sequence["Layer[Any]"] = (),
     ) -> None:
-        """With an empty `key`, the `name` itself must say all that the values depend on."""
-        folder = index_folder / (f"{name}-{digest_of(key)[:8]}" if key else name)
-        self.array = TileArray(folder, grid_shape, item_shape, dtype, key)
+        """`key` names its model and method. Its scale and the layers that it `reads` are added."""
+        self.reads = tuple(reads)
+        key = {**key, "pixel_size_um": self.pixel_size_um, "reads": [each.name for each in reads]}
+        self.name: str = f"{name}-{digest_of(key)[:8]}"
+        """Of its folder. It changes with all that the values depend on."""
+        self.array = TileArray(index_folder / self.name, grid_shape, item_shape, dtype, key)
 
     @abstractmethod
     def input_of(self, view: TileView) -> Any:

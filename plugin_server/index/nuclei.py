@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +10,8 @@ from pathrag.nuclei.contours import shapes
 from pathrag.nuclei.table import ROW_WIDTH
 from pathrag.quality.extremes import highest
 from plugin_server.core.geometry import Points, Rgb
+from plugin_server.core.settings import Precision
+from plugin_server.index.ground import GroundLayer
 from plugin_server.index.layer import CELLS, Layer, TileView
 from plugin_server.index.tile_array import TileArray
 from plugin_server.models.nuclei import DetectNuclei, NucleiModel, tiles_in_a_task
@@ -34,21 +35,25 @@ _RADIUS_STEP_UM = 0.1
 class NucleiLayer(Layer[Nuclei]):
     """The nuclei whose centres lie in each tile, in µm from QuPath's origin."""
 
-    def __init__(self, index_folder: Path, grid: TileGrid, model: NucleiModel) -> None:
-        key = {"model": model.version, "method": METHOD, "columns": _COLUMNS}
-        super().__init__(index_folder, "nuclei", key, grid.shape, (_CAPACITY, ROW_WIDTH), "float32")
-        self.model = model
-        self._contours = None
-        if model.draws_contours:
-            folder = index_folder / self.array.folder.name.replace("nuclei", "contours")
-            unit = {"model": model.version, "radius_step_um": _RADIUS_STEP_UM}
-            self._contours = TileArray(folder, grid.shape, (_CAPACITY, _RAYS), "uint8", unit)
+    def __init__(self, ground: GroundLayer, model: NucleiModel, precision: Precision) -> None:
+        self._precision = precision
+        self.model, self.stains, grid = model, model.card.stains, ground.grid
+        key: dict[str, object] = {
+            "model": model.card.version,
+            "method": METHOD,
+            "columns": _COLUMNS,
+        }
+        key["radius_step_um"] = _RADIUS_STEP_UM
+        shape = _CAPACITY, ROW_WIDTH
+        super().__init__(ground.index_folder, "nuclei", key, grid.shape, shape, "float32", [ground])
+        folder = ground.index_folder / self.name.replace("nuclei", "contours")
+        self._contours = TileArray(folder, grid.shape, (_CAPACITY, _RAYS), "uint8", key)
 
     def input_of(self, view: TileView) -> Rgb | None:
         return np.ascontiguousarray(view.pixels(HALO_PX)) if view.has_tissue else None
 
     def task(self, inputs: Sequence[Rgb]) -> DetectNuclei:
-        return DetectNuclei(inputs, self.model)
+        return DetectNuclei(inputs, self.model, self._precision)
 
     def batch_size(self, pool: WorkerPool) -> int:
         return tiles_in_a_task(pool)
@@ -65,10 +70,10 @@ class NucleiLayer(Layer[Nuclei]):
         near_tissue = highest(np.pad(tissue, 1, constant_values=True), 7)[1:-1, 1:-1]
         nuclei = nuclei[(near_tissue & (view.ground != Ground.ARTEFACT))[row, column]]
         nuclei = nuclei[np.argsort(-nuclei.confidence, kind="stable")[:_CAPACITY]]
-        return _rounded(nuclei) if self._contours and len(nuclei) else nuclei
+        return _rounded(nuclei) if len(nuclei) else nuclei
 
     def store(self, tile: Tile, value: Nuclei) -> None:
-        if self._contours and value.radii_um is not None and len(value):
+        if value.radii_um is not None and len(value):
             steps = np.zeros((_CAPACITY, _RAYS), np.uint8)
             steps[: len(value)] = np.rint(value.radii_um / _RADIUS_STEP_UM).clip(1, 255)
             self._contours.write(tile, steps)
@@ -80,8 +85,8 @@ class NucleiLayer(Layer[Nuclei]):
         for tile, rows in self.array.read(tiles):
             count = np.count_nonzero(rows[:, _COLUMNS.index("confidence")])
             nuclei = Nuclei.from_rows(rows[:count].copy())
-            if not (self._contours and count):
-                yield tile, nuclei
+            if not count:
+                yield tile, Nuclei.concatenate([])
                 continue
             for _, steps in self._contours.read([tile]):
                 yield tile, replace(nuclei, radii_um=steps[:count] * np.float32(_RADIUS_STEP_UM))

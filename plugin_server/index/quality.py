@@ -1,15 +1,15 @@
 """The layer of raw numbers from which an image's quality is judged."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pathrag.quality.readings import CELL_PX, QualityReading, read_cells
+from plugin_server.index.ground import GroundLayer
 from plugin_server.index.layer import CELLS, Layer, TileView
 from plugin_server.slides.ground import Ground
-from plugin_server.slides.tiles import TILE_PX, TileGrid
+from plugin_server.slides.tiles import TILE_PX
 
 METHOD = 1
 """Raise this when `read_cells` changes. Limits may change freely: no verdict is stored."""
@@ -22,7 +22,7 @@ TISSUE_SHARE, GLASS_SHARE = len(QualityReading), len(QualityReading) + 1
 class QualityLayer(Layer[NDArray[np.float16]]):
     """Each cell's `QualityReading`s, and its shares of tissue and glass; 0 in a bare tile."""
 
-    def __init__(self, index_folder: Path, grid: TileGrid) -> None:
+    def __init__(self, ground: GroundLayer) -> None:
         channels = [
             *(reading.name.lower() for reading in QualityReading),
             "tissue_share",
@@ -30,7 +30,9 @@ class QualityLayer(Layer[NDArray[np.float16]]):
         ]
         key = {"method": METHOD, "channels": channels}
         shape = QUALITY_CELLS, QUALITY_CELLS, len(channels)
-        super().__init__(index_folder, "quality", key, grid.shape, shape, "float16")
+        super().__init__(
+            ground.index_folder, "quality", key, ground.grid.shape, shape, "float16", [ground]
+        )
 
     def input_of(self, view: TileView) -> NDArray[np.float16]:
         cells = np.zeros(self.array.item_shape, np.float16)

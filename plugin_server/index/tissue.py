@@ -1,31 +1,27 @@
 """The layer of tissue features, on which shipped and taught tissue models rest."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from pathrag.nuclei import DETECTOR_MPP
-from pathrag.tissue import (
-    CELL_UM,
-    FEATURE_WIDTH,
-    HALO_UM,
-    TISSUE_MPP,
-    features_version,
-    glass_features,
-)
+from pathrag.quality.marks import without_tint
+from pathrag.tissue import CELL_UM, HALO_UM, TISSUE_MPP, FeatureSet
+from pathrag.tissue.features import FIRST_FEATURES
 from plugin_server.core.geometry import Rgb
 from plugin_server.core.raster import CellWindow
+from plugin_server.core.settings import Precision
+from plugin_server.index.ground import GroundLayer
 from plugin_server.index.layer import CELLS, Layer, TileView
 from plugin_server.models.nuclei import tiles_in_a_task
 from plugin_server.models.tissue import ExtractTissueFeatures
 from plugin_server.slides.ground import Ground
-from plugin_server.slides.tiles import Tile, TileGrid
+from plugin_server.slides.tiles import Tile
 from plugin_server.workers.pool import WorkerPool
 
-METHOD = 2
+METHOD = 4
 """Raise this when the images that the network is shown change."""
 _MARGIN_CELLS = 12
 """The network is shown this much around the tissue: the inside of a fat cell looks like glass."""
@@ -35,12 +31,17 @@ Features = NDArray[np.uint8]
 
 
 class TissueLayer(Layer[Features]):
-    """(64, 64, `FEATURE_WIDTH`) features of a tile's cells. On disk the channels come first."""
+    """(64, 64, channels) features of a tile's cells. On disk the channels come first."""
 
-    def __init__(self, index_folder: Path, grid: TileGrid) -> None:
-        key = {"model": features_version(), "method": METHOD}
-        shape = FEATURE_WIDTH, CELLS, CELLS
-        super().__init__(index_folder, "tissue", key, grid.shape, shape, "uint8")
+    pixel_size_um = TISSUE_MPP
+
+    def __init__(self, ground: GroundLayer, features: FeatureSet, precision: Precision) -> None:
+        self.features, self._precision = features, precision
+        key = {"model": features.version, "method": METHOD}
+        shape = features.width, CELLS, CELLS
+        super().__init__(
+            ground.index_folder, "tissue", key, ground.grid.shape, shape, "uint8", [ground]
+        )
 
     def input_of(self, view: TileView) -> Rgb | None:
         if not view.has_tissue:
@@ -51,16 +52,19 @@ class TissueLayer(Layer[Features]):
             for cells in _around_tissue(view)
         )
         pixels = Image.fromarray(view.pixels(halo_px)[rows, columns])
-        return np.asarray(pixels.reduce(round(TISSUE_MPP / DETECTOR_MPP)))
+        reduced = np.asarray(pixels.reduce(round(TISSUE_MPP / DETECTOR_MPP)))
+        if self.features is FIRST_FEATURES:  # What was fitted to these saw the tint.
+            return reduced
+        return without_tint(reduced, view.tint)  # Pink glass passes for blur.
 
     def task(self, inputs: Sequence[Rgb]) -> ExtractTissueFeatures:
-        return ExtractTissueFeatures(inputs)
+        return ExtractTissueFeatures(inputs, self.features.version, self._precision)
 
     def batch_size(self, pool: WorkerPool) -> int:
         return tiles_in_a_task(pool)
 
     def value_of(self, view: TileView, output: Features | None) -> Features:
-        features = np.tile(glass_features(), (CELLS, CELLS, 1))
+        features = np.tile(self.features.glass, (CELLS, CELLS, 1))
         if output is not None:
             halo = round(HALO_UM / CELL_UM)
             core = output[halo:-halo, halo:-halo]

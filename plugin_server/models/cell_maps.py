@@ -1,5 +1,6 @@
 """The maps that PKNet's region network reads, made from the tissue features and the nuclei."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,26 +12,36 @@ from pathrag import tissue
 from pathrag.nuclei import Nuclei
 from pknet.card import Card
 from pknet.cell_maps import CELL_UM, CLASSES, FIRST_CLASS, GLASS, UNKNOWN, CellMaps
+from plugin_server.core.classes import ClassCard, Role, class_named
 from plugin_server.errors import RequestError
+from plugin_server.models.registry import shipped_tissue_model
+from plugin_server.models.tissue import FeatureMapper
 
 if TYPE_CHECKING:
     from pathrag.nuclei.detector import NucleiDetector
     from pathrag.tissue.extractor import TissueExtractor
 
 
-def check_features(card: Card) -> None:
-    """Raise if these weights were trained on other tissue features than this slidequery makes."""
-    if card.config.features not in (None, tissue.features_version()):
+_LABELS = {class_named(name).role: label for label, name in enumerate(CLASSES, FIRST_CLASS)}
+_LABELS[Role.MUSCLE] = _LABELS[Role.STROMA]
+"""PKNet's label for each role that it knows."""
+
+
+def features_of(card: Card) -> tissue.FeatureSet:
+    """The tissue features that these weights read. Raises if this slidequery cannot make them."""
+    features = tissue.feature_set(card.config.features or tissue.CURRENT_FEATURES.version)
+    if features is None:
         raise RequestError(
             f"{card.path.name} was trained on version {card.config.features} of the tissue "
-            f"features, and this slidequery makes version {tissue.features_version()}.",
+            f"features, and this slidequery makes version {tissue.CURRENT_FEATURES.version}.",
             remedy="Train the weights again, or set {weights} to compact.",
         )
+    return features
 
 
-def network_labels(labels: NDArray[np.uint8], classes: tuple[str, ...]) -> NDArray[np.uint8]:
-    """The labels of the default tissue model, whose classes are `classes`, in PKNet's order."""
-    order = [GLASS, UNKNOWN, *(FIRST_CLASS + CLASSES.index(name) for name in classes)]
+def network_labels(labels: NDArray[np.uint8], classes: Sequence[ClassCard]) -> NDArray[np.uint8]:
+    """The labels of a map of `classes` as PKNet's. A class that PKNet lacks is unknown to it."""
+    order = [GLASS, UNKNOWN, *(_LABELS.get(each.role, UNKNOWN) for each in classes)]
     return np.array(order, np.uint8)[labels]
 
 
@@ -46,34 +57,38 @@ def count_nuclei(
 class ImageMapper:
     """A `CellMapper`, for training and scoring. A search reads the same from the index."""
 
+    def __init__(self, features: tissue.FeatureSet) -> None:
+        self._features = features
+
     def __call__(self, image: Image.Image, mpp: float) -> CellMaps:
         width, height = (max(round(side * mpp / CELL_UM), 1) for side in image.size)
         cell_px, halo = round(CELL_UM / tissue.TISSUE_MPP), round(tissue.HALO_UM / CELL_UM)
         pixels = image.resize((width * cell_px, height * cell_px), Image.Resampling.LANCZOS)
         mirrored = np.pad(np.asarray(pixels), [(halo * cell_px,) * 2] * 2 + [(0, 0)], "symmetric")
-        (features,) = self._extractor.features_batch([mirrored])
-        labels, scores = self._model.classify(features)
+        made = {it: each.features_batch([mirrored])[0] for it, each in self._extractors.items()}
+        labels, scores = self._mapper.model.classify(made[tissue.CURRENT_FEATURES])
         scores[labels == tissue.GLASS_LABEL] = 1  # The index keeps no score for glass.
         nuclei = self._detector.detect(np.asarray(image), mpp)
         shares = (nuclei.xy_um / np.multiply(image.size, mpp)).clip(0, 1 - 1e-6)
         columns, rows = (shares * (width, height)).astype(np.intp).T
         inner = np.s_[halo:-halo, halo:-halo]
         return CellMaps(
-            features[inner],
-            network_labels(labels[inner], self._model.classes),
+            made[self._features][inner],
+            network_labels(labels[inner], self._mapper.card.classes),
             scores[inner],
             count_nuclei(nuclei, rows, columns, (height, width)),
         )
 
     @cached_property
-    def _model(self) -> tissue.TissueModel:
-        return tissue.load_tissue_model("default")
+    def _mapper(self) -> FeatureMapper:
+        return shipped_tissue_model()
 
     @cached_property
-    def _extractor(self) -> "TissueExtractor":
+    def _extractors(self) -> "dict[tissue.FeatureSet, TissueExtractor]":
         from pathrag.tissue.extractor import TissueExtractor
 
-        return TissueExtractor()
+        needed = {self._features, tissue.CURRENT_FEATURES}
+        return {features: TissueExtractor(features=features) for features in needed}
 
     @cached_property
     def _detector(self) -> "NucleiDetector":

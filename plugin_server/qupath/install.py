@@ -1,5 +1,6 @@
 """Putting the Groovy scripts in place, and making QuPath load them."""
 
+import itertools
 import json
 import os
 import shutil
@@ -8,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from plugin_server.core.files import replacing
+from plugin_server.core.outputs import is_replaceable, output_file
 from plugin_server.errors import NotFoundError, RequestError, StorageError, writing
 
 _INSTALLED = "The menu is installed"
@@ -38,16 +39,17 @@ def workflow_step(script: str, arguments: Mapping[str, object]) -> tuple[str, st
 
 
 def copy_scripts(folder: Path) -> None:
-    """Replace our scripts in `folder`. One that differs from ours is kept as NAME.bak."""
+    """Replace our scripts in `folder`. One that we did not write is kept as NAME.bak."""
     source = scripts_folder()
     for script in sorted(source.rglob("*.groovy")):
         target, content = folder / script.relative_to(source), script.read_bytes()
         with writing(target):
             if target.is_file() and target.read_bytes() == content:
                 continue
-            if target.is_file() and script.parent == source:
-                shutil.copy2(target, target.with_suffix(".groovy.bak"))
-        with replacing(target) as file:
+            if not is_replaceable(target):
+                names = (target.with_suffix(f".groovy.bak{n or ''}") for n in itertools.count())
+                shutil.copy2(target, next(name for name in names if not os.path.lexists(name)))
+        with output_file(target) as file:
             file.write(content)
 
 

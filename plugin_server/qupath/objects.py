@@ -6,9 +6,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from plugin_server.annotations.drawings import Drawing
+from plugin_server.annotations.geojson import features_in
 from plugin_server.api.features import Feature
 from plugin_server.api.results import FORMAT_VERSION
-from plugin_server.core.files import replacing
+from plugin_server.core.outputs import check_outputs, output_file
 from plugin_server.errors import NotFoundError, RequestError
 from plugin_server.qupath.entries import ProjectImage, project_file, project_images
 from plugin_server.qupath.process import require_qupath, run_paquo
@@ -25,6 +27,7 @@ def read_objects(
     """The saved annotations of `images` (default: all) as GeoJSON features, by entry id.
 
     They are in each entry's full-resolution pixels. `cores` adds TMA cores that are not missing.
+    What is nested in a missing core has the property `isMissing`.
     """
     with tempfile.TemporaryDirectory() as folder:
         files = _dump(project, images, Path(folder), detections, cores)
@@ -39,18 +42,25 @@ def read_regions(
 ) -> dict[str, list[Feature]]:
     """The areas that the user drew, to pass as `roi`, by entry id. Our results are left out.
 
-    An image without such annotations gives its TMA cores, if it has any.
+    An image without such annotations gives its TMA cores, if it has any. A class takes in its
+    subclasses. After the regions come the areas of ignored classes, which an ROI leaves out.
     """
     regions = {}
     for entry, features in read_objects(project, images, cores=True).items():
-        areas = [feature for feature in features if _is_region(feature, classification)]
-        drawn = [area for area in areas if area["properties"]["objectType"] == "annotation"]
-        regions[entry] = drawn or areas
+        present = (feature for feature, missing in features_in(features) if not missing)
+        areas = [each for each in map(Drawing.of, present) if each.is_area]
+        areas = [area for area in areas if "slidequery.kind" not in area.metadata]
+        wanted = [
+            a for a in areas if (a.is_of(classification) if classification else not a.is_ignored)
+        ]
+        wanted = [area for area in wanted if area.kind == "annotation"] or wanted
+        ignored = [area for area in areas if area.is_ignored and wanted and area not in wanted]
+        regions[entry] = [area.feature for area in wanted + ignored]
     return regions
 
 
 def export_annotations(
-    project: PathLike, folder: PathLike, *, detections: bool = False
+    project: PathLike, folder: PathLike, *, detections: bool = False, overwrite: bool = False
 ) -> list[Path]:
     """Write a GeoJSON file for each entry that has objects. It says which slide it belongs to."""
     written: list[Path] = []
@@ -64,7 +74,8 @@ def export_annotations(
                 about |= {"series": image.series} if image.series else {}
             written.append(Path(folder, _file_name(image, written)))
             collection = {"type": "FeatureCollection", "slidequery": about, "features": features}
-            with replacing(written[-1]) as out:
+            check_outputs(written[-1], overwrite=overwrite)
+            with output_file(written[-1]) as out:
                 out.write(json.dumps(collection).encode())
     return written
 
@@ -112,14 +123,3 @@ def _dump(
     data = {image.id: str(file.parent / "data" / image.id / "data.qpdata") for image in chosen}
     run_paquo("read", file, folder, data=data, detections=detections, cores=cores)
     return {image: folder / f"{image.id}.json" for image in chosen}
-
-
-def _is_region(feature: Feature, classification: str | None) -> bool:
-    properties = feature["properties"]
-    given = properties.get("classification", {})
-    name = given.get("name") or ": ".join(given.get("names", ()))
-    return (
-        feature["geometry"]["type"] in ("Polygon", "MultiPolygon")
-        and "slidequery.kind" not in properties.get("metadata", {})
-        and (classification is None or name.casefold() == classification.strip().casefold())
-    )

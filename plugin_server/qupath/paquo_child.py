@@ -71,16 +71,31 @@ def read(
 ) -> dict[str, int]:
     gson = _java("qupath.lib.io.GsonTools").getInstance()
     for entry_id, path in data.items():
-        objects = []
+        objects, gaps = [], False
         if Path(path).exists():
             hierarchy = _read_hierarchy(Path(path), f"entry {entry_id} of {project}")
             objects = list(hierarchy.getAnnotationObjects())
-            if cores and (grid := hierarchy.getTMAGrid()) is not None:
-                objects += [core for core in grid.getTMACoreList() if not core.isMissing()]
+            if (grid := hierarchy.getTMAGrid()) is not None:
+                gaps = any(core.isMissing() for core in grid.getTMACoreList())
+                objects += [
+                    core for core in grid.getTMACoreList() if cores and not core.isMissing()
+                ]
             objects += list(hierarchy.getDetectionObjects()) if detections else []
         texts = (str(gson.toJson(item)) for item in objects)
+        if gaps:
+            texts = (_flagged(text, item) for text, item in zip(texts, objects, strict=True))
         Path(folder, f"{entry_id}.json").write_text(f"[{','.join(texts)}]", "utf-8")
     return {}
+
+
+def _flagged(text: str, item: Any) -> str:
+    """A flat list does not show what is nested in a missing core, so it gets the core's flag."""
+    core = _java("qupath.lib.objects.PathObjectTools").getAncestorTMACore(item)
+    if core is None or not core.isMissing():
+        return text
+    feature = json.loads(text)
+    feature["properties"]["isMissing"] = True
+    return json.dumps(feature)
 
 
 def _java(name: str) -> Any:
@@ -249,7 +264,7 @@ def _is_outdated(old: Any, new: Any) -> bool:
     was, now = _ours(old), _ours(new)
     return (
         f"{_OURS}kind" in was
-        and (was != now or _score(old) != _score(new) or _has_line_breaks(old))
+        and (was != now or _score(old) != _score(new))
         and f"{_OURS}review" not in was
         and not (old.isAnnotation() and old.isLocked())
         and old.getPathClass() == new.getPathClass()
@@ -261,12 +276,6 @@ def _is_outdated(old: Any, new: Any) -> bool:
 def _ours(item: Any) -> dict[str, str]:
     pairs = ((str(key), str(value)) for key, value in item.getMetadata().items())
     return {key: value for key, value in pairs if key.startswith(_OURS)}
-
-
-def _has_line_breaks(item: Any) -> bool:
-    """Whether its description is as the first release wrote it, which spoils QuPath's export."""
-    description = str(item.getMetadata().get("ANNOTATION_DESCRIPTION"))
-    return description.startswith("<html>") and "\n" in description
 
 
 def _score(item: Any) -> str:

@@ -105,7 +105,7 @@ class ConnectServer:
     """Listens from the moment it is made. Port 0 picks a free port."""
 
     def __init__(self, engine: Engine, host: str, port: int) -> None:
-        listening.require_token(engine.settings, host)
+        listening.require_protection(engine.settings, host)
         certificate, key = listening.tls_files(engine.settings) or (None, None)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:

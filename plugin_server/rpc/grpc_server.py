@@ -29,7 +29,7 @@ class GrpcServer:
     """Listens from the moment it is made. Port 0 picks a free port."""
 
     def __init__(self, engine: Engine, host: str, port: int) -> None:
-        listening.require_token(engine.settings, host)
+        listening.require_protection(engine.settings, host)
         tls = listening.tls_files(engine.settings)
         self._engine = engine
         threads = 2 * engine.settings.max_requests

@@ -9,11 +9,20 @@ from plugin_server.core.settings import Settings
 from plugin_server.errors import RequestError
 
 
-def require_token(settings: Settings, host: str) -> None:
-    if not addresses.is_loopback(host) and not settings.token:
+def require_protection(settings: Settings, host: str) -> None:
+    """Raise unless `host` is loopback, or the server has both a token and encryption."""
+    if addresses.is_loopback(host):
+        return
+    if not settings.token:
         raise RequestError(
             f"Other computers could reach a server on {host}, so it needs a token. "
             "Set SLIDEQUERY_TOKEN to a long secret, or listen on 127.0.0.1."
+        )
+    if not tls_files(settings) and not settings.tls_proxy:
+        raise RequestError(
+            f"A server on {host} without TLS would send its token and pixels in the clear. "
+            "Set SLIDEQUERY_TLS_CERT and SLIDEQUERY_TLS_KEY, or listen on 127.0.0.1. If clients "
+            "can reach it only through a proxy that encrypts, set SLIDEQUERY_TLS_PROXY=true."
         )
 
 

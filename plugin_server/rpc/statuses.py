@@ -12,6 +12,8 @@ _REMEDY_BYTES = 1500
 _MESSAGE_BYTES = 2000  # percent-encoded, this stays within the 8 KiB that gRPC allows for trailers
 _CODES: dict[type[errors.SlideQueryError], str] = {
     errors.RequestError: "INVALID_ARGUMENT",
+    errors.WordingError: "INVALID_ARGUMENT",
+    errors.MissingPixelsError: "OUT_OF_RANGE",
     errors.NotFoundError: "NOT_FOUND",
     errors.UnsuitableSlideError: "FAILED_PRECONDITION",
     errors.UnreadableSlideError: "FAILED_PRECONDITION",
@@ -41,10 +43,11 @@ def status_of(error: Exception) -> tuple[str, str, str]:
 
 
 def trailers_of(error: Exception) -> dict[str, str]:
-    """The error's kind and, if it has a remedy of its own, the parts of its message as JSON."""
+    """The error's kind and, if it has a remedy or facts, those and its cause as JSON."""
     trailers = {KIND_TRAILER: status_of(error)[1]}
-    if isinstance(error, errors.SlideQueryError) and error.remedy:
-        parts = json.dumps({"cause": encodable(error.cause), "remedy": error.remedy})
+    if isinstance(error, errors.SlideQueryError) and (error.remedy or error.facts):
+        said = {"cause": encodable(error.cause), "remedy": error.remedy, "facts": error.facts}
+        parts = json.dumps(said, default=str)
         if len(parts) <= _REMEDY_BYTES:
             trailers[REMEDY_TRAILER] = parts
     return trailers
@@ -58,4 +61,4 @@ def error_of(code: str, trailers: Mapping[str, str], message: str) -> errors.Sli
     if REMEDY_TRAILER not in trailers:
         return kind(message)
     parts = json.loads(trailers[REMEDY_TRAILER])
-    return kind(parts["cause"], remedy=parts["remedy"])
+    return kind(parts["cause"], remedy=parts["remedy"], **parts.get("facts", {}))

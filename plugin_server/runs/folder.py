@@ -19,6 +19,7 @@ from plugin_server.core.files import replacing
 from plugin_server.errors import NotFoundError, RequestError, writing
 from plugin_server.runs.records import (
     FORMAT_VERSION,
+    TISSUE_VERSION,
     Manifest,
     Outcome,
     QueryOutcome,
@@ -33,6 +34,7 @@ REPORT = "report.html"
 THUMBNAIL = "thumbnail.jpg"
 _MANIFEST = "manifest.json"
 _RESULTS = "results"
+_MODELS = "models"
 _OUTCOME = "outcome.json"
 _POLL_S = 0.05
 
@@ -62,7 +64,7 @@ class RunFolder:
 
     def owns(self, real_path: Path) -> bool:
         """Whether a scan writes there."""
-        names: tuple[str, ...] = (_MANIFEST, SUMMARY, REPORT, _RESULTS)
+        names: tuple[str, ...] = (_MANIFEST, SUMMARY, REPORT, _RESULTS, _MODELS)
         names += (MEASUREMENTS,) if self._is_measured() else ()
         return any(real_path.is_relative_to(self.path.resolve() / name) for name in names)
 
@@ -107,6 +109,14 @@ class RunFolder:
 
     def save(self, manifest: Manifest) -> None:
         _write(self.path / _MANIFEST, _encoded(manifest.model_dump()))
+
+    def model_file(self, manifest: Manifest) -> Path:
+        """Where the run keeps its copy of a tissue model that is not shipped."""
+        return self.path / _MODELS / f"{digest(manifest.setting(TISSUE_VERSION))}.safetensors"
+
+    def keep_model(self, manifest: Manifest, content: bytes) -> None:
+        if manifest.setting(TISSUE_VERSION) and not os.path.exists(self.model_file(manifest)):
+            _write(self.model_file(manifest), content)
 
     def editing(self, check: Callable[[], None]) -> AbstractContextManager[bool]:
         """Wait to be the only one who writes the manifest, the summary and the report."""
@@ -202,17 +212,15 @@ def _damaged(file: Path) -> RequestError:
 
 
 def _is_whole(file: Path, result: QueryOutcome, verify: bool) -> bool:
-    """Version 0.1 recorded no digest, so its files can only be checked for size and form."""
+    """Version 0.1 recorded no digest, so its files can only be checked for size."""
     if not result.size_bytes:
         return True
     try:
         if verify and result.sha256:
             with file.open("rb") as content:
                 return hashlib.file_digest(content, "sha256").hexdigest() == result.sha256
-        if verify and "features" not in json.loads(file.read_bytes()):
-            return False
         return file.stat().st_size == result.size_bytes
-    except (OSError, ValueError, TypeError):
+    except OSError:
         return False
 
 

@@ -15,6 +15,7 @@ from plugin_server.api.results import SlideInfo
 from plugin_server.core.text import encodable
 
 FORMAT_VERSION = 1
+TISSUE_VERSION = "tissue_model_version"
 Kind = Literal["find", "ask", "measure", "embed"]
 Setting = str | int | float | bool | None
 SettingGroups = dict[str, dict[str, Setting]]
@@ -96,6 +97,10 @@ class Manifest(Record):
     """By query id, the revision of the method that goes with that model."""
     queries: list[ScanQuery] = []
     slides: list[SlideEntry] = []
+
+    def setting(self, name: str) -> Setting:
+        """Its value in the first group that has one."""
+        return next(filter(None, (group.get(name) for group in self.settings.values())), None)
 
     def digest_of(self, group: str) -> str:
         """Stands for a group of settings. A result counts only in a run that has its digest."""

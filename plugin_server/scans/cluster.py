@@ -4,16 +4,18 @@ import logging
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from plugin_server.core import addresses
 from plugin_server.core.jobs import Job
-from plugin_server.core.settings import Settings, load_settings
+from plugin_server.core.settings import Precision, Settings, load_settings
 from plugin_server.engine import Engine
 from plugin_server.errors import RequestError, SlideQueryError, UnavailableError
+from plugin_server.models.precision import choose_precision
 from plugin_server.scans import recorded
-from plugin_server.scans.plan import placed
 from plugin_server.scans.slide_job import SlideJob, SlideResult
 
 try:
@@ -42,6 +44,10 @@ class Scanner:
         local = {"device": "auto" if on_gpu else "cpu", "cache": None if own_cache else cache}
         self._engine = Engine(load_settings(**local).model_copy(update=shared))
         return recorded.versions()
+
+    def precision(self) -> Precision:
+        assert self._engine
+        return choose_precision(self._engine.settings, self._engine.pool, Job(trusted=True))
 
     def scan(self, slide_job: SlideJob) -> SlideResult | SlideQueryError:
         assert self._engine
@@ -90,6 +96,19 @@ class Cluster:
             )
         return max(ready, 1) * _SLIDES_EACH
 
+    def precision(self, job: Job) -> Precision:
+        """The precision that the first free node would choose for itself."""
+        while True:
+            job.check()
+            self.capacity()
+            if actor := next((it for it in self._actors.values() if it.starting is None), None):
+                try:
+                    precision: Precision = ray.get(actor.handle.precision.remote())
+                    return precision
+                except RayError:
+                    self._drop(actor)
+            time.sleep(_POLL_S)
+
     def run(self, slide_job: SlideJob, job: Job) -> SlideResult:
         for tries in range(_TRIES):
             # This slide may be what killed the actor, so a retry has one to itself.
@@ -107,7 +126,7 @@ class Cluster:
                 with self._lock:
                     actor.busy -= slots
             if isinstance(result, SlideQueryError):
-                raise placed(result, f"On the Ray node {actor.host}")
+                raise result.placed(f"On the Ray node {actor.host}")
             return result
         return slide_job.failed(
             f"A Ray worker died each of the {_TRIES} times that it had this slide, most often "
@@ -184,6 +203,21 @@ class Cluster:
             )
         actor.starting = None
         return True
+
+
+def cluster_precision(address: str, settings: Settings) -> Precision:
+    """The precision for a new run on that cluster. The driver's own devices say nothing of it."""
+    asking = Job(trusted=True)
+
+    def ask() -> Precision:
+        with closing(Cluster(address, settings)) as cluster:
+            return cluster.precision(asking)
+
+    with ThreadPoolExecutor(1) as thread:  # on the main one, Ray would take over SIGTERM
+        try:
+            return thread.submit(ask).result()
+        finally:
+            asking.cancel()
 
 
 def _connect(address: str) -> None:

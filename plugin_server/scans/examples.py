@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
+from plugin_server.core.settings import Precision
 from plugin_server.core.text import read_text
 from plugin_server.errors import RequestError
 from plugin_server.runs.records import Manifest, ScanQuery, SlideEntry, digest
-from plugin_server.scans.inputs import Reach
-from plugin_server.scans.own_files import GEOJSON_ENDING, names_of
+from plugin_server.scans.inputs.pairing import DRAWINGS_ENDING, names_of
+from plugin_server.scans.inputs.sources import Reach
 from plugin_server.scans.slide_job import open_study
 
 if TYPE_CHECKING:
@@ -26,12 +27,13 @@ def example_queries(
     begun: Manifest,
     reach: Reach,
     job: Job,
+    precision: Precision,
 ) -> Iterator[tuple[str, ScanQuery]]:
     """A query for each file of examples, after that file's name.
 
     The examples' slide is read once. A resumed run takes their looks from its manifest.
     """
-    from plugin_server.find.like import portable_examples
+    from plugin_server.operations.find.similarity.like import portable_examples
 
     known = {(query.id, query.examples_digest): query.examples for query in begun.queries}
     for file in map(reach.locate, request.like):
@@ -41,7 +43,7 @@ def example_queries(
         if not query.examples:
             entry = _drawn_on(file, text, request, slides, reach)
             with ExitStack() as stack:
-                study = open_study(engine, entry, request, "", job, stack)
+                study = open_study(engine, entry, request, "", job, stack, precision)
                 query.examples = portable_examples(study, text)
         yield str(file), query
 
@@ -53,11 +55,12 @@ def _drawn_on(
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         named = named or str(json.loads(text)["slidequery"]["slide"])  # as our exports say
     if named:
-        path = next((entry.path for entry in slides if entry.name == named), named)
-        path = str(reach.locate(path))
+        if listed := next((entry for entry in slides if entry.name == named), None):
+            return listed
+        path = str(reach.locate(named))
         other = SlideEntry(name=named, path=path, series=request.series)
         return next((entry for entry in slides if entry.path == path), other)
-    stem = GEOJSON_ENDING.sub("", file.name).casefold()
+    stem = DRAWINGS_ENDING.sub("", file.name).casefold()
     namesakes = [entry for entry in slides if stem in names_of(entry)]
     if len(namesakes) != 1:
         raise RequestError(

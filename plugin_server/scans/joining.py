@@ -11,15 +11,13 @@ from pathlib import Path
 from plugin_server.errors import RequestError, SlideQueryError
 from plugin_server.runs.folder import RunFolder
 from plugin_server.runs.records import Manifest, Outcome, Setting, SlideEntry, digest, file_name
-from plugin_server.scans.inputs import Reach
-from plugin_server.scans.recorded import TISSUE_VERSION
+from plugin_server.scans.inputs.sources import Reach
+from plugin_server.scans.recorded import DEFAULT_MAP_VERSION
 from plugin_server.slides.fingerprint import fingerprint
 
 _Differences = dict[str, tuple[Setting, Setting]]
-_BEFORE_THEY_WERE_RECORDED: dict[str, Setting] = {"shape": "box"}
-"""The values that held for slidequery 0.1. Any other setting that it lacked was not set."""
-_NO_EFFECT = ("slidequery",)
-"""Version 0.1 recorded its own number. Each result now has the revision of its method instead."""
+_SHIPPED = {"nuclei_model", DEFAULT_MAP_VERSION}
+"""The versions of the shipped models, whose change no setting can undo."""
 _ONLY_FOR_UNINDEXED = ("mpp", "assume_he")
 """Turning one of these on affects only slides that could not be indexed without it."""
 
@@ -48,6 +46,12 @@ def joined(folder: RunFolder, wanted: Manifest, reach: Reach, notes: list[str]) 
             first_digests[group] = old.digest_of(group)
         if changes := list(_that_matter(differences)):
             affected = {query.id for query in old.queries if group in ("slides", query.kind)}
+            if affected & answered() and differences.keys() & _SHIPPED:
+                raise RequestError(
+                    f"{folder.path} holds results made with the models of another release of "
+                    "slidequery, which this one does not have. The run can still be exported. "
+                    f"To go on, scan into a new folder. In detail: {'; '.join(changes)}."
+                )
             if affected & answered():
                 raise RequestError(
                     f"{folder.path} holds results made with other settings: {'; '.join(changes)}. "
@@ -103,14 +107,11 @@ def drop_returned(folder: RunFolder, manifest: Manifest) -> None:
 
 
 def _differences(old: dict[str, Setting], new: dict[str, Setting]) -> _Differences:
-    """A run that recorded no version of its tissue model was made without one."""
-    old = _BEFORE_THEY_WERE_RECORDED | {TISSUE_VERSION: new.get(TISSUE_VERSION)} | old
-    new = _BEFORE_THEY_WERE_RECORDED | new
     pairs = {name: (old.get(name), new.get(name)) for name in sorted(old.keys() | new.keys())}
     return {
         name: (was, now)
         for name, (was, now) in pairs.items()
-        if _shown(was) != _shown(now) and was != now and name not in _NO_EFFECT
+        if _shown(was) != _shown(now) and was != now
     }
 
 

@@ -16,8 +16,7 @@ from plugin_server.api.results import Result, Summary
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings
-from plugin_server.find import grounders
-from plugin_server.models.nuclei import FIRST_MODEL
+from plugin_server.operations.find import grounders
 from plugin_server.runs.records import ScanQuery
 from plugin_server.study.study import Study
 
@@ -26,13 +25,14 @@ if TYPE_CHECKING:
 
 MEASURE = ScanQuery(kind="measure", text="Measurements")
 EMBED = ScanQuery(kind="embed", text="Embeddings")
-_REVISIONS = {"ask": 2, "measure": 1, "embed": 1}
+_REVISIONS = {"ask": 3, "measure": 1, "embed": 1}
 """Raise one when a correction changes that operation's results. A grounder states its own."""
 
 
 def scope_of(options: ScanRequest, **of_the_slide: Any) -> Scope:
     """How a scan opens a slide."""
     shared = options.model_dump(include={"assume_he", "nuclei_model", "tissue_model"})
+    shared["roi_class"] = options.roi_class if of_the_slide.get("roi_geojson") else ""
     return Scope(**shared, **of_the_slide)
 
 
@@ -40,8 +40,8 @@ def check(engine: "Engine", query: ScanQuery, options: ScanRequest, job: Job) ->
     """Raise now if the query would be refused on every slide."""
     target: dict[str, Any] = {"slide": "-", "scope": scope_of(options)}
     if query.kind == "ask":
-        from plugin_server.ask.operation import plan
         from plugin_server.models.language.catalogue import Models
+        from plugin_server.operations.ask.operation import plan
 
         request = AskRequest(**target, question=query.text, vlm=options.vlm)
         plan(request, Models(engine.settings, engine.pool), job)
@@ -76,17 +76,16 @@ def outlines_behind(
 ) -> Sequence[Feature] | None:
     """The outlines of what a search has boxed, for its area. None if they would show other things.
 
-    `top` and `min_score` choose among boxes, and the first nuclei model boxes without the map.
+    `top` and `min_score` choose among boxes.
     """
-    is_as_first_released = study.nuclei_layer.model.name == FIRST_MODEL and not options.tissue_model
-    if options.top or options.min_score or is_as_first_released:
+    if options.top or options.min_score:
         return None
     return run(engine, study, query, options.model_copy(update={"shape": "outline"}))[0].features
 
 
 def embed(study: Study, options: ScanRequest) -> tuple[Summary, bytes, int]:
     """The summary of a slide's embeddings, their HDF5 file, and the revision of the method."""
-    from plugin_server.teach.embed import embeddings_of
+    from plugin_server.operations.teach.embed import embeddings_of
 
     embeddings = embeddings_of(study, options.encoder)
     with tempfile.TemporaryDirectory() as folder:

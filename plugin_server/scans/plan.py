@@ -10,12 +10,17 @@ from typing import TYPE_CHECKING
 from pknet.config import SHIPPED_MODELS
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
+from plugin_server.core.settings import Precision
 from plugin_server.errors import RequestError, SlideQueryError, library_errors
+from plugin_server.models.precision import choose_precision
 from plugin_server.runs.folder import RunFolder
 from plugin_server.runs.records import Manifest, ScanQuery, SlideEntry
-from plugin_server.scans import kinds, own_files, recorded
-from plugin_server.scans.inputs import Reach, list_slides
-from plugin_server.scans.queries import read_queries
+from plugin_server.scans import kinds, recorded
+from plugin_server.scans.inputs import own_files
+from plugin_server.scans.inputs.pairing import columns_of_files
+from plugin_server.scans.inputs.queries import read_queries
+from plugin_server.scans.inputs.sources import Reach, list_slides, with_scenes
+from plugin_server.scans.model_copy import model_of_run
 
 if TYPE_CHECKING:
     from plugin_server.engine import Engine
@@ -54,29 +59,45 @@ def make_plan(engine: "Engine", request: ScanRequest, folder: RunFolder, job: Jo
     listed, begun, notes = _listed_queries(request, reach), _begun(folder), list[str]()
     asked_kinds = {query.kind for _, query in listed} | ({"find"} if request.like else set())
     request = recorded.as_begun(_with_absolute_paths(request, job), begun, asked_kinds, notes)
-    slides = list_slides(request.input, reach, job, notes)
-    for entry in slides:
-        entry.series = request.series if entry.series is None else entry.series
-    request = _with_own_files(request, slides, begun, notes)
+    named = request.tissue_model
+    if copy := model_of_run(named, begun, folder, engine.settings, job.trusted, notes):
+        named = copy.name
+        request = request.model_copy(update={"tissue_model": copy.lend(engine.settings)})
+    slides = with_scenes(list_slides(request.input, reach, job, notes), request.series, reach, job)
+    columns = columns_of_files(slides, reach)
+    request = _with_own_files(request, slides, columns, begun, notes)
+    precision = _precision_of(engine, request, begun, job)
     if request.like:
         from plugin_server.scans.examples import example_queries
 
-        listed += example_queries(engine, request, slides, begun, reach, job)
+        listed += example_queries(engine, request, slides, begun, reach, job, precision)
     with library_errors():
-        settings = recorded.settings_of(engine.settings, request, job.trusted)
+        settings = recorded.settings_of(engine.settings, request, named, job.trusted, precision)
     queries = _checked(engine, listed, request, job)
     wanted = Manifest(settings=settings, queries=queries, slides=slides)
-    own = own_files.paired_with(slides, request, reach)
+    own = own_files.paired_with(slides, request, columns, reach)
     return ScanPlan(
-        request, wanted, shard, own, recorded.pinned_models(settings, begun), reach, notes
+        request,
+        wanted,
+        shard,
+        own,
+        recorded.pinned_models(settings, begun, precision, copy),
+        reach,
+        notes,
     )
 
 
-def placed(error: SlideQueryError, place: str) -> SlideQueryError:
-    """The same error, saying first where it arose."""
-    moved = type(error)(f"{place}: {error.cause}")
-    moved.remedy, moved.facts = error.remedy, error.facts
-    return moved
+def _precision_of(engine: "Engine", request: ScanRequest, begun: Manifest, job: Job) -> Precision:
+    """The configured precision, or else the run's, or else that of the computers that will scan."""
+    if engine.settings.precision != "auto":
+        return engine.settings.precision
+    if kept := begun.setting("precision"):
+        return "float32" if kept == "float32" else "int8"
+    if request.ray:
+        from plugin_server.scans.cluster import cluster_precision
+
+        return cluster_precision(request.ray, engine.settings)
+    return choose_precision(engine.settings, engine.pool, job)
 
 
 def _listed_queries(request: ScanRequest, reach: Reach) -> list[tuple[str, ScanQuery]]:
@@ -122,20 +143,32 @@ def _with_absolute_paths(request: ScanRequest, job: Job) -> ScanRequest:
 
 
 def _with_own_files(
-    request: ScanRequest, slides: Sequence[SlideEntry], begun: Manifest, notes: list[str]
+    request: ScanRequest,
+    slides: Sequence[SlideEntry],
+    columns: dict[str, str],
+    begun: Manifest,
+    notes: list[str],
 ) -> ScanRequest:
     """`request`, with `roi` and `nuclei` set to the list's column or the project that has them."""
     update = {}
     opened_with = begun.settings.get("slides")
-    for option, setting, headers in (
-        ("roi", "own_regions", own_files.ROI_COLUMNS),
-        ("nuclei", "own_nuclei", own_files.NUCLEI_COLUMNS),
-    ):
-        column = own_files.column_of_files(slides, headers)
-        if column and (getattr(request, option) or (opened_with and not opened_with.get(setting))):
-            notes.append(f"The files in the list's column {column} are not used in this run.")
-        elif column:
-            update[option] = column
+    for option, setting in (("roi", "own_regions"), ("nuclei", "own_nuclei")):
+        given = getattr(request, option)
+        named = [c for c, kind in columns.items() if kind == option]
+        if not named and option == "roi":
+            named = [c for c, kind in columns.items() if not kind and c != request.nuclei]
+        if given or (opened_with and not opened_with.get(setting)):
+            unused = (column for column in named if column != given)
+            notes += [
+                f"The files in the list's column {c} are not used in this run." for c in unused
+            ]
+        elif len(named) > 1 or (named and not columns[named[0]]):
+            raise RequestError(
+                f"The list names files of drawings in the column {' and in '.join(named)}.",
+                remedy="Say which to use, by giving its header as {roi} or {nuclei}, or delete it.",
+            )
+        elif named:
+            update[option] = named[0]
     request = request.model_copy(update=update)
     if not request.roi and (request.roi_class or request.each):
         source = Path(slides[0].source)
@@ -160,6 +193,6 @@ def _checked(
             if first.columns not in ({}, query.columns) or first.examples != query.examples:
                 raise RequestError("This query is listed twice, with other values. Keep one.")
         except SlideQueryError as error:
-            raise placed(error, place or f'"{query.text:.80}"') from None
+            raise error.placed(place or f'"{query.text:.80}"') from None
         first.columns = query.columns
     return list(queries.values())

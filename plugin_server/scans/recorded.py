@@ -5,22 +5,24 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pathrag import nuclei, tissue
-from pknet import config as pknet
-from pknet.card import read_card
+from pathrag import tissue
 from plugin_server.api.find import FindRequest
 from plugin_server.api.scans import ScanRequest
-from plugin_server.core.settings import Settings
-from plugin_server.find import grounders
+from plugin_server.core.settings import Precision, Settings
 from plugin_server.models.encoders.catalogue import choose_encoder
 from plugin_server.models.language.presets import find_preset
-from plugin_server.models.nuclei import FIRST_MODEL, nuclei_model
-from plugin_server.runs.records import Manifest, Setting, SettingGroups
-from plugin_server.study.tissue_models import open_tissue_model
+from plugin_server.models.registry import open_nuclei_model, open_tissue_model, shipped_tissue_model
+from plugin_server.operations.find import grounders
+from plugin_server.runs.records import TISSUE_VERSION, Manifest, Setting, SettingGroups
+from plugin_server.scans.model_copy import ModelCopy
 
-TISSUE_VERSION = "tissue_model_version"
+if TYPE_CHECKING:
+    pass
+
+DEFAULT_MAP_VERSION = "default_tissue_model_version"
+"""Recorded with any tissue model, since the default map decides which nuclei count."""
 _DEPENDS_ON = {
     "slides": ("icc",),
     "find": ("knowledge_llm", "pknet_mpp", "pknet_threshold"),
@@ -46,14 +48,16 @@ class PinnedModels:
     tissue_version: str = ""
     vlms: Mapping[str, str] = field(default_factory=dict)
     """By query id, the model that "auto" meant when the run began."""
+    precision: Precision | None = None
+    tissue_copy: ModelCopy | None = None
 
 
 def versions() -> dict[str, str]:
     """What another computer must have installed to give the same results."""
     return {
         "slidequery": version("slidequery"),
-        "nuclei": nuclei_model(),
-        "tissue": tissue.load_tissue_model("default").version,
+        "nuclei": open_nuclei_model().card.version,
+        "tissue": shipped_tissue_model().version,
     }
 
 
@@ -67,57 +71,39 @@ def shared_settings(settings: Settings) -> dict[str, Any]:
 def as_begun(
     request: ScanRequest, begun: Manifest, asked_kinds: Collection[str], notes: list[str]
 ) -> ScanRequest:
-    """`request`, with each model that it does not name set to the one that the run began with."""
-    recorded = {name: it for group in begun.settings.values() for name, it in group.items()}
-    models = {
-        "nuclei_model": _nuclei_model_called(recorded.get("nuclei_model")),
-        "tissue_model": recorded.get("tissue_model"),
-        "weights": _weights_called(recorded.get("pknet_model"))
-        if request.grounder == grounders.PKNET.name
-        else "",
-    }
-    update: dict[str, Setting] = {
-        name: it for name, it in models.items() if it and not getattr(request, name)
-    }
-    notes += [
-        f"The run goes on with the {name.replace('_', ' ')} that it began with, {it}."
-        for name, it in update.items()
-    ]
+    """`request`, with the tissue model and the flags of the run where it leaves them out."""
+    update: dict[str, Setting] = {}
+    if (name := begun.setting("tissue_model")) and not request.tissue_model:
+        update["tissue_model"] = name
+        notes.append(f"The run goes on with the tissue model that it began with, {name}.")
     for kind, flags in _FLAGS_OF.items():
         if kind not in asked_kinds:
-            update |= {name: recorded[name] for name in flags if recorded.get(name)}
+            update |= {name: it for name in flags if (it := begun.setting(name))}
     return request.model_copy(update=update)
 
 
-def _nuclei_model_called(model_version: Setting) -> str:
-    """The name of the shipped model with that version, unless it is the default one."""
-    others = (name for name in nuclei.SHIPPED_MODELS if name != nuclei.DEFAULT_MODEL)
-    return next((name for name in others if nuclei_model(name) == model_version), "")
-
-
-def _weights_called(model_version: Setting) -> str:
-    """The same for PKNet's shipped weights."""
-    others = (name for name in pknet.SHIPPED_MODELS if name != pknet.DEFAULT_MODEL)
-    return next((name for name in others if read_card(name).name == model_version), "")
-
-
-def pinned_models(recorded: SettingGroups, begun: Manifest) -> PinnedModels:
+def pinned_models(
+    recorded: SettingGroups, begun: Manifest, precision: Precision, copy: ModelCopy | None
+) -> PinnedModels:
     """From the settings that the run is to have, and from what it has done so far."""
     was_auto = recorded["ask"]["vlm"] == "auto"
     presets = {id: find_preset(model) for id, model in begun.models.items() if was_auto}
     vlms = {id: preset.name for id, preset in presets.items() if preset}
-    return PinnedModels(str(recorded["ask"][TISSUE_VERSION]), vlms)
+    return PinnedModels(str(recorded["ask"][TISSUE_VERSION]), vlms, precision, copy)
 
 
-def settings_of(settings: Settings, request: ScanRequest, trusted: bool) -> SettingGroups:
+def settings_of(
+    settings: Settings, request: ScanRequest, tissue_name: str, trusted: bool, precision: Precision
+) -> SettingGroups:
     """For the manifest: all that the results depend on, and no secret."""
     tissue_model = open_tissue_model(request.tissue_model, settings, trusted)
-    # With the first nuclei model, searches read the tissue map only if a tissue model is named.
-    is_implied = request.tissue_model == "default" and request.nuclei_model != FIRST_MODEL
+    default_version = shipped_tissue_model().version
     models = {
-        "nuclei_model": nuclei_model(request.nuclei_model),
-        "tissue_model": None if is_implied else request.tissue_model or None,
+        "nuclei_model": open_nuclei_model(request.nuclei_model).card.version,
+        "tissue_model": None if tissue_model.version == default_version else tissue_name,
         TISSUE_VERSION: tissue_model.version,
+        DEFAULT_MAP_VERSION: default_version,
+        "precision": precision,
     }
     search = FindRequest(
         slide="-", expression="lymphocytes", grounder=request.grounder, weights=request.weights
@@ -139,7 +125,10 @@ def settings_of(settings: Settings, request: ScanRequest, trusted: bool) -> Sett
         },
         "ask": {**models, **({"vlm": request.vlm} if request.vlm else {})},
         "measure": models,
-        "embed": {"encoder_version": _encoder_version(request.encoder, settings, trusted)},
+        "embed": {
+            "encoder_version": _encoder_version(request.encoder, settings, trusted),
+            "precision": precision,
+        },
     }
     configured = settings.model_dump(mode="json")
     for group, own in groups.items():
@@ -151,7 +140,7 @@ def settings_of(settings: Settings, request: ScanRequest, trusted: bool) -> Sett
 
 def _encoder_version(name: str, settings: Settings, trusted: bool) -> str:
     encoder = choose_encoder(name, settings, trusted)
-    return str(encoder.identity) if encoder else tissue.features_version()
+    return str(encoder.identity) if encoder else tissue.CURRENT_FEATURES.version
 
 
 def _without_secret(value: Setting) -> Setting:

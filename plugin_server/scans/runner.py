@@ -46,6 +46,8 @@ class Scan:
         notes = list(plan.notes)
         with folder.editing(job.check):
             self._manifest = joined(folder, plan.wanted, plan.reach, notes)
+            if copy := plan.pinned.tissue_copy:
+                folder.keep_model(self._manifest, copy.content)
             folder.save(self._manifest)
         named = {entry.key for entry in plan.wanted.slides}
         mine = [entry for entry in self._manifest.slides if entry.key in named]
@@ -105,11 +107,10 @@ class Scan:
                 work = replace(work, own=plan.own_files.read(entry))
             except SlideQueryError as error:
                 work = replace(work, problem=entry.problem or error.worded())
-            if not self._clear_outdated(work):
-                cause = "It cannot be read now with its new settings. Its old results are kept."
-                return work.failed(cause).outcome, False
+            change = self._change_in(work)
             outcome = folder.outcome(entry, manifest, verify=True)
-            queries = [query for query in manifest.queries if self._needs_work(query, outcome)]
+            outcome = Outcome(mpp=entry.mpp) if change else outcome
+            queries = [query for query in manifest.queries if not outcome.is_done(query)]
             if not queries:
                 return outcome, True
             work = replace(work, queries=queries)
@@ -117,14 +118,10 @@ class Scan:
             if result.broken_off:
                 self._pause(RETRY_AFTER_S)
                 result = backend.run(work, self._job)
+            if change and not self._supersedes(entry, result.outcome, change):
+                return result.outcome, False
             self._record(work, result, outcome)
             return folder.outcome(entry, manifest), False
-
-    def _needs_work(self, query: ScanQuery, outcome: Outcome) -> bool:
-        if not outcome.is_done(query):
-            return True
-        result = outcome.queries[query.id]
-        return _was_partly_unread(result) and not self._plan.request.accept_damage
 
     def _pause(self, seconds: float) -> None:
         until = time.monotonic() + seconds
@@ -132,9 +129,9 @@ class Scan:
             self._job.check()
             time.sleep(_POLL_S)
 
-    def _clear_outdated(self, work: SlideJob) -> bool:
-        """Make way for new results if the old no longer apply. False if that is not yet safe."""
-        entry, notes = work.entry, self.tally.notes
+    def _change_in(self, work: SlideJob) -> str:
+        """Why the slide's stored results no longer apply, if they are of the same file."""
+        entry = work.entry
         stored, change = self._folder.stored(entry), ""
         if not stored.fits(entry, self._manifest):
             change = "is now read with another pixel size or stain"
@@ -147,14 +144,23 @@ class Scan:
         except (OSError, SlideQueryError):
             is_same = None
         if stored.has_results and (is_same is None or work.problem):
-            notes.append(f"{entry.name} cannot be read now. Its results are kept.")
-            return not change
-        if is_same is False:
+            self.tally.notes.append(f"{entry.name} cannot be read now. Its results are kept.")
+        elif is_same is False:
             self._make_way(entry, stored)
-        elif change:
-            self._folder.forget(entry)
-            if stored.has_results:
-                notes.append(f"{entry.name} {change}, so it was scanned again.")
+            return ""
+        return change
+
+    def _supersedes(self, entry: SlideEntry, new: Outcome, change: str) -> bool:
+        """Remove the old results, but only once each finished one has a finished successor."""
+        stored = self._folder.stored(entry)
+        if any(
+            stored.is_done(query) and not new.is_done(query) for query in self._manifest.queries
+        ):
+            self.tally.notes.append(f"{entry.name} {change}, but failed. Its old results are kept.")
+            return False
+        self._folder.forget(entry)
+        if stored.has_results:
+            self.tally.notes.append(f"{entry.name} {change}, so it was scanned again.")
         return True
 
     def _make_way(self, entry: SlideEntry, stored: Outcome) -> None:
@@ -234,9 +240,3 @@ class Scan:
             drop_returned(folder, manifest)
             folder.save(manifest)
             return write_overviews(folder, manifest)
-
-
-def _was_partly_unread(result: QueryOutcome) -> bool:
-    """Version 0.1 counted such a slide as done, and left only this sentence to tell by."""
-    notes = result.summary.get("notes", ())
-    return not result.sha256 and any(note.startswith("The file is damaged:") for note in notes)

@@ -14,6 +14,8 @@ from plugin_server.api.requests import SlideRequest
 from plugin_server.api.results import Result, Summary
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
+from plugin_server.core.notes import Code
+from plugin_server.core.settings import Precision
 from plugin_server.core.text import encodable
 from plugin_server.errors import (
     CancelledError,
@@ -26,16 +28,16 @@ from plugin_server.errors import (
     UnsuitableSlideError,
     library_errors,
 )
-from plugin_server.find.grounders import PKNET
+from plugin_server.operations.find.grounders import PKNET
+from plugin_server.operations.slide import describe
 from plugin_server.runs.folder import THUMBNAIL, result_name, view_name
 from plugin_server.runs.records import Outcome, QueryOutcome, ScanQuery, SlideEntry
 from plugin_server.runs.report import views
 from plugin_server.runs.shapes import count_hits, covered_px, is_box
 from plugin_server.scans import kinds
-from plugin_server.scans.own_files import OwnContent
+from plugin_server.scans.inputs.own_files import OwnContent
 from plugin_server.scans.recorded import PinnedModels
 from plugin_server.slides.fingerprint import fingerprint
-from plugin_server.study.operations import describe
 from plugin_server.study.quality import quality_of
 from plugin_server.study.study import Study
 
@@ -43,7 +45,7 @@ if TYPE_CHECKING:
     from plugin_server.engine import Engine
 
 _KEPT = (
-    *("model", "notes", "grounder", "understood", "unused"),
+    *("model", "notes", "coded_notes", "grounder", "understood", "unused"),
     *("basis", "general_purpose", "value", "unit"),
     *("columns", "regions", "tissue_model", "tissue_model_version", "nuclei_model", "encoder"),
 )
@@ -77,8 +79,16 @@ class SlideJob:
         study = None
         try:
             with library_errors(), ExitStack() as stack:
+                if self.pinned.tissue_copy:
+                    self.pinned.tissue_copy.lend(engine.settings)
                 study = open_study(
-                    engine, self.entry, self.options, self.own.roi_geojson, job, stack
+                    engine,
+                    self.entry,
+                    self.options,
+                    self.own.roi_geojson,
+                    job,
+                    stack,
+                    self.pinned.precision,
                 )
                 return self._study(engine, replace(study, own_nuclei=self.own.nuclei))
         except Exception as error:
@@ -95,7 +105,7 @@ class SlideJob:
         if study.tissue_model.version != self.pinned.tissue_version:
             raise RequestError(
                 f"The tissue model {study.tissue_model.name} is not the one that this run began "
-                "with. Restore that one, or scan into a new folder."
+                "with. Install the same slidequery everywhere, or scan into a new folder."
             )
         info = describe(study, SlideRequest(slide="-")).summary
         files = fingerprint(Path(self.entry.path))
@@ -136,8 +146,8 @@ class SlideJob:
 
     def _require_whole(self, study: Study) -> None:
         """A disk that is away for a moment looks just like a damaged tile."""
-        if (damage := study.notes.facts("damage")) and not self.options.accept_damage:
-            share = damage["pixels"] / study.area.outline_px.area
+        if (damage := study.notes.get(Code.DAMAGE)) and not self.options.accept_damage:
+            share = damage.facts["pixels"] / study.area.outline_px.area
             raise UnreadableSlideError(
                 f"{100 * share:.2g}% of {study.slide.name} could not be read.",
                 remedy="Run the scan again. If the file itself is damaged, {accept_damage} "
@@ -199,6 +209,7 @@ def open_study(
     roi_geojson: str,
     job: Job,
     stack: ExitStack,
+    precision: Precision | None,
 ) -> Study:
     """Open a slide until `stack` closes. The scan's `mpp` is only for a slide that states none."""
 
@@ -207,12 +218,13 @@ def open_study(
         scope = kinds.scope_of(options, mpp=mpp, roi_geojson=roi_geojson, **view)
         # Not validated, since a name from a folder need not be valid Unicode.
         request = SlideRequest.model_construct(slide=entry.path, scope=scope)
-        return stack.enter_context(engine.study(request, job))
+        return stack.enter_context(engine.study(request, job, precision))
 
     study = open_with(entry.mpp)
     if options.mpp and not study.slide.known_pixel_size:
         study = open_with(options.mpp)
-        study.notes.add(f"It states no pixel size, so {options.mpp:g} µm/px was taken, as asked.")
+        text = f"It states no pixel size, so {options.mpp:g} µm/px was taken, as asked."
+        study.notes.add(text, Code.GIVEN_SCALE, mpp=options.mpp)
     return study
 
 

@@ -2,14 +2,17 @@
 
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import openslide
 from PIL import Image, UnidentifiedImageError
 from tifffile import PHOTOMETRIC, TiffFile
 
+from plugin_server.core.notes import Code, Note
 from plugin_server.errors import LimitError, RequestError, SlideQueryError, UnreadableSlideError
 from plugin_server.slides import tiff_tags
 from plugin_server.slides.fingerprint import files_of, is_zarr
@@ -101,6 +104,13 @@ def _require_first(path: Path, series: int | None) -> None:
         )
 
 
+def _planes(tiff: TiffFile, number: int, planes: list[int]) -> Sequence[Source]:
+    from plugin_server.slides.array_source import ArraySource
+
+    tiff_tags.require_colour(tiff.series[number], tiff.filename)
+    return [ArraySource.of_series(tiff.series[number], plane) for plane in planes]
+
+
 def _open_tiff(path: Path, vendor: str | None, series: int | None) -> Source:
     """OpenSlide reads the first picture where it can, as in QuPath, and tifffile the rest."""
     with TiffFile(path) as tiff:
@@ -108,7 +118,7 @@ def _open_tiff(path: Path, vendor: str | None, series: int | None) -> Source:
             _require_first(path, series)
             return OpenSlideSource(path)
         pictures = tiff_tags.pictures_of(tiff)
-        number, plane, provenance = choose(path.name, pictures, series)
+        number, plane, provenance = choose(path.name, pictures, series, partial(_planes, tiff))
         picture, stack = pictures[number], tiff.series[number]
         page = stack.keyframe
         if vendor != "hamamatsu":
@@ -119,7 +129,7 @@ def _open_tiff(path: Path, vendor: str | None, series: int | None) -> Source:
             )
         turned = page.tags.valueof("Orientation", 1) in range(2, 9) and vendor != "hamamatsu"
         converted = tiff_tags.has_spare_samples(page) or tiff_tags.decodes_to_ycbcr(page)
-        is_first = (number, plane) == (0, picture.usual_plane)
+        is_first = (number, plane) == (0, picture.focused_plane or 0) and page.dtype != "uint16"
         is_plain = is_first and stack.axes == "YXS" and page.photometric != PHOTOMETRIC.PALETTE
         # OpenSlide would miss the pyramid of such a file, or take a spare sample for alpha.
         has_own_layout = tiff.is_ome or page.subifds or tiff_tags.has_spare_samples(page)
@@ -132,7 +142,7 @@ def _open_tiff(path: Path, vendor: str | None, series: int | None) -> Source:
     if turned:  # OpenSlide would turn each tile by itself
         provenance = replace(
             provenance,
-            notes=(*provenance.notes, _AS_STORED),
+            notes=(*provenance.notes, Note(_AS_STORED, Code.ORIENTATION)),
             variant=f"{provenance.variant} as stored",
         )
     elif suits_openslide:

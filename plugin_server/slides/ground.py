@@ -1,12 +1,13 @@
 """Telling tissue from glass, ink and borders in a low-power view."""
 
+from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pathrag.quality.extremes import highest, lowest
-from pathrag.quality.marks import find_pen, without_tint
+from pathrag.quality.marks import Tint, find_pen, find_tint, without_tint
 from plugin_server.core.geometry import Rgb
 
 
@@ -19,15 +20,16 @@ class Ground(IntEnum):
     """Pen, or the dark border of a scan."""
 
 
-def classify_ground(rgb: Rgb) -> NDArray[np.uint8]:
+def classify_ground(rgb: Rgb, tint: Callable[[], Tint] | None = None) -> NDArray[np.uint8]:
     """Give each pixel of a view at about 8 µm/px its `Ground`.
 
     Apart from taking out the tint of any glass in view, the rules are absolute, so that a view that
-    is tissue from edge to edge stays tissue.
+    is tissue from edge to edge stays tissue. `tint` gives `find_tint(rgb)`, for a caller that
+    keeps it.
     """
     if _is_plain_glass(rgb):
         return np.zeros(rgb.shape[:2], np.uint8)
-    rgb = without_tint(rgb)
+    rgb = without_tint(rgb, tint() if tint else find_tint(rgb))
     artefact = highest(find_pen(rgb), 7)
     red, green, blue = np.moveaxis(rgb.astype(np.int16), 2, 0)
     chroma = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)

@@ -4,13 +4,18 @@ A label can carry a patient's name, and the macro photograph shows the label. Ne
 thumbnail is ever read as the slide, even when the user names its number.
 """
 
+import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from plugin_server.core.geometry import PixelSize
+from plugin_server.core.notes import Code, Note
 from plugin_server.errors import RequestError, UnreadableSlideError
-from plugin_server.slides.source import Provenance
+from plugin_server.slides.sampling import sharpest
+from plugin_server.slides.source import Provenance, Source
 
 _WORDS = r"(?<![a-z])(?:slide)?(?:label|macro|thumb(?:nail)?|overview|preview|barcode)"
 _MENTIONS_PHOTOGRAPH = re.compile(rf"{_WORDS}(?:image|(?![a-z]))", re.IGNORECASE)
@@ -28,11 +33,24 @@ class FileImage:
     width: int
     height: int
     pixel_size: PixelSize | None
-    planes: int = 1
+    stacked: Mapping[str, int] = field(default_factory=dict)
+    """The length of each axis besides x, y and colour, outermost first. "t" is time."""
     tiled: bool = True
     photograph: bool = False
     """Whether the file marks it as a label, a macro photograph or a thumbnail."""
-    usual_plane: int = 0
+    focused_plane: int | None = None
+    """The plane that the scanner focused on, if the file says."""
+
+    @property
+    def planes(self) -> int:
+        return math.prod(self.stacked.values())
+
+    @property
+    def focal_planes(self) -> list[int]:
+        """The numbers of the planes of the first time point."""
+        numbers = np.arange(self.planes).reshape(list(self.stacked.values()))
+        first = tuple(0 if axis == "t" else slice(None) for axis in self.stacked)
+        return [int(number) for number in numbers[first].ravel()]
 
     @property
     def microscopic(self) -> bool:
@@ -47,20 +65,24 @@ def names_photograph(name: str) -> bool:
 
 
 def choose(
-    file: str, pictures: Sequence[FileImage], series: int | None
+    file: str,
+    pictures: Sequence[FileImage],
+    series: int | None,
+    planes_of: Callable[[int, list[int]], Sequence[Source]],
 ) -> tuple[int, int, Provenance]:
     """The picture and the plane that `series` names, or else the first scene, and what to say.
 
     As in QuPath, pictures are numbered from 0 in the file's order. Their further planes take the
-    numbers after the last picture's.
+    numbers after the last picture's. Unless `series` names a plane, the sharpest is read, for
+    which `planes_of` opens a picture's planes.
     """
-    scenes = _scenes(pictures)
+    scenes = scenes_of(pictures)
     if not scenes:
         raise UnreadableSlideError(
             f"{file} holds only a label, a macro photograph or a thumbnail, and these are never "
             "read. Give the file with the scanned tissue."
         )
-    offered = {number: (number, pictures[number].usual_plane) for number in scenes}
+    offered = {number: (number, pictures[number].focused_plane or 0) for number in scenes}
     others = [(n, plane) for n in scenes for plane in range(pictures[n].planes)]
     others = [other for other in others if other != offered[other[0]]]
     offered |= dict(enumerate(others, len(pictures)))
@@ -77,20 +99,35 @@ def choose(
         )
         raise RequestError(f"{cause} Its tissue is in series {_listed(list(offered))}.")
     number, plane = offered[chosen]
+    picture = pictures[number]
+    focal, how = picture.focal_planes, ""
+    names_scene = series is None or (series in scenes and len(scenes) > 1)
+    if names_scene and len(focal) > 1 and picture.focused_plane is None:
+        plane, how = focal[sharpest(planes_of(number, focal))], ", the sharpest,"
+    # One plane has one index, by whichever number it was reached.
+    same = next(n for n, place in offered.items() if place == (number, plane))
     parts = [f"image {scenes.index(number) + 1} of {len(scenes)}"] * (len(scenes) > 1)
-    if pictures[number].planes > 1:
-        parts.append(f"plane {plane + 1} of {pictures[number].planes}")
+    if picture.planes > 1:
+        parts.append(f"plane {plane + 1} of {picture.planes}{how}")
     notes = []
     if parts:
+        chosen = chosen if len(scenes) > 1 else same
         rest = _listed([other for other in offered if other != chosen])
-        notes.append(
+        text = (
             f"Only {', '.join(parts)} in the file was read (series {chosen}). "
             f"For the rest, choose series {rest}."
         )
-    return number, plane, Provenance(tuple(notes), f"series {chosen}" if chosen else "")
+        notes.append(Note(text, Code.SERIES, {"series": chosen}))
+    provenance = Provenance(
+        tuple(notes),
+        f"series {same}" if same else "",
+        z=focal.index(plane) if plane in focal else 0,
+        depth=len(focal),
+    )
+    return number, plane, provenance
 
 
-def _scenes(pictures: Sequence[FileImage]) -> list[int]:
+def scenes_of(pictures: Sequence[FileImage]) -> list[int]:
     """The numbers of the pictures that show tissue.
 
     Converters drop names, so a picture is also left out when it looks less like a scan than

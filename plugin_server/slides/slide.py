@@ -8,9 +8,10 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+import shapely
 from PIL import Image, ImageCms
 
-from plugin_server.core.geometry import BoxPx, PixelSize, Rgb
+from plugin_server.core.geometry import BoxPx, PixelSize, Plane, Rgb
 from plugin_server.errors import (
     SlideQueryError,
     UnknownPixelSizeError,
@@ -52,7 +53,10 @@ class Slide:
         self.frame = bounds if bounds and bounds.width > 0 and bounds.height > 0 else whole
         """Where QuPath's image lies in level 0 of the file."""
         self.box = BoxPx(0, 0, self.frame.width, self.frame.height)
+        self.plane = Plane(self.frame.x, self.frame.y, source.provenance.z, source.provenance.depth)
         self.downsamples = tuple(level.downsample for level in source.levels if level.stored)
+        self.held_px: shapely.Geometry | None = None
+        """Of an upload, the part that was sent. The rest reads as glass, whatever is there."""
         self.damaged: set[BoxPx] = set()
         """Places that reads could not decode, and showed as glass."""
         self._to_srgb: ImageCms.ImageCmsTransform | None = None

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from plugin_server.core.geometry import PixelSize, Rgb
+from plugin_server.core.notes import Note
 from plugin_server.errors import UnsuitableSlideError
 
 GLASS = 255
@@ -49,12 +50,15 @@ class Window:
 class Provenance:
     """What a reader has to say about the picture that it took from a file."""
 
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     """Sentences for the user, such as which of several scenes was read."""
     variant: str = ""
     """Empty for the file's first picture as it is stored. Any other gets an index of its own."""
     magnification: float | None = None
     """Of the objective, where the file states it."""
+    z: int = 0
+    depth: int = 1
+    """Which focal plane it is, from 0, and how many there are."""
 
 
 class Source(Protocol):

@@ -1,6 +1,5 @@
 """What a TIFF says about itself, whichever library reads its pixels."""
 
-import math
 import re
 from xml.etree import ElementTree
 
@@ -34,11 +33,11 @@ def pictures_of(tiff: TiffFile) -> list[FileImage]:
             page.imagewidth,
             page.imagelength,
             stated or _pixel_size(tiff, page),
-            planes=math.prod(size for axis, size in sizes if axis not in "YXSC"),
+            stacked={axis.lower(): size for axis, size in sizes if axis not in "YXSC"},
             tiled=page.is_tiled,
             photograph=is_photograph(page)
             or (page.is_reduced and number > 0 and not page.is_tiled),
-            usual_plane=_plane_in_focus(series) if tiff.is_ndpi else 0,
+            focused_plane=_plane_in_focus(series) if tiff.is_ndpi else None,
         )
         pictures.append(picture)
     return pictures
@@ -76,11 +75,12 @@ def magnification(tiff: TiffFile) -> float | None:
 
 
 def require_colour(series: TiffPageSeries, name: str) -> None:
-    """OpenSlide would show 16-bit or single-channel data as a dim picture, without a word."""
+    """OpenSlide would show single-channel data as a dim picture, without a word."""
     page = series.keyframe
     if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
         return
-    if page.dtype != np.uint8 or page.bitspersample != 8:
+    is_deep_rgb = page.dtype == np.uint16 and page.photometric == PHOTOMETRIC.RGB
+    if not is_deep_rgb and (page.dtype != np.uint8 or page.bitspersample != 8):
         kind = {2: "signed ", 3: "floating-point "}.get(page.sampleformat, "")
         raise not_colour(name, f"{kind}{page.bitspersample}-bit samples")
     channels = dict(zip(series.axes, series.shape, strict=True)).get("C", 1)

@@ -96,4 +96,9 @@ class TileGrid:
 
 
 def _snapped(step: float) -> float:
-    return float(round(step)) if abs(round(step) - step) <= _SNAP * step else step
+    """A whole step, or else one at which an eighth of a tile is a whole number of pixels.
+
+    Programs that read embeddings place a patch by dividing its corner by its size.
+    """
+    near = (round(step * parts) / parts for parts in (1, TILE_PX // 8))
+    return next((each for each in near if abs(each - step) <= _SNAP * step), step)

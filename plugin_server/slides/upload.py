@@ -31,13 +31,14 @@ from plugin_server.slides.source import (
     on_glass,
     stated_pixel_size,
 )
-from plugin_server.slides.tiles import HALO_PX, TILE_PX, Tile, TileGrid
+from plugin_server.slides.tiles import TILE_PX, WIDEST_HALO_PX, Tile, TileGrid
 
 PIECE_PX = 512
 MAX_PIECES = 30_000
 """About 2,000 mm² at 0.5 µm/px, which is more than a glass slide holds."""
 MAX_OVERVIEW_PX = 4096
 _COARSEST_OVERVIEW_MPP = 20
+_CONTEXT_UM = 1000
 
 
 class Upload(Source):
@@ -59,12 +60,15 @@ class Upload(Source):
             raise _too_large()
 
         # Whole tiles of the index, with their halos, so that results equal those by path.
-        cores = [
-            index_grid.core(t).corners for t in index_grid.tiles(area_of(request.scope, slide.box))
-        ]
-        self._covered = shapely.union_all([shapely.box(*core) for core in cores]).buffer(1e-3)
-        halo = HALO_PX * max(index_grid.step_x, index_grid.step_y)
-        self._tiles = self._grid.tiles(Area(self._covered.buffer(halo, join_style="mitre")))
+        area = area_of(request.scope, slide.box)
+        context_um = _CONTEXT_UM if request.context_um is None else request.context_um
+        # A study widens an area by somewhat more than it asks for, to keep the outline simple.
+        margin = 1.2 * context_um / min(size.x_um, size.y_um) * np.array([-1, -1, 1, 1])
+        wider = shapely.box(*(shapely.bounds(shapely.get_parts(area.outline_px)) + margin).T)
+        around = Area.of(slide.box, None, shapely.union_all(wider)) if context_um else area
+        self._covered, self._held = (_whole_tiles(index_grid, each) for each in (area, around))
+        halo = WIDEST_HALO_PX * max(index_grid.step_x, index_grid.step_y)
+        self._tiles = self._grid.tiles(Area(self._held.buffer(halo, join_style="mitre")))
         if request.overview:
             overview = _decode(request.overview, (MAX_OVERVIEW_PX,) * 2, "The overview")
             if request.width * size.x_um / overview.shape[1] <= _COARSEST_OVERVIEW_MPP:
@@ -101,11 +105,19 @@ class Upload(Source):
                 f"Piece {index} is {columns} x {rows} px, not {wanted[1]:.0f} x {wanted[0]:.0f}. "
                 f"Read it at a downsample of {self.downsample}."
             )
+        digest = hashlib.sha256(image).digest()
         with self._lock, writing(self._folder):
+            # A query may be reading it, and stores its work under the digest of what was there.
+            if tile in self._pieces:
+                if self._pieces[tile][2] == digest:
+                    return
+                raise RequestError(
+                    f"Piece {index} was already sent, with other content. Begin a new upload."
+                )
             self._file.seek(self.size_bytes)
             self._file.write(image)
             self._file.flush()
-            self._pieces[tile] = self.size_bytes, len(image), hashlib.sha256(image).digest()
+            self._pieces[tile] = self.size_bytes, len(image), digest
             self.size_bytes += len(image)
 
     def slide(self, scope: Scope) -> Slide:
@@ -120,6 +132,7 @@ class Upload(Source):
         slide = Slide(self, self._name, digest.hexdigest()[:32], mpp=scope.mpp, crop=True)
         if not self._covered.covers(area_of(scope, slide.box).outline_px):
             raise RequestError("The query reaches past what was uploaded. Upload that area first.")
+        slide.held_px = self._held
         return slide
 
     def read(self, level: int, window: Window) -> Rgb:
@@ -162,6 +175,11 @@ class Upload(Source):
             return bool(showing[top : bottom + 1, left : right + 1].any())
 
         return list(filter(shows, self._tiles))
+
+
+def _whole_tiles(grid: TileGrid, area: Area) -> shapely.Geometry:
+    cores = [shapely.box(*grid.core(tile).corners) for tile in grid.tiles(area)]
+    return shapely.union_all(cores).buffer(1e-3)
 
 
 def _decode(data: bytes, largest: tuple[int, int], what: str) -> Rgb:

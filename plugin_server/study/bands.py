@@ -19,8 +19,13 @@ WORTH_KEEPING = 50_000
 _MOST_BANDS = 64
 
 
-def bands(study: Study) -> Iterator[tuple[NeighbourGraph, tuple[float, float]]]:
-    """Each band's graph, which takes in a row of tiles on either side, and its own y in µm."""
+def bands(
+    study: Study, linked: bool = True
+) -> Iterator[tuple[NeighbourGraph, tuple[float, float]]]:
+    """Each band's graph, which takes in a row of tiles on either side, and its own y in µm.
+
+    Unless `linked`, no time is spent on neighbours until they are read.
+    """
     study.prepare_nuclei()
     all_tiles, edges, held = study.layers.tiles, [-math.inf], 0
     for row, tiles in groupby(all_tiles, lambda tile: tile.row):
@@ -31,7 +36,12 @@ def bands(study: Study) -> Iterator[tuple[NeighbourGraph, tuple[float, float]]]:
     height_um = study.slide.pixel_size.box_um(study.layers.grid.core(Tile(0, 0))).height
     for first, stop in zip(edges, [*edges[1:], math.inf], strict=True):
         in_view = [tile for tile in all_tiles if first - 1 <= tile.row <= stop]
-        yield _graph(study, in_view), (first * height_um, stop * height_um)
+        graph = (
+            _graph(study, in_view)
+            if linked
+            else NeighbourGraph(study.nuclei_source.of_tiles(in_view))
+        )
+        yield graph, (first * height_um, stop * height_um)
 
 
 def count_nuclei(study: Study) -> dict[str, int]:

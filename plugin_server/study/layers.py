@@ -12,12 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 from plugin_server.core.area import Area
 from plugin_server.core.jobs import Job
 from plugin_server.core.lazy import cached_property
-from plugin_server.core.settings import Settings
+from plugin_server.core.settings import Precision, Settings
 from plugin_server.errors import StorageError, UnreadableSlideError
+from plugin_server.index.encoder import EncoderLayer
 from plugin_server.index.filling import FilledTile, Filling, Wanted
 from plugin_server.index.layer import CELLS, Layer
 from plugin_server.index.quota import keep_in_use, make_room, record_use
 from plugin_server.index.slide_index import SlideIndex
+from plugin_server.models.encoders.catalogue import Encoder
+from plugin_server.models.encoders.tasks import LoadEncoder
+from plugin_server.models.precision import choose_precision
 from plugin_server.slides.slide import Slide
 from plugin_server.slides.tiles import Tile, TileGrid
 from plugin_server.workers.pool import WorkerPool
@@ -31,15 +35,30 @@ class IndexUse:
     """A slide's index while one request has the slide open. All the request's areas share it."""
 
     def __init__(self, slide: Slide, settings: Settings, pool: WorkerPool, job: Job) -> None:
-        self._slide, self._settings, self._pool, self._job = slide, settings, pool, job
+        self.slide, self._settings, self.pool, self.job = slide, settings, pool, job
         self.computed: Counter[Path] = Counter()
         """How many tiles this request has computed, by the folder of their layer."""
         self._unreadable: set[tuple[Path, Tile]] = set()
         self._unstored: dict[tuple[Path, Tile], Any] = {}
 
     @cached_property
+    def precision(self) -> Precision:
+        """Of the nuclei and tissue networks."""
+
+        def has_float_index() -> bool:
+            return SlideIndex(self._settings.cache, self.slide, "float32").folder.exists()
+
+        return choose_precision(self._settings, self.pool, self.job, has_float_index)
+
+    @property
+    def used_precision(self) -> str:
+        """`precision`, or "" if the request has not needed it."""
+        return str(vars(self).get("precision", ""))
+
+    @cached_property
     def index(self) -> SlideIndex:
-        index = SlideIndex(self._settings.cache, self._slide)
+        index = SlideIndex(self._settings.cache, self.slide, self.precision)
+        index.create()
         record_use(index.folder)
         return index
 
@@ -107,14 +126,14 @@ class IndexUse:
                 on_tile(filled)
 
         make_room(self.index.folder, self._settings.max_cache_gb)
-        Filling(self._slide, self.index.grid, self._pool, self._job, record, stage).run(wanted)
+        Filling(self.slide, self.index.grid, self.pool, self.job, record, stage).run(wanted)
 
 
 class AreaLayers:
     """The index's layers over one area."""
 
     def __init__(self, use: IndexUse, slide: Slide, area: Area) -> None:
-        self.use, self._slide = use, slide
+        self.use, self.slide, self.area = use, slide, area
         self.folder: Path = use.index.folder
         self.grid: TileGrid = use.index.grid
         self.tiles = self.grid.tiles(area)
@@ -129,7 +148,7 @@ class AreaLayers:
         self.use.fill(layers, self.tiles, on_tile, order)
         if any(self.use.is_unreadable(layer, self.tiles) for layer in layers):
             raise UnreadableSlideError(
-                f"No tile of {self._slide.name} could be decoded here: the file is damaged or "
+                f"No tile of {self.slide.name} could be decoded here: the file is damaged or "
                 "incomplete.",
                 remedy="Copy or scan it again.",
             )
@@ -137,6 +156,21 @@ class AreaLayers:
     def read(self, layer: Layer[T], tiles: Sequence[Tile] | None = None) -> dict[Tile, T]:
         """The values of `tiles` (by default the area's), without any that cannot be decoded."""
         return dict(self.use.stream(layer, self.tiles if tiles is None else tiles))
+
+    def of_encoder(self, encoder: Encoder, dimensions: int | None = None) -> EncoderLayer:
+        """The layer of an image encoder, whose vectors have `dimensions` if the caller knows.
+
+        If the area lacks some of it, the encoder is loaded now, so that a download is reported.
+        """
+
+        def load() -> int:
+            return self.use.pool.run(LoadEncoder(encoder), self.use.job, self.use.job.emit)
+
+        dimensions = dimensions or encoder.preset.dimensions or load()
+        layer = EncoderLayer(self.use.index.ground, encoder, dimensions)
+        if not layer.array.done().issuperset(self.tiles):
+            load()
+        return layer
 
     @cached_property
     def span(self) -> tuple[range, range]:
@@ -147,7 +181,7 @@ class AreaLayers:
     def map_frame(self) -> tuple[tuple[float, float], tuple[float, float]]:
         """The origin of a map of the area, and the size of its cells, both as x and y in µm."""
         rows, columns = self.span
-        first = self._slide.pixel_size.box_um(self.grid.core(Tile(rows[0], columns[0])))
+        first = self.slide.pixel_size.box_um(self.grid.core(Tile(rows[0], columns[0])))
         return (first.x, first.y), (first.width / CELLS, first.height / CELLS)
 
     def stitched(

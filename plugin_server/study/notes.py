@@ -1,21 +1,14 @@
-"""What the user should know about a result, gathered as the work goes."""
+"""The notes on a study's slide and area, gathered as the work goes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import shapely
 
 from plugin_server.core.area import Area
+from plugin_server.core.notes import Code, Note
 from plugin_server.slides.slide import Slide
-
-
-@dataclass(frozen=True)
-class Note:
-    text: str
-    kind: str = ""
-    """What it is about, for programs: "damage", "ink", "scale" and so on."""
-    facts: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -24,29 +17,26 @@ class Notes:
 
     slide: Slide
     area: Area
-    _added: dict[str, Note] = field(default_factory=dict)
+    _added: dict[Code, Note] = field(default_factory=dict)
 
-    def add(self, text: str, kind: str = "", **facts: Any) -> None:
-        """A later note of the same `kind`, or with the same text, replaces the earlier."""
-        self._added[kind or text] = Note(text, kind, facts)
+    def add(self, text: str, code: Code, **facts: Any) -> None:
+        """A later note replaces an earlier one with the same code."""
+        self._added[code] = Note(text, code, facts)
 
-    def texts(self) -> list[str]:
-        return [*self.slide.notes, *self.area.notes, *(note.text for note in self._all())]
-
-    def facts(self, kind: str) -> Mapping[str, Any] | None:
-        """The facts of the note of that kind, or None if there is no such note."""
-        return next((note.facts for note in self._all() if note.kind == kind), None)
+    def get(self, code: Code) -> Note | None:
+        """The note with that code, if there is one."""
+        return next((note for note in self if note.code == code), None)
 
     def copy(self) -> Self:
         return replace(self, _added=dict(self._added))
 
-    def _all(self) -> list[Note]:
+    def __iter__(self) -> Iterator[Note]:
+        yield from (*self.slide.notes, *self.area.notes, *self._added.values())
         boxes = [shapely.box(*box.corners) for box in self.slide.damaged.copy()]
-        lost = shapely.union_all(boxes).intersection(self.area.outline_px)
-        if not lost.area:
-            return list(self._added.values())
-        text = (
-            f"The file is damaged: {lost.area:,.0f} pixels, the first near x {lost.bounds[0]:.0f}, "
-            f"y {lost.bounds[1]:.0f}, could not be decoded and were left out."
-        )
-        return [*self._added.values(), Note(text, "damage", {"pixels": lost.area})]
+        if (lost := shapely.union_all(boxes).intersection(self.area.outline_px)).area:
+            x, y = lost.bounds[:2]
+            text = (
+                f"The file is damaged: {lost.area:,.0f} pixels, the first near x {x:.0f}, "
+                f"y {y:.0f}, could not be decoded and were left out."
+            )
+            yield Note(text, Code.DAMAGE, {"pixels": lost.area, "x_px": x, "y_px": y})

@@ -1,26 +1,27 @@
 """The seam for nuclei: those that shipped weights find, or those of a user's file."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
 from pathrag.nuclei import Nuclei
-from plugin_server.api.ask import OwnNuclei
-from plugin_server.core.lazy import cached_property
+from plugin_server.core.classes import Role
+from plugin_server.core.notes import Code, Note
 from plugin_server.index.layer import Layer, digest_of
+from plugin_server.index.nuclei import NucleiLayer
 from plugin_server.index.snapshots import recent
-from plugin_server.models.nuclei import FIRST_MODEL
+from plugin_server.models.tissue import TissueMapper
 from plugin_server.slides.tiles import Tile
-
-if TYPE_CHECKING:
-    from plugin_server.study.study import Study
+from plugin_server.study.layers import AreaLayers
+from plugin_server.study.mapping import layers_read_by
+from plugin_server.study.tissue_map import TissueMap
 
 _WORTH_REMEMBERING_TILES = 128
 _SURELY_NECROTIC = 204
 """The tissue map's score, out of 255, from which what looks like a nucleus is taken for debris."""
-_NOTABLE_NECROSIS = 0.05
+_NOTABLE_SHARE = 0.05
 
 
 class NucleiSource(Protocol):
@@ -38,81 +39,81 @@ class NucleiSource(Protocol):
     def of_tiles(self, tiles: Sequence[Tile]) -> Nuclei:
         """The nuclei of some of the study's tiles, in µm from QuPath's origin."""
 
-    def caveats(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What a result must say of the area's nuclei, once their layers are filled."""
 
 
 @dataclass
 class DetectedNuclei:
-    """The index's nuclei, without the debris that lies in necrosis."""
+    """The index's nuclei, without the debris that lies in necrosis and what lies in artefacts."""
 
-    study: "Study"
+    area: AreaLayers
+    layer: NucleiLayer
+    mapper: TissueMapper
+    """The tissue model that tells necrosis and artefacts."""
+    map_by: Callable[[TissueMapper], TissueMap]
 
     @property
     def name(self) -> str:
-        return self.study.nuclei_layer.model.version
+        return self.layer.model.card.version
 
     @property
     def key(self) -> object:
-        necrosis = self._drops_debris and [
-            self.study.default_tissue_model.version,
-            _SURELY_NECROTIC,
-        ]
-        return [self.study.nuclei_layer.array.folder.name, necrosis]
+        return [[layer.name for layer in self.layers()], self.mapper.version, _SURELY_NECROTIC]
 
     def layers(self) -> Sequence[Layer[Any]]:
-        nuclei = self.study.nuclei_layer
-        return [nuclei, self.study.tissue_layer] if self._drops_debris else [nuclei]
+        return [self.layer, *layers_read_by(self.mapper, self.area)]
 
     def of_tiles(self, tiles: Sequence[Tile]) -> Nuclei:
         """Those of many tiles stay in memory for the next request, and are read-only."""
-        study = self.study
         if len(tiles) < _WORTH_REMEMBERING_TILES:
             return self._read(tiles)
-        key = study.layers.folder, digest_of([self.key, tiles, study.layers.tiles])
+        key = self.area.folder, digest_of([self.key, tiles, self.area.tiles])
         if (held := recent.get(key)) is None:
             nuclei = self._read(tiles)
-            if study.slide.damaged:
+            if self.area.slide.damaged:
                 return nuclei
             radii = {} if nuclei.radii_um is None else {"radii": nuclei.radii_um}
             held = {"columns": nuclei.to_columns(), **radii}
             recent.put(key, held)
         return Nuclei.from_rows(held["columns"].T, held.get("radii"))
 
-    def caveats(self) -> list[str]:
-        if not self._drops_debris:
-            return []
-        areas = self.study.map_by(self.study.default_tissue_model).areas_mm2(self.study.area)
-        share = areas["Necrosis"] / max(sum(areas.values()), 1e-9)
-        text = (
-            f"The tissue map calls {share:.0%} of the tissue necrosis, where most nuclei are taken "
-            f"for debris and left out. If that tissue is alive, use the nuclei model {FIRST_MODEL}."
-        )
-        return [text] if share >= _NOTABLE_NECROSIS else []
+    def notes(self) -> list[Note]:
+        tissue = self.map_by(self.mapper)
+        areas, notes = tissue.areas_mm2(self.area.area), []
+        tissue_mm2 = sum(tissue.of_tissue(areas).values())
+        necrosis_mm2 = sum(areas[name] for name in tissue.card.with_role(Role.NECROSIS))
+        if (share := necrosis_mm2 / max(tissue_mm2, 1e-9)) >= _NOTABLE_SHARE:
+            text = (
+                f"The tissue map calls {share:.0%} of the tissue necrosis, where most nuclei are "
+                "taken for debris and left out. If that tissue is alive, the counts are too low."
+            )
+            notes.append(Note(text, Code.NECROSIS, {"share": share}))
+        mm2 = sum(areas[name] for name in tissue.artefact_classes)
+        if mm2 > _NOTABLE_SHARE * tissue_mm2:
+            text = (
+                f"The tissue map calls {mm2:.2g} mm² artefact, such as folds or ink. That is not "
+                "counted as tissue, and its nuclei are left out."
+            )
+            notes.append(Note(text, Code.ARTEFACT, {"area_mm2": mm2}))
+        return notes
 
     def _read(self, tiles: Sequence[Tile]) -> Nuclei:
-        study = self.study
-        found = study.layers.read(study.nuclei_layer, tiles)
+        found = self.area.read(self.layer, tiles)
         nuclei = Nuclei.concatenate([found[tile] for tile in sorted(found)])
-        if not self._drops_debris:
-            return nuclei
-        tissue = study.map_by(study.default_tissue_model)
+        tissue = self.map_by(self.mapper)
         cells = tissue.cells_of(nuclei.xy_um)
-        necrotic = tissue.labels[cells] == 1 + tissue.names.index("Necrosis")
-        return nuclei[~(necrotic & (tissue.scores[cells] >= _SURELY_NECROTIC))]
-
-    @property
-    def _drops_debris(self) -> bool:
-        """The first model gives what it gave in slidequery 0.1, which had no tissue map."""
-        return self.study.nuclei_layer.model.name != FIRST_MODEL
+        necrotic = np.isin(tissue.labels[cells], tissue.labels_of(Role.NECROSIS))
+        debris = necrotic & (tissue.scores[cells] >= _SURELY_NECROTIC)
+        return nuclei[~(debris | np.isin(tissue.labels[cells], tissue.labels_of(Role.IGNORE)))]
 
 
 @dataclass
 class GivenNuclei:
     """The nuclei that came with a request, under the user's class names."""
 
-    study: "Study"
-    own: OwnNuclei
+    area: AreaLayers
+    nuclei: Nuclei
     name: str = "given nuclei"
     key: object = None
 
@@ -120,21 +121,13 @@ class GivenNuclei:
         return []
 
     def of_tiles(self, tiles: Sequence[Tile]) -> Nuclei:
-        grid = self.study.layers.grid
+        grid = self.area.grid
         core = grid.core(Tile(0, 0))
-        xy_px = self.study.slide.pixel_size.points_px(self._nuclei.xy_um)
+        xy_px = self.area.slide.pixel_size.points_px(self.nuclei.xy_um)
         columns, rows = (xy_px // (core.width, core.height)).astype(int).T
         width = grid.shape[1]
         wanted = [tile.row * width + tile.column for tile in tiles]
-        return self._nuclei[np.isin(rows * width + columns, wanted)]
+        return self.nuclei[np.isin(rows * width + columns, wanted)]
 
-    def caveats(self) -> list[str]:
+    def notes(self) -> list[Note]:
         return []
-
-    @cached_property
-    def _nuclei(self) -> Nuclei:
-        from plugin_server.study.own_nuclei import own_nuclei_in
-
-        nuclei, (names, labels) = own_nuclei_in(self.study, self.own, self.study.slide.pixel_size)
-        one_hot = np.eye(len(names), dtype=np.float32)[labels]
-        return replace(nuclei, probabilities=one_hot, class_names=names)

@@ -11,39 +11,47 @@ import shapely
 
 from pathrag.nuclei import Nuclei
 from pathrag.stain import Stain
-from pathrag.tissue import FIRST_CLASS_LABEL, GLASS_LABEL, SHIPPED_MODELS
-from pathrag.tissue.stray_fat import without_stray_fat
+from pathrag.tissue import CURRENT_FEATURES
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.requests import Scope
 from plugin_server.core.area import Area
 from plugin_server.core.jobs import Job
 from plugin_server.core.lazy import cached_property
+from plugin_server.core.notes import Code, Note
 from plugin_server.core.raster import CellMap
 from plugin_server.core.settings import Settings
+from plugin_server.errors import MissingPixelsError
+from plugin_server.index.encoder import EncoderLayer
 from plugin_server.index.ground import GroundLayer
-from plugin_server.index.layer import CELLS, Layer
+from plugin_server.index.layer import Layer
 from plugin_server.index.nuclei import NucleiLayer
 from plugin_server.index.quality import QualityLayer
 from plugin_server.index.snapshots import Arrays, Snapshot
 from plugin_server.index.tissue import TissueLayer
-from plugin_server.models.nuclei import FIRST_MODEL, open_nuclei_model
+from plugin_server.models.cards import HE, Card
+from plugin_server.models.encoders.catalogue import Encoder
+from plugin_server.models.registry import (
+    cell_card,
+    open_nuclei_model,
+    open_tissue_model,
+    shipped_tissue_model,
+)
+from plugin_server.models.tissue import TissueMapper
+from plugin_server.query.vocabulary import Vocabulary
 from plugin_server.slides.ground import Ground
 from plugin_server.slides.slide import Slide
+from plugin_server.study import mapping, quality_checks
 from plugin_server.study.layers import AreaLayers, IndexUse, OnTile, Order
 from plugin_server.study.notes import Notes
 from plugin_server.study.nuclei_sources import DetectedNuclei, GivenNuclei, NucleiSource
-from plugin_server.study.quality import judge_cells, note_quality
+from plugin_server.study.own_nuclei import placed_nuclei
 from plugin_server.study.suitability import check_he, check_scale, stain_of
 from plugin_server.study.tissue_map import TissueMap
-from plugin_server.study.tissue_models import TissueMapper, open_tissue_model
 from plugin_server.workers.pool import WorkerPool
 
 _NOTABLE_INK_MM2 = 0.05
 _WORTH_KEEPING_TILES = 32
 """A map of this many tiles is quicker to read from a snapshot than to make."""
-_ROWS_AT_ONCE = 4
-_MAP_REVISION = 2
-"""Raise this when `_classified` changes, so that kept maps are not used."""
 
 
 @dataclass
@@ -66,6 +74,11 @@ class Study:
 
     def within(self, area: Area) -> Self:
         """A study of another area of the slide, with notes of its own."""
+        if self.slide.held_px and not self.slide.held_px.covers(area.outline_px):
+            raise MissingPixelsError(
+                "The result depends on tissue beyond what was uploaded. Upload a larger area, or "
+                "the same with a larger context_um."
+            )
         return replace(self, area=area, notes=replace(self.notes.copy(), area=area))
 
     def around(self, margin_um: float) -> Self:
@@ -95,13 +108,17 @@ class Study:
     def quality_layer(self) -> QualityLayer:
         return self.index_use.index.quality
 
-    @property
+    @cached_property
     def tissue_layer(self) -> TissueLayer:
-        return self.index_use.index.tissue
+        return self.index_use.index.tissue(CURRENT_FEATURES)
 
     @cached_property
     def nuclei_layer(self) -> NucleiLayer:
         return self.index_use.index.nuclei(open_nuclei_model(self.scope.nuclei_model))
+
+    def encoder_layer(self, encoder: Encoder, dimensions: int | None = None) -> EncoderLayer:
+        self.require_he()  # before the encoder is downloaded
+        return self.layers.of_encoder(encoder, dimensions)
 
     @cached_property
     def stain(self) -> Stain:
@@ -120,18 +137,20 @@ class Study:
         folders = {layer.array.folder for layer in (self.ground_layer, *layers)}
         if folders <= self._prepared:
             return
-        self.require_he()
-        self.layers.fill(
-            self.ground_layer, self.quality_layer, *layers, on_tile=on_tile, order=order
-        )
+        layers = self.ground_layer, self.quality_layer, *layers
+        if any(HE in layer.stains for layer in layers):
+            self.require_he()
+        self.layers.fill(*layers, on_tile=on_tile, order=order)
         self._note_what_was_not_seen()
         self._prepared |= folders
-        note_quality(self, with_nuclei=any(isinstance(layer, NucleiLayer) for layer in layers))
+        nuclei = next((layer for layer in layers if isinstance(layer, NucleiLayer)), None)
+        quality_checks.note_quality(self.layers, self.quality_verdicts, self.notes, nuclei)
 
     @cached_property
     def quality_verdicts(self) -> Arrays:
         """What `study.quality` makes its notes, shares and outlines from."""
-        return judge_cells(self)
+        key = quality_checks.REVISION, self.quality_layer.name
+        return self.kept("quality", key, partial(quality_checks.judge_cells, self.layers))
 
     @cached_property
     def ground_map(self) -> CellMap:
@@ -144,30 +163,31 @@ class Study:
 
     @cached_property
     def tissue_mm2(self) -> float:
-        """How much of the area is tissue rather than glass or ink, by the tissue map.
-
-        With the nuclei of slidequery 0.1 and no tissue model named, colour decides, as then.
-        """
+        """How much of the area is tissue rather than glass, ink or artefact, by the tissue map."""
         self.require_he()
-        if self.nuclei_layer.model.name == FIRST_MODEL and not self.scope.tissue_model:
-            return self._ground_mm2[Ground.TISSUE]
-        return sum(self.tissue_map.areas_mm2(self.area).values())
+        return sum(self.tissue_map.tissue_areas_mm2(self.area).values())
 
     @property
     def nuclei_source(self) -> NucleiSource:
         # A source refers to its study. Kept here, it would keep the study's maps from being freed.
-        return self._given_nuclei or DetectedNuclei(self)
+        if self.own_nuclei:
+            return GivenNuclei(self.layers, self.given_nuclei)
+        return DetectedNuclei(
+            self.layers, self.nuclei_layer, self.default_tissue_model, self.map_by
+        )
 
     @cached_property
-    def _given_nuclei(self) -> GivenNuclei | None:
-        return GivenNuclei(self, self.own_nuclei) if self.own_nuclei else None
+    def given_nuclei(self) -> Nuclei:
+        """The user's own, on all of the slide."""
+        assert self.own_nuclei
+        return placed_nuclei(self.own_nuclei, self.slide, self.notes)
 
     def prepare_nuclei(self, on_tile: OnTile | None = None, order: Order = list) -> None:
         """`prepare` the layers that the nuclei come from."""
         check_scale(self.slide, self.notes)  # before the index is opened for a mistaken scale
         self.prepare(*self.nuclei_source.layers(), on_tile=on_tile, order=order)
-        for caveat in self._nuclei_caveats:
-            self.notes.add(caveat)
+        for note in self._nuclei_notes:
+            self.notes.add(note.text, Code(note.code), **note.facts)
 
     def nuclei_of_tiles(self) -> Nuclei:
         """The nuclei of all the tiles that the area touches, so some lie outside it."""
@@ -184,28 +204,48 @@ class Study:
         """The model that the request names. Loading it reads no pixels."""
         return open_tissue_model(self.scope.tissue_model, self.settings, self.job.trusted)
 
+    @property
+    def tissue_card(self) -> Card:
+        """The card of `tissue_model`."""
+        return self.tissue_model.card
+
+    @cached_property
+    def cell_card(self) -> Card:
+        """The card of the nuclei's classes, in the order of `Nuclei.class_names`."""
+        own = self.own_nuclei
+        return cell_card(self.scope.nuclei_model, own.classes if own else None)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """The words that a query on this study may use."""
+        return Vocabulary.of(self.tissue_card, self.cell_card)
+
     @cached_property
     def default_tissue_model(self) -> TissueMapper:
-        return open_tissue_model("", self.settings, self.job.trusted)
+        return shipped_tissue_model()
 
     @property
     def tissue_map(self) -> TissueMap:
         """The classes of `tissue_model`, over the tiles that the area touches."""
         return self.map_by(self.tissue_model)
 
+    def layers_of(self, model: TissueMapper) -> list[Layer[Any]]:
+        """The layers that a tissue model reads."""
+        self.require_he()  # before an encoder is downloaded
+        return mapping.layers_read_by(model, self.layers)
+
     def map_by(self, model: TissueMapper) -> TissueMap:
         """The classes of any tissue model, over the tiles that the area touches."""
         if model.version not in self._maps:
-            check_scale(self.slide, self.notes)
-            self.prepare(*model.layers(self))
-            key = (
-                _MAP_REVISION,
-                model.version,
-                [layer.array.folder.name for layer in model.layers(self)],
+            self.prepare(*(layers := self.layers_of(model)))
+            key = mapping.REVISION, model.version, [layer.name for layer in layers]
+            arrays = self.kept(
+                "tissue",
+                key,
+                lambda: mapping.classify_area(model, self.layers, self.ground_map.labels),
             )
-            arrays = self.kept("tissue", key, partial(self._classified, model))
             frame = *self.layers.map_frame(), self.slide.pixel_size
-            made = TissueMap(arrays["labels"], *frame, arrays["scores"], model.classes)
+            made = TissueMap(arrays["labels"], *frame, arrays["scores"], model.card)
             self._maps[model.version] = made
         return self._maps[model.version]
 
@@ -215,9 +255,7 @@ class Study:
         few = len(layers.tiles) < _WORTH_KEEPING_TILES
         if few or self.slide.damaged or not self.keeps_snapshots:
             return None
-        return Snapshot(
-            layers.folder, kind, [key, self.ground_layer.array.folder.name, layers.tiles]
-        )
+        return Snapshot(layers.folder, kind, [key, self.ground_layer.name, layers.tiles])
 
     def kept(self, kind: str, key: object, make: Callable[[], Arrays]) -> Arrays:
         """The arrays of a `snapshot`, made and written if it has none. Do not edit them."""
@@ -229,26 +267,9 @@ class Study:
                 snapshot.write(arrays)
         return arrays
 
-    def _classified(self, model: TissueMapper) -> dict[str, Any]:
-        from pathrag.tissue.outlines import without_specks
-
-        ground, span = self.ground_map.labels, self.layers.span[0]
-        labels, scores = np.zeros((2, *ground.shape), np.uint8)
-        for at in range(0, len(span), _ROWS_AT_ONCE):
-            self.job.check()
-            rows = slice(at * CELLS, (at + _ROWS_AT_ONCE) * CELLS)
-            labels[rows], sureness = model.classify(self, span[at : at + _ROWS_AT_ONCE])
-            scores[rows] = sureness * 255 + 0.5
-        labels[ground == Ground.ARTEFACT] = GLASS_LABEL
-        if model.name in SHIPPED_MODELS:
-            labels = without_stray_fat(labels, FIRST_CLASS_LABEL + model.classes.index("Fat"))
-        labels = without_specks(labels)
-        scores[labels == GLASS_LABEL] = 0
-        return {"labels": labels, "scores": scores}
-
     @cached_property
-    def _nuclei_caveats(self) -> list[str]:
-        return self.nuclei_source.caveats()
+    def _nuclei_notes(self) -> list[Note]:
+        return self.nuclei_source.notes()
 
     @cached_property
     def _nuclei_of_tiles(self) -> Nuclei:
@@ -265,6 +286,6 @@ class Study:
         whole = self.slide.pixel_size.box_um(self.area.box)
         if hidden >= min(_NOTABLE_INK_MM2, whole.width * whole.height / 1e8):
             text = f"{hidden:.2g} mm² is under ink or a dark border, and was not searched."
-            self.notes.add(text, "ink", area_mm2=hidden)
+            self.notes.add(text, Code.INK, area_mm2=hidden)
         if not self._ground_mm2[Ground.TISSUE]:
-            self.notes.add("There is no tissue in the searched area.", "no tissue")
+            self.notes.add("There is no tissue in the searched area.", Code.NO_TISSUE)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from pathrag.stain import Stain
 from plugin_server.core.jobs import Job
+from plugin_server.core.notes import Code
 from plugin_server.errors import UnsuitableSlideError
 from plugin_server.index.claims import Claims, wait_for
 from plugin_server.index.stain import sample_stain
@@ -45,11 +46,11 @@ def check_scale(slide: Slide, notes: Notes) -> None:
         )
     if mpp > _COARSE_MPP:
         text = f"At {mpp:.2g} µm/px this scan is coarse, so its nuclei are less reliable."
-        notes.add(text, "coarse", mpp=mpp)
+        notes.add(text, Code.COARSE, mpp=mpp)
     stated = slide.stated_pixel_size
     if stated and not math.isclose(stated.x_um, size.x_um, rel_tol=_SAME_SCALE):
         text = f"Read at {size.x_um:.3g} µm/px as asked, but the file states {stated.x_um:.3g}."
-        notes.add(text, "overruled scale", mpp=size.x_um, stated_mpp=stated.x_um)
+        notes.add(text, Code.GIVEN_SCALE, mpp=size.x_um, stated_mpp=stated.x_um)
 
 
 def check_he(slide: Slide, stain: Stain, assume_he: bool, notes: Notes) -> None:
@@ -62,4 +63,4 @@ def check_he(slide: Slide, stain: Stain, assume_he: bool, notes: Notes) -> None:
             remedy="If it is H&E after all, add {assume_he}.",
             stain=stain.value,
         )
-    notes.add(f"{stain.warning} It was read as H&E, as asked.", "stain", stain=stain.value)
+    notes.add(f"{stain.warning} It was read as H&E, as asked.", Code.STAIN, stain=stain.value)

@@ -1,13 +1,16 @@
 """The class of each 8 µm cell of an area."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pathrag.tissue import UNKNOWN, UNKNOWN_LABEL
+from pathrag.tissue import FIRST_CLASS_LABEL, GLASS_LABEL, UNKNOWN, UNKNOWN_LABEL
 from plugin_server.core.area import Area
+from plugin_server.core.classes import Role
 from plugin_server.core.raster import CellMap
+from plugin_server.models.cards import Card
 
 
 @dataclass(frozen=True)
@@ -15,13 +18,38 @@ class TissueMap(CellMap):
     """Label 0 is glass or ink, 1 is Unknown, and 2 + i is `classes[i]`."""
 
     scores: NDArray[np.uint8]
-    """How sure the model is of each label, where 255 is certain."""
-    classes: tuple[str, ...]
+    """The model's confidence in each label, where 255 is certain."""
+    card: Card
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.card.names
+
+    @property
+    def taught(self) -> bool:
+        return self.card.taught
 
     @property
     def names(self) -> tuple[str, ...]:
         """The names of the labels from 1 on."""
         return UNKNOWN, *self.classes
+
+    @property
+    def artefact_classes(self) -> tuple[str, ...]:
+        """The classes that are drawn on the map but are not tissue."""
+        return self.card.with_role(Role.IGNORE)
+
+    def labels_of(self, role: Role) -> list[int]:
+        """The labels of the classes that have this role."""
+        cards = enumerate(self.card.classes, FIRST_CLASS_LABEL)
+        return [label for label, each in cards if each.role is role]
+
+    def is_tissue(self, labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
+        """Which of these labels are neither glass, ink nor artefact."""
+        tissue: NDArray[np.bool_] = labels != GLASS_LABEL
+        for label in self.labels_of(Role.IGNORE):
+            tissue &= labels != label
+        return tissue
 
     def mask(self, *class_names: str) -> NDArray[np.bool_]:
         """The cells of any of these classes. A class that the model lacks has none."""
@@ -35,3 +63,12 @@ class TissueMap(CellMap):
         """How much of `area` each class takes, and last of all `Unknown`."""
         _, unknown, *known = self.label_areas_mm2(area, len(self.names) + 1).tolist()
         return {**dict(zip(self.classes, known, strict=True)), UNKNOWN: unknown}
+
+    def of_tissue(self, areas: Mapping[str, float]) -> dict[str, float]:
+        """Areas by class without the artefacts, so that they add up to the tissue."""
+        artefacts = self.artefact_classes
+        return {name: mm2 for name, mm2 in areas.items() if name not in artefacts}
+
+    def tissue_areas_mm2(self, area: Area) -> dict[str, float]:
+        """How much of `area` each class of tissue takes, and last of all `Unknown`."""
+        return self.of_tissue(self.areas_mm2(area))

@@ -13,14 +13,21 @@ from pathrag.evaluation.report import report
 from pathrag.evaluation.run import Evaluation, needs_reasoner, read_variant
 from pathrag.method import Method
 from pathrag.nuclei import Nuclei
-from plugin_server.ask.focus import focus_of
-from plugin_server.core.files import replacing
+from pathrag.retrieval import Focus
+from pathrag.scene import Scene
+from plugin_server.core.classes import class_named
 from plugin_server.core.geometry import Rgb
 from plugin_server.core.jobs import Job, Progress
+from plugin_server.core.outputs import output_file
 from plugin_server.engine import Engine
 from plugin_server.errors import RequestError, writing
 from plugin_server.models.language.catalogue import Models
-from plugin_server.models.nuclei import detector_of, nuclei_model
+from plugin_server.models.nuclei import detector_of
+from plugin_server.models.registry import open_nuclei_model
+from plugin_server.query import Vocabulary, describe
+from plugin_server.query import nodes as q
+from plugin_server.query.asking import topics
+from plugin_server.query.subjects import nuclei_of
 from plugin_server.workers.task import Worker
 
 
@@ -30,7 +37,7 @@ class DetectInImage:
     mpp: float
 
     def run(self, worker: Worker) -> Nuclei:
-        return detector_of(worker).detect(self.rgb, self.mpp)
+        return detector_of(worker, open_nuclei_model(), "int8").detect(self.rgb, self.mpp)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +65,7 @@ def evaluate(
     about = {
         "vlm": vlm.identify(),
         "reasoner": (reasoner or vlm).identify(),
-        "detector": nuclei_model(),
+        "detector": open_nuclei_model().card.version,
         "normalisation": str(normalisation),
         "H&E check": "colour and nuclei" if choices.stain_check else "nuclei",
     }
@@ -78,9 +85,24 @@ def evaluate(
         )
     heading = "; ".join(f"{name}: {value}" for name, value in about.items())
     text = f"{heading}\n\n{report(examples, list(variants), journal)}\n"
-    with replacing(folder / "report.md") as file:
+    with output_file(folder / "report.md") as file:
         file.write(text.encode())
     return text, failures
+
+
+def focus_of(question: str, scene: Scene) -> Focus | None:
+    """The types of nuclei that a question is about, if any. An image has no tissue map."""
+    nuclei = scene.nuclei
+    classes = tuple(map(class_named, nuclei.class_names))
+    vocabulary = Vocabulary(classes, classes)  # Each type of nuclei stands for its tissue.
+    weights = {}
+    for topic in topics(question, vocabulary) if len(nuclei) else ():
+        own = nuclei_of(topic.of if isinstance(topic, q.Structures) else topic, vocabulary)
+        if own and own.role and not own.others:
+            kind = q.Nuclei(own.role)
+            named = [name in vocabulary.cell_classes(kind) for name in nuclei.class_names]
+            weights[describe(kind)] = nuclei.probabilities[:, named].sum(axis=1)
+    return Focus(list(weights.values()), " and ".join(weights)) if weights else None
 
 
 @contextmanager

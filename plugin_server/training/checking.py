@@ -61,12 +61,11 @@ def match_maps(model: "Model", samples: Sequence[Sample]) -> dict[Sample, np.nda
             prompt = make_prompt(card, sample.expression, sample.knowledge)
         except ExpressionError:
             continue
-        if not prompt.unused:
-            picture = sample.picture
-            visual = stages.encode_images([picture.open()], picture.mpp)
-            (found,) = stages.locate(visual, stages.encode_text(prompt), [picture.size], False)
-            assert found.match is not None
-            maps[sample] = found.match * ((found.presence or 0) >= card.config.threshold)
+        picture = sample.picture
+        visual = stages.encode_images([picture.open()], picture.mpp)
+        (found,) = stages.locate(visual, stages.encode_text(prompt), [picture.size], False)
+        assert found.match is not None
+        maps[sample] = found.match * ((found.presence or 0) >= card.config.threshold)
     return maps
 
 

@@ -17,7 +17,7 @@ from pknet.result import Box
 from plugin_server.annotations.marks import Mark, Verdict
 from plugin_server.core.geometry import BoxPx
 from plugin_server.errors import RequestError
-from plugin_server.find.boxes import boxes_of_outline
+from plugin_server.operations.find.boxes import boxes_of_outline
 from plugin_server.slides.slide import Slide
 
 _VIEWS = 3

@@ -15,8 +15,16 @@ from typing import Any, BinaryIO
 
 from plugin_server.errors import SlideQueryError, WorkerError, library_errors
 from plugin_server.workers import wire
-from plugin_server.workers.devices import choose_device
-from plugin_server.workers.messages import Cancel, Emitted, Raised, Ready, Returned, WorkerMessage
+from plugin_server.workers.devices import choose_device, sticky_cuda_error
+from plugin_server.workers.messages import (
+    Cancel,
+    DeviceLost,
+    Emitted,
+    Raised,
+    Ready,
+    Returned,
+    WorkerMessage,
+)
 from plugin_server.workers.process import NO_DEVICE
 from plugin_server.workers.task import Task, Worker
 
@@ -35,6 +43,24 @@ def _listen(source: BinaryIO, tasks: "queue.SimpleQueue[Task[Any]]", worker: Wor
     except Exception:
         traceback.print_exc()
     os._exit(0)  # the parent has gone, however it went
+
+
+def _outcome(task: Task[Any], worker: Worker) -> Returned | Raised:
+    try:
+        with library_errors():
+            return Returned(task.run(worker))
+    except SlideQueryError as error:
+        return Raised(error)
+    except Exception as error:
+        return _unexpected(error, worker.device)
+
+
+def _unexpected(error: Exception, device: str) -> Raised:
+    cause = f"{type(error).__name__}: {error}".splitlines()[0]
+    advice = "Try SLIDEQUERY_DEVICE=cpu" if device != "cpu" else "Please report this"
+    failure = WorkerError(f"A model failed on {device} ({cause}). {advice}.")
+    failure.add_note(traceback.format_exc())
+    return Raised(failure)
 
 
 def main() -> None:
@@ -64,18 +90,15 @@ def main() -> None:
     while True:
         task = tasks.get()
         worker.watch_torch()
+        reply = _outcome(task, worker)
+        if cause := sticky_cuda_error():  # even a task that returned may have caught it
+            send(DeviceLost(cause))
+            os._exit(1)
         try:
-            with library_errors():
-                send(Returned(task.run(worker)))
-        except SlideQueryError as error:
-            send(Raised(error))
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}".splitlines()[0]
-            advice = "Try SLIDEQUERY_DEVICE=cpu" if device != "cpu" else "Please report this"
-            failure = WorkerError(f"A model failed on {device} ({cause}). {advice}.")
-            failure.add_note(traceback.format_exc())
-            send(Raised(failure))
-        del task
+            send(reply)
+        except Exception as error:  # it cannot be pickled
+            send(_unexpected(error, device))
+        del task, reply
 
 
 if __name__ == "__main__":

@@ -37,6 +37,21 @@ def _accelerators() -> list[str]:
     ]
 
 
+def sticky_cuda_error() -> str:
+    """The error that has spoiled this process's CUDA context, or "" if it is sound.
+
+    After an illegal memory access or a failed assertion in a kernel, every later call fails in the
+    same way, and only a new process recovers. Running out of memory is not such an error.
+    """
+    torch = sys.modules.get("torch")
+    try:
+        if torch and torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError as error:
+        return str(error).partition("\n")[0] or type(error).__name__
+    return ""
+
+
 def has_kernels(built: list[str], capability: tuple[int, int]) -> bool:
     """Whether a torch that was `built` for these architectures runs on a GPU of `capability`.
 

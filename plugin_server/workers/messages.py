@@ -34,8 +34,15 @@ class Raised:
     error: BaseException
 
 
+@dataclass(frozen=True)
+class DeviceLost:
+    """A task has left the device unusable for this process, which is ending."""
+
+    cause: str
+
+
 class Died:
     """The worker's end of the pipe has closed."""
 
 
-WorkerMessage = Ready | Emitted | Returned | Raised | Died
+WorkerMessage = Ready | Emitted | Returned | Raised | DeviceLost | Died

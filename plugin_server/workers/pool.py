@@ -12,7 +12,15 @@ from typing import Any, TypeVar, cast
 
 from plugin_server.core.jobs import Job
 from plugin_server.errors import UnavailableError, WorkerError
-from plugin_server.workers.messages import Cancel, Died, Emitted, Raised, Ready, Returned
+from plugin_server.workers.messages import (
+    Cancel,
+    DeviceLost,
+    Died,
+    Emitted,
+    Raised,
+    Ready,
+    Returned,
+)
 from plugin_server.workers.process import WorkerProcess
 from plugin_server.workers.task import Task
 
@@ -31,6 +39,7 @@ class _Call:
     )
     abandoned: bool = field(compare=False, default=False)
     spoke: bool = field(compare=False, default=False)
+    device_error: str = field(compare=False, default="")
 
     @property
     def unwanted(self) -> bool:
@@ -40,8 +49,8 @@ class _Call:
 class WorkerPool:
     """Starts no process until the first task, so a query on an index needs none.
 
-    `device` is "auto" or a comma-separated list of torch devices. A worker that dies, or says
-    nothing for `timeout_s`, is replaced and its task tried once more.
+    `device` is "auto" or a comma-separated list of torch devices. A worker that dies, loses its
+    GPU, or says nothing for `timeout_s`, is replaced and its task tried once more.
     """
 
     def __init__(self, device: str = "auto", timeout_s: float = 1800) -> None:
@@ -159,7 +168,7 @@ class WorkerPool:
             process = None
             # What was streamed cannot be taken back, so such a task is not repeated.
             if (last_try or call.spoke) and not self._closed.is_set():
-                call.replies.put(Raised(_lost(device)))
+                call.replies.put(Raised(_lost(device, call.device_error)))
                 break
         return process
 
@@ -176,6 +185,9 @@ class WorkerPool:
                 process.send(Cancel())
                 deadline, cancelling = time.monotonic() + _CANCEL_GRACE_S, True
             reply = process.receive(_POLL_S)
+            if isinstance(reply, DeviceLost):
+                call.device_error = reply.cause
+                break
             if isinstance(reply, Died):
                 break
             if isinstance(reply, Ready):
@@ -194,7 +206,12 @@ class WorkerPool:
             self._supervise(others)
 
 
-def _lost(device: str) -> WorkerError:
+def _lost(device: str, device_error: str) -> WorkerError:
+    if device_error:
+        return WorkerError(
+            f"The GPU failed (device: {device}; {device_error}), and its process was replaced. "
+            "If this recurs, check its driver, or set SLIDEQUERY_DEVICE=cpu."
+        )
     return WorkerError(
         f"The model process (device: {device}) died or hung, most often for lack of memory. "
         "Close other programs, or choose a smaller model."

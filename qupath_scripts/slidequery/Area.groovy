@@ -20,8 +20,9 @@ class Area {
 
     static Area whole(Slide slide) { new Area(slide.bounds, []) }
 
-    /** The outlines that `regions` have now, or null if there are none. */
+    /** The outlines that `regions` have now, or null if there are none. Ignored ones count only if all are. */
     static Area of(List<Mark> regions) {
+        regions = regions.findAll { !Scopes.isIgnored(it) } ?: regions
         regions ? new Area(regions*.bounds.inject { a, b -> a.createUnion(b) }, regions*.geometry(), regions) : null
     }
 

@@ -70,14 +70,6 @@ class Client {
         server
     }
 
-    /** Throws unless the server has the RPC `method`. The first release lists none, and would ignore newer fields. */
-    void require(String method, String purpose, Job job, String otherwise = '') {
-        Map server = capabilities(job)
-        if (method in (server.operations ?: [])) return
-        throw new Failure("The server at ${url} (slidequery ${server.version}) is too old ${purpose}.", 'client',
-            "Ask whoever runs it to upgrade it${otherwise}.")
-    }
-
     /** Whether others on the network could read what is sent. */
     boolean isExposed() { !(url ==~ 'https:.*|http://(localhost|127\\.[\\d.]+|\\[::1\\])([:/].*)?') }
 
@@ -129,9 +121,7 @@ class Client {
         }
         Map parts = advice ? parse(advice.getBytes('UTF-8')) : [:]
         String cause = parts.cause ?: error.message ?: "The server refused the request (${error.code})."
-        // The first release has no such trailer, and names the flags of its command line.
-        String remedy = parts.cause ? parts.remedy : cause.findAll(/--(?:assume-he|mpp)/).collect { "In QuPath, use {${it.drop(2).tr('-', '_')}}." }.find()
-        new Failure(cause, error.code ?: 'unknown', remedy ?: '')
+        new Failure(cause, error.code ?: 'unknown', parts.remedy ?: '')
     }
 
     private Failure unexpected(int status, String method) {

@@ -7,7 +7,6 @@ class ConnectionTest {
         def client = new Client(settings)
         Map server = client.capabilities(job)
         List lines = ["Connected to slidequery ${server.version} at ${client.url}."]
-        if (!server.operations) lines << 'This server is too old to draw outlines, map tissue, teach or measure. Ask whoever runs it to upgrade it.'
         if (client.exposed) lines << 'The connection is not encrypted. Use https:// on a network that you do not trust.'
         if (slide != null) {
             def shared = SharedFile.find(client, settings, slide, job)

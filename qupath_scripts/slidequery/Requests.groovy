@@ -22,7 +22,6 @@ class Requests {
     }
 
     Outcome send() {
-        checkServer()
         model = TissueModels.resolve(client, slide, query.model, job)
         target = reach.call(slide, [query.area, query.like, query.lesson?.examples ? query.lesson.surroundings() : null].findAll().sum())
         outcome.route = target.because ? "Pixels were sent, because ${target.because}." : 'The server read the slide from its file.'
@@ -36,19 +35,6 @@ class Requests {
         }
         Groups.enter(outcome.marks, query.group())
         outcome
-    }
-
-    private void checkServer() {
-        Map<String, List<String>> newer = [
-            tissue: ['MapTissue', 'to map tissue'], teach: ['Teach', 'to be taught'], measure: ['Measure', 'to measure'], like: ['Find', 'to find by example'],
-        ]
-        if (newer[query.kind]) {
-            client.require(*newer[query.kind], job)
-        } else if (query.model || query.options.min_score) {
-            client.require('MapTissue', query.model ? 'to use a tissue model' : 'to leave out low scores', job)
-        } else if (query.options.shape == 'outline') {
-            client.require('Find', 'to draw outlines', job, ', or choose boxes with {shape}')
-        }
     }
 
     private void find(Map sought) {
@@ -83,12 +69,7 @@ class Requests {
     private void measure() {
         Map request = request(query.area)
         List<Mark> regions = query.area.regions
-        if (regions) {
-            request.each = true
-            request.scope.roiGeojson = Json.write(type: 'FeatureCollection', features: regions.indexed().collect { index, region ->
-                [type: 'Feature', id: region.id, geometry: query.area.geometries[index], properties: [objectType: 'annotation', name: region.name ?: "Region ${index + 1}"]]
-            })
-        }
+        if (regions) request.each = true
         Map summary = stream('Measure', request, regions ? null : outcome.marks)
         outcome.summaries << summary
         if (regions) summary.regions.each { Map row -> outcome.figures[row.regionId] = summary.columns.collectEntries { [it, row.get('values')?.get(it)] } }
@@ -115,7 +96,16 @@ class Requests {
 
     private Map request(Area area) {
         Map scope = target.scope + area.scope() + [assumeHe: query.assumeHe] + (model ? [tissueModel: model] : [:])
+        if (area.regions) scope.roiGeojson = Json.write(regionsAndIgnored(area))
         query.options + [slide: target.slide, scope: scope]
+    }
+
+    /** The server leaves out of the regions what the slide's ignored annotations cover. */
+    private List<Map> regionsAndIgnored(Area area) {
+        List<Mark> ignored = area.regions.any(Scopes.&isIgnored) ? [] : slide.regions().findAll { Scopes.isIgnored(it) && it.bounds.intersects(area.bounds) }
+        area.regions.indexed().collect { index, region ->
+            [type: 'Feature', id: region.id, geometry: area.geometries[index], properties: [objectType: 'annotation', name: region.name ?: "Region ${index + 1}".toString()]]
+        } + ignored.collect { [type: 'Feature', geometry: it.geometry(), properties: [classification: 'Ignore*']] }
     }
 
     /** Returns the summary. The result's objects are added to `marks`, unless that is null. */

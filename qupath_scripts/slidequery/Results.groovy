@@ -103,7 +103,6 @@ class Results {
     private void merge(Slide slide, List<Mark> marks, String group, Area area) {
         boolean nuclei = marks && kindOf(marks[0]) == 'nucleus'
         List<Mark> present = slide.marks().findAll { (kindOf(it) == 'nucleus') == nuclei }
-        if (!nuclei) edited.addAll(present.findAll { mendLineBreaks(it) })
         Map<String, Mark> byId = present.collectEntries { [it.id, it] }
         TreeMap<Double, List<Mark>> byX = new TreeMap<>(present.groupBy { placeOf(it).centerX })
         // A mark whose id is there claims that object first, so that no id is ever used twice.
@@ -149,18 +148,6 @@ class Results {
         }
         removed << old
         if (rest != null) fresh << notePlace(rest)
-    }
-
-    /** The first release wrote line breaks, which spoil QuPath's measurement export. Returns whether `mark` had any. */
-    private static boolean mendLineBreaks(Mark mark) {
-        Map<String, String> broken = mark.metadata.findAll { key, text ->
-            (key.startsWith(PREFIX) || key == 'ANNOTATION_DESCRIPTION' && text?.startsWith('<html>')) && text?.find(/[\n\r\t]/)
-        }
-        broken.each { key, text ->
-            if (key in ['slidequery.answer', 'slidequery.said']) mark.metadata[key + '_json'] = Json.write(text)
-            mark.metadata[key] = text.replaceAll(/\r\n?|\n/, key.startsWith(PREFIX) ? ' ' : '<br>').replace('\t', ' ')
-        }
-        !broken.isEmpty()
     }
 
     private static Mark notePlace(Mark mark) {

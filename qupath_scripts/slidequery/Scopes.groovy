@@ -9,12 +9,22 @@ class Scopes {
         String rest = scope.dropWhile { it != ':' }.drop(1).strip()
         if (scope == 'selected') return slide.selected()
         if (scope == 'cores') return slide.regions().findAll { it.core }
-        if (scope == 'annotations') return slide.regions().findAll { !it.core && !Results.kindOf(it) }
-        if (scope.startsWith('class:')) return regionsOf('annotations', slide).findAll { it.classification?.equalsIgnoreCase(rest) }
+        if (scope == 'annotations') return slide.regions().findAll { !it.core && !Results.kindOf(it) && !isIgnored(it) }
+        if (scope.startsWith('class:')) return slide.regions().findAll { !it.core && !Results.kindOf(it) && isOf(it, rest) }
         if (!scope.startsWith('ids:')) return null
         Map<String, Mark> byId = slide.regions().collectEntries { [it.id, it] }
         rest.tokenize(', ').findResults { byId[it] }
     }
+
+    /** QuPath ends such a class in *. Its Region*, however, marks where to work. */
+    static boolean isIgnored(Mark mark) { levelsOf(mark.classification).any { it.endsWith('*') && it != 'region*' } }
+
+    /** Whether its class is `name`, or like "Tumor: Invasive" for "Tumor", is under it. */
+    private static boolean isOf(Mark mark, String name) {
+        levelsOf(name).with { it && levelsOf(mark.classification).take(it.size()) == it }
+    }
+
+    private static List<String> levelsOf(String name) { (name ?: '').toLowerCase(Locale.ROOT).tokenize(':')*.strip() }
 
     /** A scope that names `regions`. Where one fits, it is one that means something on other images too. */
     static String nameOf(List<Mark> regions, Slide slide) {

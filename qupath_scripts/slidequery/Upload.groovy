@@ -20,28 +20,31 @@ class Upload {
 
     /** What requests give as `slide`. */
     final String name
+    /** How much tissue around the area was sent too. */
+    final int contextUm
     private final Client client
 
-    private Upload(Client client, String name) {
+    private Upload(Client client, String name, int contextUm) {
         this.client = client
         this.name = name
+        this.contextUm = contextUm
     }
 
-    static Upload send(Client client, Slide slide, Area area, Job job) {
+    static Upload send(Client client, Slide slide, Area area, int contextUm, Job job) {
         List<Double> mpp = slide.mpp
         if (mpp == null) {
             throw new Failure("QuPath does not know the pixel size of ${slide.name}. Double-click \"Pixel width\" in the Image tab, and enter it.")
         }
         Map request = [
             name: slide.name.take(200), width: slide.bounds.@width, height: slide.bounds.@height,
-            mppX: mpp[0], mppY: mpp[1], scope: area.scope(),
+            mppX: mpp[0], mppY: mpp[1], scope: area.scope(), contextUm: contextUm,
         ]
         job.progress('Sending pixels')
-        if (area.bounds.width * mpp[0] * area.bounds.height * mpp[1] > OVERVIEW_FROM_MM2 * 1e6) {
+        if ((area.bounds.width * mpp[0] + 2 * contextUm) * (area.bounds.height * mpp[1] + 2 * contextUm) > OVERVIEW_FROM_MM2 * 1e6) {
             request.overview = overview(slide)
         }
         Map plan = client.call('BeginUpload', request, job)
-        def upload = new Upload(client, plan.slide)
+        def upload = new Upload(client, plan.slide, contextUm)
         try {
             upload.putAll(slide, plan.pieces ?: [], plan.downsample, job)
         } catch (Throwable error) {

@@ -36,13 +36,13 @@ def test_views_then_reasoning_with_measurements_first():
         ("No.", False),
     ]
     assert "yes in [overview], [2]; no in [1], [3]" in found.text
-    assert "mostly epithelial in [1]; mostly lymphocyte in [2]" in found.text
+    assert "mostly Epithelial in [1]; mostly Lymphocyte in [2]" in found.text
     assert "cites [7], which it was never given" in found.text
     assert all(p.image is not None and QUESTION in p.text for p in vlm.prompts)
     (prompt,) = reasoner.prompts
     assert prompt.image is None
     assert "Measured in the whole region: 1,000 nuclei" in prompt.text
-    assert "[2] (measured: 300 nuclei: 300 lymphocyte (100%)) Yes, dense." in prompt.text
+    assert "[2] (measured: 300 nuclei: 300 Lymphocyte (100%)) Yes, dense." in prompt.text
 
 
 def test_descriptions_are_made_without_the_question():

@@ -8,9 +8,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import pknet
-from benchmarks.pknet_compact import copy_of_nuclei_network
 from pknet.card import read_card
 from pknet.config import SHIPPED_WEIGHTS
+from recipes.pknet.compact import copy_of_nuclei_network
 
 
 class Payload:

@@ -64,10 +64,15 @@ def test_any_image_gives_a_box_within_it(compact, size, mode):
         (" ", "empty"),
         ("mitotic figures", "mitotic figures"),
         ("a red bicycle", "bicycle"),
-        ("enlarged tumour nuclei", "nuclear size"),
-        ("scattered lymphocytes", "sparse"),
+        ("enlarged tumour nuclei", "enlarged"),
+        ("scattered lymphocytes", "scattered"),
         ("tumour or stroma", "several"),
-        ("lymphocytes far from tumour", "distances"),
+        ("lymphocytes far from tumour", "far from"),
+        ("tumour cells with mitoses", "mitoses"),
+        ("small tumour cells", "small"),
+        ("adenocarcinoma", "adenocarcinoma"),
+        ("nuclei", "nuclei"),
+        ("lymphocytes near tumour in stroma", "several"),
     ],
 )
 def test_the_shipped_weights_refuse_what_they_never_learned(compact, skin, expression, named):
@@ -75,12 +80,8 @@ def test_the_shipped_weights_refuse_what_they_never_learned(compact, skin, expre
         compact.ground(skin, expression)
 
 
-def test_unused_words_are_named_and_have_no_effect(compact, skin):
-    plain, more = (compact.ground(skin, "tumour cells" + end) for end in ("", " with mitoses"))
-
-    assert more.unused == ("with mitoses",)
-    assert (more.box_xyxy, more.score) == (plain.box_xyxy, plain.score)
-    assert any("benign" in note for note in more.notes)
+def test_tumour_is_said_to_be_any_epithelium(compact, skin):
+    assert any("benign" in note for note in compact.ground(skin, "tumour cells").notes)
 
 
 def test_only_knowledge_that_was_read_is_reported(compact, skin):
@@ -90,12 +91,19 @@ def test_only_knowledge_that_was_read_is_reported(compact, skin):
     assert compact.ground(skin, "stroma", []).knowledge == ()
 
 
-def test_the_restatement_is_worded_as_in_training(compact):
-    expression = "crowded TILs beside the carcinoma, top left"
-
-    prompt = make_prompt(Stages(compact).card, expression)
-
-    assert prompt.knowledge[0] == "Look for - dense lymphocytes near epithelial cells, upper left"
+@pytest.mark.parametrize(
+    ("expression", "meaning"),
+    [
+        (
+            "crowded immune cells beside the carcinoma, top left",
+            "dense lymphocytes near epithelial cells, upper left",
+        ),
+        ("small dark lymphocytes in stroma", "lymphocytes among stromal cells"),
+        ("densely packed nuclei on the right", "dense nuclei, right part"),
+    ],
+)
+def test_the_restatement_is_worded_as_in_training(compact, expression, meaning):
+    assert make_prompt(Stages(compact).card, expression).knowledge[0] == f"Look for - {meaning}"
 
 
 def test_a_batch_gives_what_single_images_give(compact, skin, corner):

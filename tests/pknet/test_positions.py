@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pknet.knowledge import Position
-from pknet.positions import safe_flips, split_position
+from pknet.positions import Position, safe_flips, split_position
 
 
 @pytest.mark.parametrize(

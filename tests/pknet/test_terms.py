@@ -23,16 +23,23 @@ LAB = "tumour", "keratin pearl", "stroma near tumour"
         ("necrosis", "necrosis"),
         ("mitoses", "mitoses"),
         ("mitoses near tumour", "mitoses"),
-        ("necrotic tumour", "necrotic tumour"),
+        ("necrotic tumour", "necrotic"),
         ("tumour or fat", "fat"),
         ("tumour, fat", "fat"),
-        ("normal glands", "glands"),
+        ("normal glands", "normal"),
         ("non-tumour", "non"),
         ("a red bicycle", "bicycle"),
         ("cells", "cells"),
+        ("cells near tumour", "cells"),
+        ("areas near tumour", "areas near tumour"),
+        ("bizarre tumour", "bizarre"),
+        ("tumour with mitoses", "mitoses"),
+        ("stroma without tumour", "without"),
+        ("stroma near necrosis", "necrosis"),
+        ("adenocarcinoma", "adenocarcinoma"),
     ],
 )
-def test_a_subject_that_was_never_trained_on_is_refused(expression, named):
+def test_a_word_that_was_never_trained_on_is_refused(expression, named):
     with pytest.raises(ExpressionError, match="never trained on") as caught:
         make_prompt(weights_trained_on(*LAB), expression)
 
@@ -41,27 +48,23 @@ def test_a_subject_that_was_never_trained_on_is_refused(expression, named):
 
 
 @pytest.mark.parametrize(
-    ("expression", "read", "unused"),
-    [
-        ("Keratin pearls", "Keratin pearls", ()),
-        ("stroma near tumor", "stroma near tumor", ()),
-        ("bizarre tumour", "tumour", ("bizarre",)),
-        ("tumour with mitoses", "tumour", ("with mitoses",)),
-        ("stroma without tumour", "stroma", ("without tumour",)),
-        ("stroma near necrosis", "stroma", ("near necrosis",)),
-    ],
+    "expression", ["Keratin pearls", "stroma near tumor", "find the nests of tumour, please"]
 )
-def test_other_unknown_words_are_taken_out_and_named(expression, read, unused):
+def test_trained_words_are_given_as_typed(expression):
     prompt = make_prompt(weights_trained_on(*LAB), expression)
 
-    assert (prompt.expression, prompt.unused) == (read, unused)
+    assert (prompt.expression, prompt.notes) == (expression, ())
 
 
-def test_the_glossary_explains_a_synonym():
-    prompt = make_prompt(weights_trained_on("tumour", "fat"), "adipose tissue")
+@pytest.mark.parametrize(
+    ("expression", "read"),
+    [("adipose tissue", "fat"), ("carcinoma", "tumour"), ("fat beside tumour", "fat near tumour")],
+)
+def test_a_synonym_is_replaced_and_noted(expression, read):
+    prompt = make_prompt(weights_trained_on("tumour", "fat near tumour"), expression)
 
-    assert prompt.expression == "fat"
-    assert 'read as "fat"' in prompt.notes[0]
+    assert prompt.expression == read
+    assert "was read as" in prompt.notes[0]
 
 
 def test_weights_with_no_record_say_that_nothing_was_checked():

@@ -6,25 +6,27 @@ FUZZ_RUNS sets the length of the run; the default suits CI.
 import json
 import os
 import random
+from functools import partial
 
 import pytest
 from PIL import Image
 
 from pknet.data.refpath import read_refpath
 from pknet.errors import PKNetError
-from pknet.knowledge import read_expression, read_topic
 from plugin_server.annotations.own_nuclei import read_own_nuclei
 from plugin_server.annotations.roi import read_roi
-from plugin_server.ask.conversation import read_conversation
 from plugin_server.core import addresses
 from plugin_server.core.settings import load_settings
 from plugin_server.core.text import read_text
 from plugin_server.errors import SlideQueryError
+from plugin_server.operations.ask.conversation import read_conversation
+from plugin_server.query import read_expression, read_question, to_json
 from plugin_server.qupath import project_images
-from plugin_server.scans.discovery import Finder
-from plugin_server.scans.queries import read_queries
-from plugin_server.scans.slide_lists import read_slide_list
+from plugin_server.scans.inputs.discovery import Finder
+from plugin_server.scans.inputs.queries import read_queries
+from plugin_server.scans.inputs.slide_lists import read_slide_list
 from plugin_server.slides.opening import local_path
+from tests.plugin_server.query.vocabularies import DEFAULT
 
 RUNS = int(os.environ.get("FUZZ_RUNS", "150"))
 PIECES = [
@@ -79,9 +81,14 @@ def settings(path):
         load_settings()
 
 
+QUERY = to_json(read_expression("large tumour nests near dense lymphocytes", DEFAULT).query)
 PARSERS = {
-    "expression.txt": (on_text(read_expression), EXPRESSION),
-    "question.txt": (on_text(read_topic), EXPRESSION),
+    "expression.txt": (on_text(partial(read_expression, vocabulary=DEFAULT)), EXPRESSION),
+    "query.json": (on_text(partial(read_expression, vocabulary=DEFAULT)), QUERY),
+    "question.txt": (
+        on_text(partial(read_question, vocabulary=DEFAULT)),
+        f"How many {EXPRESSION}?",
+    ),
     "address.txt": (on_text(addresses.split), "https://[::1]:50051/"),
     "uri.txt": (on_text(local_path), "file:///C:/a%20b/c.svs"),
     "settings.toml": (settings, "device = 'cpu'\ncache = '~/a'\nmax_requests = 3\nicc = true"),
@@ -89,6 +96,17 @@ PARSERS = {
     "queries.csv": (lambda path: list(read_queries(path)), "kind,query\nfind,stroma"),
     "refpath.jsonl": (read_refpath, json.dumps(RECORD)),
     "roi.geojson": (on_text(read_roi), GEOJSON),
+    "imagescope.xml": (
+        on_text(read_roi),
+        '<Annotations><Annotation Name="A"><Region Type="2" NegativeROA="0"><Vertices>'
+        '<V X="0" Y="0"/><V X="9" Y="9"/></Vertices></Region></Annotation></Annotations>',
+    ),
+    "asap.xml": (
+        read_own_nuclei,
+        '<ASAP_Annotations><Annotation Type="Dot" PartOfGroup="A"><Coordinate Order="0" X="1" '
+        'Y="2"/></Annotation><Group Name="A" PartOfGroup="None"/></ASAP_Annotations>',
+    ),
+    "r.txt": (lambda path: read_slide_list(path, Finder(), []), '"slide" "mpp"\n"1" "a.svs" 0.5'),
     "nuclei.geojson": (read_own_nuclei, GEOJSON),
     "answer.geojson": (read_conversation, GEOJSON),
     "project.qpproj": (project_images, json.dumps({"uri": "file:/p/x", "images": [ENTRY]})),

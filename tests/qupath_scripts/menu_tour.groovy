@@ -3,6 +3,8 @@ open(0)
 seen.connection = connect()
 
 begin('Find...', 'epithelial cells with mitoses', 'slide')
+seen.refused = finish() + [objects: count()]
+begin('Find...', 'viable epithelial cells', 'slide')
 seen.find = finish()
 seen.names = fx { gui.imageData.hierarchy.annotationObjects*.name.findAll() }
 seen.counts = [found: count()]

@@ -12,7 +12,7 @@ from PIL import Image
 from plugin_server.core.settings import load_settings
 from plugin_server.engine import Engine
 from plugin_server.errors import CancelledError
-from plugin_server.find.operation import find
+from plugin_server.operations.find.operation import find
 from plugin_server.rpc.connect_server import ConnectServer
 from plugin_server.rpc.grpc_server import GrpcServer
 from tests.qupath_scripts.support import GroovyError
@@ -118,7 +118,7 @@ def test_a_model_slower_than_the_idle_limit_finishes(groovy, server, picture, mo
         time.sleep(5)
         return find(subject, request)
 
-    monkeypatch.setattr("plugin_server.find.operation.find", slow)
+    monkeypatch.setattr("plugin_server.operations.find.operation.find", slow)
     assert groovy(FIND, url=server.url, slide=picture["path"], silence=4) > 0
 
 
@@ -135,7 +135,7 @@ def test_cancel_stops_the_server_within_two_seconds(groovy, server, save, tissue
             stopped.set()
             raise
 
-    monkeypatch.setattr("plugin_server.find.operation.find", watched)
+    monkeypatch.setattr("plugin_server.operations.find.operation.find", watched)
     code = """
         def job = new Job(), at = null
         try {

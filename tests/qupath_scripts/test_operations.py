@@ -7,17 +7,16 @@ import tarfile
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from plugin_server import engine as engine_module
-from plugin_server.api.results import Capabilities
 from plugin_server.errors import RequestError
-from plugin_server.find import operation
+from plugin_server.operations.find import operation
 from tests.qupath_scripts.conftest import Jvm
 from tests.qupath_scripts.support import EXAMPLES, TAUGHT, GroovyError, boxes_of
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "7f20c86"
+RELEASE = "a593877"
 DRAWN = [[*box, TAUGHT] for box in EXAMPLES]
 HALVES = [[0, 0, 350, 560, None], [350, 0, 350, 560, None]]
 WORDED = """
@@ -59,6 +58,31 @@ def test_each_annotation_gets_its_own_figures(batch, client, picture):
         assert asked == row["epithelial_nuclei"] > 0
     assert len(of_kind(done, "answer")) == 2
     assert done["workflow"][0] == ["measure", "scope=annotations"]
+
+
+@pytest.mark.parametrize("scope", ["annotations", "class:tumor"])
+def test_subclasses_are_measured_less_what_is_ignored(batch, scope):
+    drawn = [[0, 0, 200, 200, "Tumor: Invasive"], [100, 0, 200, 100, "Ignore*"]]
+
+    tumour, ignored = batch("measure", [f"scope={scope}"], drawn=drawn)["marks"]
+
+    assert tumour["measurements"]["region_mm2"] == pytest.approx(30_000 * 0.25e-6)
+    assert not ignored["measurements"]
+
+
+def test_more_pixels_are_sent_when_a_result_depends_on_them(batch, save, tissue):
+    wide = save(Image.fromarray(np.tile(np.asarray(tissue)[128:320], (1, 3, 1))), "wide")
+    question = [
+        "text=How many lymphocytes are within 300 µm of epithelium?",
+        "region=700,0,300,192",
+    ]
+
+    by_path, by_pixels = (
+        of_kind(batch("ask", [*question, f"transfer={way}"], **wide), "answer")[0]["measurements"]
+        for way in ("path", "pixels")
+    )
+
+    assert by_pixels == by_path != {}
 
 
 def test_measuring_the_slide_again_replaces_its_figures(batch):
@@ -142,17 +166,6 @@ def test_a_refusal_names_nothing_of_the_command_line(groovy, server, picture, te
     assert not re.search(r"--|\{|`|weights", said) and said.endswith(".")
 
 
-def test_a_server_that_is_too_old_is_named_as_such(batch, monkeypatch):
-    monkeypatch.setattr(
-        engine_module, "Capabilities", lambda version, **_: Capabilities(version=version)
-    )
-    newer = [["tissue"], ["measure"], ["teach"], ["like", "like=annotations"]]
-    for arguments in [*newer, ["text=stroma", "shape=outline"], ["text=stroma", "model=colon"]]:
-        with pytest.raises(GroovyError, match=r"is too old .* upgrade it"):
-            batch("find", arguments, drawn=DRAWN)
-    assert batch("find", ["text=epithelial cells"])["marks"]
-
-
 def test_the_released_scripts_work_with_this_server(
     certificates, server, client, picture, tmp_path, pytestconfig
 ):
@@ -164,7 +177,7 @@ def test_the_released_scripts_work_with_this_server(
         files.extractall(tmp_path, filter="data")
     code = """
         def slide = new PlainSlide(picture)
-        Batch.run(kind, arguments, slide, { null }) {}
+        Batch.run(kind, arguments, slide) {}
         slide.objects.size()
     """
     released = Jvm("4", tmp_path, certificates / "store", tmp_path)

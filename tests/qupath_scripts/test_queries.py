@@ -53,8 +53,8 @@ def test_region_and_top_are_heeded(batch):
 
 def test_nothing_found_and_unused_words_are_said(batch, save):
     blank = save(Image.new("RGB", (300, 300), (243, 243, 243)), "blank")
-    done = batch("find", ["text=epithelial cells with mitoses"], **blank)
-    assert "Nothing found" in said(done) and "not used: with mitoses" in said(done)
+    done = batch("find", ["text=viable epithelial cells"], **blank)
+    assert "Nothing found" in said(done) and "not used: viable" in said(done)
     assert done["lines"][-1] == "Added 0 annotations" and done["steps"] == 0
 
 

@@ -98,20 +98,6 @@ def test_filters_rank_by_score_and_spare_what_was_judged(after):
     assert after(code) == [[[100, 200, 300, 0], 0], [[100, 200, 0], 1], [[100, 0], 2], [[0], 3]]
 
 
-def test_any_query_mends_the_line_breaks_of_the_first_release(after):
-    code = """
-        a.metadata.putAll(old)
-        Review.judge(slide, [a], true)
-        add(second)
-        a.metadata
-    """
-    old = {"ANNOTATION_DESCRIPTION": "<html>a\nb</html>", "slidequery.answer": "a\n\tb"}
-    mended = after(code, old=old, second=[hit(900, expression="fat")])
-    assert mended["ANNOTATION_DESCRIPTION"] == "<html>a<br>b</html>"
-    assert mended["slidequery.answer"] == "a  b"
-    assert json.loads(mended["slidequery.answer_json"]) == old["slidequery.answer"]
-
-
 def test_results_have_no_name_for_qupath_to_draw(after):
     assert after("[a.name, Results.labelOf(a)]") == ["", "Lymphocytes"]
 

@@ -11,7 +11,7 @@ from shapely.geometry import shape
 
 from plugin_server.annotations.marks import Verdict, read_marks
 from plugin_server.assets import DEMO_SLIDE
-from plugin_server.find import operation
+from plugin_server.operations.find import operation
 from plugin_server.qupath import read_objects
 from tests.qupath_scripts.support import EXAMPLES, HOSTILE, TAUGHT
 
@@ -47,7 +47,10 @@ def test_the_menu(qupath, server, client, root, tmp_path, monkeypatch):
     hits = len(client.find(slide, EXPRESSION, shape="outline").features)
     assert "reads plain itself" in seen["connection"]
     assert seen["find"]["headline"].startswith(f"{hits} regions") and seen["names"] == []
-    assert "with mitoses" in seen["find"]["warning"]
+    assert seen["find"]["warning"].endswith("not used: viable")
+    assert (seen["refused"]["headline"], seen["refused"]["objects"]) == ("No result", 0)
+    assert 'Cannot measure "mitoses"' in seen["refused"]["warning"]
+    assert f'wording that works is "{EXPRESSION}"' in seen["refused"]["warning"]
     kept = dict.fromkeys(["found", "redone", "reworded", "one query cleared"], hits)
     assert seen["counts"] == kept | {"undone": 0, "cleared": 2}
     assert seen["drawn"]["score"] < hits == seen["drawn"]["all"]
@@ -58,7 +61,9 @@ def test_the_menu(qupath, server, client, root, tmp_path, monkeypatch):
     assert "like the example on the whole slide" in seen["like"]["headline"]
     assert seen["cancel"]["warning"] == "Cancelled. Nothing was added."
     assert seen["nothing"]["headline"] == f'Nothing found for "{EXPRESSION}" in the selection'
-    assert "Measured:" in seen["ask"]["details"]
+    assert seen["ask"]["details"].startswith('No number is given. Cannot measure "script"')
+    counted = client.ask(slide, "How many epithelial cells are there?").summary.value
+    assert seen["follow-ups"][1]["details"].startswith(f"Counted: {counted:,.0f} epithelial cells.")
     assert [reply["headline"] for reply in seen["follow-ups"]] == ["Answered from measurements"] * 2
     assert HOSTILE in seen["description"] and seen["active elements"] == 0
     assert "nuclei in" in seen["nuclei"]["headline"]

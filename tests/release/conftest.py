@@ -28,7 +28,7 @@ def expected():
 
 @pytest.fixture(scope="module")
 def upgraded_engine(stored):
-    """Today's engine, on the release's cache."""
+    """Today's engine."""
     engine = ScanEngine(load_settings(cache=stored / "cache"))
     yield engine
     engine.close()

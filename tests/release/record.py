@@ -1,4 +1,4 @@
-"""Record the surface of a release, and files that it writes, in the folder OUT.
+"""Record files that release 0.1.0 writes, in the folder OUT.
 
     git worktree add ../release 7f20c86
     PYTHONPATH=../release python tests/release/record.py OUT
@@ -18,7 +18,6 @@ from pathlib import Path
 import numpy as np
 import openslide
 import tifffile
-from surface import surface
 
 PLACEHOLDER = "/RECORDED"
 """Stands in the files for the folder in which they were written."""
@@ -137,8 +136,7 @@ def main(out):
             file.unlink()
         for file in [*folder.rglob("manifest.json"), *folder.rglob("summary.csv")]:
             file.write_bytes(file.read_bytes().replace(bytes(folder), PLACEHOLDER.encode()))
-        Path("surface.txt").write_text("\n".join(surface()) + "\n", encoding="utf-8")
-        shutil.copytree(folder, out)
+        shutil.copytree(folder, out, ignore=shutil.ignore_patterns("cache"))
 
 
 if __name__ == "__main__":

@@ -1,19 +1,44 @@
 """The public surface of whichever slidequery is imported, as one fact a line.
 
-A later release may add facts. It may lose none, and may not require more of a caller.
+It is the command line, the service, and the Python names that the manual of 0.2 shows. A later
+release may add facts. It may lose none, and may not require more of a caller.
 """
 
-import dataclasses
 import enum
 import inspect
+import pkgutil
 import typing
 from importlib import import_module
 
 import typer
 from google.protobuf import descriptor_pb2
 
-PACKAGES = ("plugin_server", "plugin_server.qupath", "pknet", "pknet.knowledge", "pathrag")
-SHOWN_IN_THE_DOCS = ("pathrag.nuclei.detector:NucleiDetector.detect", "pknet.model:Model.ground")
+_CALLS = (
+    *("ask", "capabilities", "describe", "embed", "export_nuclei", "find", "get_tissue_model"),
+    *("graph", "index", "measure", "nuclei", "preview", "put_tissue_model", "scan", "teach"),
+    "tissue",
+)
+SHOWN = {
+    "plugin_server": (
+        "connect export_run Progress Provisional Text SlideQueryError.worded "
+        "Result.features Result.summary Result.geojson Result.save Result.table "
+        + " ".join(f"Client.{call}" for call in _CALLS)
+    ),
+    "plugin_server.qupath": (
+        "Addition export_annotations project_images read_objects read_regions write_project"
+    ),
+    "pknet": "load CheckpointError DataError ExpressionError PKNetError",
+    "pknet.model": "Model.ground",
+    "pknet.knowledge": (
+        "cell_type_of classes_named describe read_expression read_topic short_name "
+        "ExpressionError UnmeasurableError"
+    ),
+    "pathrag": "answer image_scene ChatModel Focus Method.named",
+    "pathrag.nuclei.detector": "NucleiDetector.detect",
+}
+"""For each module, the names that the manual shows."""
+_SHOWN_OPTIONS = {"device", "knowledge", "method", "mpp", "nuclei", "path", "tissue", "vlm"}
+"""The optional parameters that it shows outside `plugin_server`."""
 REQUIRES = " requires "
 _PLAIN = (str, int, float, type(None))
 
@@ -85,42 +110,39 @@ def _protos():
 
 
 def _python():
-    for package in map(import_module, PACKAGES):
-        for name in package.__all__:
-            yield from _object(f"{package.__name__}.{name}", getattr(package, name))
+    for module, names in SHOWN.items():
+        for name in names.split():
+            yield from _object(module, name)
     errors = import_module("plugin_server.errors")
     for name, value in vars(errors).items():
         if inspect.isclass(value) and issubclass(value, errors.SlideQueryError):
-            yield from _object(f"{errors.__name__}.{name}", value)
-    for shown in SHOWN_IN_THE_DOCS:
-        module, path = shown.split(":")
-        owner, method = path.split(".")
-        value = getattr(getattr(import_module(module), owner), method)
-        yield from _object(f"{module}.{path}", value)
+            yield from _object(errors.__name__, name)
 
 
-def _object(path, value):
+def _object(module, name):
+    """Nothing, if the name is gone."""
+    path, (owner, _, member) = f"{module}.{name}", name.partition(".")
+    try:
+        value = pkgutil.resolve_name(f"{module}:{owner}")
+        if member:
+            value = None if member in inspect.get_annotations(value) else getattr(value, member)
+    except (ImportError, AttributeError):
+        return
     yield path
     if inspect.isroutine(value):
         yield from _parameters(path, value)
     elif inspect.isclass(value) and issubclass(value, Exception):
         yield from (f"{path} is a {base.__name__}" for base in value.__mro__[1:-2])
-    elif inspect.isclass(value):
-        ours = [base for base in value.__mro__ if base.__module__.startswith(PACKAGES)]
-        if any("__init__" in vars(base) for base in ours):
-            yield from _parameters(path, value)
-        if dataclasses.is_dataclass(value):
-            yield from (
-                f"{path}.{it.name}" for it in dataclasses.fields(value) if it.name[0] != "_"
-            )
-        for name in {name for base in ours for name in vars(base) if name[0] != "_"}:
-            member = getattr(value, name, None)
-            yield from _object(f"{path}.{name}", member if inspect.isroutine(member) else None)
+    elif name == "Addition":  # the only class whose arguments the manual shows
+        yield from _parameters(path, value)
 
 
 def _parameters(path, function):
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     for position, one in enumerate(parameters, 1):
+        is_shown = path.startswith("plugin_server") or one.name in _SHOWN_OPTIONS
+        if not is_shown and one.default is not one.empty:
+            continue
         if one.kind is one.VAR_KEYWORD:
             for keywords in typing.get_args(one.annotation):  # Unpack[Options]
                 names = getattr(keywords, "__annotations__", ())

@@ -63,7 +63,9 @@ def test_a_finished_run_exports(stored, tmp_path, to):
 def test_an_answer_is_followed_up_on_its_patches(stored, upgraded):
     earlier = json.loads((stored / "answer.geojson").read_bytes())["slidequery"]
     slide, answer = stored / "slides/a.tiff", stored / "answer.geojson"
-    later = upgraded.ask(slide, "And stromal cells?", follow=answer, vlm="none").summary
+    counted = upgraded.ask(slide, "And stromal cells?", follow=answer, vlm="none")
+    assert counted.summary.value == counted.summary.measured.counts["Stromal"]
+    later = upgraded.ask(slide, "Is it malignant?", follow=counted, vlm="none").summary
     assert [patch.box.model_dump() for patch in later.evidence] == [
         patch["box"] for patch in earlier["evidence"]
     ]
@@ -77,60 +79,34 @@ def test_a_trained_checkpoint_gives_the_same_box(stored, expected):
     assert found.score == pytest.approx(expected["trained"]["score"], abs=0.005)
 
 
-def test_an_index_is_taken_over_without_finding_its_nuclei_again(
-    stored, upgraded, upgraded_engine, expected, monkeypatch
-):
-    def refuse(task, _job):
-        raise AssertionError(f"the workers were given {type(task).__name__}")
+@pytest.mark.parametrize(
+    ("run", "asked"),
+    [
+        ("finished", {"find": FIND, "ask": ASK, "vlm": "none"}),
+        ("finished", {"measure": True}),
+        ("unfinished", {"find": FIND, "ask": ASK, "vlm": "none"}),
+        ("unfinished-pknet", {"find": FIND, "grounder": "pknet"}),
+    ],
+)
+def test_going_on_is_refused_and_leaves_the_run_as_it_was(stored, upgraded, run, asked):
+    def contents():
+        return {file: file.read_bytes() for file in (stored / run).rglob("[!.]*") if file.is_file()}
 
-    monkeypatch.setattr(upgraded_engine.pool, "_submit", refuse)
-    for name, counts in expected["counts"].items():
-        found = upgraded.nuclei(stored / f"slides/{name}.tiff", nuclei_model="breast-1")
-        assert found.summary.counts == counts
+    before = contents()
 
+    with pytest.raises(plugin_server.SlideQueryError, match=r"another release.*a new folder"):
+        upgraded.scan(stored / "slides.csv", stored / run, **asked)
 
-def result_files(run):
-    return {file: file.read_bytes() for file in run.glob("results/*/*.*")}
-
-
-def test_a_finished_run_has_nothing_left_to_do(stored, upgraded):
-    run = shutil.copytree(stored / "finished", stored / "finished again")
-    before = result_files(run)
-    summary = upgraded.scan(stored / "slides.csv", run, find=FIND, ask=ASK, vlm="none")
-    assert (summary.done, summary.reused) == (2, 2)
-    assert before.items() <= result_files(run).items()
+    assert contents() == before
 
 
-def test_an_unfinished_run_finishes_with_the_models_that_it_began_with(stored, upgraded):
-    run = stored / "unfinished"
-    before = result_files(run)
-    summary = upgraded.scan(stored / "slides.csv", run, find=FIND, ask=ASK, vlm="none")
-    assert (summary.done, summary.reused, summary.failed) == (2, 1, 0)
-    assert before.items() <= result_files(run).items()
-    same = ["slide", "query", "status", "hits", "box_area_px", "lymphocyte_nuclei", "model", "arm"]
-    for was, now in zip(
-        rows(stored / "finished/summary.csv"), rows(run / "summary.csv"), strict=True
-    ):
-        compared = [name for name in same if now["kind"] == "find" or name != "hits"]
-        assert [now[name] for name in compared] == [was[name] for name in compared]
-        assert (now["revision"] == "1") == (now["slide"] == "slides/a.tiff")
-    assert any("revisions 1 and" in note for note in summary.notes)
-    assert upgraded.scan(stored / "slides.csv", run, find=FIND, ask=ASK, vlm="none").reused == 2
+@pytest.mark.parametrize("run", ["unfinished", "unfinished-pknet"])
+def test_an_unfinished_run_exports_what_it_has(stored, tmp_path, run):
+    plugin_server.export_run(stored / run, "geojson", tmp_path, queries=FIND)
 
-
-def test_a_released_run_refuses_what_would_mix_its_results(stored, upgraded):
-    given = {"find": FIND, "ask": ASK, "vlm": "none"}
-    for name, value in {"shape": "outline", "tissue_model": "colon", "min_score": 0.5}.items():
-        with pytest.raises(plugin_server.SlideQueryError, match=f"{name} was"):
-            upgraded.scan(stored / "slides.csv", stored / "finished", **given, **{name: value})
-
-
-@pytest.mark.slow
-def test_a_run_of_the_compact_network_finishes_with_the_released_weights(stored, upgraded):
-    run = stored / "unfinished-pknet"
-    summary = upgraded.scan(stored / "slides.csv", run, find=FIND, grounder="pknet")
-    assert (summary.done, summary.reused) == (2, 1)
-    assert [row["model"] for row in rows(run / "summary.csv")] == ["pknet-compact-747f297d267b"] * 2
+    [was], [now] = (stored / run).glob("*/*/find-*.geojson"), tmp_path.glob("*.geojson")
+    ids = [[each["id"] for each in json.loads(f.read_bytes())["features"]] for f in (was, now)]
+    assert ids[0] == ids[1] != []
 
 
 def edited_copy(stored, name, pattern, edit):
@@ -140,17 +116,6 @@ def edited_copy(stored, name, pattern, edit):
     edit(values := json.loads(file.read_bytes()))
     file.write_text(json.dumps(values))
     return run
-
-
-def test_a_slide_that_the_release_read_only_in_part_is_scanned_again(stored, upgraded):
-    def add_the_note(outcome):
-        for result in outcome["queries"].values():
-            result["summary"]["notes"].append("The file is damaged: 900 pixels were left out.")
-
-    run = edited_copy(stored, "partly read", "results/*/outcome.json", add_the_note)
-    summary = upgraded.scan(stored / "slides.csv", run, find=FIND, ask=ASK, vlm="none")
-    assert (summary.done, summary.reused) == (2, 1)
-    assert not any("damaged" in row["notes"] for row in rows(run / "summary.csv"))
 
 
 def test_auto_goes_on_meaning_the_model_that_began_the_run(stored, upgraded_engine):

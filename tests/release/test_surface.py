@@ -4,15 +4,23 @@ from pathlib import Path
 
 from tests.release.surface import broken, surface
 
-CHANGED_ON_PURPOSE = [
-    # That model knows no pathology, and its answers were wrong. It still answers when it is named.
-    "lost: slidequery demo takes --vlm, by default smolvlm",
-]
+REMOVED_ON_PURPOSE = {
+    "pknet.knowledge.ExpressionError",
+    "pknet.knowledge.UnmeasurableError",
+    "pknet.knowledge.cell_type_of",
+    "pknet.knowledge.classes_named",
+    "pknet.knowledge.describe",
+    "pknet.knowledge.read_expression",
+    "pknet.knowledge.read_topic",
+    "pknet.knowledge.short_name",
+}
+"""Each has its step in CHANGELOG.md."""
 
 
 def test_all_that_was_public_still_is():
-    released = Path(__file__).with_name("0.1.0") / "surface.txt"
-    assert broken(released.read_text("utf-8").splitlines(), surface()) == CHANGED_ON_PURPOSE
+    released = Path(__file__).with_name("0.2.0") / "surface.txt"
+    facts = broken(released.read_text("utf-8").splitlines(), surface())
+    assert {fact.split()[1] for fact in facts} == REMOVED_ON_PURPOSE
 
 
 def test_a_loss_or_a_new_demand_is_a_break_and_an_addition_is_not():

@@ -127,7 +127,7 @@ def load_encoder(
         if "gated" in text.lower():
             cause = (
                 f"it is gated. Accept its terms at huggingface.co/{preset.source}, "
-                "then run `hf auth login`"
+                "then run `hf auth login`, or for a service set HF_TOKEN"
             )
         elif isinstance(error, OSError) and not is_folder:
             cause = (

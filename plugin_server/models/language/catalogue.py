@@ -12,8 +12,8 @@ from plugin_server.core.settings import ModelSettings
 from plugin_server.errors import AccessError, RequestError, UnavailableError
 from plugin_server.models.language.address import Address, is_url
 from plugin_server.models.language.endpoint import EndpointChat
-from plugin_server.models.language.local import ChooseModel, LocalChat, display_name
-from plugin_server.models.language.presets import PRESETS, SMOLVLM, find_preset
+from plugin_server.models.language.local import ChooseModel, LocalChat
+from plugin_server.models.language.presets import PRESETS, SMOLVLM, display_name, find_preset
 from plugin_server.workers.devices import has_gpu_driver
 from plugin_server.workers.pool import WorkerPool
 

@@ -10,8 +10,7 @@ from pathrag.chat import OnText, Prompt, Reply
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import ModelSettings
 from plugin_server.models.language.address import Address
-from plugin_server.models.language.local import display_name
-from plugin_server.models.language.presets import is_medical
+from plugin_server.models.language.presets import display_name, is_medical
 
 _POLL_S = 0.05
 

@@ -14,8 +14,7 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from plugin_server.core.jobs import Progress
 from plugin_server.errors import CancelledError, WorkerError
 from plugin_server.models.language.generation import Generator
-from plugin_server.models.language.local import display_name
-from plugin_server.models.language.presets import MEDGEMMA, Preset
+from plugin_server.models.language.presets import MEDGEMMA, Preset, display_name
 
 _LARGE_GB = 4
 
@@ -111,7 +110,7 @@ def _cause(error: Exception, preset: Preset) -> str:
     if "gated" in text.lower():
         return (
             f"it is gated. Accept its terms at huggingface.co/{preset.source}, "
-            "then run `hf auth login`"
+            "then run `hf auth login`, or for a service set HF_TOKEN"
         )
     if isinstance(error, ImportError) and "torchvision" in text.lower():
         return "it needs torchvision. Run `pip install torchvision`, or serve it as an endpoint"

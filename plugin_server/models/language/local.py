@@ -2,20 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from pathrag.chat import OnText, Prompt, Reply
 from plugin_server.core.jobs import Job, Progress
 from plugin_server.errors import WorkerError
-from plugin_server.models.language.presets import is_medical, local_preset
+from plugin_server.models.language.presets import display_name, is_medical, local_preset
 from plugin_server.workers.pool import WorkerPool
 from plugin_server.workers.task import Worker
-
-
-def display_name(source: str) -> str:
-    """A Hugging Face id as it is, and a folder or a file by its last part alone."""
-    path = PurePath(source)
-    return path.name if path.is_absolute() or source.startswith(("~", ".")) else source
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any
 
 
@@ -96,3 +97,9 @@ def is_medical(model: str) -> bool:
     return bool(
         re.search(r"medgemma|llava[-_]?med|quilt[-_]?llava|pathgen[-_]?llava", model.lower())
     )
+
+
+def display_name(source: str) -> str:
+    """A Hugging Face id as it is, and a folder or a file by its last part alone."""
+    path = PurePath(source)
+    return path.name if path.is_absolute() or source.startswith(("~", ".")) else source

@@ -30,6 +30,9 @@ class OwnNuclei(_message.Message):
     Y_FIELD_NUMBER: _builtins.int
     AREA_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
+    VIEWER_FIELD_NUMBER: _builtins.int
+    viewer: _builtins.str
+    """"asap" or "imagescope", if the positions are in that program's pixels and not in QuPath's."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -52,10 +55,11 @@ class OwnNuclei(_message.Message):
         y: _abc.Iterable[_builtins.float] | None = ...,
         area: _abc.Iterable[_builtins.float] | None = ...,
         label: _abc.Iterable[_builtins.int] | None = ...,
+        viewer: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["area", b"area", "classes", b"classes", "label", b"label", "x", b"x", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["area", b"area", "classes", b"classes", "label", b"label", "viewer", b"viewer", "x", b"x", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -404,10 +408,13 @@ class AskSummary(_message.Message):
     EVIDENCE_FIELD_NUMBER: _builtins.int
     DISAGREEMENTS_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    CODED_NOTES_FIELD_NUMBER: _builtins.int
     FAILURES_FIELD_NUMBER: _builtins.int
     CONVERSATION_FIELD_NUMBER: _builtins.int
     VALUE_FIELD_NUMBER: _builtins.int
     UNIT_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
     question: _builtins.str
     answer: _builtins.str
     """The whole text: measurements, conclusion, evidence, disagreements and notes."""
@@ -428,6 +435,10 @@ class AskSummary(_message.Message):
     """The answer in `unit`, if it is one measured number."""
     unit: _builtins.str
     """Such as "%", "mm²" or "lymphocytes per mm²"."""
+    query: _builtins.str
+    """What the question was read as, in JSON. Empty if it was refused."""
+    precision: _builtins.str
+    """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
     @_builtins.property
     def measured(self) -> Global___Measured: ...
     @_builtins.property
@@ -436,6 +447,8 @@ class AskSummary(_message.Message):
     def disagreements(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def coded_notes(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Note]: ...
     @_builtins.property
     def failures(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Each way in which a model failed. The rest of the answer stands."""
@@ -455,14 +468,17 @@ class AskSummary(_message.Message):
         evidence: _abc.Iterable[Global___Evidence] | None = ...,
         disagreements: _abc.Iterable[_builtins.str] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        coded_notes: _abc.Iterable[_common_pb2.Note] | None = ...,
         failures: _abc.Iterable[_builtins.str] | None = ...,
         conversation: _builtins.str = ...,
         value: _builtins.float | None = ...,
         unit: _builtins.str | None = ...,
+        query: _builtins.str = ...,
+        precision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_overview", b"_overview", "_reasoner", b"_reasoner", "_unit", b"_unit", "_value", b"_value", "measured", b"measured", "model", b"model", "overview", b"overview", "reasoner", b"reasoner", "unit", b"unit", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_overview", b"_overview", "_reasoner", b"_reasoner", "_unit", b"_unit", "_value", b"_value", "answer", b"answer", "basis", b"basis", "conclusion", b"conclusion", "conversation", b"conversation", "disagreements", b"disagreements", "evidence", b"evidence", "failures", b"failures", "general_purpose", b"general_purpose", "measured", b"measured", "model", b"model", "notes", b"notes", "overview", b"overview", "question", b"question", "reasoner", b"reasoner", "unit", b"unit", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_overview", b"_overview", "_reasoner", b"_reasoner", "_unit", b"_unit", "_value", b"_value", "answer", b"answer", "basis", b"basis", "coded_notes", b"coded_notes", "conclusion", b"conclusion", "conversation", b"conversation", "disagreements", b"disagreements", "evidence", b"evidence", "failures", b"failures", "general_purpose", b"general_purpose", "measured", b"measured", "model", b"model", "notes", b"notes", "overview", b"overview", "precision", b"precision", "query", b"query", "question", b"question", "reasoner", b"reasoner", "unit", b"unit", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015

@@ -8,6 +8,7 @@ it, which is cropped to OpenSlide's bounds unless Scope.no_crop is set.
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
@@ -56,6 +57,7 @@ class Scope(_message.Message):
 
     REGION_FIELD_NUMBER: _builtins.int
     ROI_GEOJSON_FIELD_NUMBER: _builtins.int
+    ROI_CLASS_FIELD_NUMBER: _builtins.int
     MPP_FIELD_NUMBER: _builtins.int
     NO_CROP_FIELD_NUMBER: _builtins.int
     ASSUME_HE_FIELD_NUMBER: _builtins.int
@@ -63,7 +65,11 @@ class Scope(_message.Message):
     NUCLEI_MODEL_FIELD_NUMBER: _builtins.int
     TISSUE_MODEL_FIELD_NUMBER: _builtins.int
     roi_geojson: _builtins.str
-    """GeoJSON as QuPath writes it. With a region, their common part is used."""
+    """GeoJSON as QuPath writes it, or ImageScope's or ASAP's XML. With a region, their common part
+    is used.
+    """
+    roi_class: _builtins.str
+    """Of the ROI, only the objects of this class and of its subclasses."""
     mpp: _builtins.float
     """Microns per pixel, in place of what the file states."""
     no_crop: _builtins.bool
@@ -82,6 +88,7 @@ class Scope(_message.Message):
         *,
         region: Global___Region | None = ...,
         roi_geojson: _builtins.str = ...,
+        roi_class: _builtins.str = ...,
         mpp: _builtins.float | None = ...,
         no_crop: _builtins.bool = ...,
         assume_he: _builtins.bool = ...,
@@ -91,7 +98,7 @@ class Scope(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_series", b"_series", "mpp", b"mpp", "region", b"region", "series", b"series"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_series", b"_series", "assume_he", b"assume_he", "mpp", b"mpp", "no_crop", b"no_crop", "nuclei_model", b"nuclei_model", "region", b"region", "roi_geojson", b"roi_geojson", "series", b"series", "tissue_model", b"tissue_model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_series", b"_series", "assume_he", b"assume_he", "mpp", b"mpp", "no_crop", b"no_crop", "nuclei_model", b"nuclei_model", "region", b"region", "roi_class", b"roi_class", "roi_geojson", b"roi_geojson", "series", b"series", "tissue_model", b"tissue_model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mpp: _TypeAlias = _typing.Literal["mpp"]  # noqa: Y015
     _WhichOneofArgType__mpp: _TypeAlias = _typing.Literal["_mpp", b"_mpp"]  # noqa: Y015
@@ -131,6 +138,34 @@ class Progress(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Progress: _TypeAlias = Progress  # noqa: Y015
+
+@_typing.final
+class Note(_message.Message):
+    """One of a summary's `notes`, for programs. docs/formats.md lists the codes and their facts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
+    FACTS_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    code: _builtins.str
+    @_builtins.property
+    def facts(self) -> _struct_pb2.Struct: ...
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        code: _builtins.str = ...,
+        facts: _struct_pb2.Struct | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["facts", b"facts"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "facts", b"facts", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Note: _TypeAlias = Note  # noqa: Y015
 
 @_typing.final
 class Features(_message.Message):

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from plugin_server.rpc.generated import common_pb2 as slidequery_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19slidequery/v1/embed.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"S\n\x0c\x45mbedRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x0f\n\x07\x65ncoder\x18\x03 \x01(\t\"1\n\rEmbeddedTiles\x12\x0f\n\x07\x63orners\x18\x01 \x01(\x0c\x12\x0f\n\x07vectors\x18\x02 \x01(\x0c\"\xd1\x01\n\x0c\x45mbedSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x65ncoder\x18\x02 \x01(\t\x12\r\n\x05tiles\x18\x03 \x01(\r\x12\x12\n\ndimensions\x18\x04 \x01(\r\x12\x0f\n\x07tile_px\x18\x05 \x01(\r\x12\x0f\n\x07tile_um\x18\x06 \x01(\x01\x12\x0b\n\x03mpp\x18\x07 \x01(\x01\x12\r\n\x05width\x18\x08 \x01(\r\x12\x0e\n\x06height\x18\t \x01(\r\x12\x10\n\x08offset_x\x18\n \x01(\x11\x12\x10\n\x08offset_y\x18\x0b \x01(\x11\x12\r\n\x05notes\x18\x0c \x03(\t\"\xa7\x01\n\rEmbedResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12\x30\n\x08\x65mbedded\x18\x02 \x01(\x0b\x32\x1c.slidequery.v1.EmbeddedTilesH\x00\x12.\n\x07summary\x18\x03 \x01(\x0b\x32\x1b.slidequery.v1.EmbedSummaryH\x00\x42\x07\n\x05\x65ventb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19slidequery/v1/embed.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"S\n\x0c\x45mbedRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x0f\n\x07\x65ncoder\x18\x03 \x01(\t\"1\n\rEmbeddedTiles\x12\x0f\n\x07\x63orners\x18\x01 \x01(\x0c\x12\x0f\n\x07vectors\x18\x02 \x01(\x0c\"\x8e\x02\n\x0c\x45mbedSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x65ncoder\x18\x02 \x01(\t\x12\r\n\x05tiles\x18\x03 \x01(\r\x12\x12\n\ndimensions\x18\x04 \x01(\r\x12\x0f\n\x07tile_px\x18\x05 \x01(\r\x12\x0f\n\x07tile_um\x18\x06 \x01(\x01\x12\x0b\n\x03mpp\x18\x07 \x01(\x01\x12\r\n\x05width\x18\x08 \x01(\r\x12\x0e\n\x06height\x18\t \x01(\r\x12\x10\n\x08offset_x\x18\n \x01(\x11\x12\x10\n\x08offset_y\x18\x0b \x01(\x11\x12\r\n\x05notes\x18\x0c \x03(\t\x12(\n\x0b\x63oded_notes\x18\x1f \x03(\x0b\x32\x13.slidequery.v1.Note\x12\x11\n\tprecision\x18\x1e \x01(\t\"\xa7\x01\n\rEmbedResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12\x30\n\x08\x65mbedded\x18\x02 \x01(\x0b\x32\x1c.slidequery.v1.EmbeddedTilesH\x00\x12.\n\x07summary\x18\x03 \x01(\x0b\x32\x1b.slidequery.v1.EmbedSummaryH\x00\x42\x07\n\x05\x65ventb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,7 +37,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EMBEDDEDTILES']._serialized_start=157
   _globals['_EMBEDDEDTILES']._serialized_end=206
   _globals['_EMBEDSUMMARY']._serialized_start=209
-  _globals['_EMBEDSUMMARY']._serialized_end=418
-  _globals['_EMBEDRESPONSE']._serialized_start=421
-  _globals['_EMBEDRESPONSE']._serialized_end=588
+  _globals['_EMBEDSUMMARY']._serialized_end=479
+  _globals['_EMBEDRESPONSE']._serialized_start=482
+  _globals['_EMBEDRESPONSE']._serialized_end=649
 # @@protoc_insertion_point(module_scope)

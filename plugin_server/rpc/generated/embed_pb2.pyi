@@ -88,6 +88,8 @@ class EmbedSummary(_message.Message):
     OFFSET_X_FIELD_NUMBER: _builtins.int
     OFFSET_Y_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    CODED_NOTES_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The slide's name."""
     encoder: _builtins.str
@@ -103,8 +105,12 @@ class EmbedSummary(_message.Message):
     height: _builtins.int
     offset_x: _builtins.int
     offset_y: _builtins.int
+    precision: _builtins.str
+    """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def coded_notes(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Note]: ...
     def __init__(
         self,
         *,
@@ -120,10 +126,12 @@ class EmbedSummary(_message.Message):
         offset_x: _builtins.int = ...,
         offset_y: _builtins.int = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        coded_notes: _abc.Iterable[_common_pb2.Note] | None = ...,
+        precision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dimensions", b"dimensions", "encoder", b"encoder", "height", b"height", "mpp", b"mpp", "name", b"name", "notes", b"notes", "offset_x", b"offset_x", "offset_y", b"offset_y", "tile_px", b"tile_px", "tile_um", b"tile_um", "tiles", b"tiles", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coded_notes", b"coded_notes", "dimensions", b"dimensions", "encoder", b"encoder", "height", b"height", "mpp", b"mpp", "name", b"name", "notes", b"notes", "offset_x", b"offset_x", "offset_y", b"offset_y", "precision", b"precision", "tile_px", b"tile_px", "tile_um", b"tile_um", "tiles", b"tiles", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -38,6 +38,7 @@ class FindRequest(_message.Message):
     NUCLEI_FIELD_NUMBER: _builtins.int
     slide: _builtins.str
     expression: _builtins.str
+    """Words, or a query as JSON."""
     top: _builtins.int
     """Keep only this many of the best. 0 keeps all that pass the threshold."""
     grounder: _builtins.str
@@ -121,12 +122,22 @@ class FindSummary(_message.Message):
     UNDERSTOOD_FIELD_NUMBER: _builtins.int
     UNUSED_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    CODED_NOTES_FIELD_NUMBER: _builtins.int
     KNOWLEDGE_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
     expression: _builtins.str
     grounder: _builtins.str
     model: _builtins.str
     hits: _builtins.int
     """0 is a result: nothing was found."""
+    query: _builtins.str
+    """What was searched for, as JSON. Only the `cells` grounder has one."""
+    count: _builtins.int
+    """How many nuclei or structures the query names, as Ask would count them."""
+    precision: _builtins.str
+    """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
     @_builtins.property
     def understood(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What was searched for, in plain words. Any one of these matches."""
@@ -140,6 +151,8 @@ class FindSummary(_message.Message):
         """Limits of this result, and anything amiss with the slide. Show them too."""
 
     @_builtins.property
+    def coded_notes(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Note]: ...
+    @_builtins.property
     def knowledge(self) -> _containers.RepeatedCompositeFieldContainer[Global___Term]: ...
     def __init__(
         self,
@@ -151,13 +164,19 @@ class FindSummary(_message.Message):
         understood: _abc.Iterable[_builtins.str] | None = ...,
         unused: _abc.Iterable[_builtins.str] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        coded_notes: _abc.Iterable[_common_pb2.Note] | None = ...,
         knowledge: _abc.Iterable[Global___Term] | None = ...,
+        query: _builtins.str = ...,
+        count: _builtins.int | None = ...,
+        precision: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "count", b"count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expression", b"expression", "grounder", b"grounder", "hits", b"hits", "knowledge", b"knowledge", "model", b"model", "notes", b"notes", "understood", b"understood", "unused", b"unused"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "coded_notes", b"coded_notes", "count", b"count", "expression", b"expression", "grounder", b"grounder", "hits", b"hits", "knowledge", b"knowledge", "model", b"model", "notes", b"notes", "precision", b"precision", "query", b"query", "understood", b"understood", "unused", b"unused"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
+    _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__count) -> _WhichOneofReturnType__count | None: ...
 
 Global___FindSummary: _TypeAlias = FindSummary  # noqa: Y015
 

@@ -26,7 +26,7 @@ from plugin_server.rpc.generated import ask_pb2 as slidequery_dot_v1_dot_ask__pb
 from plugin_server.rpc.generated import common_pb2 as slidequery_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19slidequery/v1/graph.proto\x12\rslidequery.v1\x1a\x17slidequery/v1/ask.proto\x1a\x1aslidequery/v1/common.proto\"\xbb\x01\n\x0cGraphRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x10\n\x08\x66\x65\x61tures\x18\x03 \x01(\t\x12\x12\n\nneighbours\x18\x04 \x01(\r\x12\x10\n\x08reach_um\x18\x05 \x01(\x01\x12\x15\n\rnormalisation\x18\x06 \x01(\t\x12(\n\x06nuclei\x18\x07 \x01(\x0b\x32\x18.slidequery.v1.OwnNuclei\"N\n\x0cGraphSummary\x12\x0e\n\x06nuclei\x18\x01 \x01(\r\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x01(\r\x12\r\n\x05\x65\x64ges\x18\x03 \x01(\r\x12\r\n\x05notes\x18\x04 \x03(\t\"\x86\x01\n\rGraphResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12\x0f\n\x05piece\x18\x02 \x01(\x0cH\x00\x12.\n\x07summary\x18\x03 \x01(\x0b\x32\x1b.slidequery.v1.GraphSummaryH\x00\x42\x07\n\x05\x65ventb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19slidequery/v1/graph.proto\x12\rslidequery.v1\x1a\x17slidequery/v1/ask.proto\x1a\x1aslidequery/v1/common.proto\"\xbb\x01\n\x0cGraphRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x10\n\x08\x66\x65\x61tures\x18\x03 \x01(\t\x12\x12\n\nneighbours\x18\x04 \x01(\r\x12\x10\n\x08reach_um\x18\x05 \x01(\x01\x12\x15\n\rnormalisation\x18\x06 \x01(\t\x12(\n\x06nuclei\x18\x07 \x01(\x0b\x32\x18.slidequery.v1.OwnNuclei\"x\n\x0cGraphSummary\x12\x0e\n\x06nuclei\x18\x01 \x01(\r\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x01(\r\x12\r\n\x05\x65\x64ges\x18\x03 \x01(\r\x12\r\n\x05notes\x18\x04 \x03(\t\x12(\n\x0b\x63oded_notes\x18\x1f \x03(\x0b\x32\x13.slidequery.v1.Note\"\x86\x01\n\rGraphResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12\x0f\n\x05piece\x18\x02 \x01(\x0cH\x00\x12.\n\x07summary\x18\x03 \x01(\x0b\x32\x1b.slidequery.v1.GraphSummaryH\x00\x42\x07\n\x05\x65ventb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,7 +36,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GRAPHREQUEST']._serialized_start=98
   _globals['_GRAPHREQUEST']._serialized_end=285
   _globals['_GRAPHSUMMARY']._serialized_start=287
-  _globals['_GRAPHSUMMARY']._serialized_end=365
-  _globals['_GRAPHRESPONSE']._serialized_start=368
-  _globals['_GRAPHRESPONSE']._serialized_end=502
+  _globals['_GRAPHSUMMARY']._serialized_end=407
+  _globals['_GRAPHRESPONSE']._serialized_start=410
+  _globals['_GRAPHRESPONSE']._serialized_end=544
 # @@protoc_insertion_point(module_scope)

@@ -75,12 +75,15 @@ class GraphSummary(_message.Message):
     FEATURES_FIELD_NUMBER: _builtins.int
     EDGES_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    CODED_NOTES_FIELD_NUMBER: _builtins.int
     nuclei: _builtins.int
     features: _builtins.int
     """For each nucleus, its position included."""
     edges: _builtins.int
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def coded_notes(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Note]: ...
     def __init__(
         self,
         *,
@@ -88,10 +91,11 @@ class GraphSummary(_message.Message):
         features: _builtins.int = ...,
         edges: _builtins.int = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        coded_notes: _abc.Iterable[_common_pb2.Note] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["edges", b"edges", "features", b"features", "notes", b"notes", "nuclei", b"nuclei"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coded_notes", b"coded_notes", "edges", b"edges", "features", b"features", "notes", b"notes", "nuclei", b"nuclei"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

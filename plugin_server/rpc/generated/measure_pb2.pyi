@@ -24,11 +24,32 @@ DESCRIPTOR: _descriptor.FileDescriptor
 class MeasureRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ColumnsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SLIDE_FIELD_NUMBER: _builtins.int
     SCOPE_FIELD_NUMBER: _builtins.int
     EACH_FIELD_NUMBER: _builtins.int
     HOTSPOT_MM2_FIELD_NUMBER: _builtins.int
     NUCLEI_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
     slide: _builtins.str
     each: _builtins.bool
     """A row for each annotation or TMA core of Scope.roi_geojson, not one for their union."""
@@ -40,6 +61,10 @@ class MeasureRequest(_message.Message):
     def nuclei(self) -> _ask_pb2.OwnNuclei:
         """Used in place of the built-in detector's."""
 
+    @_builtins.property
+    def columns(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """More figures: each one's name, and the words or the JSON that ask for it."""
+
     def __init__(
         self,
         *,
@@ -48,10 +73,11 @@ class MeasureRequest(_message.Message):
         each: _builtins.bool = ...,
         hotspot_mm2: _builtins.float | None = ...,
         nuclei: _ask_pb2.OwnNuclei | None = ...,
+        columns: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_hotspot_mm2", b"_hotspot_mm2", "hotspot_mm2", b"hotspot_mm2", "nuclei", b"nuclei", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hotspot_mm2", b"_hotspot_mm2", "each", b"each", "hotspot_mm2", b"hotspot_mm2", "nuclei", b"nuclei", "scope", b"scope", "slide", b"slide"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hotspot_mm2", b"_hotspot_mm2", "columns", b"columns", "each", b"each", "hotspot_mm2", b"hotspot_mm2", "nuclei", b"nuclei", "scope", b"scope", "slide", b"slide"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hotspot_mm2: _TypeAlias = _typing.Literal["hotspot_mm2"]  # noqa: Y015
     _WhichOneofArgType__hotspot_mm2: _TypeAlias = _typing.Literal["_hotspot_mm2", b"_hotspot_mm2"]  # noqa: Y015
@@ -118,15 +144,40 @@ Global___MeasuredRegion: _TypeAlias = MeasuredRegion  # noqa: Y015
 class MeasureSummary(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class UnderstoodEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     COLUMNS_FIELD_NUMBER: _builtins.int
     REGIONS_FIELD_NUMBER: _builtins.int
     TISSUE_MODEL_FIELD_NUMBER: _builtins.int
     NUCLEI_MODEL_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    CODED_NOTES_FIELD_NUMBER: _builtins.int
     TISSUE_MODEL_VERSION_FIELD_NUMBER: _builtins.int
+    UNDERSTOOD_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
     tissue_model: _builtins.str
     nuclei_model: _builtins.str
     tissue_model_version: _builtins.str
+    precision: _builtins.str
+    """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
     @_builtins.property
     def columns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Every figure's name, in order. docs/measure.md defines them."""
@@ -137,6 +188,12 @@ class MeasureSummary(_message.Message):
 
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def coded_notes(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Note]: ...
+    @_builtins.property
+    def understood(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """What each added column was read as."""
+
     def __init__(
         self,
         *,
@@ -145,11 +202,14 @@ class MeasureSummary(_message.Message):
         tissue_model: _builtins.str = ...,
         nuclei_model: _builtins.str = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        coded_notes: _abc.Iterable[_common_pb2.Note] | None = ...,
         tissue_model_version: _builtins.str = ...,
+        understood: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        precision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "notes", b"notes", "nuclei_model", b"nuclei_model", "regions", b"regions", "tissue_model", b"tissue_model", "tissue_model_version", b"tissue_model_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coded_notes", b"coded_notes", "columns", b"columns", "notes", b"notes", "nuclei_model", b"nuclei_model", "precision", b"precision", "regions", b"regions", "tissue_model", b"tissue_model", "tissue_model_version", b"tissue_model_version", "understood", b"understood"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

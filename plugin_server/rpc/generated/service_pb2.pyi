@@ -66,7 +66,7 @@ class Capabilities(_message.Message):
     def nuclei_models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def operations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The methods of this service. A server of version 0.1 leaves this empty."""
+        """The methods of this service."""
 
     def __init__(
         self,

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from plugin_server.rpc.generated import common_pb2 as slidequery_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aslidequery/v1/slides.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"S\n\x0cSlideRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x0f\n\x07\x63olumns\x18\x03 \x01(\x08\"\xc2\x01\n\tSlideInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12\r\n\x05width\x18\x03 \x01(\r\x12\x0e\n\x06height\x18\x04 \x01(\r\x12\x10\n\x08offset_x\x18\x05 \x01(\x11\x12\x10\n\x08offset_y\x18\x06 \x01(\x11\x12\x12\n\x05mpp_x\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05mpp_y\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\x13\n\x0b\x64ownsamples\x18\t \x03(\x01\x42\x08\n\x06_mpp_xB\x08\n\x06_mpp_y\"d\n\x0cTilesRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x12\n\ndownsample\x18\x03 \x01(\x01\x12\x0c\n\x04side\x18\x04 \x01(\r\"7\n\x04Tile\x12\"\n\x03\x62ox\x18\x01 \x01(\x0b\x32\x15.slidequery.v1.Region\x12\x0b\n\x03png\x18\x02 \x01(\x0c\"\x97\x01\n\rTilesResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12#\n\x04tile\x18\x02 \x01(\x0b\x32\x13.slidequery.v1.TileH\x00\x12+\n\x07summary\x18\x03 \x01(\x0b\x32\x18.slidequery.v1.SlideInfoH\x00\x42\x07\n\x05\x65vent\"\xa8\x01\n\rNucleiSummary\x12\r\n\x05model\x18\x01 \x01(\t\x12\x38\n\x06\x63ounts\x18\x02 \x03(\x0b\x32(.slidequery.v1.NucleiSummary.CountsEntry\x12\x10\n\x08\x61rea_mm2\x18\x03 \x01(\x01\x12\r\n\x05notes\x18\x04 \x03(\t\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"s\n\rNucleiColumns\x12\x0c\n\x04rows\x18\x01 \x01(\x0c\x12\x10\n\x08radii_um\x18\x02 \x01(\x0c\x12\x0f\n\x07\x63lasses\x18\x03 \x03(\t\x12\r\n\x05mpp_x\x18\x04 \x01(\x01\x12\r\n\x05mpp_y\x18\x05 \x01(\x01\x12\x13\n\x0b\x66ingerprint\x18\x06 \x01(\t\"\xd5\x01\n\x0eNucleiResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12+\n\x08\x66\x65\x61tures\x18\x02 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12/\n\x07summary\x18\x03 \x01(\x0b\x32\x1c.slidequery.v1.NucleiSummaryH\x00\x12/\n\x07\x63olumns\x18\x04 \x01(\x0b\x32\x1c.slidequery.v1.NucleiColumnsH\x00\x42\x07\n\x05\x65vent\"\xc8\x01\n\x0cIndexSummary\x12\r\n\x05model\x18\x01 \x01(\t\x12\x37\n\x06\x63ounts\x18\x02 \x03(\x0b\x32\'.slidequery.v1.IndexSummary.CountsEntry\x12\x10\n\x08\x61rea_mm2\x18\x03 \x01(\x01\x12\r\n\x05notes\x18\x04 \x03(\t\x12\r\n\x05tiles\x18\x05 \x01(\r\x12\x11\n\tnew_tiles\x18\x06 \x01(\r\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"u\n\rIndexResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12.\n\x07summary\x18\x02 \x01(\x0b\x32\x1b.slidequery.v1.IndexSummaryH\x00\x42\x07\n\x05\x65ventb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aslidequery/v1/slides.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"S\n\x0cSlideRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x0f\n\x07\x63olumns\x18\x03 \x01(\x08\"\xe1\x01\n\tSlideInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12\r\n\x05width\x18\x03 \x01(\r\x12\x0e\n\x06height\x18\x04 \x01(\r\x12\x10\n\x08offset_x\x18\x05 \x01(\x11\x12\x10\n\x08offset_y\x18\x06 \x01(\x11\x12\x12\n\x05mpp_x\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05mpp_y\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\x13\n\x0b\x64ownsamples\x18\t \x03(\x01\x12\r\n\x05plane\x18\n \x01(\r\x12\x0e\n\x06planes\x18\x0b \x01(\rB\x08\n\x06_mpp_xB\x08\n\x06_mpp_y\"d\n\x0cTilesRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x12\n\ndownsample\x18\x03 \x01(\x01\x12\x0c\n\x04side\x18\x04 \x01(\r\"7\n\x04Tile\x12\"\n\x03\x62ox\x18\x01 \x01(\x0b\x32\x15.slidequery.v1.Region\x12\x0b\n\x03png\x18\x02 \x01(\x0c\"\x97\x01\n\rTilesResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12#\n\x04tile\x18\x02 \x01(\x0b\x32\x13.slidequery.v1.TileH\x00\x12+\n\x07summary\x18\x03 \x01(\x0b\x32\x18.slidequery.v1.SlideInfoH\x00\x42\x07\n\x05\x65vent\"\xe5\x01\n\rNucleiSummary\x12\r\n\x05model\x18\x01 \x01(\t\x12\x38\n\x06\x63ounts\x18\x02 \x03(\x0b\x32(.slidequery.v1.NucleiSummary.CountsEntry\x12\x10\n\x08\x61rea_mm2\x18\x03 \x01(\x01\x12\r\n\x05notes\x18\x04 \x03(\t\x12(\n\x0b\x63oded_notes\x18\x1f \x03(\x0b\x32\x13.slidequery.v1.Note\x12\x11\n\tprecision\x18\x1e \x01(\t\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"s\n\rNucleiColumns\x12\x0c\n\x04rows\x18\x01 \x01(\x0c\x12\x10\n\x08radii_um\x18\x02 \x01(\x0c\x12\x0f\n\x07\x63lasses\x18\x03 \x03(\t\x12\r\n\x05mpp_x\x18\x04 \x01(\x01\x12\r\n\x05mpp_y\x18\x05 \x01(\x01\x12\x13\n\x0b\x66ingerprint\x18\x06 \x01(\t\"\xd5\x01\n\x0eNucleiResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12+\n\x08\x66\x65\x61tures\x18\x02 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12/\n\x07summary\x18\x03 \x01(\x0b\x32\x1c.slidequery.v1.NucleiSummaryH\x00\x12/\n\x07\x63olumns\x18\x04 \x01(\x0b\x32\x1c.slidequery.v1.NucleiColumnsH\x00\x42\x07\n\x05\x65vent\"\x85\x02\n\x0cIndexSummary\x12\r\n\x05model\x18\x01 \x01(\t\x12\x37\n\x06\x63ounts\x18\x02 \x03(\x0b\x32\'.slidequery.v1.IndexSummary.CountsEntry\x12\x10\n\x08\x61rea_mm2\x18\x03 \x01(\x01\x12\r\n\x05notes\x18\x04 \x03(\t\x12(\n\x0b\x63oded_notes\x18\x1f \x03(\x0b\x32\x13.slidequery.v1.Note\x12\r\n\x05tiles\x18\x05 \x01(\r\x12\x11\n\tnew_tiles\x18\x06 \x01(\r\x12\x11\n\tprecision\x18\x1e \x01(\t\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"u\n\rIndexResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12.\n\x07summary\x18\x02 \x01(\x0b\x32\x1b.slidequery.v1.IndexSummaryH\x00\x42\x07\n\x05\x65ventb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,25 +39,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SLIDEREQUEST']._serialized_start=73
   _globals['_SLIDEREQUEST']._serialized_end=156
   _globals['_SLIDEINFO']._serialized_start=159
-  _globals['_SLIDEINFO']._serialized_end=353
-  _globals['_TILESREQUEST']._serialized_start=355
-  _globals['_TILESREQUEST']._serialized_end=455
-  _globals['_TILE']._serialized_start=457
-  _globals['_TILE']._serialized_end=512
-  _globals['_TILESRESPONSE']._serialized_start=515
-  _globals['_TILESRESPONSE']._serialized_end=666
-  _globals['_NUCLEISUMMARY']._serialized_start=669
-  _globals['_NUCLEISUMMARY']._serialized_end=837
-  _globals['_NUCLEISUMMARY_COUNTSENTRY']._serialized_start=792
-  _globals['_NUCLEISUMMARY_COUNTSENTRY']._serialized_end=837
-  _globals['_NUCLEICOLUMNS']._serialized_start=839
-  _globals['_NUCLEICOLUMNS']._serialized_end=954
-  _globals['_NUCLEIRESPONSE']._serialized_start=957
-  _globals['_NUCLEIRESPONSE']._serialized_end=1170
-  _globals['_INDEXSUMMARY']._serialized_start=1173
-  _globals['_INDEXSUMMARY']._serialized_end=1373
-  _globals['_INDEXSUMMARY_COUNTSENTRY']._serialized_start=792
-  _globals['_INDEXSUMMARY_COUNTSENTRY']._serialized_end=837
-  _globals['_INDEXRESPONSE']._serialized_start=1375
-  _globals['_INDEXRESPONSE']._serialized_end=1492
+  _globals['_SLIDEINFO']._serialized_end=384
+  _globals['_TILESREQUEST']._serialized_start=386
+  _globals['_TILESREQUEST']._serialized_end=486
+  _globals['_TILE']._serialized_start=488
+  _globals['_TILE']._serialized_end=543
+  _globals['_TILESRESPONSE']._serialized_start=546
+  _globals['_TILESRESPONSE']._serialized_end=697
+  _globals['_NUCLEISUMMARY']._serialized_start=700
+  _globals['_NUCLEISUMMARY']._serialized_end=929
+  _globals['_NUCLEISUMMARY_COUNTSENTRY']._serialized_start=884
+  _globals['_NUCLEISUMMARY_COUNTSENTRY']._serialized_end=929
+  _globals['_NUCLEICOLUMNS']._serialized_start=931
+  _globals['_NUCLEICOLUMNS']._serialized_end=1046
+  _globals['_NUCLEIRESPONSE']._serialized_start=1049
+  _globals['_NUCLEIRESPONSE']._serialized_end=1262
+  _globals['_INDEXSUMMARY']._serialized_start=1265
+  _globals['_INDEXSUMMARY']._serialized_end=1526
+  _globals['_INDEXSUMMARY_COUNTSENTRY']._serialized_start=884
+  _globals['_INDEXSUMMARY_COUNTSENTRY']._serialized_end=929
+  _globals['_INDEXRESPONSE']._serialized_start=1528
+  _globals['_INDEXRESPONSE']._serialized_end=1645
 # @@protoc_insertion_point(module_scope)

@@ -60,6 +60,8 @@ class SlideInfo(_message.Message):
     MPP_X_FIELD_NUMBER: _builtins.int
     MPP_Y_FIELD_NUMBER: _builtins.int
     DOWNSAMPLES_FIELD_NUMBER: _builtins.int
+    PLANE_FIELD_NUMBER: _builtins.int
+    PLANES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     fingerprint: _builtins.str
     """A digest of the slide's content."""
@@ -71,6 +73,9 @@ class SlideInfo(_message.Message):
     mpp_x: _builtins.float
     """Absent when the file states no believable pixel size."""
     mpp_y: _builtins.float
+    plane: _builtins.int
+    """The focal plane that is read, from 0, and how many the scene has."""
+    planes: _builtins.int
     @_builtins.property
     def downsamples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     def __init__(
@@ -85,10 +90,12 @@ class SlideInfo(_message.Message):
         mpp_x: _builtins.float | None = ...,
         mpp_y: _builtins.float | None = ...,
         downsamples: _abc.Iterable[_builtins.float] | None = ...,
+        plane: _builtins.int = ...,
+        planes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp_x", b"_mpp_x", "_mpp_y", b"_mpp_y", "mpp_x", b"mpp_x", "mpp_y", b"mpp_y"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp_x", b"_mpp_x", "_mpp_y", b"_mpp_y", "downsamples", b"downsamples", "fingerprint", b"fingerprint", "height", b"height", "mpp_x", b"mpp_x", "mpp_y", b"mpp_y", "name", b"name", "offset_x", b"offset_x", "offset_y", b"offset_y", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp_x", b"_mpp_x", "_mpp_y", b"_mpp_y", "downsamples", b"downsamples", "fingerprint", b"fingerprint", "height", b"height", "mpp_x", b"mpp_x", "mpp_y", b"mpp_y", "name", b"name", "offset_x", b"offset_x", "offset_y", b"offset_y", "plane", b"plane", "planes", b"planes", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mpp_x: _TypeAlias = _typing.Literal["mpp_x"]  # noqa: Y015
     _WhichOneofArgType__mpp_x: _TypeAlias = _typing.Literal["_mpp_x", b"_mpp_x"]  # noqa: Y015
@@ -213,15 +220,21 @@ class NucleiSummary(_message.Message):
     COUNTS_FIELD_NUMBER: _builtins.int
     AREA_MM2_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    CODED_NOTES_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     area_mm2: _builtins.float
     """Of the tissue that was searched, without glass."""
+    precision: _builtins.str
+    """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
     @_builtins.property
     def counts(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """By class: Epithelial (tumour and benign alike), Lymphocyte and Stromal."""
 
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def coded_notes(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Note]: ...
     def __init__(
         self,
         *,
@@ -229,10 +242,12 @@ class NucleiSummary(_message.Message):
         counts: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         area_mm2: _builtins.float = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        coded_notes: _abc.Iterable[_common_pb2.Note] | None = ...,
+        precision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["area_mm2", b"area_mm2", "counts", b"counts", "model", b"model", "notes", b"notes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["area_mm2", b"area_mm2", "coded_notes", b"coded_notes", "counts", b"counts", "model", b"model", "notes", b"notes", "precision", b"precision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -256,7 +271,7 @@ class NucleiColumns(_message.Message):
     """
     radii_um: _builtins.bytes
     """Sixteen a nucleus: from its centre to its contour, at equal angles from the x axis toward
-    the y axis. Empty if the model draws no contours.
+    the y axis.
     """
     mpp_x: _builtins.float
     """To divide by for QuPath's pixels."""
@@ -345,17 +360,23 @@ class IndexSummary(_message.Message):
     COUNTS_FIELD_NUMBER: _builtins.int
     AREA_MM2_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    CODED_NOTES_FIELD_NUMBER: _builtins.int
     TILES_FIELD_NUMBER: _builtins.int
     NEW_TILES_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     area_mm2: _builtins.float
     tiles: _builtins.int
     new_tiles: _builtins.int
     """Those that were not in the index before."""
+    precision: _builtins.str
+    """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
     @_builtins.property
     def counts(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def coded_notes(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Note]: ...
     def __init__(
         self,
         *,
@@ -363,12 +384,14 @@ class IndexSummary(_message.Message):
         counts: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         area_mm2: _builtins.float = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        coded_notes: _abc.Iterable[_common_pb2.Note] | None = ...,
         tiles: _builtins.int = ...,
         new_tiles: _builtins.int = ...,
+        precision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["area_mm2", b"area_mm2", "counts", b"counts", "model", b"model", "new_tiles", b"new_tiles", "notes", b"notes", "tiles", b"tiles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["area_mm2", b"area_mm2", "coded_notes", b"coded_notes", "counts", b"counts", "model", b"model", "new_tiles", b"new_tiles", "notes", b"notes", "precision", b"precision", "tiles", b"tiles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

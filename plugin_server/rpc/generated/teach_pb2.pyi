@@ -26,12 +26,15 @@ class SlideExamples(_message.Message):
     SLIDE_FIELD_NUMBER: _builtins.int
     SCOPE_FIELD_NUMBER: _builtins.int
     EXAMPLES_GEOJSON_FIELD_NUMBER: _builtins.int
+    NAMES_AS_CLASSES_FIELD_NUMBER: _builtins.int
     slide: _builtins.str
     """A slide, or an upload that covers the examples."""
     examples_geojson: _builtins.str
-    """Area annotations as QuPath writes them. Each is an example of its class, or else of its name.
+    """Area annotations, in any form that Scope.roi_geojson takes. Each is an example of its class.
     A result that the user rejected is an example of what its class is not.
     """
+    names_as_classes: _builtins.bool
+    """Take an unclassified annotation's name for its class. The name is then kept in the model."""
     @_builtins.property
     def scope(self) -> _common_pb2.Scope:
         """Examples outside this area are left out. Tissue to contrast them with is taken from within it."""
@@ -42,10 +45,11 @@ class SlideExamples(_message.Message):
         slide: _builtins.str = ...,
         scope: _common_pb2.Scope | None = ...,
         examples_geojson: _builtins.str = ...,
+        names_as_classes: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["examples_geojson", b"examples_geojson", "scope", b"scope", "slide", b"slide"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["examples_geojson", b"examples_geojson", "names_as_classes", b"names_as_classes", "scope", b"scope", "slide", b"slide"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -130,13 +134,19 @@ class TeachSummary(_message.Message):
     LEFT_OUT_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    CODED_NOTES_FIELD_NUMBER: _builtins.int
     CONTENT_FIELD_NUMBER: _builtins.int
+    UNKNOWN_SHARE_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """Give this as Scope.tissue_model. It is the name, or "draft:..." for a model without one."""
     left_out: _builtins.str
     """What was left out in turn for the scores: "slides", "annotations", or empty if nothing could be."""
     content: _builtins.bytes
     """The model as a safetensors file."""
+    unknown_share: _builtins.float
+    """The share of the slides' tissue, in a sample, that the examples do not speak for. The model
+    marks it Unknown. Absent if there was too little tissue to sample.
+    """
     @_builtins.property
     def classes(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClassReport]: ...
     @_builtins.property
@@ -147,6 +157,8 @@ class TeachSummary(_message.Message):
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What was not used, and anything amiss with the slides. Show them too."""
 
+    @_builtins.property
+    def coded_notes(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Note]: ...
     def __init__(
         self,
         *,
@@ -155,13 +167,17 @@ class TeachSummary(_message.Message):
         left_out: _builtins.str = ...,
         report: _abc.Iterable[_builtins.str] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        coded_notes: _abc.Iterable[_common_pb2.Note] | None = ...,
         content: _builtins.bytes = ...,
+        unknown_share: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_unknown_share", b"_unknown_share", "unknown_share", b"unknown_share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "content", b"content", "left_out", b"left_out", "model", b"model", "notes", b"notes", "report", b"report"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_unknown_share", b"_unknown_share", "classes", b"classes", "coded_notes", b"coded_notes", "content", b"content", "left_out", b"left_out", "model", b"model", "notes", b"notes", "report", b"report", "unknown_share", b"unknown_share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__unknown_share: _TypeAlias = _typing.Literal["unknown_share"]  # noqa: Y015
+    _WhichOneofArgType__unknown_share: _TypeAlias = _typing.Literal["_unknown_share", b"_unknown_share"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__unknown_share) -> _WhichOneofReturnType__unknown_share | None: ...
 
 Global___TeachSummary: _TypeAlias = TeachSummary  # noqa: Y015
 

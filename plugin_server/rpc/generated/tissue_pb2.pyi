@@ -80,18 +80,24 @@ class TissueSummary(_message.Message):
     AREAS_MM2_FIELD_NUMBER: _builtins.int
     TISSUE_MM2_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    CODED_NOTES_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The tissue model's name and version."""
     tissue_mm2: _builtins.float
-    """The sum of those areas. Glass and ink are left out."""
+    """The sum of those areas without Artefact. Glass and ink are left out."""
+    precision: _builtins.str
+    """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
     @_builtins.property
     def areas_mm2(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """By class, with Unknown for what is unlike anything that the model learned."""
+        """By class, with Unknown for tissue to which the model gives no class."""
 
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Limits of this result, and anything amiss with the slide. Show them to the user."""
 
+    @_builtins.property
+    def coded_notes(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Note]: ...
     def __init__(
         self,
         *,
@@ -99,10 +105,12 @@ class TissueSummary(_message.Message):
         areas_mm2: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         tissue_mm2: _builtins.float = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        coded_notes: _abc.Iterable[_common_pb2.Note] | None = ...,
+        precision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["areas_mm2", b"areas_mm2", "model", b"model", "notes", b"notes", "tissue_mm2", b"tissue_mm2"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["areas_mm2", b"areas_mm2", "coded_notes", b"coded_notes", "model", b"model", "notes", b"notes", "precision", b"precision", "tissue_mm2", b"tissue_mm2"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

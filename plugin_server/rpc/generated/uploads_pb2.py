@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from plugin_server.rpc.generated import common_pb2 as slidequery_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bslidequery/v1/uploads.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"\x96\x01\n\x12\x42\x65ginUploadRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05width\x18\x02 \x01(\r\x12\x0e\n\x06height\x18\x03 \x01(\r\x12\r\n\x05mpp_x\x18\x04 \x01(\x01\x12\r\n\x05mpp_y\x18\x05 \x01(\x01\x12#\n\x05scope\x18\x06 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x10\n\x08overview\x18\x07 \x01(\x0c\"V\n\nUploadPlan\x12\r\n\x05slide\x18\x01 \x01(\t\x12\x12\n\ndownsample\x18\x02 \x01(\r\x12%\n\x06pieces\x18\x03 \x03(\x0b\x32\x15.slidequery.v1.Region\">\n\x0fPutPieceRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\r\x12\r\n\x05image\x18\x03 \x01(\x0c\"!\n\x10\x45ndUploadRequest\x12\r\n\x05slide\x18\x01 \x01(\t\"&\n\x0cUploadStatus\x12\x16\n\x0emissing_pieces\x18\x01 \x01(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bslidequery/v1/uploads.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"\xbe\x01\n\x12\x42\x65ginUploadRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05width\x18\x02 \x01(\r\x12\x0e\n\x06height\x18\x03 \x01(\r\x12\r\n\x05mpp_x\x18\x04 \x01(\x01\x12\r\n\x05mpp_y\x18\x05 \x01(\x01\x12#\n\x05scope\x18\x06 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x10\n\x08overview\x18\x07 \x01(\x0c\x12\x17\n\ncontext_um\x18\x08 \x01(\x01H\x00\x88\x01\x01\x42\r\n\x0b_context_um\"V\n\nUploadPlan\x12\r\n\x05slide\x18\x01 \x01(\t\x12\x12\n\ndownsample\x18\x02 \x01(\r\x12%\n\x06pieces\x18\x03 \x03(\x0b\x32\x15.slidequery.v1.Region\">\n\x0fPutPieceRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\r\x12\r\n\x05image\x18\x03 \x01(\x0c\"!\n\x10\x45ndUploadRequest\x12\r\n\x05slide\x18\x01 \x01(\t\"&\n\x0cUploadStatus\x12\x16\n\x0emissing_pieces\x18\x01 \x01(\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,13 +33,13 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'slidequery.v1.uploads_pb2',
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_BEGINUPLOADREQUEST']._serialized_start=75
-  _globals['_BEGINUPLOADREQUEST']._serialized_end=225
-  _globals['_UPLOADPLAN']._serialized_start=227
-  _globals['_UPLOADPLAN']._serialized_end=313
-  _globals['_PUTPIECEREQUEST']._serialized_start=315
-  _globals['_PUTPIECEREQUEST']._serialized_end=377
-  _globals['_ENDUPLOADREQUEST']._serialized_start=379
-  _globals['_ENDUPLOADREQUEST']._serialized_end=412
-  _globals['_UPLOADSTATUS']._serialized_start=414
-  _globals['_UPLOADSTATUS']._serialized_end=452
+  _globals['_BEGINUPLOADREQUEST']._serialized_end=265
+  _globals['_UPLOADPLAN']._serialized_start=267
+  _globals['_UPLOADPLAN']._serialized_end=353
+  _globals['_PUTPIECEREQUEST']._serialized_start=355
+  _globals['_PUTPIECEREQUEST']._serialized_end=417
+  _globals['_ENDUPLOADREQUEST']._serialized_start=419
+  _globals['_ENDUPLOADREQUEST']._serialized_end=452
+  _globals['_UPLOADSTATUS']._serialized_start=454
+  _globals['_UPLOADSTATUS']._serialized_end=492
 # @@protoc_insertion_point(module_scope)

@@ -30,6 +30,7 @@ class BeginUploadRequest(_message.Message):
     MPP_Y_FIELD_NUMBER: _builtins.int
     SCOPE_FIELD_NUMBER: _builtins.int
     OVERVIEW_FIELD_NUMBER: _builtins.int
+    CONTEXT_UM_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Used in messages only."""
     width: _builtins.int
@@ -39,6 +40,10 @@ class BeginUploadRequest(_message.Message):
     mpp_y: _builtins.float
     overview: _builtins.bytes
     """A PNG or JPEG of the whole image. Where it is 20 µm/px or finer, glass is not asked for."""
+    context_um: _builtins.float
+    """How much tissue around the scope is sent too. The default, 1000 µm, is enough for the tumour's
+    bulk and margin. A query that needs more fails with OUT_OF_RANGE.
+    """
     @_builtins.property
     def scope(self) -> _common_pb2.Scope:
         """The part that will be queried. Queries on the upload must keep within it."""
@@ -53,12 +58,15 @@ class BeginUploadRequest(_message.Message):
         mpp_y: _builtins.float = ...,
         scope: _common_pb2.Scope | None = ...,
         overview: _builtins.bytes = ...,
+        context_um: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_context_um", b"_context_um", "context_um", b"context_um", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "mpp_x", b"mpp_x", "mpp_y", b"mpp_y", "name", b"name", "overview", b"overview", "scope", b"scope", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_um", b"_context_um", "context_um", b"context_um", "height", b"height", "mpp_x", b"mpp_x", "mpp_y", b"mpp_y", "name", b"name", "overview", b"overview", "scope", b"scope", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__context_um: _TypeAlias = _typing.Literal["context_um"]  # noqa: Y015
+    _WhichOneofArgType__context_um: _TypeAlias = _typing.Literal["_context_um", b"_context_um"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__context_um) -> _WhichOneofReturnType__context_um | None: ...
 
 Global___BeginUploadRequest: _TypeAlias = BeginUploadRequest  # noqa: Y015
 

@@ -16,7 +16,7 @@ from pathrag.scene import Box
 from plugin_server.annotations.detections import NucleusFeatures
 from plugin_server.api.features import Feature
 from plugin_server.api.tables import GEOMETRY, TableRow, row_of
-from plugin_server.core.files import replacing
+from plugin_server.core.outputs import output_file
 from plugin_server.errors import RequestError, UnavailableError
 from plugin_server.runs.export.writing import OutputTable
 
@@ -124,5 +124,5 @@ def _write_anndata(path: Path, rows: Iterator[TableRow], about: dict[str, Any]) 
             "slidequery": about,
         },
     )
-    with replacing(path) as file, h5py.File(file.name, "w") as group:
+    with output_file(path) as file, h5py.File(file.name, "w") as group:
         anndata.io.write_elem(group, "/", data)

@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from plugin_server.api.results import FORMAT_VERSION
-from plugin_server.core.files import replacing
+from plugin_server.core.outputs import check_outputs, output_file
 from plugin_server.core.text import encodable
 from plugin_server.errors import RequestError
 from plugin_server.runs.export.selection import RunPart, Scanned
@@ -47,8 +47,10 @@ def _write_each(part: RunPart, path: Path, ending: str, encode: Callable[[Scanne
     if is_file and len(list(islice(part.slides(), 2))) > 1:
         raise RequestError(f"Each slide needs a file of its own. Give a folder, not {path.name}.")
     names = _file_names(part.manifest.slides)
+    files = {id: path if is_file else path / f"{name}{ending}" for id, name in names.items()}
+    check_outputs(*files.values(), overwrite=part.overwrite)
     for slide in part.slides():
-        with replacing(path if is_file else path / f"{names[slide.entry.id]}{ending}") as file:
+        with output_file(files[slide.entry.id]) as file:
             file.write(encode(slide))
 
 

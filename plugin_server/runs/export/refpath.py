@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from pknet.errors import PKNetError
-from pknet.knowledge import read_expression
 from plugin_server.core.files import replacing
 from plugin_server.core.geometry import BoxPx
+from plugin_server.core.outputs import check_outputs, output_file
 from plugin_server.errors import RequestError
+from plugin_server.query.vocabulary import Part, Vocabulary
+from plugin_server.query.words import find_words
 from plugin_server.runs.export.selection import RunPart, Scanned, StoredMark
 from plugin_server.runs.records import ScanQuery
 from plugin_server.slides.slide import Slide
@@ -36,7 +37,8 @@ def write_refpath(part: RunPart, path: Path) -> list[str]:
     queries = [query for query, why in reasons if not why]
     if not queries:
         raise RequestError(f"{notes[0]} Scan for it without those words.")
-    with replacing(lines) as file:
+    check_outputs(lines, overwrite=part.overwrite)
+    with output_file(lines) as file:
         for scanned in part.slides():
             groups = [[hit for hit in scanned.hits if hit.query == query] for query in queries]
             if not any(groups):
@@ -60,10 +62,7 @@ def _why_untrue(query: ScanQuery, part: RunPart) -> str:
 
 
 def _names_a_place(query: ScanQuery) -> bool:
-    try:
-        return any(target.position for target in read_expression(query.text).targets)
-    except PKNetError:
-        return False
+    return any(word.part is Part.POSITION for word in find_words(query.text, Vocabulary((), ())))
 
 
 def _record(
@@ -76,7 +75,7 @@ def _record(
     spans = side * mpp / size.x_um, side * mpp / size.y_um
     field = _field(box, spans, slide.box, rivals, random.Random(hit.feature["id"]))
     name = f"{hit.feature['id']}.jpg"
-    with replacing(images / name) as file:
+    with replacing(images / name) as file:  # no file but ours has a hit's id for its name
         Image.fromarray(slide.read(field, side, side)).save(file, "JPEG", quality=92)
     inside = (np.array(box.corners) - (field.x, field.y) * 2) * side / (spans * 2)
     return {

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from plugin_server.core.outputs import check_outputs
 from plugin_server.errors import RequestError
 from plugin_server.runs.export.coco import write_coco
 from plugin_server.runs.export.measurements import measurement_table
@@ -49,11 +50,13 @@ def export_run(
     queries: str | Sequence[str] = (),
     min_score: float = 0,
     per: Literal["box", "slide", "region"] = "box",
+    overwrite: bool = False,
 ) -> list[str]:
     """Write the results of the scan in the folder `run`, and return notes for the user.
 
     `queries` are the texts of those to keep (default: all), and `min_score` drops weaker hits.
     `per` says what a row of CSV or Parquet is: a hit, a slide and query, or a measured region.
+    A file that slidequery did not write is replaced only with `overwrite`.
     """
     if to not in (*_WRITERS, *_TABLES):
         raise RequestError(f"There is no format {to}. Give {', '.join([*_TABLES, *_WRITERS])}.")
@@ -64,11 +67,13 @@ def export_run(
     folder, path = RunFolder(Path(run).expanduser()), Path(output).expanduser()
     manifest = folder.manifest()
     texts = [queries] if isinstance(queries, str) else queries
-    part = RunPart(folder, manifest, chosen(manifest, texts), min_score)
+    part = RunPart(folder, manifest, chosen(manifest, texts), min_score, overwrite)
     part, notes = _for_format(part, to, per)
     if to in (*_TABLES, "coco") and path.is_dir():
         path /= "coco.json" if to == "coco" else f"{_TABLE_PER[per][0]}.{to}"
     _refuse_inputs(part, path)
+    if to in (*_TABLES, "coco"):
+        check_outputs(path, overwrite=overwrite)
     notes += _gaps(part, per) + part.revision_notes()
     notes += [
         f'The boxes for "{query.text}" take no account of: {part.unused[query.id]}.'

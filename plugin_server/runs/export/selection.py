@@ -91,6 +91,8 @@ class RunPart:
     manifest: Manifest
     queries: Sequence[ScanQuery]
     min_score: float = 0
+    overwrite: bool = False
+    """Whether an export may replace files that slidequery did not write."""
 
     @property
     def expressions(self) -> list[ScanQuery]:

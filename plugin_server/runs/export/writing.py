@@ -12,7 +12,7 @@ from pathlib import Path
 import shapely
 
 from plugin_server.api.tables import GEOMETRY, TableRow
-from plugin_server.core.files import replacing
+from plugin_server.core.outputs import output_file
 
 _NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@\uff0b\uff0d\uff1d\uff20]")
@@ -28,7 +28,7 @@ class OutputTable:
 
     def write_csv(self, path: Path) -> None:
         """UTF-8 with commas. A geometry is written as WKT."""
-        with replacing(path) as file:
+        with output_file(path) as file:
             text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
             writer = csv.writer(text)
             writer.writerow(map(spreadsheet_safe, self.columns))
@@ -58,7 +58,7 @@ class OutputTable:
             metadata["geo"] = json.dumps(geo)
             rows = ({**row, GEOMETRY: shapely.to_wkb(row.get(GEOMETRY))} for row in rows)
         schema = schema.with_metadata(metadata)
-        with replacing(path) as file, pq.ParquetWriter(file, schema) as writer:
+        with output_file(path) as file, pq.ParquetWriter(file, schema) as writer:
             while batch := list(islice(rows, _ROWS_AT_ONCE)):
                 writer.write_table(pa.Table.from_pylist(batch, schema))
 

@@ -15,9 +15,12 @@ from string import Template
 from typing import Any
 
 from pathrag.nuclei import CLASSES
-from pknet.knowledge import read_topic
+from plugin_server.core.classes import class_named
 from plugin_server.core.files import replacing
 from plugin_server.core.text import encodable
+from plugin_server.query.asking import topics
+from plugin_server.query.subjects import nuclei_of
+from plugin_server.query.vocabulary import Vocabulary
 from plugin_server.runs.export.tables import caveats_of, share_of_tissue
 from plugin_server.runs.folder import THUMBNAIL, RunFolder, view_name
 from plugin_server.runs.records import Manifest, Outcome, ScanQuery, SlideEntry
@@ -77,9 +80,11 @@ def _order_of(query: ScanQuery) -> str:
         return "share"
     if query.kind != "ask":
         return "input"
-    targets = topic.targets if (topic := read_topic(query.text)) else ()
-    types = {kind for target in targets for kind in target.population.types}
-    return types.pop().value if len(types) == 1 else "All"
+    cells = tuple(map(class_named, CLASSES))
+    known = Vocabulary(cells, cells)
+    named = filter(None, (nuclei_of(target, known) for target in topics(query.text, known)))
+    types = {name for nuclei in named for name in known.cell_classes(nuclei)}
+    return types.pop() if len(types) == 1 else "All"
 
 
 def _slide(
@@ -128,20 +133,30 @@ def _slide(
 
 
 def _regions(summary: dict[str, Any], measures: dict[str, int]) -> list[dict[str, Any]]:
-    """Each measured region's name and class, and its figures in the order of `measures`."""
+    """Each measured region's name and class, and its figures in the order of `measures`.
+
+    A column joins `measures` with its first value, since most slides lack most classes.
+    """
+    regions = summary.get("regions", ())
     for name in summary.get("columns", ()):
-        measures.setdefault(name, len(measures))
+        if any(region["values"].get(name) is not None for region in regions):
+            measures.setdefault(name, len(measures))
     return [
         {
             "name": region["region"],
             "class": region["region_class"],
-            "values": [
-                None if value is None else float(f"{value:.4g}")
-                for value in map(region["values"].get, measures)
-            ],
+            "values": [_shortened(region["values"].get(name)) for name in measures],
         }
-        for region in summary.get("regions", ())
+        for region in regions
     ]
+
+
+def _shortened(value: float | None) -> float | None:
+    """To four digits, and without the ".0" of a whole number."""
+    if value is None:
+        return None
+    rounded = float(f"{value:.4g}")
+    return int(rounded) if rounded.is_integer() else rounded
 
 
 def _pictures(folder: RunFolder, manifest: Manifest, rankings: list[_Ranked]) -> Iterator[str]:

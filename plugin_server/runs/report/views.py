@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from shapely.geometry import shape
 
-from plugin_server.annotations.features import classification
+from plugin_server.annotations.features import colour_of
 from plugin_server.api.features import Feature
 from plugin_server.api.results import Result, Summary
 from plugin_server.core.geometry import BoxPx, Rgb
@@ -83,7 +83,8 @@ def of_tissue(study: Study) -> dict[str, Any]:
     points_px = np.stack([x.ravel(), y.ravel()], axis=1)
     size = study.slide.pixel_size
     labels = tissue.at(points_px * (size.x_um, size.y_um)) * study.area.holds(points_px)
-    colours = {name: classification(name)["color"] for name in tissue.names}
+    own = tissue.card.colours
+    colours = {name: list(own.get(name) or colour_of(name)) for name in tissue.names}
     palette = [(0, 0, 0, 0), *((*colour, 170) for colour in colours.values())]
     shown = {tissue.names[label - 1] for label in np.unique(labels) if label}
     legend = [[name, colour] for name, colour in colours.items() if name in shown]

@@ -54,5 +54,6 @@ class QuPathMark implements Mark {
 
     void setClassification(String name) { object.setPathClass(name ? PathClass.fromString(name) : null) }
 
-    Map geometry() { Json.read(GsonTools.instance.toJson(object.getROI())) }
+    /** Without its plane: the server sees only the plane that is being asked about. */
+    Map geometry() { Json.read(GsonTools.instance.toJson(object.getROI())).findAll { it.key != 'plane' } }
 }

@@ -15,6 +15,7 @@ import qupath.lib.images.servers.PixelType
 import qupath.lib.io.GsonTools
 import qupath.lib.io.PathIO
 import qupath.lib.objects.PathObject
+import qupath.lib.objects.PathObjectTools
 import qupath.lib.objects.PathObjects
 import qupath.lib.objects.classes.PathClass
 import qupath.lib.plugins.workflow.DefaultScriptableWorkflowStep
@@ -102,7 +103,7 @@ class QuPathSlide implements Slide, AutoCloseable {
     @CompileStatic
     int countNuclei() { data.hierarchy.detectionObjects.count { PathObject object -> QuPathMark.isOurs(object) }.intValue() }
 
-    List<Mark> regions() { regionsOf([*(data.hierarchy.getTMAGrid()?.getTMACoreList()?.findAll { !it.isMissing() } ?: []), *data.hierarchy.annotationObjects]) }
+    List<Mark> regions() { regionsOf([*(data.hierarchy.getTMAGrid()?.getTMACoreList() ?: []), *data.hierarchy.annotationObjects]) }
 
     List<Mark> selected() { regionsOf(data.hierarchy.selectionModel.selectedObjects) }
 
@@ -175,8 +176,11 @@ class QuPathSlide implements Slide, AutoCloseable {
     }
 
     private List<Mark> regionsOf(Collection<PathObject> objects) {
-        objects.findAll { (it.isAnnotation() || it.isTMACore()) && it.getROI().isArea() && isOnPlane(it) }.collect { new QuPathMark(it) }
+        objects.findAll { (it.isAnnotation() || it.isTMACore()) && !isInMissingCore(it) && it.getROI().isArea() && isOnPlane(it) }.collect { new QuPathMark(it) }
     }
+
+    /** Whether it is a missing TMA core, or nested in one. */
+    protected static boolean isInMissingCore(PathObject object) { PathObjectTools.getAncestorTMACore(object)?.isMissing() }
 
     protected boolean isOnPlane(PathObject object) { object.getROI().z == plane.z && object.getROI().t == plane.t }
 

@@ -14,11 +14,11 @@ from scipy.spatial import KDTree
 
 from pathrag.nuclei import SHIPPED_MODELS, glass
 from pathrag.nuclei.detector import NucleiDetector
-from pathrag.nuclei.eight_bit import EightBitNetwork
 from pathrag.nuclei.floats import find_peaks_on_device
 from pathrag.nuclei.model_file import read_model
 from pathrag.nuclei.network import load_network
 from pathrag.nuclei.peaks import find_peaks
+from pathrag.nuclei.quantised import QuantisedNetwork
 from plugin_server.assets import DEMO_SLIDE
 
 GPU_CHECK = Path(__file__).parents[3] / "benchmarks" / "gpu.py"
@@ -42,11 +42,11 @@ def agreement(found, wanted):
 
 
 @pytest.mark.parametrize("shape", [(16, 16), (48, 400), (768, 768)])
-def test_eight_bit_maps_follow_the_floats_to_the_very_edge(skin, weights, shape):
+def test_quantised_maps_follow_the_floats_to_the_very_edge(skin, weights, shape):
     trained = load_network(weights)
     rgb = skin[-shape[0] :, -shape[1] :].copy()
 
-    fast, _ = EightBitNetwork(read_model(weights))(rgb)
+    fast, _ = QuantisedNetwork(read_model(weights))(rgb)
 
     plain = trained.network(torch.from_numpy(rgb).permute(2, 0, 1)[None].float())[0].numpy()
     error = np.abs(fast - plain)
@@ -55,7 +55,7 @@ def test_eight_bit_maps_follow_the_floats_to_the_very_edge(skin, weights, shape)
     assert error.mean() < 0.1
 
 
-def test_eight_bits_find_what_floats_find(skin, weights):
+def test_the_quantised_network_finds_what_floats_find(skin, weights):
     fast, exact = (NucleiDetector(weights, exact=exact).detect(skin) for exact in (False, True))
 
     assert len(fast) == pytest.approx(len(exact), rel=0.02)
@@ -63,6 +63,18 @@ def test_eight_bits_find_what_floats_find(skin, weights):
     nearest = KDTree(fast.xy_um).query(exact.xy_um)[1]
     assert np.median(abs(fast.contours_um()[nearest] - exact.contours_um())) < 0.1
     assert np.median(abs(fast.darkness[nearest] / exact.darkness - 1)) < 0.02
+
+
+def test_floats_for_a_gpu_give_the_nuclei_of_int8(skin):
+    island = np.full((500, 610, 3), 240, np.uint8)
+    images = [skin, island.copy(), island, island.copy()]
+    island[130:430, 90:390] = images[3][130:430, 90:390] = skin[300:600, 300:600]
+
+    int8, floats = (NucleiDetector(device=it).detect_batch(images) for it in ("cpu", "cpu:0"))
+
+    for found, wanted in zip(floats, int8, strict=True):
+        assert found.to_rows() == pytest.approx(wanted.to_rows(), abs=1e-3)
+    assert [len(each) > 100 for each in floats] == [True, False, True, True]
 
 
 def test_skipping_glass_moves_no_nucleus(skin, monkeypatch):
@@ -148,7 +160,7 @@ assert "onnxruntime" in sys.modules and "torch" not in sys.modules
 def test_the_gpu_check_runs_without_our_other_dependencies(device):
     if device != "cpu" and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
-    absent = "onnx onnxruntime pydantic shapely zarr openslide imagecodecs accelerate psutil"
+    absent = "pydantic shapely zarr openslide imagecodecs accelerate psutil"
     script = (
         f"import runpy, sys; sys.modules.update(dict.fromkeys({absent.split()}));"
         f"runpy.run_path({str(GPU_CHECK)!r}, run_name='__main__')"

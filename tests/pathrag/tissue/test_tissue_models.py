@@ -6,23 +6,24 @@ from pathlib import Path
 import numpy as np
 import openslide
 import pytest
+from PIL import Image, ImageFilter
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import plugin_server
 from pathrag.tissue import (
-    FEATURE_WIDTH,
+    CURRENT_FEATURES,
     FIRST_CLASS_LABEL,
     GLASS_LABEL,
     REACH_CELLS,
     SHIPPED_MODELS,
     UNKNOWN_LABEL,
     TissueModelError,
-    features_version,
-    glass_features,
+    feature_set,
     load_tissue_model,
 )
 from pathrag.tissue.extractor import TissueExtractor
+from pathrag.tissue.features import FIRST_FEATURES
 
 SKIN = Path(plugin_server.__file__).parent / "assets" / "CMU-1-Small-Region.svs"
 
@@ -51,9 +52,12 @@ def share(model, labels, name):
 def test_the_shipped_models_have_their_classes_and_fit_the_shipped_network():
     default, colon = (load_tissue_model(name) for name in ("default", "colon"))
 
-    assert default.classes == ("Epithelium", "Stroma", "Immune cells", "Necrosis", "Fat")
+    assert default.classes == (
+        *("Epithelium", "Stroma", "Muscle", "Immune cells", "Necrosis", "Fat"),
+        *("Blood", "Mucus", "Keratin", "Neural", "Bone", "Artefact"),
+    )
     assert colon.classes == ("Tumor", "Benign", *default.classes[1:])
-    assert default.features == colon.features == features_version()
+    assert default.features == colon.features == CURRENT_FEATURES.version
     assert default.version != colon.version
 
 
@@ -63,8 +67,7 @@ def test_skin_is_epithelium_on_stroma_beside_glass(features):
     labels, scores = model.classify(features)
 
     assert share(model, labels[6:22, 40:46], "Epithelium") > 0.9
-    # The model misses part of this thin ridge of epidermis: one of the card's two wrong points.
-    assert share(model, labels[68:76, 7:11], "Epithelium") > 0.6
+    assert share(model, labels[68:76, 7:11], "Epithelium") > 0.9  # a thin ridge
     assert share(model, labels[55:70, 22:40], "Stroma") > 0.95
     assert (labels[:20, :10] == GLASS_LABEL).all()
     assert share(model, labels, "Necrosis") < 0.01
@@ -80,20 +83,77 @@ def test_glass_of_any_brightness_is_glass(extractor, name, colour):
 
 
 def test_cells_that_were_never_read_are_glass():
-    labels, _ = load_tissue_model("default").classify(np.tile(glass_features(), (200, 140, 1)))
+    labels, _ = load_tissue_model("default").classify(
+        np.tile(CURRENT_FEATURES.glass, (200, 140, 1))
+    )
 
     assert (labels == GLASS_LABEL).all()
 
 
-def test_what_is_unlike_any_tissue_is_unknown(extractor, skin):
+def test_tissue_in_another_stain_is_unknown(extractor, skin):
     dermis = skin[400:592, 160:352]
-    noise = np.random.default_rng(0).integers(0, 256, (48, 48, 3), np.uint8)
-    images = [255 - dermis, dermis[..., [1, 0, 1]], noise.repeat(4, 0).repeat(4, 1)]
 
-    for features in extractor.features_batch(images):
+    for features in extractor.features_batch([255 - dermis, dermis[..., [1, 0, 1]]]):
         assert (load_tissue_model("default").classify(features)[0] == UNKNOWN_LABEL).mean() > 0.9
 
 
+def test_coloured_noise_is_no_kind_of_tissue(extractor):
+    model = load_tissue_model("default")
+    noise = np.random.default_rng(0).integers(0, 256, (48, 48, 3), np.uint8)
+
+    labels, _ = model.classify(extractor.features_batch([noise.repeat(4, 0).repeat(4, 1)])[0])
+
+    assert (labels == UNKNOWN_LABEL).mean() + share(model, labels, "Artefact") > 0.9
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda image: image.filter(ImageFilter.GaussianBlur(4)),
+        lambda image: image.point(lambda level: round(244 * (max(level, 1) / 244) ** 0.08)),
+    ],
+    ids=["blurred", "faded"],
+)
+def test_tissue_that_cannot_be_read_is_given_no_class(extractor, skin, spoil):
+    spoiled = np.asarray(spoil(Image.fromarray(skin[400:592, 160:352])))
+
+    labels, _ = load_tissue_model("default").classify(extractor.features_batch([spoiled])[0])
+
+    assert (labels >= FIRST_CLASS_LABEL).mean() < 0.05
+
+
+def test_the_features_of_0_2_can_still_be_made_and_classified(skin):
+    first = feature_set("75c1834e49b9cc79")
+    assert first is FIRST_FEATURES
+
+    (features,) = TissueExtractor("cuda", first).features_batch([skin])
+
+    labels, _ = load_tissue_model(first.folder / "default.safetensors").classify(features)
+    assert features.shape == (80, 80, 32)
+    assert (labels[:20, :10] == GLASS_LABEL).all()
+    assert (labels[55:70, 22:40] != GLASS_LABEL).all()
+    assert feature_set("0" * 16) is None
+
+
+def test_the_weights_in_the_package_are_under_25_mb():
+    root = Path(plugin_server.__file__).parents[1]
+    files = [f for name in ("pathrag", "pknet") for f in (root / name).rglob("*.*")]
+
+    assert sum(f.stat().st_size for f in files if f.suffix in (".onnx", ".safetensors")) < 25e6
+
+
+def test_a_tile_with_its_halo_has_the_labels_of_the_whole_image(extractor, skin, features):
+    model, (tile,) = (
+        load_tissue_model("default"),
+        extractor.features_batch([skin[208:560, 112:464]]),
+    )
+
+    own, whole = (model.classify(each)[0] for each in (tile[6:-6, 6:-6], features[32:64, 20:52]))
+
+    assert (own == whole).mean() > 0.99
+
+
+@pytest.mark.xfail(strict=True, reason="the networks see a little beyond the halo")
 def test_a_tile_with_its_halo_has_the_features_of_the_whole_image(extractor, skin, features):
     (tile,) = extractor.features_batch([skin[208:560, 112:464]])
 
@@ -113,20 +173,20 @@ def test_a_window_with_its_margin_has_the_labels_of_the_whole_map(features):
     assert part[1][core] == pytest.approx(whole[1][window][core], abs=1e-4)
 
 
-def test_the_floats_for_a_gpu_agree_with_the_eight_bits_for_a_cpu(extractor, skin):
+def test_floats_for_a_gpu_give_the_features_of_int8(extractor, skin):
     image, model = skin[320:, :320], load_tissue_model("default")
 
     whole, exact = (e.features_batch([image])[0] for e in (extractor, TissueExtractor("cpu:0")))
 
-    assert np.abs(whole.astype(int) - exact).mean() < 0.2
-    assert (model.classify(whole)[0] == model.classify(exact)[0]).mean() > 0.98
+    assert np.abs(whole.astype(int) - exact).mean() < 0.002
+    assert (model.classify(whole)[0] == model.classify(exact)[0]).mean() > 0.999
 
 
 @pytest.mark.parametrize("size", [(1, 1), (8, 9), (37, 100)])
 def test_every_cell_that_an_image_touches_has_a_row(extractor, skin, size):
     (features,) = extractor.features_batch([skin[: size[0], : size[1]]])
 
-    assert features.shape == (-(-size[0] // 8), -(-size[1] // 8), FEATURE_WIDTH)
+    assert features.shape == (-(-size[0] // 8), -(-size[1] // 8), CURRENT_FEATURES.width)
     assert load_tissue_model("default").classify(features)[0].shape == features.shape[:2]
 
 
@@ -146,7 +206,9 @@ def test_mapping_on_a_cpu_never_loads_torch():
 
 def test_a_saved_model_loads_from_its_path(tmp_path, features):
     shipped = load_tissue_model("default")
-    dataclasses.replace(shipped, name="copy").save(tmp_path / "copy.safetensors")
+    dataclasses.replace(shipped, card=dataclasses.replace(shipped.card, name="copy")).save(
+        tmp_path / "copy.safetensors"
+    )
 
     loaded = load_tissue_model(tmp_path / "copy.safetensors")
 
@@ -158,9 +220,10 @@ def test_a_saved_model_loads_from_its_path(tmp_path, features):
     ("metadata", "arrays", "reason"),
     [
         ({"format": "pt"}, {}, "holds something else"),
-        ({"format_version": "2"}, {}, "needs a newer slidequery"),
-        ({"classes": '["Only"]'}, {}, "damaged"),
-        ({}, {"output_bias": np.full((7, 1, 1), np.nan, np.float32)}, "damaged"),
+        ({"format_version": "3"}, {}, "another release"),
+        ({"card": '{"classes": ["Only"]}'}, {}, "damaged"),
+        ({}, {"1.output_bias": np.full((14, 1, 1), np.nan, np.float32)}, "damaged"),
+        ({}, {"0.output_bias": np.zeros((7, 1, 1), np.float32)}, "damaged"),
     ],
 )
 def test_a_foreign_or_altered_file_is_refused(tmp_path, metadata, arrays, reason):

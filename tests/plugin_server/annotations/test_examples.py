@@ -38,7 +38,7 @@ def ours(**metadata):
 def test_what_an_annotation_teaches(kind, more, meaning):
     feature = {"type": "Feature", "geometry": AREA, "properties": {"classification": kind, **more}}
 
-    drawn = read_examples(json.dumps(feature), classified=True)
+    drawn = read_examples(json.dumps(feature), classified=True, names_as_classes=True)
 
     assert [(each.name, each.rejected) for each in drawn.examples] == [meaning] * bool(meaning)
     assert drawn.left_out.total() == (meaning is None)

@@ -11,7 +11,7 @@ from shapely.geometry import mapping
 
 from plugin_server import errors
 from plugin_server.annotations.own_nuclei import read_own_nuclei
-from plugin_server.annotations.roi import area_of, read_regions
+from plugin_server.annotations.roi import area_of
 from plugin_server.api.requests import Scope
 from plugin_server.core.geometry import BoxPx
 from plugin_server.core.text import encodable, read_text
@@ -122,4 +122,4 @@ def test_many_regions_hold_the_points_of_each():
 
     expected = np.any([shapely.intersects_xy(core, points) for core in cores], axis=0)
     assert np.array_equal(area.holds(points), expected)
-    assert [region.name for region in read_regions(text)] == [f"A-{n}" for n in range(60)]
+    assert [region.name for region in area.drawn] == [f"A-{n}" for n in range(60)]

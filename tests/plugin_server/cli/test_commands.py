@@ -32,7 +32,7 @@ def test_find_prints_geojson_and_an_indexed_slide_needs_no_torch(run_process, cl
 
     assert json.loads(done.stdout) == expected.geojson()
     assert " plugin_server.engine" in done.stderr
-    assert not re.search(r"\| +(torch|transformers|openai)$", done.stderr, re.MULTILINE)
+    assert not re.search(r"\| +(torch|transformers|httpx2)$", done.stderr, re.MULTILINE)
 
 
 def test_help_imports_nothing_heavy(run_process):

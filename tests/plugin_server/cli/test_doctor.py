@@ -24,12 +24,13 @@ def test_doctor_gives_each_part_its_own_state_and_remedy(run_cli, server, tmp_pa
 
     lines = {line.split()[1]: line for line in done.stdout.splitlines()}
     assert {part: line.split()[0] for part, line in lines.items()} == {
-        **dict.fromkeys(["settings", "cache", "readers", "devices", "server"], "ok"),
+        **dict.fromkeys(["settings", "cache", "readers", "devices", "models", "server"], "ok"),
         "pknet": "FAIL",
         "vlm": "note",
         "qupath": "note",
     }
     assert "absent.safetensors" in lines["pknet"]
+    assert "tumour and benign alike" in lines["models"]
     assert "hf auth login" in lines["vlm"]
     assert "PAQUO_QUPATH_DIR" in lines["qupath"]
     assert done.returncode == 1

@@ -10,11 +10,11 @@ from scipy.spatial import KDTree
 
 import plugin_server
 from pathrag.nuclei.detector import NucleiDetector
-from pknet.knowledge import read_expression
 from plugin_server import errors
 from plugin_server.api.requests import SlideRequest
 from plugin_server.core.jobs import Job
-from plugin_server.find.tile_order import promising_first
+from plugin_server.operations.find.cells.tile_order import promising_first
+from plugin_server.query.definitions import LYMPHOCYTES
 from plugin_server.slides.slide import Slide
 
 
@@ -165,7 +165,7 @@ def test_bands_and_snapshots_give_what_one_graph_gives(
 def test_promising_tiles_go_first(engine, tissue, write_slide):
     pixels = np.full((128, 14 * 1024, 3), 243, np.uint8)
     pixels[:, -700:-188] = tissue[256:384]
-    targets = read_expression("lymphocytes").targets
+    targets = [LYMPHOCYTES]
 
     with engine.study(SlideRequest(slide=str(write_slide(pixels))), Job()) as study:
         ordered = promising_first(study, targets, study.layers.tiles)
@@ -197,3 +197,14 @@ def test_an_outage_does_not_settle_the_stain(fresh, tissue, write_slide, monkeyp
 
     with pytest.raises(errors.UnsuitableSlideError, match="greyscale"):
         fresh().index(slide)
+
+
+def test_a_layer_is_made_again_when_one_that_it_reads_changes(demo_slide, engine, monkeypatch):
+    def names():
+        with engine.study(SlideRequest(slide=str(demo_slide)), Job(trusted=True)) as study:
+            return {it.name for it in (study.nuclei_layer, study.tissue_layer, study.quality_layer)}
+
+    before = names()
+    monkeypatch.setattr("plugin_server.index.ground.METHOD", -1)
+
+    assert not before & names()

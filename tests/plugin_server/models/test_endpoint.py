@@ -3,6 +3,8 @@ import io
 import logging
 import socket
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -101,6 +103,50 @@ def test_servers_that_differ(endpoint):
     strict = endpoint(acts.__getitem__)
     assert ask(strict.url) == Reply("Fine.")
     assert not {"max_tokens", "temperature"} & strict.requests[-1].keys()
+
+
+VLLM_FULL = (
+    "'max_tokens' or 'max_completion_tokens' is too large: 512. This model's maximum context "
+    "length is 4096 tokens and your request has 3900 input tokens (512 > 4096 - 3900)."
+)
+
+
+def test_a_nearly_full_context_is_used_up_and_a_full_one_is_named(endpoint):
+    full = status(400, {"error": {"message": VLLM_FULL}})
+    nearly, wholly = endpoint([full, "Fine."].__getitem__), endpoint(lambda _: full)
+
+    assert ask(nearly.url) == Reply("Fine.")
+    assert "context is full" in ask(wholly.url).failure
+    for server in (nearly, wholly):
+        _, second = server.requests
+        assert not {"max_tokens", "max_completion_tokens"} & second.keys()
+
+
+@pytest.mark.parametrize("headers_first", [False, True])
+def test_waiting_in_an_endpoints_queue_is_not_silence(endpoint, headers_first):
+    turn = threading.Lock()
+
+    def one_at_a_time(handler):
+        handler.send_response(200)
+        handler.send_header("Content-Type", "text/event-stream")
+        if headers_first:
+            handler.end_headers()
+        with turn:
+            if not headers_first:
+                handler.end_headers()
+            for _ in range(15):
+                handler.wfile.write(b'data: {"choices": [{"delta": {"content": "a"}}]}\n\n')
+                time.sleep(0.1)
+            handler.wfile.write(b"data: [DONE]\n\n")
+
+    url = endpoint(lambda _: one_at_a_time).url + "#m"
+
+    def user(_):
+        model = chat(url, endpoint_timeout_s=2, endpoint_retries=0)
+        return list(model.replies([Prompt("Hello")] * 2, lambda _: None))
+
+    with ThreadPoolExecutor(2) as users:
+        assert list(users.map(user, range(2))) == [[Reply("a" * 15)] * 2] * 2
 
 
 def test_cancelling_hangs_up(endpoint):

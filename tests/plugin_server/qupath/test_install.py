@@ -11,7 +11,10 @@ def test_copying_brings_every_script_and_keeps_an_edited_one(run_cli, tmp_path):
     assert run.returncode == 0 and "setup.groovy" in run.stderr
     for script in scripts_folder().rglob("*.groovy"):
         assert (folder / script.relative_to(scripts_folder())).read_bytes() == script.read_bytes()
-    assert (folder / "find.groovy.bak").read_text() == "mine"
+    (folder / "find.groovy").write_text("mine again")
+    run_cli("qupath", "install", "--to", folder, "--copy-only")
+    kept = [path.read_text() for path in sorted(folder.glob("*.bak*"))]
+    assert kept == ["mine", "mine again"]
 
 
 def test_a_qupath_that_does_not_confirm_is_a_failure(run_cli, tmp_path):

@@ -6,6 +6,7 @@ import struct
 import time
 
 import numpy as np
+import openslide
 import pytest
 from PIL import Image
 
@@ -113,6 +114,33 @@ def test_the_same_pixels_meet_their_index_again_and_others_do_not(
         return replies[-2]["summary"].get("newTiles", 0)
 
     assert [new_tiles(p) for p in (tissue[:99], tissue[:99], tissue[99:198])] == [1, 0, 1]
+
+
+def test_an_upload_is_measured_with_the_tissue_around_it_or_not_at_all(
+    http_server, post, upload, client, write_slide, demo_slide
+):
+    with openslide.OpenSlide(demo_slide) as slide:  # the epidermis lies in the second tile
+        pixels = np.asarray(slide.read_region((0, 1100), 0, (1536, 1000)).convert("RGB"))
+    scope = {"region": {"x": 700, "width": 300, "height": 1000}}
+
+    def measured(**extra):
+        slide = upload(pixels, scope=scope, **extra)["slide"]
+        return post(http_server, "Measure", {"slide": slide, "scope": scope})[1]
+
+    (row,) = client.measure(write_slide(pixels), region=(700, 0, 300, 1000)).summary.regions
+
+    assert any(value for name, value in row.values.items() if "margin" in name)
+    assert measured()[-2]["summary"]["regions"][0]["values"] == pytest.approx(row.values)
+    assert measured(contextUm=0)[-1]["error"]["code"] == "out_of_range"
+
+
+def test_a_piece_may_be_sent_again_but_not_changed(http_server, post, upload, tissue):
+    piece = {"slide": upload(tissue)["slide"], "index": 0}
+
+    def status(pixels):
+        return post(http_server, "PutPiece", piece | {"image": encoded(Image.fromarray(pixels))})[0]
+
+    assert (status(tissue), status(np.full_like(tissue, 243))) == (200, 400)
 
 
 def test_an_overview_spares_sending_glass(upload, tissue):

@@ -127,6 +127,12 @@ def test_errors_are_the_same_too(
     assert "\n" not in raised[0][1]
 
 
+def test_a_refusal_keeps_its_facts_through_a_server(remote):
+    with pytest.raises(errors.WordingError) as refused:
+        remote.read("tumour near vessels")
+    assert refused.value.facts == {"code": "unmeasured", "words": ["vessels"], "offer": "tumour"}
+
+
 def test_an_absent_server_gives_advice(engine):
     gone = GrpcServer(engine, "127.0.0.1", 0)
     gone.stop()

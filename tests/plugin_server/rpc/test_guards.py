@@ -5,7 +5,7 @@ import logging
 import shutil
 import ssl
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import grpc
@@ -46,6 +46,35 @@ def serve(tmp_path):
 def test_only_loopback_may_go_without_a_token(kind, engine):
     with pytest.raises(errors.RequestError, match="SLIDEQUERY_TOKEN"):
         kind(engine, "0.0.0.0", 0)  # refused before anything is bound
+
+
+def test_only_loopback_may_go_without_tls(run_cli, monkeypatch):
+    monkeypatch.setattr("plugin_server.core.addresses.is_loopback", lambda host: False)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("plugin_server.rpc.monitoring.log_as_json", lambda: None)
+
+    done = run_cli("serve", "--port", 0, SLIDEQUERY_TOKEN="secret")
+
+    assert done.returncode != 0
+    assert "SLIDEQUERY_TLS_CERT" in done.stderr
+    assert "SLIDEQUERY_TLS_PROXY" in done.stderr
+
+
+def test_a_certificate_or_a_proxy_lets_a_server_leave_loopback(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr("plugin_server.core.addresses.is_loopback", lambda host: False)
+    pem = tmp_path / "both.pem"
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+
+    assert serve(token="secret", tls_cert=pem, tls_key=pem).http.url.startswith("https:")
+    assert serve(token="secret", tls_proxy=True).http.url.startswith("http:")
+    for kind in (GrpcServer, ConnectServer):
+        with (
+            closing(ScanEngine(load_settings(token="secret"), [tmp_path])) as engine,
+            pytest.raises(errors.RequestError, match="in the clear"),
+        ):
+            kind(engine, "127.0.0.1", 0)
+    with pytest.raises(errors.RequestError, match="SLIDEQUERY_TOKEN"):
+        serve(tls_proxy=True)
 
 
 def test_a_port_in_use_is_named(engine, server, http_server):

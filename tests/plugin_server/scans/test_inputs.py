@@ -7,7 +7,7 @@ import pytest
 
 from plugin_server.core.jobs import Job
 from plugin_server.errors import AccessError, NotFoundError, RequestError
-from plugin_server.scans.inputs import Reach, list_slides
+from plugin_server.scans.inputs.sources import Reach, list_slides
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from benchmarks.scan_cohort import crops, write_slide
@@ -161,3 +162,34 @@ def test_a_run_goes_on_with_its_tissue_model_and_refuses_another(client, cohort,
     assert len({row["model"] for row in rows(run)}) == 1
     with pytest.raises(RequestError, match="tissue_model was colon"):
         client.scan(cohort(2), run, find="stroma", tissue_model="default")
+
+
+@pytest.mark.parametrize("kept", ["name", "file"])
+def test_a_run_outlives_the_model_that_it_names(
+    kept, client, remote, cohort, run, engine, tmp_path
+):
+    slides = cohort(1)
+
+    def teach(kind):
+        ring = [[100, 100], [220, 100], [220, 220], [100, 220], [100, 100]]
+        geometry = {"type": "Polygon", "coordinates": [ring]}
+        example = {"type": "Feature", "geometry": geometry, "properties": {"classification": kind}}
+        places = {"name": "outlived", "replace": True, "output": tmp_path / "outlived.safetensors"}
+        client.teach(slides / "s0.tiff", example, **places)
+
+    scanner, name, model = client, run, tmp_path / "outlived.safetensors"
+    if kept == "name":
+        scanner, name, model, run = remote, "outlived", "outlived", tmp_path / "runs/outlived"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine, "settings", engine.settings.model_copy(update={"runs": run.parent}))
+        teach("Pearls")
+        scanner.scan(slides, name, measure=True, tissue_model=model)
+        teach("Other")
+        replaced = scanner.scan(cohort(2), name, measure=True, tissue_model=model)
+        (tmp_path / "outlived.safetensors").unlink()
+        (engine.settings.tissue_models / "outlived.safetensors").unlink()
+        gone = scanner.scan(cohort(3), name, measure=True)
+
+    table = pd.read_csv(run / "measurements.csv")
+    assert (replaced.done, gone.done) == (2, 3) and "own copy" in " ".join(replaced.notes)
+    assert table["pearls_mm2"].notna().all() and set(table["tissue_model"]) == {"outlived"}

@@ -7,9 +7,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from plugin_server.errors import RequestError
-from plugin_server.scans.discovery import Finder
-from plugin_server.scans.queries import read_queries
-from plugin_server.scans.slide_lists import read_slide_list
+from plugin_server.scans.inputs.discovery import Finder
+from plugin_server.scans.inputs.queries import read_queries
+from plugin_server.scans.inputs.slide_lists import read_slide_list
 
 WANTED = [("a.svs", 0.25, {"Group": "Müller"}), ("x/b 1.svs", None, {"Group": "B, late"})]
 

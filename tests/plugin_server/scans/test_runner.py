@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import socket
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -142,11 +143,27 @@ def test_other_settings_are_refused(client, cohort, run, contents, change):
     assert contents(run) == before
 
 
+def test_a_corrected_method_keeps_finished_slides_and_says_so(
+    client, cohort, run, rows, monkeypatch
+):
+    slides, revision = cohort(2), kinds._REVISIONS["measure"]
+    client.scan(slides, run, measure=True, shard="0/2")
+    monkeypatch.setitem(kinds._REVISIONS, "measure", revision + 1)
+
+    summary = client.scan(slides, run, measure=True)
+
+    assert (summary.done, summary.reused) == (2, 1)
+    assert [int(row["revision"]) for row in rows(run)] == [revision, revision + 1]
+    assert any(f"revisions {revision} and" in note for note in summary.notes)
+
+
 def test_another_model_is_refused(client, cohort, run, monkeypatch):
     slides = cohort(1)
     client.scan(slides, run, find=STROMA)
     with monkeypatch.context() as patch:
-        patch.setattr(recorded, "nuclei_model", lambda name="": "nuclei-new")
+        model = recorded.open_nuclei_model()
+        newer = replace(model, card=replace(model.card, version="nuclei-new"))
+        patch.setattr(recorded, "open_nuclei_model", lambda name="": newer)
         with pytest.raises(RequestError, match=r"nuclei_model was .* and is now nuclei-new"):
             client.scan(slides, run, find=STROMA)
     manifest = json.loads((run / "manifest.json").read_bytes())

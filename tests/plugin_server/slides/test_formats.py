@@ -142,7 +142,7 @@ def test_oblong_pixels_give_the_same_nuclei_in_their_own_frame(client, tissue, w
     [
         ("grey.png", lambda path, p: Image.fromarray(p[..., 1]).save(path)),
         ("grey.tif", lambda path, p: tifffile.imwrite(path, p[..., 1], tile=(64, 64))),
-        ("deep.tif", lambda path, p: tifffile.imwrite(path, p * np.uint16(16), tile=(64, 64))),
+        ("deep.tif", lambda path, p: tifffile.imwrite(path, p[..., 1] * np.uint16(16))),
         ("grey-as-rgb.png", lambda path, p: Image.fromarray(p[..., [1, 1, 1]]).save(path)),
         ("glowing.png", lambda path, p: Image.fromarray(~p * np.uint8([0, 0, 1])).save(path)),
     ],

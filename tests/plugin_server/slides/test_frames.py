@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugin_server import errors
-from plugin_server.annotations.roi import MAX_VERTICES, read_roi
+from plugin_server.annotations.roi import read_roi
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import BoxPx, PixelSize
 from plugin_server.slides.slide import Slide
@@ -125,7 +125,11 @@ def test_roi_shapes(geojson, area):
 
 def test_files_written_by_qupath_are_read(shared):
     for path in (shared / "qupath" / "fixtures").glob("*.geojson"):
-        assert read_roi(path.read_text(encoding="utf-8")).area > 0
+        if path.stem == "other_plane":
+            with pytest.raises(errors.RequestError, match="other planes"):
+                read_roi(path.read_text(encoding="utf-8"))
+        else:
+            assert read_roi(path.read_text(encoding="utf-8")).area > 0
 
 
 @pytest.mark.parametrize(
@@ -142,9 +146,11 @@ def test_a_wrong_roi_is_explained(text, words):
         Area.of(EXTENT, None, read_roi(text))
 
 
-def test_an_roi_has_a_limit():
+def test_an_roi_has_a_limit(monkeypatch):
+    monkeypatch.setattr("plugin_server.annotations.outlines.MAX_VERTICES", 400)
+
     with pytest.raises(errors.LimitError, match="Simplify"):
-        read_roi(json.dumps(polygon(SQUARE * (MAX_VERTICES // 4))))
+        read_roi(json.dumps(polygon(SQUARE * 100)))
 
 
 words = st.sampled_from(["type", "features", "geometry", "geometries", "coordinates", "isEllipse"])

@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -43,6 +41,20 @@ def test_tinted_glass_is_not_tissue(index, tissue, glass):
     assert index(tinted).area_mm2 == pytest.approx(index(clear).area_mm2, rel=0.05)
 
 
+@pytest.mark.parametrize("glass", [(243, 235, 205), (235, 220, 160)])
+@pytest.mark.parametrize("start", [0, 560])
+def test_yellowed_glass_is_not_ink(index, tissue, glass, start):
+    clear = np.pad(tissue, [(100, 100), (100, 300), (0, 0)], constant_values=GLASS)
+    aged = clear.copy()
+    aged[:, start:] = (clear[:, start:] * np.divide(glass, GLASS)).clip(0, 255)
+
+    before, after = index(clear), index(aged)
+
+    assert after.area_mm2 == pytest.approx(before.area_mm2, rel=0.06)
+    assert sum(after.counts.values()) == pytest.approx(sum(before.counts.values()), rel=0.1)
+    assert "ink" not in " ".join(after.notes)
+
+
 @pytest.mark.parametrize("colour", [(218, 106, 134), (111, 60, 120), (235, 170, 210)])
 def test_bone_cartilage_and_colloid_are_tissue_though_they_are_smooth(colour):
     view = np.full((80, 80, 3), GLASS, np.uint8)
@@ -82,10 +94,8 @@ MARKS = {
 
 
 @pytest.mark.parametrize("mark", MARKS)
-@pytest.mark.parametrize(("model", "slack"), [("breast-1", 1), ("general-2", 3)])
-def test_pens_borders_and_edges_are_not_tissue(index, model, slack, tissue, mark):
+def test_pens_borders_and_edges_are_not_tissue(index, tissue, mark):
     """A mark changes how much glass the network is shown, and so a few doubtful nuclei."""
-    index = partial(index, nuclei_model=model)
     clean = np.pad(tissue, [(0, 0), (0, 400), (0, 0)], constant_values=GLASS)
     marked = Image.fromarray(clean)
     ImageDraw.Draw(marked).line((700, 0, 760, 512), MARKS[mark], 12 if mark == "coverslip" else 140)
@@ -93,7 +103,7 @@ def test_pens_borders_and_edges_are_not_tissue(index, model, slack, tissue, mark
     before, after = index(clean), index(marked)
 
     assert after.area_mm2 == pytest.approx(before.area_mm2, rel=0.03)
-    assert sum(after.counts.values()) == pytest.approx(sum(before.counts.values()), abs=slack)
+    assert sum(after.counts.values()) == pytest.approx(sum(before.counts.values()), abs=3)
     # The mark keeps glass in the network's view, which can tip a doubtful nucleus's class.
     assert after.counts == pytest.approx(before.counts, abs=3)
 

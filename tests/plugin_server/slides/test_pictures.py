@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from plugin_server import errors
 from plugin_server.slides.fingerprint import fingerprint
@@ -189,3 +189,39 @@ def test_a_zero_byte_in_a_uri_is_the_clients_mistake(post, http_server):
 
     assert (status, reply["code"]) == (400, "invalid_argument")
     assert "zero byte" in reply["message"]
+
+
+@pytest.mark.parametrize("name", ["a.ome.tif", "scenes.ome.tif", "a.tif"])
+def test_a_focal_stack_is_read_at_its_sharpest_plane(name, remote, scan, tmp_path):
+    soft = [np.asarray(Image.fromarray(scan).filter(ImageFilter.GaussianBlur(r))) for r in (3, 1)]
+    stack = np.stack([soft[0], soft[1], scan, soft[1]]), ome(axes="ZYXS", **SIZED) | PER_CM
+    several = name.startswith("scenes")
+    path = write(tmp_path / name, *[(soft[0], ome(**SIZED))] * several, stack)
+    series = 1 if several else None
+
+    def box(z, right):
+        corners = [[0, 0], [right, 0], [right, 100], [0, 100], [0, 0]]
+        return {"type": "Polygon", "coordinates": [corners], "plane": {"z": z}}
+
+    def width_read(*boxes):
+        return remote.preview(path, roi=boxes, series=series, side=100).width
+
+    assert np.array_equal(remote.preview(path, side=256, series=series), scan)
+    assert remote.describe(path, series=series).plane == 2
+    assert (width_read(box(0, 20), box(2, 50)), width_read(box(1, 20))) == (50, 20)
+
+
+def test_a_sharper_time_point_is_no_focal_plane(remote, scan, tmp_path):
+    soft = np.asarray(Image.fromarray(scan).filter(ImageFilter.GaussianBlur(2)))
+    path = write(tmp_path / "a.ome.tif", (np.stack([soft, scan]), ome(axes="TYXS", **SIZED)))
+
+    assert np.array_equal(remote.preview(path, side=256), soft)
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+@pytest.mark.parametrize("layout", [{"tile": (64, 64)}, {"byteorder": ">"}, {"ome": True}])
+def test_sixteen_bit_colour_gives_the_same_pixels(bits, layout, client, scan, tmp_path):
+    deep = np.rint(scan * ((2**bits - 1) / 255)).astype(np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", deep, photometric="rgb", **layout)
+
+    assert np.array_equal(client.preview(tmp_path / "a.tif", side=256), scan)

@@ -25,49 +25,49 @@ def dense(tissue):
 def notes(client, write_slide):
     def of(pixels, mpp=0.5, **options):
         slide = write_slide(pixels, mpp=mpp, compression="jpeg")
-        return " ".join(client.nuclei(slide, **options).summary.notes)
+        return {it.code: it.facts for it in client.nuclei(slide, **options).summary.coded_notes}
 
     return of
 
 
 def test_a_good_slide_gets_no_warning(notes, tissue):
-    assert notes(tissue) == ""
+    assert notes(tissue) == {}
 
 
 @pytest.mark.parametrize("sigma_px", [(2, 2), (0, 3), (8, 8)], ids=["soft", "smeared", "very soft"])
 def test_blur_is_noted(notes, dense, sigma_px):
-    assert "100% of the tissue is out of focus" in notes(blurred(dense, sigma_px)[:500, :500])
+    assert notes(blurred(dense, sigma_px)[:500, :500])["focus"]["share"] > 0.99
 
 
 def test_a_faded_stain_is_noted_and_not_taken_for_blur(notes, dense):
     said = notes(faded(dense))
 
-    assert "100% of the tissue has a weak or faded" in said
+    assert said["weak_stain"]["share"] > 0.99
     assert "focus" not in said
 
 
 def test_the_share_is_that_of_the_region_asked_about(notes, dense):
     half = np.hstack([dense, blurred(dense)])
 
-    assert "50% of the tissue is out of focus" in notes(half)
-    assert notes(half, region=(0, 0, 500, 500)) == ""
+    assert notes(half)["focus"]["share"] == pytest.approx(0.5, abs=0.005)
+    assert notes(half, region=(0, 0, 500, 500)) == {}
 
 
 def test_a_wrong_pixel_size_is_noted(notes, dense):
     enlarged = np.asarray(Image.fromarray(dense).resize((1024, 1024), Image.Resampling.LANCZOS))
 
-    assert "too large for a pixel size of 0.5 µm" in notes(enlarged)
-    assert notes(enlarged, mpp=0.25) == ""
+    assert notes(enlarged)["implausible_scale"]["mpp"] == 0.5
+    assert notes(enlarged, mpp=0.25) == {}
 
 
 def test_tinted_glass_is_noted(notes, dense):
     clear = np.pad(dense, [(0, 0), (0, 256), (0, 0)], constant_values=GLASS)
 
-    assert "The glass is tinted" in notes((clear * [0.89, 0.84, 0.93]).astype(np.uint8))
+    assert "tinted_glass" in notes((clear * [0.89, 0.84, 0.93]).astype(np.uint8))
 
 
 def test_a_sliver_of_tissue_at_the_edge_is_not_tinted_glass(notes, dense):
-    assert notes(dense[:388, :388]) == ""
+    assert notes(dense[:388, :388]) == {}
 
 
 def test_faults_are_outlined_on_request(client, write_slide, dense):

@@ -64,7 +64,7 @@ def test_hits_keep_their_query_and_their_review(tmp_path):
     ("content", "reason"),
     [
         ('{"type": "Feature",\n', "line 2"),
-        ("[1]", "GeoJSON features"),
+        ("[1]", "not valid GeoJSON"),
         (json.dumps(feature((0, 0, 9, 9))), "without a name"),
         (json.dumps(feature((0, 0, 9, 9), name=5)), "feature 1"),
         (json.dumps(feature((0, 0, 0, 9), name="flat")), "feature 1"),

@@ -17,9 +17,21 @@ from plugin_server.workers.process import NO_DEVICE
 from plugin_server.workers.task import Worker
 
 TASKS = """
-import os, time
+import os, sys, time
+from types import SimpleNamespace
 from dataclasses import dataclass
 from pathlib import Path
+
+def spoil_cuda():
+    '''As after an illegal access: each later call of this process fails.'''
+    def fail(*_):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+    hooks = SimpleNamespace(register_module_forward_pre_hook=lambda hook: hook)
+    sys.modules["torch"] = SimpleNamespace(
+        cuda=SimpleNamespace(is_initialized=lambda: True, synchronize=fail),
+        nn=SimpleNamespace(modules=SimpleNamespace(module=hooks)),
+    )
+    return fail
 
 @dataclass
 class Do:
@@ -62,6 +74,17 @@ def test_a_dead_or_hung_worker_is_replaced_and_its_task_tried_once_more(do, tmp_
         with pytest.raises(errors.WorkerError, match="died or hung"):
             pool.run(do("os._exit(1)"), Job())
         assert pool.run(do("8"), Job()) == 8
+
+
+@pytest.mark.parametrize("fault", ["spoil_cuda()()", "bool(spoil_cuda())"])
+def test_a_worker_ends_after_a_sticky_cuda_error(pool, do, tmp_path, fault):
+    mark, before = f"Path({str(tmp_path / 'tried')!r})", pool.run(do("os.getpid()"), Job())
+
+    assert pool.run(do(f"7 if {mark}.exists() else ({mark}.touch(), {fault})"), Job()) == 7
+    assert not psutil.pid_exists(before)
+    with pytest.raises(errors.WorkerError, match="illegal memory access"):
+        pool.run(do(fault), Job())
+    assert pool.run(do("'torch' in sys.modules"), Job()) is False
 
 
 def test_an_exception_fails_its_task_alone(pool, do):

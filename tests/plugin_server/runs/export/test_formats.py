@@ -102,17 +102,17 @@ def test_a_row_for_each_slide_counts_only_the_chosen_boxes(run, hits, tmp_path, 
 
 
 def test_words_that_were_not_used_are_named_in_every_export(client, slides, tmp_path):
-    run, partly = tmp_path / "run", "epithelial cells with mitoses"
+    run, partly = tmp_path / "run", "viable epithelial cells"
     client.scan(slides / "x", run, find=[partly, NESTS])
-    warning = f'The boxes for "{partly}" take no account of: with mitoses.'
+    warning = f'The boxes for "{partly}" take no account of: viable.'
 
     for to in ("csv", "coco", "asap", "refpath"):
         assert warning in export_run(run, to, tmp_path / to)
 
     table = pd.read_csv(tmp_path / "csv")
-    assert list(table["notes"].str.contains("with mitoses")) == list(table["query"] == partly)
+    assert list(table["notes"].str.contains("viable")) == list(table["query"] == partly)
     categories = COCO(tmp_path / "coco").cats.values()
-    assert [category["unused"] for category in categories] == ["with mitoses", ""]
+    assert [category["unused"] for category in categories] == ["viable", ""]
     lines = (tmp_path / "refpath/refpath.jsonl").read_text().splitlines()
     assert {json.loads(line)["expression"] for line in lines} == {NESTS}
 

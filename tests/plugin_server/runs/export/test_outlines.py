@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+import tifffile
+from PIL import Image
+from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from shapely.geometry import shape
 
@@ -55,6 +58,41 @@ def test_tables_hold_the_geometry(scanned, tmp_path):
     assert table.crs is None
     assert list(table.geometry) == outlines == list(shapely.from_wkt(text["geometry"]))
     np.testing.assert_allclose(text["area_um2"], shapely.area(outlines) / 4, atol=0.01)
+
+
+def test_coco_masks_lie_right_on_a_giant_slide(client, tissue, tmp_path):
+    side, at = 68 * 1024, 65_536 - 256  # the tissue lies across a corner of the sections
+    with tifffile.TiffWriter(tmp_path / "giant.tiff") as tiff:
+        for step in (1, 4, 16):
+            piece, first = np.asarray(Image.fromarray(tissue).reduce(step)), at // step
+            canvas = np.full((1024, 1024, 3), 243, np.uint8)
+            top = first % 512
+            canvas[top : top + len(piece), top : top + len(piece)] = piece
+            places = np.indices((-(-side // step // 512),) * 2).reshape(2, -1).T - first // 512
+            tiles = [
+                canvas[512 * r :, 512 * c :][:512, :512] if {r, c} <= {0, 1} else None
+                for r, c in places
+            ]
+            tiles[0] = np.full((512, 512, 3), 243, np.uint8)  # the writer needs a first one
+            shape_ = side // step, side // step, 3
+            layout = {"tile": (512, 512), "compression": "zlib", "subfiletype": int(step > 1)}
+            tiff.write(iter(tiles), shape=shape_, dtype="uint8", metadata=None, **layout)
+    (tmp_path / "roi.json").write_text(shapely.to_geojson(shapely.box(at, at, at + 512, at + 512)))
+    options = {"roi": tmp_path / "roi.json", "mpp": 0.5, "shape": "outline"}
+    client.scan(tmp_path / "giant.tiff", tmp_path / "run", find="stroma", **options)
+    found = client.find(tmp_path / "giant.tiff", "stroma", **options).features
+
+    notes = export_run(tmp_path / "run", "coco", tmp_path / "coco.json")
+
+    coco = COCO(tmp_path / "coco.json")
+    masks = [coco.annToRLE(each) for each in coco.anns.values()]
+    expected = shapely.union_all([shape(each["geometry"]) for each in found])
+    assert "9 images" in notes[-1]
+    assert sum(coco_mask.area(masks)) == pytest.approx(expected.area, rel=0.03)
+    for each, (x, y, _, _) in zip(coco.anns.values(), coco_mask.toBbox(masks), strict=True):
+        image = coco.imgs[each["image_id"]]
+        assert (x, y) == pytest.approx(each["bbox"][:2], abs=8)
+        assert expected.envelope.distance(shapely.Point(x + image["x"], y + image["y"])) < 2
 
 
 def test_coco_and_asap_cover_the_outlines(scanned, tmp_path):

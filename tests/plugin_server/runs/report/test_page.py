@@ -23,7 +23,7 @@ FLAGS = [
 ]
 HTML = "<img src=x onerror=alert(1)>"
 BREAKOUT = "</script><script>alert(2)</script><!-- $style"
-FIND, ASK = "stromal cells", f"How many lymphocytes are there? {BREAKOUT}"
+FIND, ASK = "stromal cells", f"Describe the lymphocytes. {BREAKOUT}"
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +99,7 @@ def test_slides_are_ranked_with_their_boxes_heat_and_crops(visit, run):
 
 def test_answers_and_failures_show_all_text_literally(visit, run):
     with visit(run) as page:
-        open_tab(page, "How many")
+        open_tab(page, "Describe")
         assert page.inner_text("#title") == ASK
         assert page.input_value("#order") == "Lymphocyte"
         page.fill("#filter", "onerror")

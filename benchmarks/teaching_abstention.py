@@ -1,0 +1,146 @@
+"""What a model that was taught carcinoma and stroma on one case calls tissue that it never saw.
+
+python -m benchmarks.teaching_abstention make DATA/data WORK FOLDER
+python -m benchmarks.teaching_abstention score FOLDER
+
+`make` lays out model-labelled fields of the atlas's training cases as slides. WORK is the folder of
+`recipes.tissue`. `score` uses only the client, so it runs on an earlier release too.
+"""
+
+import argparse
+import json
+import os
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+import shapely
+import tifffile
+from PIL import Image
+from scipy import ndimage
+from shapely.geometry import mapping, shape
+
+import plugin_server
+
+TAUGHT_CASES = "PDAC-benign-vs-malignant", "carcinogenesis", "PDAC-tru-cut"
+OTHERS = "other-organs"
+CLASSES = "carcinoma", "stroma"
+MPP, FIELD_PX, ACROSS = 0.5, 512, 4
+EXAMPLES, EXAMPLE_PX, POINTS, FIELDS_OF_A_KIND = 4, 100, 20, 4
+
+
+def kinds_in(field):
+    """Masks of carcinoma, stroma, benign epithelium and other tissue, where a field has them."""
+    from recipes.tissue.kinds import label_of
+
+    groups = {
+        "carcinoma": "carcinoma",
+        "stroma": "stroma",
+        "benign": "benign|squamous|parenchyma",
+        "other": "immune|necrosis|fat|blood|mucus|keratin|neural|bone",
+    }
+    masks = {
+        name: (field.labels > 0) & (field.labels & ~label_of(kinds) == 0)
+        for name, kinds in groups.items()
+    }
+    return {name: mask for name, mask in masks.items() if mask.sum() >= 150}
+
+
+def lay_out(chosen, slide, rng):
+    """Writes a square around the middle of each (field, kind), and points of that kind."""
+    from recipes.tissue.fields import FIELD_MPP, LABEL_PX
+
+    step = LABEL_PX * FIELD_MPP / MPP
+    mosaic = np.full((-(-len(chosen) // ACROSS) * FIELD_PX, ACROSS * FIELD_PX, 3), 243, np.uint8)
+    marks = []
+    for number, (field, kind) in enumerate(chosen):
+        mask, corner = kinds_in(field)[kind], np.array(divmod(number, ACROSS)) * FIELD_PX
+        depth = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
+        middle = (np.array(np.unravel_index(depth.argmax(), mask.shape)) + 0.5) * step
+        size = [round(side * FIELD_MPP / MPP) for side in field.pixels.shape[1::-1]]
+        pixels = np.asarray(Image.fromarray(field.pixels).resize(size, Image.Resampling.BICUBIC))
+        pixels = np.pad(pixels, [(FIELD_PX // 2,) * 2] * 2 + [(0, 0)], "reflect")
+        (top, left), (y, x) = middle.astype(int), corner
+        mosaic[y : y + FIELD_PX, x : x + FIELD_PX] = pixels[top:, left:][:FIELD_PX, :FIELD_PX]
+        offsets = (np.argwhere(mask) + 0.5) * step - middle
+        offsets = rng.choice(offsets[np.abs(offsets).max(axis=1) < FIELD_PX / 4], POINTS)
+        centre = corner + FIELD_PX / 2
+        points = (centre + offsets)[:, ::-1].tolist()
+        marks.append({"kind": kind, "centre": centre[::-1].tolist(), "points": points})
+    resolution = {"resolution": (1e4 / MPP,) * 2, "resolutionunit": "centimeter"}
+    tifffile.imwrite(slide, mosaic, tile=(256, 256), metadata=None, **resolution)
+    slide.with_suffix(".json").write_text(json.dumps(marks))
+
+
+def make(data, work, folder):
+    from recipes.tissue.fields import read_fields
+    from recipes.tissue.sources import Sources
+
+    rng, by_kind = np.random.default_rng(0), defaultdict(list)
+    fields = [f for f in read_fields(Sources(data, work / "clones"), work) if f.source == "atlas"]
+    for field in (fields[n] for n in rng.permutation(len(fields))):
+        if field.slide in TAUGHT_CASES or field.held_out:
+            for kind in kinds_in(field):
+                by_kind[field.slide if field.slide in TAUGHT_CASES else OTHERS, kind].append(field)
+    folder.mkdir(parents=True, exist_ok=True)
+    for case in (*TAUGHT_CASES, OTHERS):
+        counts = dict.fromkeys(CLASSES, EXAMPLES + FIELDS_OF_A_KIND)
+        counts |= {"benign": 2 * FIELDS_OF_A_KIND, "other": FIELDS_OF_A_KIND}
+        if case == OTHERS:
+            counts = {"benign": 6 * FIELDS_OF_A_KIND, "other": 4 * FIELDS_OF_A_KIND}
+        chosen = [(f, kind) for kind, most in counts.items() for f in by_kind[case, kind][:most]]
+        lay_out(chosen, folder / f"{case}.tiff", rng)
+
+
+def example(mark):
+    outline = shapely.Point(mark["centre"]).buffer(EXAMPLE_PX / 2, cap_style="square")
+    properties = {"classification": {"name": mark["kind"]}}
+    return {"type": "Feature", "geometry": mapping(outline), "properties": properties}
+
+
+def tally(counts, where, features, marks):
+    """Counts what the points of each kind were called."""
+    for feature in features:
+        outline, name = shape(feature["geometry"]), feature["properties"]["classification"]["name"]
+        for mark in marks:
+            inside = shapely.contains_xy(outline, mark["points"])
+            counts[where, mark["kind"]][name] += int(inside.sum())
+
+
+def score(folder):
+    os.environ["SLIDEQUERY_CACHE"] = str(folder / "cache")
+    counts, others = defaultdict(Counter), json.loads((folder / f"{OTHERS}.json").read_bytes())
+    with plugin_server.connect() as client:
+        for case in TAUGHT_CASES:
+            slide = folder / f"{case}.tiff"
+            marks = json.loads(slide.with_suffix(".json").read_bytes())
+            drawn = [m for k in CLASSES for m in [m for m in marks if m["kind"] == k][:EXAMPLES]]
+            model = client.teach(slide, [example(mark) for mark in drawn]).summary.model
+            outlined = client.tissue(slide, tissue_model=model).features
+            tally(counts, "same case", outlined, [mark for mark in marks if mark not in drawn])
+            outlined = client.tissue(folder / f"{OTHERS}.tiff", tissue_model=model).features
+            tally(counts, "other organs", outlined, others)
+    print(
+        "| Tissue | Points | Called carcinoma | Called stroma | `Unknown` |\n" + "| --- " * 5 + "|"
+    )
+    for (where, kind), called in sorted(counts.items()):
+        shares = [f"{called[name] / called.total():.0%}" for name in (*CLASSES, "Unknown")]
+        print(f"| {kind}, {where} | {called.total()} | {' | '.join(shares)} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    steps = parser.add_subparsers(dest="step", required=True)
+    making = steps.add_parser("make")
+    for name in "data", "work", "folder":
+        making.add_argument(name, type=Path)
+    steps.add_parser("score").add_argument("folder", type=Path)
+    args = parser.parse_args()
+    if args.step == "make":
+        make(args.data, args.work, args.folder)
+    else:
+        score(args.folder.absolute())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,1 +1,0 @@
-"""Training of the tissue network and of the shipped models: `python -m pathrag.tissue.training`."""

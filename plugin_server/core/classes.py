@@ -1,0 +1,77 @@
+"""Classes of tissue and of nuclei: what each means, and which names are clear enough to say so."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+UNKNOWN = "Unknown"
+"""The class of whatever a model is unsure of."""
+Colour = tuple[int, int, int]
+"""Red, green and blue, from 0 to 255."""
+_INTENSITY = re.compile(r":\s*(positive|negative|[123]\+)\s*$", re.IGNORECASE)
+"""The part that QuPath adds to a class when it grades a marker."""
+
+
+class Role(StrEnum):
+    """What a class means. Definitions rest on roles, and never on names."""
+
+    TUMOUR = auto()
+    BENIGN = auto()
+    IN_SITU = auto()
+    EPITHELIUM = auto()
+    """Epithelium of no stated growth."""
+    STROMA = auto()
+    MUSCLE = auto()
+    IMMUNE = auto()
+    NECROSIS = auto()
+    FAT = auto()
+    BLOOD = auto()
+    MUCUS = auto()
+    KERATIN = auto()
+    NEURAL = auto()
+    BONE = auto()
+    IGNORE = auto()
+    """Drawn on a map, but not tissue."""
+
+
+@dataclass(frozen=True)
+class ClassCard:
+    """One class of a model."""
+
+    name: str
+    role: Role | None = None
+    colour: Colour | None = None
+    synonyms: tuple[str, ...] = ()
+
+
+def class_named(name: str) -> ClassCard:
+    """The card of a class that is known only by its name. An unclear name has no role."""
+    standard = _table()["standard"].get(name, {})
+    colour = tuple(standard["colour"]) if standard else None
+    parent, _, child = _INTENSITY.sub("", name).partition(":")
+    is_a_sort = _key(child) in map(_key, _table()["sorts"])
+    role = _roles().get(_key(parent if is_a_sort else f"{parent} {child}"))
+    return ClassCard(name, role, colour, tuple(standard.get("synonyms", ())))
+
+
+@cache
+def _table() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
+@cache
+def _roles() -> dict[str, Role]:
+    return {_key(name): Role(role) for role, names in _table()["roles"].items() for name in names}
+
+
+def _key(name: str) -> str:
+    """The name without case, punctuation, plurals or a last word such as "cells"."""
+    words = re.split(r"[\s_:-]+", name.casefold().replace("tumour", "tumor").strip())
+    words = [word.removesuffix("s") for word in words]
+    if words[1:] and words[-1] in ("cell", "nuclei", "tissue", "area", "region"):
+        words.pop()
+    return " ".join(words)

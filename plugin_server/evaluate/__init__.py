@@ -1,0 +1,1 @@
+"""The one evaluator: from a query to zones, objects and figures."""

@@ -1,0 +1,45 @@
+"""The place and class of every nucleus that a query may count."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plugin_server.core.area import Area
+from plugin_server.core.geometry import PixelSize, Points
+from plugin_server.core.lazy import cached_property
+
+Rows = NDArray[np.intp]
+_NUDGE_PX = np.array([2**0.5, 3**0.5]) * 1e-6
+"""Moves a nucleus off the line between two regions, so that exactly one of them counts it."""
+_STRIPS = 1000
+
+
+def in_area(area: Area, size: PixelSize, xy_um: Points) -> NDArray[np.bool_]:
+    """Which of these nuclei have their centre in `area`."""
+    return area.holds(size.points_px(xy_um) + _NUDGE_PX)
+
+
+@dataclass
+class Census:
+    """One row a nucleus."""
+
+    xy_um: Points
+    labels: NDArray[np.uint8]
+    """An index into the classes of the nuclei."""
+    size: PixelSize
+
+    def rows_in(self, area: Area) -> Rows:
+        """The rows of the nuclei in `area`. Only those in its level strips are looked at."""
+        order, strips, height_um = self._by_strip
+        frame = self.size.box_um(area.box)
+        edges = np.array([frame.y // height_um - 1, (frame.y + frame.height) // height_um + 2])
+        near = order[slice(*np.searchsorted(strips, edges.clip(0, 2 * _STRIPS).astype(np.uint16)))]
+        return near[in_area(area, self.size, self.xy_um.take(near, axis=0))]
+
+    @cached_property
+    def _by_strip(self) -> tuple[Rows, NDArray[np.uint16], float]:
+        height_um = float(self.xy_um[:, 1].max(initial=1)) / _STRIPS
+        strips = (self.xy_um[:, 1] / height_um).clip(0).astype(np.uint16)
+        order = np.argsort(strips, kind="stable")
+        return order, strips[order], height_um

@@ -1,0 +1,298 @@
+"""Works out the zones and the nuclei that a query names. Each is worked out once."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import reduce
+from operator import and_, or_
+from weakref import proxy
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from pathrag.nuclei import Nuclei
+from pathrag.nuclei.table import Floats
+from plugin_server.core.classes import UNKNOWN, Role
+from plugin_server.core.geometry import Points
+from plugin_server.core.lazy import cached_property
+from plugin_server.evaluate.bulk import TumourBulk
+from plugin_server.evaluate.census import Census, in_area
+from plugin_server.evaluate.distances import Edge
+from plugin_server.evaluate.masks import Plot, TissueZone, disc_sums
+from plugin_server.evaluate.parts import Parts
+from plugin_server.evaluate.source import EVERYWHERE, Band, Source
+from plugin_server.evaluate.traits import trait_fit
+from plugin_server.index.cell_graph import Mask, NeighbourGraph
+from plugin_server.query import nodes as q
+from plugin_server.query.binding import bound
+from plugin_server.query.definitions import RICH_RADIUS_UM, TISSUE, TUMOUR
+from plugin_server.study.tissue_map import TissueMap
+
+COLUMNS: dict[str, Callable[[Nuclei], Floats]] = {
+    "area_um2": lambda nuclei: nuclei.area_um2,
+    "diameter_um": lambda nuclei: 2 * np.sqrt(nuclei.area_um2 / np.float32(np.pi)),
+    "elongation": lambda nuclei: nuclei.elongation,
+    "darkness": lambda nuclei: nuclei.darkness,
+}
+"""The figures that each nucleus has, by their names in a query."""
+_SHARE_BLOCK = 4
+"""Shares of the surrounding tissue are taken on blocks of this many cells a side."""
+
+
+class Selector(ABC):
+    """A nucleus is chosen by its likeliest class, its own traits, and where its centre lies."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.area, self.vocabulary = source, source.area, source.vocabulary
+        self._zones: dict[q.Node, TissueZone] = {}
+        self._chosen: dict[q.Nuclei, Mask] = {}
+        # Zones that held their selector would keep a slide's arrays until cycles are next sought.
+        weak: Selector = proxy(self)
+        self._weak = weak
+        self._grid: Callable[[], TissueMap] = lambda: weak.map
+        self._only_band: dict[bool, list[tuple[NeighbourGraph, Band]]] = {}
+
+    @cached_property
+    def map(self) -> TissueMap:
+        """The tissue map of the area and its surroundings."""
+        return self.source.read_map()
+
+    @cached_property
+    def plot(self) -> Plot:
+        """The area on the map."""
+        return Plot(self.map, self.area)
+
+    @cached_property
+    def area_mask(self) -> Mask:
+        """The cells of the map that the area touches."""
+        window, shares = self.map.cover(self.area)
+        mask = np.zeros(self.map.labels.shape, bool)
+        mask[window] = shares > 0
+        return mask
+
+    @cached_property
+    def census(self) -> Census:
+        """The nuclei of the area, and some around it."""
+        parts = [(it.xy_um[own], it.classes[own].astype(np.uint8)) for it, own in self._tables()]
+        xy_um, labels = map(np.concatenate, zip(*parts, strict=True))
+        return Census(xy_um, labels, self.source.size)
+
+    def graphs(self, linked: bool = True) -> Iterator[tuple[NeighbourGraph, Band]]:
+        """The cell graph in bands. An only band is read once."""
+        for graph, band in self._only_band.get(linked) or self.source.read_bands(linked):
+            self.source.check()
+            if band == EVERYWHERE:
+                self._only_band[linked] = self._only_band[False] = [(graph, band)]
+            yield graph, band
+
+    def bands(self, linked: bool = True) -> Iterator[tuple[NeighbourGraph, Mask]]:
+        """Each band's graph, and which of its nuclei are its own."""
+        for graph, (top, bottom) in self.graphs(linked):
+            y = graph.nuclei.xy_um[:, 1]
+            yield graph, (y >= top) & (y < bottom)
+
+    def in_area(self, xy_um: Points) -> Mask:
+        """Which of the points lie in the area."""
+        return in_area(self.area, self.source.size, xy_um)
+
+    def column(self, name: str) -> Floats:
+        """One of `COLUMNS` for each row of the census."""
+        return np.concatenate([COLUMNS[name](nuclei)[own] for nuclei, own in self._tables()])
+
+    def chosen(self, node: q.Nuclei) -> Mask:
+        """Which rows of the census `node` names."""
+        if node not in self._chosen:
+            xy_um = self.census.xy_um
+            if node.inside:
+                *wider, last = q.conjuncts(node.inside)
+                before = self.chosen(replace(node, inside=q.both(*wider) if wider else None))
+                mask = self.narrowed(before, xy_um, last)
+            elif node.where:
+                mask = np.concatenate([self.chosen_in(it, node)[own] for it, own in self.bands()])
+            else:
+                mask = self._of_class(node, self.census.labels, xy_um)
+            self._chosen[node] = mask
+        return self._chosen[node]
+
+    def chosen_in(self, graph: NeighbourGraph, node: q.Nuclei) -> Mask:
+        """Which nuclei of one band `node` names."""
+        nuclei = graph.nuclei
+        mask = self._of_class(node, nuclei.classes, nuclei.xy_um)
+        if any(isinstance(each, q.Trait) for each in node.where) and len(nuclei):
+            mask &= self.fit(graph, node, mask.astype(np.float32), prevailing=False) >= 0.5
+        for limit in (each for each in node.where if isinstance(each, q.Limit)):
+            mask &= limit.bounds.holds(COLUMNS[limit.column](nuclei))
+        return self.narrowed(mask, nuclei.xy_um, node.inside)
+
+    def probability(self, nuclei: Nuclei, node: q.Nuclei) -> Floats:
+        """That each nucleus has a class of `node`."""
+        kind = nuclei.probabilities @ self._named(node).astype(np.float32)
+        if self.vocabulary.is_told_by_tissue(node):
+            kind *= self.narrowed(kind > 0, nuclei.xy_um, q.Tissue(node.role))
+        return np.asarray(1 - kind if node.others else kind)
+
+    def fit(
+        self, graph: NeighbourGraph, node: q.Nuclei, kind: Floats, *, prevailing: bool
+    ) -> Floats:
+        """How well each nucleus, with `kind` for its class, has the traits of `node`."""
+        traits = [each for each in node.where if isinstance(each, q.Trait)]
+        role = None if node.others else self.vocabulary.role_of(node)
+        peers = kind >= 0.5
+        if {q.Trait.DARK, q.Trait.PALE} & set(traits):
+            peers &= self.in_area(graph.nuclei.xy_um)
+        return trait_fit(graph, kind, role, traits, peers, prevailing=prevailing)
+
+    def narrowed(self, mask: Mask, xy_um: Points, zone: q.Zone | None) -> Mask:
+        """Those of the points in `mask` that lie in `zone`."""
+        for part in q.conjuncts(zone):
+            rows, mask = np.flatnonzero(mask), np.zeros_like(mask)
+            mask[rows] = self.zone(part).holds(xy_um.take(rows, axis=0))
+        return mask
+
+    def zone(self, node: q.Zone) -> TissueZone:
+        """Where `node` holds. A distance reaches over glass too."""
+        if node not in self._zones:
+            self.source.check()
+            self._zones[node] = self._zone(node)
+        return self._zones[node]
+
+    def tissue_in(self, node: q.Zone) -> TissueZone:
+        """What has an area in `node`: its tissue, or all of it if it names an artefact."""
+        named = any(isinstance(each, q.Tissue) for each in q.conjuncts(node))
+        return self.zone(node if named else q.And((node, TISSUE)))
+
+    @abstractmethod
+    def structures(self, node: q.Structures) -> Parts:
+        """The structures that fit `node`."""
+
+    def distances(
+        self, xy_um: Points, to: q.Zone | q.Nuclei, reach_um: float = math.inf, nth: int = 1
+    ) -> NDArray[np.float64]:
+        """To a zone's edge, or to the nth nearest other nucleus. Infinite beyond `reach_um`."""
+        if isinstance(to, q.Margin):  # A distance from it is one from the line that it runs along.
+            return self._bulk.border_distances(xy_um, reach_um)
+        if not isinstance(to, q.Nuclei):
+            return self.tissue_in(to).distances(xy_um, reach_um)
+        tree = KDTree(self.census.xy_um[self.chosen(to)], balanced_tree=False, compact_nodes=False)
+        ranks, bound_um = [1, nth, nth + 1], reach_um + 1e-6
+        found = np.asarray(tree.query(xy_um, ranks, distance_upper_bound=bound_um, workers=-1)[0])
+        return np.where(found[:, 0] == 0, found[:, 2], found[:, 1])
+
+    def _zone(self, node: q.Zone) -> TissueZone:
+        match node:
+            case q.Tissue():
+                return self._masked(self.map.mask(*self.vocabulary.tissue_classes(node)))
+            case q.Bulk():
+                return self._bulk.zone
+            case q.Margin(inside_um, outside_um):
+                return self._bulk.margin(inside_um, outside_um)
+            case q.Fault(fault):
+                return self._masked(self.source.read_faults()[fault])
+            case q.Within(_, from_um, to_um):
+                near = self._within(node, to_um) if to_um is not None else None
+                if from_um is None and near:
+                    return near
+                inner = self._within(node, from_um or 0)
+                return near - inner if near else ~inner
+            case q.Rich(of, share):
+                return self._masked(self._rich_in(self.zone(of).mask, share))
+            case q.Half():
+                weak = self._weak
+                return TissueZone(self._grid, lambda: weak._half(node).shares, self._in_half(node))
+            case q.And(zones) | q.Or(zones):
+                return reduce(and_ if isinstance(node, q.And) else or_, map(self.zone, zones))
+            case q.Not(zone):
+                of_classes = all(isinstance(it, q.Tissue | q.Or) for it in q.walk(zone))
+                return ~self.zone(q.either(zone, q.Tissue(name=UNKNOWN)) if of_classes else zone)
+        assert isinstance(node, q.Structures)
+        return self._masked(self.structures(node).mask)
+
+    def _within(self, node: q.Within, um: float) -> TissueZone:
+        other, weak = node.of, self._weak
+        if isinstance(other, q.Margin):
+            return self._bulk.along_border(um)
+        if not isinstance(other, q.Nuclei):
+            return self.tissue_in(other).within(um) if um else self.tissue_in(other)
+
+        def shares() -> NDArray[np.uint8]:
+            cells, xy_um = weak.map, weak.census.xy_um[weak.chosen(other)]
+            if node.nth == 1:
+                size = np.multiply(cells.labels.shape[::-1], cells.cell_um)
+                points = (xy_um - cells.origin_um).clip(0, size - 1e-3)
+                return Edge(points, cells.labels.shape, cells.cell_um).near(um)
+            counts = np.zeros(cells.labels.shape, np.int16)
+            np.add.at(counts, cells.cells_of(xy_um), 1)
+            return weak._masked(disc_sums(counts, um, cells.cell_um) >= node.nth).shares
+
+        return TissueZone(
+            self._grid, shares, lambda xy: weak.distances(xy, other, um, node.nth) <= um
+        )
+
+    def _rich_in(self, mask: Mask, share: q.Bounds) -> Mask:
+        step, (height, width) = _SHARE_BLOCK, mask.shape
+        block_um = step * self.map.cell_um[0], step * self.map.cell_um[1]
+        # Unknown tissue might be of either kind, so each end of the range must hold even so.
+        part, unknown, whole = (
+            disc_sums(_block_sums(each, step), RICH_RADIUS_UM, block_um)
+            for each in (mask, self.map.mask(UNKNOWN) & ~mask, self.zone(TISSUE).mask)
+        )
+        holds = share.holds(part / whole.clip(1)) & share.holds((part + unknown) / whole.clip(1))
+        return np.asarray(holds.repeat(step, 0).repeat(step, 1)[:height, :width].copy())
+
+    def _in_half(self, node: q.Half) -> Callable[[Points], Mask]:
+        frame = self.source.size.box_um(self.area.box)
+
+        def holds(xy_um: Points) -> Mask:
+            shares = (xy_um - [frame.x, frame.y]) / [frame.width, frame.height] - 0.5
+            inside = np.ones(len(xy_um), bool)
+            for along, side in zip(shares.T, (node.x, node.y), strict=True):
+                if side is not None:
+                    inside &= along * side >= 0 if side else np.abs(along) <= 0.25
+            return inside
+
+        return holds
+
+    def _half(self, node: q.Half) -> TissueZone:
+        cells = self.map
+        rows, columns = (
+            self._in_half(axis)((np.arange(count)[:, None] + 0.5) * cells.cell_um + cells.origin_um)
+            for axis, count in zip(
+                (q.Half(y=node.y), q.Half(node.x)), cells.labels.shape, strict=True
+            )
+        )
+        return self._masked(rows[:, None] & columns)
+
+    @cached_property
+    def _bulk(self) -> TumourBulk:
+        tumour, necrosis = (
+            self.zone(bound(TUMOUR, self.vocabulary)),
+            self.zone(q.Tissue(Role.NECROSIS)),
+        )
+        return TumourBulk(self._grid, tumour.mask, necrosis.mask, self.zone(TISSUE))
+
+    def _masked(self, mask: Mask) -> TissueZone:
+        return TissueZone.of_mask(self._grid, mask)
+
+    def _tables(self) -> Iterator[tuple[Nuclei, Mask]]:
+        return ((graph.nuclei, own) for graph, own in self.bands(linked=False))
+
+    def _named(self, node: q.Nuclei) -> Mask:
+        names = self.vocabulary.cell_classes(node)
+        return np.array([card.name in names for card in self.vocabulary.cells], bool)
+
+    def _of_class(self, node: q.Nuclei, labels: NDArray[np.integer], xy_um: Points) -> Mask:
+        mask: Mask = self._named(node)[labels]
+        if not self.vocabulary.is_told_by_tissue(node):
+            return mask ^ node.others
+        tissue = q.Tissue(node.role)
+        if node.others:
+            return ~mask | self.narrowed(mask, xy_um, q.Not(tissue))
+        return self.narrowed(mask, xy_um, tissue)
+
+
+def _block_sums(mask: Mask, step: int) -> np.ndarray:
+    cells = np.pad(mask, [(0, -side % step) for side in mask.shape]).view(np.uint8)
+    rows = np.add.reduce([cells[start::step] for start in range(step)], dtype=np.int16)
+    return np.asarray(np.add.reduce([rows[:, at::step] for at in range(step)], dtype=np.int16))

@@ -1,0 +1,173 @@
+"""The one place where a name or a path becomes a tissue model or a nuclei model, with its card."""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+
+from pathrag import nuclei, tissue
+from pathrag.tissue.teaching.model import NeededWeights, TaughtModel
+from plugin_server.api.teach import MODEL_ENDING
+from plugin_server.core.settings import Settings
+from plugin_server.errors import AccessError, RequestError
+from plugin_server.models.cards import Card, card_of, shipped_facts
+from plugin_server.models.encoders.catalogue import Encoder, choose_encoder, offered_encoders
+from plugin_server.models.nuclei import NucleiModel
+from plugin_server.models.shelf import ModelShelf, is_draft
+from plugin_server.models.tissue import FeatureMapper, TaughtMapper, TissueMapper
+
+_DEFAULT_TISSUE_MODEL = "default"
+_CARD_KEY = "model_card"
+"""In the metadata of a tissue model's file: JSON with facts, as `card_of` takes them."""
+_TEACH_AGAIN = "Teach it again from its annotations."
+
+
+def offered_nuclei_models() -> list[str]:
+    """The names that a client may give as `nuclei_model`, the default first."""
+    return sorted(nuclei.SHIPPED_MODELS, key=lambda name: name != nuclei.DEFAULT_MODEL)
+
+
+@cache
+def open_nuclei_model(name: str = "") -> NucleiModel:
+    """The shipped model of that name, or with "" the default one. No network is loaded."""
+    name = name or nuclei.DEFAULT_MODEL
+    if not (weights := nuclei.SHIPPED_MODELS.get(name)):
+        raise RequestError(
+            f'There is no nuclei model "{name}".',
+            remedy="Leave out {nuclei_model}, or choose from: "
+            f"{', '.join(offered_nuclei_models())}.",
+        )
+    version = f"nuclei-{hashlib.sha256(weights.read_bytes()).hexdigest()[:8]}"
+    facts = shipped_facts("nuclei", name)
+    return NucleiModel(card_of(name, version, nuclei.CLASSES, facts), weights)
+
+
+def cell_card(model_name: str, own_classes: Sequence[str] | None) -> Card:
+    """The card of the user's own nuclei if there are any, or else that of the named model."""
+    if own_classes is None:
+        return open_nuclei_model(model_name).card
+    return card_of("given nuclei", "", own_classes, {"taught": True})
+
+
+def offered_tissue_models(settings: Settings) -> list[str]:
+    """The names that any client may give as `tissue_model`."""
+    return [*tissue.SHIPPED_MODELS, *ModelShelf(settings).names()]
+
+
+def shipped_tissue_model(name: str = _DEFAULT_TISSUE_MODEL) -> FeatureMapper:
+    """One of the tissue models that come with the package."""
+    model = tissue.load_tissue_model(name)
+    facts = {**shipped_facts("tissue", name), **_facts_in(tissue.SHIPPED_MODELS[name])}
+    return FeatureMapper(card_of(name, model.version, model.classes, facts), model)
+
+
+def open_tissue_model(name: str, settings: Settings, trusted: bool) -> TissueMapper:
+    """The model of that name, or with "" the default one. A path needs a `trusted` caller."""
+    name = name or _DEFAULT_TISSUE_MODEL
+    if name in tissue.SHIPPED_MODELS:
+        return shipped_tissue_model(name)
+    path = model_path(name, settings, trusted)
+    # A file that is called colon.safetensors must not pass for the shipped model.
+    shown = path.name if path.stem in tissue.SHIPPED_MODELS else path.stem
+    return open_model_file(
+        path, name.split(" ", 1)[-1] if is_draft(name) else shown, settings, trusted
+    )
+
+
+def model_path(name: str, settings: Settings, trusted: bool) -> Path:
+    """The file of a taught model that is kept under `name`, or that a `trusted` caller names."""
+    if path := ModelShelf(settings).path_of(name):
+        return path
+    if is_draft(name):
+        raise RequestError(f"The draft {name} is no longer kept. Teach it again.")
+    is_path = name.lower().endswith(MODEL_ENDING) or "/" in name or "\\" in name
+    if is_path and not trusted:
+        raise AccessError(
+            "A server takes a tissue model by its name, and never a path. "
+            f"It has: {', '.join(offered_tissue_models(settings))}.",
+            remedy="Teach with {name} to keep a model on the server.",
+        )
+    if trusted and os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113 (Path's raise)
+        return Path(name).expanduser()
+    known = ", ".join(offered_tissue_models(settings))
+    raise RequestError(
+        f'There is no tissue model "{name}". These are known: {known}.',
+        remedy=f"Give one of them{' or a taught file' * trusted} as {{tissue_model}}.",
+    )
+
+
+def open_model_file(path: Path, name: str, settings: Settings, trusted: bool) -> TissueMapper:
+    """The tissue model in a file, which results and errors call `name`."""
+    try:
+        model: tissue.TissueModel | TaughtModel = tissue.load_tissue_model(path)
+    except tissue.TissueModelError as error:
+        raise RequestError(
+            f'Cannot use "{name}" as a tissue model: {error.reason}. '
+            "Give a file that `slidequery teach` wrote."
+        ) from error
+    features = model.feature_set if isinstance(model, TaughtModel) else tissue.CURRENT_FEATURES
+    if model.features != features.version:
+        raise RequestError(
+            f'The tissue model "{name}" was taught on the tissue features of another release of '
+            f"slidequery. {_TEACH_AGAIN}"
+        )
+    if not isinstance(model, TaughtModel):
+        return FeatureMapper(_stated_card(name, model, path), model)
+    colours = {each.name: {"colour": each.colour} for each in model.card.classes if each.colour}
+    facts = {**shipped_facts("tissue"), "classes": colours, "taught": True}
+    return TaughtMapper(
+        card_of(name, model.version, model.classes, facts),
+        model,
+        _nuclei_of(name, model.card.nuclei),
+        _encoder_of(name, model.card.encoder, settings, trusted),
+    )
+
+
+def _facts_in(path: Path) -> Any:
+    with safe_open(path, "numpy") as file:
+        return json.loads((file.metadata() or {}).get(_CARD_KEY, "{}"))
+
+
+def _stated_card(name: str, model: tissue.TissueModel, path: Path) -> Card:
+    try:
+        facts = {**shipped_facts("tissue"), **_facts_in(path)}
+        return card_of(name, model.version, model.classes, facts)
+    except (ValueError, TypeError) as error:
+        raise RequestError(
+            f'The card of the tissue model "{name}" is not valid: {str(error).rstrip(".")}. '
+            f"Correct {_CARD_KEY} in the metadata of its file."
+        ) from error
+
+
+def _nuclei_of(name: str, needed: NeededWeights) -> NucleiModel:
+    for model in map(open_nuclei_model, offered_nuclei_models()):
+        if needed.version in (model.card.version, *model.card.replaces):
+            return model
+    raise RequestError(
+        f'The tissue model "{name}" was taught on nuclei of a detector that this release '
+        f"of slidequery does not have. {_TEACH_AGAIN}"
+    )
+
+
+def _encoder_of(
+    name: str, needed: NeededWeights | None, settings: Settings, trusted: bool
+) -> Encoder | None:
+    if needed is None:
+        return None
+    offered = needed.name in offered_encoders(settings)
+    try:
+        source = needed.name if offered else needed.source or needed.name
+        encoder = choose_encoder(source, settings, trusted and not offered)
+    except RequestError:
+        encoder = None
+    if encoder is None or encoder.identity != needed.version:
+        raise RequestError(
+            f'The tissue model "{name}" was taught on the encoder {needed.name}, which is missing '
+            "or has changed. Add the encoder's folder to the setting encoders, or teach it again."
+        )
+    return encoder

@@ -1,0 +1,1 @@
+"""What a request can do to a slide: a module or a folder for each operation."""

@@ -1,0 +1,117 @@
+"""What the measurements say to a question: a figure, a refusal, or where a model should look."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pathrag.answering import Finding
+from pathrag.retrieval import Focus
+from pathrag.scene import Scene
+from plugin_server.core.notes import Note
+from plugin_server.errors import UnknownPixelSizeError, UnsuitableSlideError
+from plugin_server.evaluate.evaluator import Evaluator
+from plugin_server.evaluate.figures import Figures
+from plugin_server.evaluate.notes import map_notes, reads_map
+from plugin_server.models.cards import Card
+from plugin_server.operations.ask import sentences
+from plugin_server.operations.ask.focus import focus_on, focus_on_each_class
+from plugin_server.query import Reading
+from plugin_server.query import nodes as q
+from plugin_server.query.binding import assumes_tumour
+
+_OF_A_SELECTION = r"(?i)\b(?:selected|selection|annotation|roi)\b"
+_OF_THE_WHOLE = (
+    r"(?i)\b(?:slide|wsi|biopsy|specimen|(?:whole|entire) (?:image|section|sample|tissue))\b"
+)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`shown` are the zones and hotspots that the figures come from."""
+
+    finding: Finding | None = None
+    focus: Focus | None = None
+    notes: Sequence[Note] = ()
+    shown: Sequence[q.Zone | q.Hotspot] = ()
+
+
+def findings_of(
+    question: str,
+    reading: Reading,
+    scene: Scene,
+    evaluator: Evaluator,
+    card: Card,
+    with_patches: bool = False,
+) -> Findings:
+    """`card` is the tissue model's. A question of number gets a focus only `with_patches`."""
+    query, areas_mm2, figures = reading.measured, scene.tissue(), Figures(evaluator)
+    assumed = assumes_tumour(reading.query, evaluator.vocabulary)
+    if isinstance(query, q.Measure):
+        if reason := _why_not_measured(question, scene):
+            return Findings(Finding(f"No number is given. {reason}", settles=True))
+        try:
+            finding = sentences.measured(query, figures, assumed)
+        except (UnknownPixelSizeError, UnsuitableSlideError) as error:
+            return Findings(Finding(f"No number is given. {error.worded()}", settles=True))
+        found = Findings(finding, shown=_sources(query) if finding.exact else ())
+        if with_patches:
+            subjects = [
+                it.part if isinstance(it, q.Share) else getattr(it, "of", None)
+                for it in query.quantities
+            ]
+            found = replace(found, focus=focus_on(list(filter(None, subjects)), evaluator, scene))
+    elif not (isinstance(query, q.Open) and scene.typed):
+        return Findings()
+    elif query.measure == "composition" and areas_mm2:
+        shown = [q.Tissue(name=it, exactly=True) for it, mm2 in areas_mm2.items() if mm2]
+        focus = focus_on_each_class(areas_mm2, evaluator)
+        notes = map_notes(figures.unknown_share, card)
+        return Findings(sentences.composition(areas_mm2), focus, notes, shown)
+    else:
+        found = Findings(focus=focus_on(query.focus, evaluator, scene))
+        if query.measure != "presence" or not areas_mm2:
+            return found
+        finding = sentences.presence(query.focus[0], figures, assumed)
+        found = replace(found, finding=finding, shown=_sources(query) if finding.exact else ())
+    on_map = areas_mm2 and reads_map(query, evaluator.vocabulary)
+    notes = [*reading.notes, *(map_notes(figures.unknown_share, card) if on_map else ())]
+    return replace(found, notes=notes, shown=found.shown if areas_mm2 else ())
+
+
+def _why_not_measured(question: str, scene: Scene) -> str:
+    if not scene.typed:
+        return f"{scene.stain.warning} Nuclei and tissue are measured only on H&E."
+    if scene.whole and re.search(_OF_A_SELECTION, question):
+        return "The question is about a selection, and no region was given."
+    if not (scene.whole or re.search(_OF_A_SELECTION, question)) and re.search(
+        _OF_THE_WHOLE, question
+    ):
+        return (
+            'The question is about the whole slide, and a region was given. Ask "in this region".'
+        )
+    return ""
+
+
+def _sources(query: q.Node) -> list[q.Zone | q.Hotspot]:
+    found: list[q.Target | None] = [*getattr(query, "focus", ())]
+    for node in q.walk(query):
+        match node:
+            case q.Hotspot():
+                found += [node, node.of]
+            case q.Share(part, whole) if not (
+                isinstance(part, q.Nuclei) or isinstance(whole, q.Nuclei)
+            ):
+                found += [part if whole == q.Tissue() else q.both(part, whole), whole]
+            case q.Share(part, whole):
+                found += [part, whole]
+            case (
+                q.Count(of)
+                | q.Density(of)
+                | q.Area(of)
+                | q.Cover(of)
+                | q.Statistic(of)
+                | q.Extent(of)
+            ):
+                found.append(of)
+    zones = (each.inside if isinstance(each, q.Nuclei) else each for each in found)
+    return list(dict.fromkeys(each for each in zones if each and each != q.Tissue()))

@@ -1,0 +1,133 @@
+"""The figures of a question, in a sentence or two."""
+
+from pathrag.answering import Finding
+from pathrag.measured import describe_tissue, figure
+from plugin_server.core.classes import Role
+from plugin_server.evaluate.figures import Figure, Figures
+from plugin_server.query import definitions as defined
+from plugin_server.query import nodes as q
+from plugin_server.query.printer import COLUMN_WORDS, UNITS, cells, describe, field_words
+
+_FEWEST_TO_AFFIRM = 10
+_SPECK_UM2, _SPECK_SHARE = 10_000, 0.05
+"""A tissue with no piece of this area, and less than this share, is not said to be present."""
+
+
+def measured(query: q.Measure, figures: Figures, assumes_tumour: bool) -> Finding:
+    """The answer to a question of number. Several figures are no single value."""
+    found = [figures.of(quantity) for quantity in query.quantities]
+    if reason := next((each.reason for each in found if each.value is None), ""):
+        return Finding(f"No number is given. {reason}", settles=True)
+    said = [_stated(*pair, figures) for pair in zip(query.quantities, found, strict=True)]
+    text = " ".join(sentence for sentence, _, _ in said)
+    if query.verdict and not _may_read_low(query.quantities[0], figures):
+        verdict = query.verdict.of(found[0].value or 0)
+        if assumes_tumour:
+            verdict = f"If all the epithelium here is tumour, {verdict.lower()}"
+        text = f"{verdict}. {text}"
+    _, value, unit = said[0] if len(said) == 1 else ("", None, None)
+    return Finding(text, True, None if value is None else float(f"{value:.8g}"), unit, settles=True)
+
+
+def presence(target: q.Target, figures: Figures, assumes_tumour: bool) -> Finding:
+    """Whether something is there, beyond the specks and stray nuclei that any slide has."""
+    if assumes_tumour and Role.IMMUNE not in (getattr(it, "role", None) for it in q.walk(target)):
+        return Finding("Whether there is tumour is not measured.")
+    words = describe(target)
+    if isinstance(target, q.Nuclei | q.Structures | q.Hotspot):
+        count = int(figures.of(q.Count(target)).value or 0)
+        text = f"Yes: {count:,} {words} were counted." if count else f"No {words} were found."
+        if isinstance(target, q.Nuclei) and 0 < count < _FEWEST_TO_AFFIRM:
+            text = f"Only {count} {words}, so few that they may be errors of the detector."
+        return Finding(text, True, count, _counted(target))
+    mm2 = figures.mm2(target)
+    large = figures.structures(q.Structures(target, area_um2=q.Bounds(_SPECK_UM2))).kept.any()
+    text = f"Yes, by the tissue map: there is {figure(mm2)} mm² of {words}."
+    if not large and mm2 < _SPECK_SHARE * figures.mm2(defined.TISSUE):
+        text = f"The map has only specks of {words} ({figure(mm2)} mm²), which may be errors."
+    return Finding(text if mm2 >= 1e-6 else f"No {words} is on the tissue map.", True, mm2, "mm²")
+
+
+def composition(areas_mm2: dict[str, float]) -> Finding:
+    """Every class's share of the tissue."""
+    total = figure(sum(areas_mm2.values()))
+    return Finding(f"By the tissue map, its {total} mm² are {describe_tissue(areas_mm2)}.", True)
+
+
+def _stated(quantity: q.Quantity, found: Figure, figures: Figures) -> tuple[str, float, str]:
+    """A sentence, with the value and the unit that it gives."""
+    value, over, under = found.value or 0, figure(found.over), figure(found.under)
+    unit: str
+    least = "at least " * _may_read_low(quantity, figures)
+    match quantity:
+        case q.Count(q.Hotspot(nuclei, mm2)):
+            text = f"The densest {mm2:g} mm² holds {least}{value:,.0f} {describe(nuclei)}."
+            return text, value, cells(nuclei)
+        case q.Count(objects):
+            return f"Counted: {least}{value:,.0f} {describe(objects)}.", value, _counted(objects)
+        case q.Density(objects, per_mm2):
+            per, own = (
+                field_words(per_mm2),
+                objects.of if isinstance(objects, q.Hotspot) else objects,
+            )
+            where = f"the densest {under}" if own is not objects else under
+            text = f"{figure(value)} per {per}: {over} {describe(own)}, in {where} mm²."
+            return text, value, f"{_counted(objects)} per {per}"
+        case q.Area(zone, unit):
+            return f"The area of {describe(zone)} is {least}{figure(value)} {unit}.", value, unit
+        case q.Share(defined.INFILTRATED_STROMA, q.And((q.Or((nests, *_)), defined.BULK))):
+            text = (
+                f"Stroma is {figure(100 * value)}% of the stroma and {describe(nests)} in the bulk"
+            )
+            return f"{text}: {over} of {under} mm².", 100 * value, "%"
+        case q.Share(part, whole):
+            verb, unit = ("are", "") if isinstance(whole, q.Nuclei) else ("is", " mm²")
+            of = describe(whole).removeprefix("the ")
+            text = f"{least}{figure(100 * value)}% of the {of} {verb} {describe(part)}"
+            return f"{text[0].upper()}{text[1:]}: {over} of {under}{unit}.", 100 * value, "%"
+        case q.Cover(nuclei):
+            text = f"{over} {describe(nuclei)} cover {figure(100 * value)}% of its {under} mm²."
+            return text, 100 * value, "%"
+        case q.Ratio(first, second, per):
+            amounts = f"{_amount(first, found.over)} to {_amount(second, found.under)}"
+            if per > 1:
+                unit = f"{_noun(first)} per {per} {_noun(second)}"
+                return f"{figure(value)} {unit}: {amounts}.", value, unit
+            unit = f"{_noun(first)} to {_noun(second)}" + ", by area" * isinstance(first, q.Area)
+            return f"A ratio of {figure(value)}: {amounts}.", value, unit
+        case q.Statistic(nuclei, column, average):
+            name, unit = COLUMN_WORDS.get(column, column), UNITS.get(column, "")
+            amount = f"{figure(value)} {unit}".strip()
+            text = f"The {average} nuclear {name} of {under} {describe(nuclei)} is {amount}."
+            return text, value, unit
+    unit = "mm" if isinstance(quantity, q.Extent) else "µm"
+    words = describe(quantity)
+    return f"{words[0].upper()}{words[1:]} is {figure(value)} {unit}.", value, unit
+
+
+def _may_read_low(quantity: q.Quantity, figures: Figures) -> bool:
+    """Whether much of what it adds up may lie in the tissue that the map leaves Unknown."""
+    adds_up = isinstance(quantity, q.Count | q.Area | q.Share)
+    named = (it for it in q.walk(quantity) if isinstance(it, q.Tissue | q.Bulk | q.Margin))
+    return adds_up and any(it != defined.TISSUE for it in named) and figures.is_too_unknown
+
+
+def _amount(quantity: q.Quantity, value: float) -> str:
+    if isinstance(quantity, q.Area):
+        return f"{figure(value)} {quantity.unit} of {describe(quantity.of)}"
+    if isinstance(quantity, q.Count):
+        return f"{figure(value)} {describe(quantity.of)}"
+    return f"{figure(value)} ({describe(quantity)})"
+
+
+def _noun(quantity: q.Quantity) -> str:
+    if isinstance(quantity, q.Area):
+        own = q.conjuncts(quantity.of)[0]
+        return describe(defined.STROMA if own == defined.INFILTRATED_STROMA else own)
+    return _counted(quantity.of) if isinstance(quantity, q.Count) else describe(quantity)
+
+
+def _counted(objects: q.Nuclei | q.Structures | q.Hotspot) -> str:
+    if isinstance(objects, q.Structures):
+        return "groups" if isinstance(objects.of, q.Nuclei) else "islands"
+    return cells(objects.of if isinstance(objects, q.Hotspot) else objects)

@@ -1,0 +1,1 @@
+"""The `cells` grounder, which measures nuclei and the tissue map."""

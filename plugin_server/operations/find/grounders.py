@@ -1,0 +1,125 @@
+"""The registry of grounders, and the choice of one for a request.
+
+To add a grounder, write a class that fits `Grounder` and give it a line in `GROUNDERS`. Its module
+is imported only when a request needs it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Protocol
+
+from plugin_server.errors import RequestError, library_errors
+
+if TYPE_CHECKING:
+    from plugin_server.api.find import FindRequest
+    from plugin_server.core.settings import Settings
+    from plugin_server.operations.find.hits import Found
+    from plugin_server.study.study import Study
+
+
+class Grounder(Protocol):
+    """One way to find regions, set up for one request."""
+
+    revision: int
+    """Of the method. It rises when a correction changes results."""
+
+    def __init__(self, settings: "Settings", request: "FindRequest", trusted: bool) -> None:
+        """Check the expression, and raise whatever a search would raise on every slide."""
+
+    @property
+    def model(self) -> str:
+        """The name and version of the weights behind the results."""
+
+    def search(self, study: "Study") -> "Found":
+        """The scored regions in the study's area, in any order."""
+
+
+@dataclass(frozen=True)
+class GrounderEntry:
+    """A grounder's name, where its class is, and when it is used without being named."""
+
+    name: str
+    path: str
+    """As `module:Class`."""
+    claims: Callable[["FindRequest", "Settings"], bool] = lambda _request, _settings: False
+    """Whether a request that names no grounder is its own. The first to claim one gets it."""
+    rescues: Callable[["Settings"], bool] = lambda _settings: False
+    """Whether it takes text that the claimant cannot measure."""
+    offered: Callable[["Settings"], bool] = lambda _settings: True
+    """Whether it can run with these settings."""
+    takes: tuple[str, ...] = ()
+    """Those fields of `_SPECIAL_INPUTS` that it reads."""
+
+
+MEASURED = GrounderEntry(
+    "cells",
+    "plugin_server.operations.find.cells.grounder:CellsGrounder",
+    claims=lambda _request, _settings: True,
+    takes=("nuclei",),
+)
+PKNET = GrounderEntry(
+    "pknet",
+    "plugin_server.operations.find.pknet.grounder:PKNetGrounder",
+    claims=lambda request, settings: bool(
+        request.weights or (settings.weights and not request.nuclei)
+    ),
+    takes=("weights",),
+)
+BY_EXAMPLE = GrounderEntry(
+    "example",
+    "plugin_server.operations.find.similarity.like:ExampleGrounder",
+    claims=lambda request, _settings: bool(request.like_geojson),
+    takes=("like_geojson",),
+)
+BY_TEXT = GrounderEntry(
+    "text",
+    "plugin_server.operations.find.similarity.text:TextGrounder",
+    rescues=lambda settings: bool(settings.text_encoder),
+    offered=lambda settings: bool(settings.text_encoder),
+)
+GROUNDERS = (BY_EXAMPLE, PKNET, MEASURED, BY_TEXT)
+NAMES = tuple(sorted(entry.name for entry in GROUNDERS))
+_SPECIAL_INPUTS = {"weights": "weights", "nuclei": "nuclei", "like_geojson": "examples"}
+"""Fields of a request that only some grounders read, and what to call them in an error."""
+
+
+def names(settings: "Settings") -> list[str]:
+    """The grounders that can run with these settings."""
+    return sorted(entry.name for entry in GROUNDERS if entry.offered(settings))
+
+
+def entry_for(settings: "Settings", request: "FindRequest") -> GrounderEntry:
+    """The grounder that a request names, or else the first that claims it."""
+    for entry in GROUNDERS:
+        if entry.name == request.grounder if request.grounder else entry.claims(request, settings):
+            return entry
+    raise RequestError(
+        f'There is no grounder "{request.grounder}". Choose one of {", ".join(NAMES)}.'
+    )
+
+
+def choose(settings: "Settings", request: "FindRequest", trusted: bool) -> tuple[str, Grounder]:
+    """The name of the grounder that will answer, and that grounder. No slide is opened."""
+    from plugin_server.query.refusals import Cause, WordingError
+
+    with library_errors():
+        try:
+            return _set_up(entry_for(settings, request), settings, request, trusted)
+        except WordingError as refusal:
+            rescuers = [entry for entry in GROUNDERS if entry.rescues(settings)]
+            in_words = refusal.facts["code"] in (Cause.UNMEASURED, Cause.UNKNOWN)
+            if request.grounder or request.nuclei or not in_words or not rescuers:
+                raise
+            return _set_up(rescuers[0], settings, request, trusted)
+
+
+def _set_up(
+    entry: GrounderEntry, settings: "Settings", request: "FindRequest", trusted: bool
+) -> tuple[str, Grounder]:
+    for field, noun in _SPECIAL_INPUTS.items():
+        if getattr(request, field) and field not in entry.takes:
+            raise RequestError(
+                f"The {entry.name} grounder takes no {noun}. Leave out one of the two."
+            )
+    return entry.name, resolve_name(entry.path)(settings, request, trusted)

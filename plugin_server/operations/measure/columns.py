@@ -1,0 +1,109 @@
+"""The columns of `measure`, as named quantities. docs/measure.md defines each of them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from plugin_server.core.classes import UNKNOWN, Role
+from plugin_server.query import Vocabulary, WordingError
+from plugin_server.query import definitions as defined
+from plugin_server.query import nodes as q
+from plugin_server.query.binding import bound
+from plugin_server.query.definitions import BULK, LYMPHOCYTES, MARGIN, NUCLEI, TISSUE, TUMOUR
+
+Columns = dict[str, q.Quantity | None]
+"""None is a figure that these models cannot give."""
+CELL_TYPES = {"epithelial": Role.EPITHELIUM, "lymphocyte": Role.IMMUNE, "stromal": Role.STROMA}
+_Named = Iterator[tuple[str, q.Quantity]]
+_NEAR_BORDER = q.Margin(100, 100)
+_BANDS: dict[str, q.Zone] = {
+    "margin": MARGIN,
+    "inside_100_500um": q.And((MARGIN, q.Not(_NEAR_BORDER), BULK)),
+    "inside_0_100um": q.And((MARGIN, _NEAR_BORDER, BULK)),
+    "outside_0_100um": q.And((MARGIN, _NEAR_BORDER, q.Not(BULK))),
+    "outside_100_500um": q.And((MARGIN, q.Not(_NEAR_BORDER), q.Not(BULK))),
+}
+_TAKEN = ("region", "tissue", "unknown", "hotspot", "blurred", "faded", "inked", "unreliable")
+
+
+def count_columns(vocabulary: Vocabulary) -> Columns:
+    """The counts, which need no tissue map."""
+    columns = {"nuclei": NUCLEI} | {
+        f"{it}_nuclei": q.Nuclei(role) for it, role in CELL_TYPES.items()
+    }
+    names = [card.name for card in vocabulary.cells if vocabulary.given]
+    for word, name in zip(column_words(names), names, strict=True):
+        columns[f"own_{word}_nuclei"] = q.Nuclei(name=name, exactly=True)
+    return _bound(((name, q.Count(it)) for name, it in columns.items()), vocabulary)
+
+
+def map_columns(vocabulary: Vocabulary, hotspot: q.Hotspot) -> Columns:
+    """The figures that rest on the tissue map."""
+    derived = dict(_of_tumour(vocabulary)) if vocabulary.has(q.Tissue(Role.EPITHELIUM)) else {}
+    taken = [name.rpartition("_")[0] for name in derived if name.endswith(("_mm2", "_share"))]
+    peak = (
+        ("hotspot_lymphocytes", q.Count(hotspot)),
+        ("hotspot_lymphocytes_per_mm2", q.Density(hotspot)),
+    )
+    return _bound([*_of_classes(vocabulary, taken), *derived.items(), *peak], vocabulary)
+
+
+def column_words(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Class names as they stand in columns, no two alike: "Immune cells" is `immune_cells`."""
+    words = list(taken)
+    start = len(words)
+    for name in names:
+        plain = name.casefold().replace("+", " pos ")
+        word = stem = "_".join(re.findall(r"[^\W_]+", plain)) or "class"
+        while word in words:
+            word = f"{stem}_{int(word.removeprefix(stem).lstrip('_') or 1) + 1}"
+        words.append(word)
+    return words[start:]
+
+
+def _of_classes(vocabulary: Vocabulary, taken: list[str]) -> _Named:
+    names = [card.name for card in vocabulary.tissue]
+    words = [*column_words(names, [*_TAKEN, *taken]), "unknown"]
+    zones = {
+        w: q.Tissue(name=n, exactly=True) for w, n in zip(words, [*names, UNKNOWN], strict=True)
+    }
+    tissues = {w: it for w, it in zones.items() if vocabulary.role_of(it) is not Role.IGNORE}
+    yield from ((f"{word}_mm2", q.Area(zone)) for word, zone in zones.items())
+    yield from ((f"{word}_share", q.Share(zone, TISSUE)) for word, zone in tissues.items())
+    yield "nuclei_per_mm2", q.Density(NUCLEI)
+    yield from ((f"{kind}_per_mm2", q.Density(q.Nuclei(role))) for kind, role in CELL_TYPES.items())
+    for kind, role in CELL_TYPES.items():
+        for word, zone in list(tissues.items())[:-1]:
+            yield f"{kind}_in_{word}_per_mm2", q.Density(q.Nuclei(role, inside=zone))
+
+
+def _of_tumour(vocabulary: Vocabulary) -> _Named:
+    knows_tumour = vocabulary.has(TUMOUR)
+    word = "tumor" if knows_tumour else "epithelium"
+    of_cells = "tumor" if vocabulary.has(q.Nuclei(Role.TUMOUR)) else word
+    yield f"{of_cells}_cellularity", defined.QUANTITIES["cellularity"]
+    yield f"{word}_bulk_mm2", q.Area(BULK)
+    yield f"{word}_bulk_stroma_mm2", q.Area(defined.BULK_STROMA)
+    yield f"{word}_stroma_ratio", defined.QUANTITIES["tumour-stroma ratio"]
+    yield f"{word}_stroma_share", defined.QUANTITIES["stroma share"]
+    yield f"{word}_necrotic_share", defined.QUANTITIES["necrotic share"]
+    intra = "intratumoral" if knows_tumour else "intraepithelial"
+    in_nests = q.Nuclei(Role.IMMUNE, inside=TUMOUR)
+    for name, tils in (f"{word}_stromal_til", defined.STROMAL_TILS), (f"{intra}_til", in_nests):
+        yield f"{name}_nuclei", q.Count(tils)
+        yield f"{name}_per_mm2", q.Density(tils)
+        yield f"{name}_share", q.Cover(tils)
+    for name, band in _BANDS.items():
+        lymphocytes = q.Nuclei(LYMPHOCYTES.role, inside=band)
+        yield f"{word}_{name}_mm2", q.Area(band)
+        yield f"{word}_{name}_lymphocytes", q.Count(lymphocytes)
+        yield f"{word}_{name}_lymphocytes_per_mm2", q.Density(lymphocytes)
+
+
+def _bound(named: Iterable[tuple[str, q.Quantity]], vocabulary: Vocabulary) -> Columns:
+    columns: Columns = {}
+    for name, quantity in named:
+        columns[name] = None
+        with suppress(WordingError):
+            columns[name] = bound(quantity, vocabulary)
+    return columns

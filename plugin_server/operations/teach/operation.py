@@ -1,0 +1,105 @@
+"""Teaching a tissue model, and handing taught models to and from the place where they are kept."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from pathrag.tissue import CURRENT_FEATURES
+from pathrag.tissue.teaching.fitting import assess, teach_head
+from pathrag.tissue.teaching.kinds import shipped_kind_heads
+from pathrag.tissue.teaching.model import NeededWeights, TaughtCard, TaughtModel
+from plugin_server.api.results import Result
+from plugin_server.api.teach import (
+    GetTissueModelRequest,
+    PutTissueModelRequest,
+    TeachRequest,
+    TeachSummary,
+    TissueModelFile,
+)
+from plugin_server.core.jobs import Job, Progress
+from plugin_server.core.settings import Settings
+from plugin_server.errors import RequestError, writing
+from plugin_server.models.encoders.catalogue import choose_encoder
+from plugin_server.models.registry import model_path, open_model_file, open_nuclei_model
+from plugin_server.models.shelf import ModelShelf
+from plugin_server.models.tissue import TaughtMapper
+from plugin_server.operations.teach.lesson import LessonReader, OpenStudy
+from plugin_server.operations.teach.report import (
+    class_reports,
+    report_lines,
+    suggestions,
+    unknown_share,
+)
+
+_MOST_REST_CELLS = 2000
+
+
+class Teacher:
+    """The operations on taught models. They take a job, since teaching may open several slides."""
+
+    def __init__(self, settings: Settings, open_study: OpenStudy) -> None:
+        self._settings, self._open_study = settings, open_study
+        self._shelf = ModelShelf(settings)
+
+    def teach(self, request: TeachRequest, job: Job) -> Result[TeachSummary]:
+        """Fit a model and keep it. The features are places for one more example."""
+        self._shelf.check(request.name, request.replace)
+        encoder = choose_encoder(request.encoder, self._settings, job.trusted)
+        nuclei = open_nuclei_model(request.slides[0].scope.nuclei_model if request.slides else "")
+        lesson = LessonReader(self._open_study, job, nuclei, encoder).read(request.slides)
+        job.emit(Progress("Fitting"))
+        rest, count = (
+            np.concatenate([lesson.examples[0].rows[:0], *lesson.rest]),
+            len(lesson.classes),
+        )
+        contrast = rest[:: len(rest) // _MOST_REST_CELLS + 1]
+        card = TaughtCard(
+            classes=lesson.classes,
+            features=CURRENT_FEATURES.version,
+            nuclei=NeededWeights(name=nuclei.card.name, version=nuclei.card.version),
+        )
+        if encoder:
+            source = encoder.preset.source if job.trusted else ""  # a server's paths are its own
+            card.encoder = NeededWeights(name=encoder.name, version=encoder.identity, source=source)
+        head = teach_head(lesson.examples, contrast, count)
+        model = TaughtModel(card, head, shipped_kind_heads(), lesson.projection)
+        assessment = assess(lesson.examples, contrast, count, job.check)
+        classes, places = class_reports(lesson, assessment), suggestions(lesson, head, rest)
+        content, unknown = model.to_bytes(), unknown_share(lesson, model)
+        summary = TeachSummary(
+            model=self._shelf.keep(content, model.version, request.name, request.replace),
+            content=content,
+            classes=classes,
+            left_out=assessment.left_out,
+            unknown_share=unknown,
+            report=report_lines(lesson, classes, assessment, places, unknown),
+            coded_notes=lesson.notes,
+        )
+        return Result(summary, [each.feature() for each in places])
+
+    def put(self, request: PutTissueModelRequest, job: Job) -> Result[TissueModelFile]:
+        """Keep a model's file, once it has proved to be one that can be used."""
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "model")
+            with writing(path):
+                path.write_bytes(request.content)
+            mapper = self._opened(path, "the given file", job)
+        name = self._shelf.keep(request.content, mapper.version, request.name, request.replace)
+        return Result(
+            TissueModelFile(model=name, classes=list(mapper.classes), content=request.content)
+        )
+
+    def get(self, request: GetTissueModelRequest, job: Job) -> Result[TissueModelFile]:
+        """The file of a model that is kept."""
+        path = model_path(request.model, self._settings, trusted=False)
+        classes = list(self._opened(path, request.model, job).classes)
+        return Result(
+            TissueModelFile(model=request.model, classes=classes, content=path.read_bytes())
+        )
+
+    def _opened(self, path: Path, name: str, job: Job) -> TaughtMapper:
+        mapper = open_model_file(path, name, self._settings, job.trusted)
+        if not isinstance(mapper, TaughtMapper):
+            raise RequestError("That model was not taught. Give one that `slidequery teach` wrote.")
+        return mapper

@@ -1,0 +1,98 @@
+"""Holds a query against the classes of the models that will answer it."""
+
+from dataclasses import replace
+from typing import Any
+
+from plugin_server.core.classes import Role
+from plugin_server.query import definitions as defined
+from plugin_server.query import nodes as q
+from plugin_server.query.printer import cells, describe
+from plugin_server.query.refusals import Cause, WordingError, quoted, refusal
+from plugin_server.query.vocabulary import Vocabulary
+
+_OF_SHAPE = q.Trait.ELONGATED, q.Trait.ROUND, q.Trait.DARK, q.Trait.PALE, q.Trait.ALIGNED
+_MOST_LISTED = 16
+
+
+def bound(query: q.N, vocabulary: Vocabulary) -> q.N:
+    """`query` as it will be measured. Raises if the models lack a class that it needs.
+
+    Where no class is tumour, all epithelium stands for it.
+    """
+
+    def stand_in(node: Any) -> Any:
+        lacking = isinstance(node, q.Tissue | q.Nuclei) and not vocabulary.has(node)
+        return replace(node, role=Role.EPITHELIUM) if lacking and node.role is Role.TUMOUR else node
+
+    def by_own_name(node: Any) -> Any:
+        """A user's class may be wider than the word for it, so the reading names the class."""
+        names = vocabulary.cell_classes(node) if isinstance(node, q.Nuclei) and node.role else ()
+        if len(names) != 1 or not vocabulary.given or vocabulary.is_told_by_tissue(node):
+            return node
+        return replace(node, role=None, name=names[0], exactly=True)
+
+    query = q.rewritten(query, lambda node: by_own_name(stand_in(node)))
+    # Definitions name these two classes only in case a model has them.
+    within = {Role.IMMUNE: defined.INFILTRATED_STROMA, Role.BLOOD: defined.OUTSIDE_BLOOD}
+    optional = {q.Tissue(role) for role, zone in within.items() if zone in q.walk(query)}
+    for node in q.walk(query):
+        if isinstance(node, q.Bulk | q.Margin):
+            node = stand_in(defined.TUMOUR)
+        if isinstance(node, q.Tissue | q.Nuclei) and not (node in optional or vocabulary.has(node)):
+            raise _lacking(node, vocabulary)
+        _check_sense(node, vocabulary)
+    return query
+
+
+def assumes_tumour(query: q.Node, vocabulary: Vocabulary) -> bool:
+    """Whether the query speaks of a tumour that the models cannot tell from benign epithelium."""
+    nodes = [defined.TUMOUR if isinstance(it, q.Bulk | q.Margin) else it for it in q.walk(query)]
+    named = [it for it in nodes if isinstance(it, q.Tissue | q.Nuclei) and it.role is Role.TUMOUR]
+    return not all(map(vocabulary.has, named))
+
+
+def _lacking(node: q.Tissue | q.Nuclei, vocabulary: Vocabulary) -> WordingError:
+    in_tissue = isinstance(node, q.Tissue) or not vocabulary.has(q.Tissue(node.role))
+    in_tissue &= isinstance(node, q.Tissue) or vocabulary.is_told_by_tissue(node)
+    words = describe(node) if isinstance(node, q.Tissue) else cells(replace(node, where=()))
+    cards = vocabulary.tissue if in_tissue else vocabulary.cells
+    names = ", ".join(quoted(card.name) for card in cards[:_MOST_LISTED]) or "none"
+    source = "The tissue model has" if in_tissue else "The nuclei have"
+    remedy = "another {tissue_model}" if in_tissue else "other {nuclei}"
+    cause = f"{source} no class for {words}. The classes are: {names}."
+    return refusal(Cause.UNMEASURED, cause, [words], f"Name one of those, or give {remedy}.")
+
+
+def _check_sense(node: q.Node, vocabulary: Vocabulary) -> None:
+    """Refuses what would give a figure, but not a true one."""
+    cause = ""
+    match node:
+        case q.Nuclei(where=where) if vocabulary.given and any(it in _OF_SHAPE for it in where):
+            cause = "Only the places, classes and areas of the nuclei that were given are read."
+        case q.Nuclei(inside=zone) if not vocabulary.given and _in_artefact(zone, vocabulary):
+            cause = "Nuclei are not counted in artefacts."
+        case q.Share(part) if _in_artefact(part, vocabulary):
+            cause = "Artefact is not tissue, so it has an area but no share."
+        case q.Share(part, whole) if isinstance(part, q.Nuclei) != isinstance(whole, q.Nuclei):
+            cause = "A share is of nuclei among nuclei, or of tissue within tissue."
+        case q.Share(part, whole) | q.Ratio(part, whole) if part == whole:
+            cause = "The models do not tell the two things apart."
+        case q.Share(q.Nuclei() as part, q.Nuclei() as whole) if not (part.others or whole.others):
+            if not set(vocabulary.cell_classes(part)) & set(vocabulary.cell_classes(whole)):
+                cause = "A nucleus has one class only, so ask for a ratio."
+        case q.Share(q.Tissue() as part, q.Tissue() as whole):
+            if not set(vocabulary.tissue_classes(part)) & set(vocabulary.tissue_classes(whole)):
+                cause = "A place on the map has one class only, so ask for a ratio."
+        case q.Within(_, None, None) | q.Margin(0, 0):
+            cause = "It states no distance."
+        case q.Measure(quantities, q.Verdict()) if quantities[1:]:
+            cause = "A verdict is on one quantity."
+    if cause:
+        words = describe(node)
+        raise refusal(Cause.UNMEASURED, f"Cannot measure {quoted(words, 100)}. {cause}", [words])
+
+
+def _in_artefact(zone: q.Zone | q.Nuclei | None, vocabulary: Vocabulary) -> bool:
+    parts = () if isinstance(zone, q.Nuclei) else q.conjuncts(zone)
+    roles = [vocabulary.role_of(part) for part in parts if isinstance(part, q.Tissue)]
+    return Role.IGNORE in roles

@@ -1,0 +1,229 @@
+"""From words or JSON to a query that the models can answer, with an account of every word."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from pknet.knowledge import Knowledge, look_up
+from plugin_server.core.classes import Role
+from plugin_server.core.notes import Code, Note
+from plugin_server.query import nodes as q
+from plugin_server.query.binding import assumes_tumour, bound
+from plugin_server.query.json_form import from_json
+from plugin_server.query.offers import nearest_wording
+from plugin_server.query.paraphrases import paraphrased
+from plugin_server.query.phrases import read_subjects
+from plugin_server.query.printer import describe
+from plugin_server.query.refusals import (
+    EXAMPLES,
+    Cause,
+    WordingError,
+    offering,
+    quoted,
+    refusal,
+)
+from plugin_server.query.subjects import nuclei_of
+from plugin_server.query.vocabulary import Part, Vocabulary, listed, wording
+from plugin_server.query.words import Word, find_words
+
+LONGEST_TEXT = 2000
+_Reader = Callable[[str], tuple[q.Query, list[Word]]]
+"""Gives a text's query, and the words that it passed over."""
+_SEVERAL_HOTSPOTS = 3
+_ASSUMED = '"Tumour" is all epithelium here: this model cannot tell it from benign epithelium.'
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What was made of a text."""
+
+    query: q.Query
+    """As it was asked, for any models."""
+    measured: q.Query
+    """As these models will measure it."""
+    unused: tuple[str, ...] = ()
+    """Words of mere description, which were passed over."""
+    notes: tuple[Note, ...] = ()
+    knowledge: tuple[Knowledge, ...] = ()
+
+
+def read_expression(text: str, vocabulary: Vocabulary) -> Reading:
+    """Reads a description of what to find, or a `Find` in JSON. Raises `WordingError`."""
+    return _read(text, vocabulary, (q.Find,), _plainly(lambda it: _find(it, vocabulary), "tried"))
+
+
+def read_question(text: str, vocabulary: Vocabulary, earlier: Sequence[str] = ()) -> Reading:
+    """Reads a question, or a `Measure` in JSON. `earlier` are the questions that it follows up."""
+    from plugin_server.query import asking
+    from plugin_server.query.question_text import Question
+
+    def read(words: str, before: q.Query | None) -> tuple[q.Query, list[Word]]:
+        def as_worded(each: str) -> tuple[q.Query, list[Word]]:
+            question = Question.of(each, vocabulary)
+            return asking.read_question(question, before), question.passed_over
+
+        return _plainly(as_worded, "tried", "questions")(words)
+
+    before: q.Query | None = None
+    for words in earlier:
+        try:
+            before = read(words, before)[0]
+        except WordingError as error:  # "And lymphocytes?" may follow "How many mitoses?"
+            before = None
+            for each in error.facts["words"][:1]:
+                with suppress(WordingError):
+                    before = read(words.replace(each, "cells"), None)[0]
+    return _read(text, vocabulary, (q.Measure, q.Open), lambda each: read(each, before))
+
+
+def _plainly(read: _Reader, *tables: str) -> _Reader:
+    """A reader that first tries a text's paraphrase. A model is given the text as it was typed."""
+
+    def reader(text: str) -> tuple[q.Query, list[Word]]:
+        plain, query = paraphrased(text, "always"), None
+        if (tried := paraphrased(plain, *tables)) != plain:
+            with suppress(WordingError):
+                query, passed_over = read(tried)
+        if query is None or (isinstance(query, q.Open) and not query.measure):
+            query, passed_over = read(plain)
+        return replace(query, text=text) if isinstance(query, q.Open) else query, passed_over
+
+    return reader
+
+
+def is_question(text: str, vocabulary: Vocabulary) -> bool:
+    """Whether a text is one for `read_question`, and not for `read_expression`."""
+    from plugin_server.query import asking
+    from plugin_server.query.question_text import Question
+
+    if text.lstrip().startswith("{"):
+        return not isinstance(from_json(text), q.Find)
+    if re.search(r"(?i)^\s*(?:how|what|which|why|is|are|does|do|describe|count)\b|[?\uff1f]", text):
+        return True
+    with suppress(WordingError):
+        read_expression(text, vocabulary)
+        return False
+    with suppress(WordingError):
+        plain = paraphrased(text, "always")
+        return isinstance(asking.read_question(Question.of(plain, vocabulary)), q.Measure)
+    return False
+
+
+def reading_of(query: q.Query, vocabulary: Vocabulary) -> Reading:
+    """The reading of a query that needed no words."""
+    notes = (Note(_ASSUMED, Code.TUMOUR_ASSUMED),) * assumes_tumour(query, vocabulary)
+    if not isinstance(query, q.Open):
+        return Reading(query, bound(query, vocabulary), notes=notes)
+    focus = []
+    for target in query.focus:
+        with suppress(WordingError):
+            focus.append(bound(target, vocabulary))
+    measure = None if query.measure == "presence" and not focus else query.measure
+    measured = replace(query, focus=tuple(dict.fromkeys(focus)), measure=measure)
+    return Reading(query, measured, notes=notes if measure else ())
+
+
+def _read(
+    text: str,
+    vocabulary: Vocabulary,
+    kinds: tuple[type, ...],
+    read: _Reader,
+) -> Reading:
+    if text.lstrip().startswith("{"):
+        if not isinstance(query := from_json(text), kinds):
+            command = "find" if isinstance(query, q.Find) else "ask"
+            raise refusal(Cause.UNCLEAR, f"This query is one for `{command}`. Give it to that.")
+        return reading_of(query, vocabulary)
+    if len(text) > LONGEST_TEXT:
+        raise refusal(Cause.UNCLEAR, f"The text is over {LONGEST_TEXT:,} characters. Shorten it.")
+    try:
+        query, passed_over = read(text)
+        reading = reading_of(query, vocabulary)
+    except WordingError as error:
+        with suppress(WordingError):
+            error = _with_offer(error, text, vocabulary, read)
+        raise error from None
+    is_measured = not isinstance(query, q.Open) or query.measure
+    notes = _stand_ins(find_words(text, vocabulary), vocabulary) if is_measured else []
+    unused = tuple(dict.fromkeys(word.typed for word in passed_over))
+    return replace(reading, unused=unused, notes=(*reading.notes, *notes), knowledge=look_up(text))
+
+
+def _find(text: str, vocabulary: Vocabulary) -> tuple[q.Find, list[Word]]:
+    scope = (
+        r"(?i)\b(?:in|on|of) (?:the |this |my )?(?:whole )?(?:slide|image|section|picture|view)\b"
+        r"|^\s*(?:(?:find|show|show me) )?(?:only|just)\b|\bonly\W*$"
+    )
+    words = find_words(re.sub(scope, lambda found: " " * len(found[0]), text), vocabulary)
+    if all(word.part is Part.JOINT for word in words):
+        cause = f"{quoted(text)} names nothing to find." if text.strip() else "The text is empty."
+        raise refusal(Cause.UNCLEAR, cause, remedy=f"Describe some cells, {EXAMPLES}.")
+    subjects = read_subjects(words, vocabulary)
+    targets = [subject.node(vocabulary) for subject in subjects]
+    if vocabulary.given:  # What is asked for is sought among the user's own nuclei.
+        targets = [_as_given(target, vocabulary) for target in targets]
+    query, first = q.Find(tuple(dict.fromkeys(targets))), subjects[0]
+    for subject, target in zip(subjects, targets, strict=True):
+        ranks = subject.number or subject.order
+        if ranks and not (isinstance(target, q.Structures) and target.largest):
+            if subject is not first or (subject.number and not (subject.order or subject.hotspot)):
+                advice = 'Write it first, as in "top 3 lymphoid aggregates".'
+                raise refusal(
+                    Cause.UNCLEAR, f"Cannot apply {quoted(ranks.typed)}.", [ranks.typed], advice
+                )
+            if subject.order and subject.order.value == "largest":
+                query = replace(query, order="area")
+            elif subject.number or not subject.plural:
+                query = replace(query, top=subject.number.value if subject.number else 1)
+    if first.hotspot and first.plural and not query.top:
+        query = replace(query, top=_SEVERAL_HOTSPOTS)
+    return query, [word for subject in subjects for word in subject.passed_over]
+
+
+def _as_given(target: q.Target, vocabulary: Vocabulary) -> q.Target:
+    if isinstance(target, q.Nuclei | q.Hotspot | q.Structures):
+        return target
+    own, *places = q.conjuncts(target)
+    nuclei = nuclei_of(own, vocabulary) if isinstance(own, q.Tissue) and own.role else None
+    return replace(nuclei, inside=q.both(*places) if places else None) if nuclei else target
+
+
+def _stand_ins(words: Sequence[Word], vocabulary: Vocabulary) -> list[Note]:
+    """A note for each word that is narrower or wider than the class that was measured."""
+    notes = []
+    for word in words:
+        if word.part is Part.NOUN and word.term and not getattr(word.value, "name", ""):
+            texts = [
+                it
+                for it, of in wording()["stand_ins"].items()
+                if f"@{word.term.name}" in listed(of)
+            ]
+            of_given = vocabulary.given and isinstance(word.value, q.Nuclei)
+            notes += [_stand_in(word, it) for it in texts if not of_given]
+        elif word.value == "infiltrating" and not any(
+            getattr(it.value, "role", None) is Role.IMMUNE for it in words
+        ):
+            text = "Lying next to it stands for that. Invasion is not established."
+            notes.append(_stand_in(word, text))
+    return notes
+
+
+def _stand_in(word: Word, text: str) -> Note:
+    return Note(f'"{word.typed}": {text}', Code.STAND_IN, {"word": word.typed})
+
+
+def _with_offer(
+    error: WordingError, text: str, vocabulary: Vocabulary, read: _Reader
+) -> WordingError:
+    """The refusal with a wording that works, if the text has a corrected or a wider one."""
+    changed = nearest_wording(text, error.facts["words"], vocabulary)
+    if not changed or error.facts["code"] is Cause.UNCLEAR:
+        return error
+    query = reading_of(read(changed)[0], vocabulary).query
+    if isinstance(query, q.Open):
+        return error
+    if error.facts["code"] is Cause.MISTYPED:
+        return offering(error, changed)
+    is_figure = isinstance(query, q.Measure) and not query.verdict
+    return offering(error, f"What is {describe(query)}?" if is_figure else describe(query))

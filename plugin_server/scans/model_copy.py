@@ -1,0 +1,61 @@
+"""A run's own copy of its tissue model, which outlives the model that it was named for."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pathrag.tissue import SHIPPED_MODELS
+from plugin_server.api.teach import MODEL_ENDING
+from plugin_server.core.settings import Settings
+from plugin_server.errors import SlideQueryError
+from plugin_server.models.registry import model_path
+from plugin_server.models.shelf import DRAFT_PREFIX, ModelShelf
+from plugin_server.runs.folder import RunFolder
+from plugin_server.runs.records import Manifest
+
+
+@dataclass(frozen=True)
+class ModelCopy:
+    name: str
+    """As the user gave it."""
+    content: bytes = field(repr=False)
+
+    def lend(self, settings: Settings) -> str:
+        """Make it a draft on this computer, and return what to give as `tissue_model`."""
+        shelf, digest = ModelShelf(settings), hashlib.sha256(self.content).hexdigest()[:16]
+        if not shelf.path_of(DRAFT_PREFIX + digest):
+            shelf.keep(self.content, digest)
+        file = Path(self.name).name
+        stem = file.removesuffix(MODEL_ENDING)
+        return f"{DRAFT_PREFIX}{digest} {file if stem in SHIPPED_MODELS else stem}"
+
+
+def model_of_run(
+    name: str,
+    begun: Manifest,
+    folder: RunFolder,
+    settings: Settings,
+    trusted: bool,
+    notes: list[str],
+) -> ModelCopy | None:
+    """The run's copy if `name` is what it began with, or else the file that `name` means now.
+
+    None for a shipped model, and for a name that opening it will explain.
+    """
+    now = None
+    with suppress(SlideQueryError, OSError):
+        if name and name not in SHIPPED_MODELS:
+            path = model_path(name, settings, trusted)
+            now = ModelCopy(name, path.read_bytes()) if path.suffix == MODEL_ENDING else None
+    first = begun.setting("tissue_model")
+    if first in (name, str(Path(name).absolute())):
+        with suppress(OSError):
+            kept = ModelCopy(str(first), folder.model_file(begun).read_bytes())
+            if kept != now:
+                notes.append(
+                    f"The tissue model {name} has changed or is gone. The run goes on with its own "
+                    "copy; to use a new model, scan into a new folder."
+                )
+            return kept
+    return now

@@ -1,0 +1,1 @@
+"""How the shipped weights are made from public data. None of this is in the wheel."""

@@ -1,0 +1,1 @@
+"""How the shipped nuclei model is trained: `python -m recipes.nuclei`."""

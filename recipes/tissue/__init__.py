@@ -1,0 +1,1 @@
+"""The recipe of the tissue network and of the shipped tissue models."""
