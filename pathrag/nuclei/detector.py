@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from pathrag.errors import WeightsError
 from pathrag.nuclei import DEFAULT_MODEL, SHIPPED_MODELS
 from pathrag.nuclei.contours import RAYS, shapes
 from pathrag.nuclei.glass import Squeezed, padded, squeezed
+from pathrag.nuclei.looks import cells_around, looks_of
 from pathrag.nuclei.measure import darkness_inside, is_soot
-from pathrag.nuclei.model_file import read_model
+from pathrag.nuclei.model_file import STRIDE, read_model
 from pathrag.nuclei.peaks import Peaks, find_peaks
-from pathrag.nuclei.table import DETECTOR_MPP, Nuclei
+from pathrag.nuclei.table import DETECTOR_MPP, Floats, Nuclei
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -78,6 +80,18 @@ class NucleiDetector:
         ]
         return [each.result() if each else Nuclei.concatenate([]) for each in found]
 
+    def describe(self, rgb: Rgb, xy_um: Floats, radii_um: Floats, confidence: Floats) -> Nuclei:
+        """Type and measure nuclei that something else found in an image at `DETECTOR_MPP`.
+
+        They are centres (N, 2) and rays (N, `RAYS`), and all of them come back, in their order.
+        """
+        maps, features = (self._quantised or self._floats)(padded(rgb))
+        xy_px, radii_px = xy_um / DETECTOR_MPP, radii_um / DETECTOR_MPP
+        x, y = (xy_px // STRIDE).astype(np.intp).clip(0, np.array(maps.shape[:0:-1]) - 1).T
+        found = xy_um, softmax(maps[3:6, y, x].T, axis=1), confidence, *shapes(radii_um)
+        looks = looks_of(_mean_features(features, xy_px), rgb, xy_px, radii_px)
+        return Nuclei(*found, darkness_inside(rgb, xy_px, radii_px), radii_um, looks=looks)
+
     def feature_maps(self, images: Sequence[Rgb]) -> "tuple[Tensor, Tensor]":
         """Return the last features (N, 32, H/4, W/4) and the output maps (N, 6, H/4, W/4).
 
@@ -95,9 +109,8 @@ class NucleiDetector:
         peaks = find_peaks(maps, self._model.threshold)
         radii_px = self._quantised.radii_px(features, peaks.xy_px)
         darkness = darkness_inside(tissue.rgb, peaks.xy_px, radii_px)
-        return _measured(
-            rgb, tissue, peaks._replace(measures=np.column_stack([radii_px, darkness]))
-        )
+        measures = np.column_stack([radii_px, darkness, _mean_features(features, peaks.xy_px)])
+        return _measured(rgb, tissue, peaks._replace(measures=measures))
 
     @cached_property
     def _floats(self) -> "FloatNetwork":
@@ -112,6 +125,10 @@ def _thread_count() -> int:
     return (int(limit) if limit.isdigit() else 0) or os.cpu_count() or 1
 
 
+def _mean_features(features: NDArray[np.uint8], xy_px: Floats) -> Floats:
+    return np.asarray(cells_around(features, xy_px).mean(axis=1, dtype=np.float32))
+
+
 def _measured(rgb: Rgb, tissue: Squeezed, peaks: Peaks) -> Nuclei:
     peaks = peaks._replace(xy_px=tissue.restored(peaks.xy_px))
     keep = ((peaks.xy_px >= 0) & (peaks.xy_px < rgb.shape[1::-1])).all(axis=1)
@@ -119,4 +136,5 @@ def _measured(rgb: Rgb, tissue: Squeezed, peaks: Peaks) -> Nuclei:
     xy_px, confidence, probabilities, measures = (column[keep] for column in peaks)
     found = xy_px * DETECTOR_MPP, probabilities, confidence
     radii_um = measures[:, :RAYS] * DETECTOR_MPP
-    return Nuclei(*found, *shapes(radii_um), measures[:, RAYS], radii_um)
+    looks = looks_of(measures[:, RAYS + 1 :], rgb, xy_px, measures[:, :RAYS])
+    return Nuclei(*found, *shapes(radii_um), measures[:, RAYS], radii_um, looks=looks)

@@ -44,6 +44,12 @@ class FloatNetwork:
         """See `NucleiDetector.feature_maps`."""
         return self._unquantised_maps(self._on_device(images))
 
+    def __call__(self, rgb: Rgb) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+        """The maps and coded features of one image, as `QuantisedNetwork` gives them."""
+        features, maps = self._maps(self._on_device([rgb]))
+        coded = (features[0].permute(1, 2, 0) / self._feature_scale).round().clamp(0, 255)
+        return maps[0].cpu().numpy(), coded.byte().cpu().numpy()
+
     def peaks(self, images: Sequence[Rgb], check: Callable[[], None]) -> Iterator[Peaks]:
         """While the device works on one piece, the next is copied and the last is measured."""
         runs = [list(run) for _, run in groupby(images, np.shape)]
@@ -58,7 +64,7 @@ class FloatNetwork:
             yield from find_peaks_on_device(maps, self._threshold, measures)
 
     def _measures(self, pixels: Tensor, features: Tensor, images: Tensor, xy_px: Tensor) -> Tensor:
-        """Each centre's rays and then its `darkness_inside`, worked out on the device."""
+        """Each centre's rays, `darkness_inside` and mean coded features, from the device."""
         radii_px = self._contours(features.permute(0, 2, 3, 1), images, xy_px)
         steps = xy_px.new_tensor(DEPTHS[:, None, None] * directions())
         x, y = (xy_px[:, None, None] + radii_px[:, None, :, None] * steps).long().unbind(dim=3)
@@ -67,7 +73,11 @@ class FloatNetwork:
         density = -((rgb.float() + 1) / 256).log10() @ xy_px.new_tensor(UNMIX)
         weights = radii_px.square()
         darkness = (density.mean(dim=1) * weights).sum(dim=1) / weights.sum(dim=1)
-        return torch.column_stack([radii_px, darkness])
+        near = (xy_px / STRIDE).floor().long()[..., None] + torch.arange(-1, 2, device=x.device)
+        columns = near[:, 0, None, :].clamp(0, features.shape[3] - 1)
+        rows = near[:, 1, :, None].clamp(0, features.shape[2] - 1)
+        around = features[images[:, None, None], :, rows, columns] / self._feature_scale
+        return torch.column_stack([radii_px, darkness, around.mean(dim=(1, 2))])
 
     def _maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         if not self._emulated:

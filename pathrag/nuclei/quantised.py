@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from pathrag.nuclei.contours import RAYS
+from pathrag.nuclei.looks import cells_around
 from pathrag.nuclei.model_file import (
     CONTOURS,
     FEATURE_WIDTH,
@@ -63,12 +64,8 @@ class QuantisedNetwork:
 
     def radii_px(self, features: NDArray[np.uint8], xy_px: Floats) -> Floats:
         """What the model's `ContourHead` gives for centres (N, 2) in one image's features."""
-        height, width, depth = features.shape
-        cells, steps = np.floor(xy_px / STRIDE), np.arange(-1, 2)
-        x, y = cells.astype(np.intp).T[..., None, None]
-        places = (y + steps[:, None]).clip(0, height - 1) * width + (x + steps).clip(0, width - 1)
-        around = features.reshape(-1, depth).take(places, axis=0).reshape(-1, 9 * depth)
-        inputs = {"around": around, "offsets": xy_px - (cells + 0.5) * STRIDE}
+        around = cells_around(features, xy_px).reshape(-1, 9 * FEATURE_WIDTH)
+        inputs = {"around": around, "offsets": xy_px - (np.floor(xy_px / STRIDE) + 0.5) * STRIDE}
         logs = self._contours.run(None, inputs)[0]
         radii: Floats = USUAL_RADIUS_PX * np.exp(logs.clip(-LOG_LIMIT, LOG_LIMIT))
         return radii

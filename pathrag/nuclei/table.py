@@ -16,6 +16,8 @@ DETECTOR_MPP = 0.5
 """The pixel size, in µm, at which the detector sees tissue."""
 
 Floats = NDArray[np.float32]
+Looks = NDArray[np.uint8]
+LOOKS_WIDTH = 56
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Nuclei:
     radii_um: Floats | None = None
     """(N, `RAYS`) distances from the centre to the edge; see `contours`. None for mere points."""
     class_names: tuple[str, ...] = CLASSES
+    looks: Looks | None = None
+    """(N, `LOOKS_WIDTH`) what a cell model reads; see `looks`. None unless they were asked for."""
 
     def __len__(self) -> int:
         return len(self.xy_um)
@@ -47,7 +51,7 @@ class Nuclei:
             rows = np.flatnonzero(rows)  # or every column would search the mask again
         radii_um = None if self.radii_um is None else self.radii_um[rows]
         values: list[Any] = [column[rows] for column in self._columns()]
-        values += radii_um, self.class_names
+        values += radii_um, self.class_names, None if self.looks is None else self.looks[rows]
         return type(self)(*values)
 
     @property
@@ -82,7 +86,7 @@ class Nuclei:
     def from_rows(
         cls, rows: Floats, radii_um: Floats | None = None, class_names: tuple[str, ...] = CLASSES
     ) -> Self:
-        """The inverse of `to_rows`, which holds neither radii nor names."""
+        """The inverse of `to_rows`, which holds no radii, names or looks."""
         end = 2 + len(class_names)
         confidence, area_um2, elongation, angle_rad, darkness = rows[:, end:].T
         measures = confidence, area_um2, elongation, angle_rad, darkness
@@ -93,15 +97,16 @@ class Nuclei:
         """Join tables that have the same classes. No tables give an empty one."""
         parts = [part for part in parts if len(part)] or parts[:1]
         if not parts:
-            return cls.from_rows(
-                np.empty((0, ROW_WIDTH), np.float32), np.empty((0, RAYS), np.float32)
-            )
+            rows, rays = (np.empty((0, width), np.float32) for width in (ROW_WIDTH, RAYS))
+            return replace(cls.from_rows(rows, rays), looks=np.empty((0, LOOKS_WIDTH), np.uint8))
         if len({part.class_names for part in parts}) > 1:
             raise ValueError("Nuclei with different class names cannot be joined.")
         radii = [part.radii_um for part in parts if part.radii_um is not None]
         radii_um = np.concatenate(radii) if len(radii) == len(parts) else None
         rows = np.concatenate([part.to_rows() for part in parts])
-        return cls.from_rows(rows, radii_um, parts[0].class_names)
+        joined = cls.from_rows(rows, radii_um, parts[0].class_names)
+        looks = [part.looks for part in parts if part.looks is not None]
+        return replace(joined, looks=np.concatenate(looks)) if len(looks) == len(parts) else joined
 
     def _columns(self) -> tuple[Floats, ...]:
         shape = self.area_um2, self.elongation, self.angle_rad

@@ -1,13 +1,15 @@
 """The layer of nuclei."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from pathrag.nuclei import DETECTOR_MPP, Nuclei
 from pathrag.nuclei.contours import shapes
-from pathrag.nuclei.table import ROW_WIDTH
+from pathrag.nuclei.table import LOOKS_WIDTH, ROW_WIDTH
 from pathrag.quality.extremes import highest
 from plugin_server.core.geometry import Points, Rgb
 from plugin_server.core.settings import Precision
@@ -20,7 +22,7 @@ from plugin_server.slides.slide import Slide
 from plugin_server.slides.tiles import HALO_PX, Tile, TileGrid
 from plugin_server.workers.pool import WorkerPool
 
-METHOD = 1
+METHOD = 2
 """Raise this when the placing or measuring of nuclei changes, so old tiles are not mixed in."""
 _CAPACITY = 8192
 """Nuclei that a tile can hold: 31,000 a mm², half as many again as packed lymphocytes reach."""
@@ -48,6 +50,15 @@ class NucleiLayer(Layer[Nuclei]):
         super().__init__(ground.index_folder, "nuclei", key, grid.shape, shape, "float32", [ground])
         folder = ground.index_folder / self.name.replace("nuclei", "contours")
         self._contours = TileArray(folder, grid.shape, (_CAPACITY, _RAYS), "uint8", key)
+        folder = ground.index_folder / self.name.replace("nuclei", "looks")
+        self._looks = TileArray(folder, grid.shape, (_CAPACITY, LOOKS_WIDTH), "uint8", key)
+        self._reads_looks = False
+
+    def with_looks(self) -> Self:
+        """The same layer, whose nuclei are read with their `looks`."""
+        layer = copy(self)
+        layer._reads_looks = True
+        return layer
 
     def input_of(self, view: TileView) -> Rgb | None:
         return np.ascontiguousarray(view.pixels(HALO_PX)) if view.has_tissue else None
@@ -77,6 +88,8 @@ class NucleiLayer(Layer[Nuclei]):
             steps = np.zeros((_CAPACITY, _RAYS), np.uint8)
             steps[: len(value)] = np.rint(value.radii_um / _RADIUS_STEP_UM).clip(1, 255)
             self._contours.write(tile, steps)
+        if value.looks is not None and len(value):
+            self._looks.write(tile, np.pad(value.looks, [(0, _CAPACITY - len(value)), (0, 0)]))
         rows = np.zeros((_CAPACITY, ROW_WIDTH), np.float32)
         rows[: len(value)] = value.to_rows()
         self.array.write(tile, rows)
@@ -89,7 +102,12 @@ class NucleiLayer(Layer[Nuclei]):
                 yield tile, Nuclei.concatenate([])
                 continue
             for _, steps in self._contours.read([tile]):
-                yield tile, replace(nuclei, radii_um=steps[:count] * np.float32(_RADIUS_STEP_UM))
+                nuclei = replace(nuclei, radii_um=steps[:count] * np.float32(_RADIUS_STEP_UM))
+                if not self._reads_looks:
+                    yield tile, nuclei
+                    continue
+                for _, looks in self._looks.read([tile]):
+                    yield tile, replace(nuclei, looks=looks[:count].copy())
 
 
 def _rounded(nuclei: Nuclei) -> Nuclei:
@@ -102,7 +120,7 @@ def _rounded(nuclei: Nuclei) -> Nuclei:
     rows = replace(nuclei, area_um2=shapes(radii_um)[0]).to_rows()
     rows[:, :2] = (np.floor(rows[:, :2] * 16) + 0.5) / 16
     rows[:, 2:] = rows[:, 2:].astype(np.float16)
-    return Nuclei.from_rows(rows, radii_um)
+    return replace(Nuclei.from_rows(rows, radii_um), looks=nuclei.looks)
 
 
 def placed(found: Nuclei, slide: Slide, grid: TileGrid, tile: Tile) -> Nuclei:

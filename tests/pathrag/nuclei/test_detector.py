@@ -45,6 +45,26 @@ def test_contours_follow_the_edge():
     assert np.median(found.angle_rad) == pytest.approx(0.7, abs=0.1)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cpu:0"])
+def test_given_nuclei_are_described_as_found_ones_are(device):
+    image, detector = drawn(GRID), NucleiDetector(device=device)
+    found = detector.detect(image)
+
+    given = detector.describe(image, found.xy_um, found.radii_um, found.confidence)
+
+    assert np.abs(given.looks - found.looks.astype(int)).mean() < 0.5
+    assert np.abs(given.probabilities - found.probabilities).mean() < 0.05
+    assert given.darkness == pytest.approx(found.darkness, abs=0.01)
+    assert len(detector.describe(image, found.xy_um[:0], found.radii_um[:0], np.empty(0))) == 0
+
+
+def test_looks_hold_the_colour_of_the_nucleus():
+    found = NucleiDetector().detect(drawn(GRID, colour=(90, 50, 140)))
+
+    assert np.median(found.looks[:, 32:35], axis=0) == pytest.approx((90, 50, 140), abs=12)
+    assert np.array_equal(Nuclei.concatenate([found[:3], found[3:]]).looks, found.looks)
+
+
 def test_other_files_are_not_taken_for_weights(tmp_path):
     save_file(NucleiNet().state_dict(), tmp_path / "foreign")
     (tmp_path / "cut").write_bytes(SHIPPED_MODELS["general-2"].read_bytes()[:99_999])

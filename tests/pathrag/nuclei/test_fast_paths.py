@@ -74,6 +74,7 @@ def test_floats_for_a_gpu_give_the_nuclei_of_int8(skin):
 
     for found, wanted in zip(floats, int8, strict=True):
         assert found.to_rows() == pytest.approx(wanted.to_rows(), abs=1e-3)
+        assert np.abs(found.looks - wanted.looks.astype(int)).sum() <= 0.01 * found.looks.size
     assert [len(each) > 100 for each in floats] == [True, False, True, True]
 
 
