@@ -14,6 +14,8 @@ class ReadRequest(Request):
     tissue_model: str = Field(default="", max_length=4096)
     nucleus_classes: list[str] = Field(default=[], max_length=MAX_CLASSES)
     """Those of the user's own nuclei, if the query is for such."""
+    cell_model: str = Field(default="", max_length=4096)
+    assume_tumour: bool = False
 
 
 class ReadSummary(NotedSummary):

@@ -45,6 +45,8 @@ class Scope(Request):
     series: int | None = Field(default=None, ge=0, lt=2**31)
     nuclei_model: str = Field(default="", max_length=200)
     tissue_model: str = Field(default="", max_length=4096, pattern="^[^\\x00]*$")
+    cell_model: str = Field(default="", max_length=4096, pattern="^[^\\x00]*$")
+    assume_tumour: bool = False
 
 
 class SlideRequest(Request):

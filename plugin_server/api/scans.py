@@ -46,6 +46,8 @@ class ScanRequest(RunRequest):
     embed: bool = False
     encoder: _Path = ""
     accept_damage: bool = False
+    cell_model: _Path = ""
+    assume_tumour: bool = False
 
 
 class Failure(Summary):

@@ -27,6 +27,8 @@ SlideArgument = Annotated[str, typer.Argument(metavar="SLIDE", help="A slide fil
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a file even if slidequery did not write it.")
 ]
+ASSUME_TUMOUR = ("--assume-tumour", "--assume-tumor")
+ALL_IS_TUMOUR = "State that all the epithelium is tumour."
 _OTHER_FORMATS = (".csv", ".tsv", ".xlsx", ".parquet", ".xml", ".gz", ".zip", ".qpdata")
 
 
@@ -64,6 +66,10 @@ class Where:
     tissue_model: Annotated[
         str | None, _option(text="default, colon, or one that you taught.", metavar="NAME|PATH")
     ] = None
+    cell_model: Annotated[
+        str | None, _option(text="A model of cell types that you taught.", metavar="NAME|PATH")
+    ] = None
+    assume_tumour: Annotated[bool, _option(*ASSUME_TUMOUR, text=ALL_IS_TUMOUR)] = False
     server: Annotated[str | None, _option(text="Use this running server.", metavar="HOST:PORT")] = (
         None
     )
@@ -86,6 +92,8 @@ class Where:
             "series": self.series,
             "nuclei_model": self.nuclei_model,
             "tissue_model": self.tissue_model,
+            "cell_model": self.cell_model,
+            "assume_tumour": self.assume_tumour,
         }
 
     def on(self, slide: str | None) -> "Where":

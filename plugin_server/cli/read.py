@@ -7,6 +7,7 @@ import typer
 
 from plugin_server.cli.ask import OwnNuclei
 from plugin_server.cli.console import say, write
+from plugin_server.cli.one_slide import ALL_IS_TUMOUR, ASSUME_TUMOUR
 
 
 def read(
@@ -14,6 +15,10 @@ def read(
     tissue_model: Annotated[
         str | None, typer.Option(help="The model whose class names are words.")
     ] = None,
+    cell_model: Annotated[
+        str | None, typer.Option(help="The model whose cell types are words.")
+    ] = None,
+    assume_tumour: Annotated[bool, typer.Option(*ASSUME_TUMOUR, help=ALL_IS_TUMOUR)] = False,
     nuclei: OwnNuclei = None,
     schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema.")] = False,
 ) -> None:
@@ -24,6 +29,12 @@ def read(
         write(json.dumps(query.schema(), indent=2) + "\n")
         return
     with connect() as client:
-        summary = client.read(text, tissue_model=tissue_model, nuclei=nuclei)
+        summary = client.read(
+            text,
+            tissue_model=tissue_model,
+            cell_model=cell_model,
+            assume_tumour=assume_tumour,
+            nuclei=nuclei,
+        )
     say(f"Read as: {summary.understood}", *summary.notes)
     write(summary.query + "\n")

@@ -8,6 +8,7 @@ import typer
 
 from plugin_server.cli.console import progress, say
 from plugin_server.cli.find import Grounder, Shape
+from plugin_server.cli.one_slide import ALL_IS_TUMOUR, ASSUME_TUMOUR
 
 if TYPE_CHECKING:
     from plugin_server.api.scans import ScanSummary
@@ -77,6 +78,13 @@ def scan(
         str | None,
         _option(text="A shipped or taught tissue model.", panel="Settings", metavar="NAME|PATH"),
     ] = None,
+    cell_model: Annotated[
+        str | None,
+        _option(text="A taught model of cell types.", panel="Settings", metavar="NAME|PATH"),
+    ] = None,
+    assume_tumour: Annotated[
+        bool, _option(*ASSUME_TUMOUR, text=ALL_IS_TUMOUR, panel="Settings")
+    ] = False,
     nuclei_model: Annotated[
         str | None, _option(text="A shipped nuclei model.", panel="Settings", metavar="NAME")
     ] = None,
@@ -145,6 +153,8 @@ def scan(
                     ray=ray,
                     min_score=min_score,
                     tissue_model=tissue_model,
+                    cell_model=cell_model,
+                    assume_tumour=assume_tumour,
                     nuclei_model=nuclei_model,
                     series=series,
                     measure=measure,

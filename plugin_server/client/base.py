@@ -41,6 +41,10 @@ class Options(TypedDict, total=False):
     """The name of a shipped nuclei model."""
     tissue_model: PathLike | None
     """The name "default", "colon", or the name or file of a taught model."""
+    cell_model: PathLike | None
+    """The name or file of a taught model of cell types."""
+    assume_tumour: bool
+    """State that all the epithelium is tumour."""
     on_event: OnEvent | None
     """Called with progress and streamed text. If it raises, the work stops."""
     timeout_s: float | None
@@ -87,6 +91,8 @@ def target_of(slide: PathLike, options: Options) -> dict[str, Any]:
         series=options.get("series"),
         nuclei_model=options.get("nuclei_model") or "",
         tissue_model=os.fspath(options.get("tissue_model") or ""),
+        cell_model=os.fspath(options.get("cell_model") or ""),
+        assume_tumour=options.get("assume_tumour", False),
     )
     return {"slide": os.fspath(slide), "scope": scope}
 

@@ -18,7 +18,13 @@ from plugin_server.client.find import FindCalls
 
 class QueryCalls(FindCalls, AskCalls):
     def read(
-        self, text: str, *, tissue_model: PathLike | None = None, nuclei: PathLike | None = None
+        self,
+        text: str,
+        *,
+        tissue_model: PathLike | None = None,
+        nuclei: PathLike | None = None,
+        cell_model: PathLike | None = None,
+        assume_tumour: bool = False,
     ) -> ReadSummary:
         """What `find` or `ask` makes of `text`. The result's `query` is JSON, for `run`."""
         from plugin_server.annotations.own_nuclei import read_own_nuclei
@@ -26,6 +32,8 @@ class QueryCalls(FindCalls, AskCalls):
         request = ReadRequest(
             text=text,
             tissue_model=os.fspath(tissue_model or ""),
+            cell_model=os.fspath(cell_model or ""),
+            assume_tumour=assume_tumour,
             nucleus_classes=[] if nuclei is None else read_own_nuclei(Path(nuclei)).classes,
         )
         return self._run(operations.READ, request, {}).summary

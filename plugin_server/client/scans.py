@@ -46,6 +46,8 @@ class ScanCalls(Calls):
         embed: bool = False,
         encoder: PathLike | None = None,
         accept_damage: bool = False,
+        cell_model: PathLike | None = None,
+        assume_tumour: bool = False,
         on_event: OnEvent | None = None,
     ) -> ScanSummary:
         """Run queries over a cohort, or resume that. The keywords are `slidequery scan`'s flags."""
@@ -81,6 +83,8 @@ class ScanCalls(Calls):
             embed=embed,
             encoder=os.fspath(encoder or ""),
             accept_damage=accept_damage,
+            cell_model=os.fspath(cell_model or ""),
+            assume_tumour=assume_tumour,
         )
         self._run(operations.START_SCAN, request, {})
         started = RunRequest(run=request.run)

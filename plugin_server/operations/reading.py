@@ -50,7 +50,7 @@ def read_query(
     request: ReadRequest, settings: Settings, pool: WorkerPool, job: Job
 ) -> Result[ReadSummary]:
     """The query that `find` or `ask` would make of a text."""
-    scope = Scope(tissue_model=request.tissue_model)
+    scope = Scope(**request.model_dump(include={"tissue_model", "cell_model", "assume_tumour"}))
     own = OwnNuclei(classes=request.nucleus_classes) if request.nucleus_classes else None
     vocabulary = Vocabulary.of(*cards_for(settings, scope, own, job.trusted))
     reader = read_question if is_question(request.text, vocabulary) else read_expression

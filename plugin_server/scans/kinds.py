@@ -31,7 +31,8 @@ _REVISIONS = {"ask": 3, "measure": 1, "embed": 1}
 
 def scope_of(options: ScanRequest, **of_the_slide: Any) -> Scope:
     """How a scan opens a slide."""
-    shared = options.model_dump(include={"assume_he", "nuclei_model", "tissue_model"})
+    models = {"nuclei_model", "tissue_model", "cell_model"}
+    shared = options.model_dump(include={"assume_he", "assume_tumour", *models})
     shared["roi_class"] = options.roi_class if of_the_slide.get("roi_geojson") else ""
     return Scope(**shared, **of_the_slide)
 

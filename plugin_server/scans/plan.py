@@ -133,10 +133,11 @@ def _with_absolute_paths(request: ScanRequest, job: Job) -> ScanRequest:
     """A Ray worker, or a later command, has another working folder."""
     paths = {
         name: Path(text).expanduser().absolute()
-        for name in ("weights", "tissue_model", "encoder")
+        for name in ("weights", "tissue_model", "cell_model", "encoder")
         if job.trusted and (text := getattr(request, name))
     }
     is_there = {"weights": bool, "tissue_model": os.path.isfile, "encoder": os.path.isdir}
+    is_there["cell_model"] = os.path.isfile
     if request.weights in SHIPPED_MODELS:
         paths.pop("weights", None)
     return request.model_copy(update={n: str(it) for n, it in paths.items() if is_there[n](it)})

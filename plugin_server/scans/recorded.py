@@ -71,11 +71,14 @@ def shared_settings(settings: Settings) -> dict[str, Any]:
 def as_begun(
     request: ScanRequest, begun: Manifest, asked_kinds: Collection[str], notes: list[str]
 ) -> ScanRequest:
-    """`request`, with the tissue model and the flags of the run where it leaves them out."""
+    """`request`, with the models and the flags of the run where it leaves them out."""
     update: dict[str, Setting] = {}
     if (name := begun.setting("tissue_model")) and not request.tissue_model:
         update["tissue_model"] = name
         notes.append(f"The run goes on with the tissue model that it began with, {name}.")
+    if (name := begun.setting("cell_model")) and not request.cell_model:
+        update["cell_model"] = name
+        notes.append(f"The run goes on with the cell model that it began with, {name}.")
     for kind, flags in _FLAGS_OF.items():
         if kind not in asked_kinds:
             update |= {name: it for name in flags if (it := begun.setting(name))}
@@ -104,6 +107,7 @@ def settings_of(
         TISSUE_VERSION: tissue_model.version,
         DEFAULT_MAP_VERSION: default_version,
         "precision": precision,
+        **request.model_dump(include={"cell_model", "assume_tumour"}),
     }
     search = FindRequest(
         slide="-", expression="lymphocytes", grounder=request.grounder, weights=request.weights

@@ -64,6 +64,8 @@ class Scope(_message.Message):
     SERIES_FIELD_NUMBER: _builtins.int
     NUCLEI_MODEL_FIELD_NUMBER: _builtins.int
     TISSUE_MODEL_FIELD_NUMBER: _builtins.int
+    CELL_MODEL_FIELD_NUMBER: _builtins.int
+    ASSUME_TUMOUR_FIELD_NUMBER: _builtins.int
     roi_geojson: _builtins.str
     """GeoJSON as QuPath writes it, or ImageScope's or ASAP's XML. With a region, their common part
     is used.
@@ -81,6 +83,10 @@ class Scope(_message.Message):
     """One of Capabilities.nuclei_models. Empty is the default one."""
     tissue_model: _builtins.str
     """One of Capabilities.tissue_models. Empty is the default one."""
+    cell_model: _builtins.str
+    """A taught model of cell types. Empty means the nuclei model's own types."""
+    assume_tumour: _builtins.bool
+    """The caller states that all the epithelium is tumour."""
     @_builtins.property
     def region(self) -> Global___Region: ...
     def __init__(
@@ -95,10 +101,12 @@ class Scope(_message.Message):
         series: _builtins.int | None = ...,
         nuclei_model: _builtins.str = ...,
         tissue_model: _builtins.str = ...,
+        cell_model: _builtins.str = ...,
+        assume_tumour: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_series", b"_series", "mpp", b"mpp", "region", b"region", "series", b"series"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_series", b"_series", "assume_he", b"assume_he", "mpp", b"mpp", "no_crop", b"no_crop", "nuclei_model", b"nuclei_model", "region", b"region", "roi_class", b"roi_class", "roi_geojson", b"roi_geojson", "series", b"series", "tissue_model", b"tissue_model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_series", b"_series", "assume_he", b"assume_he", "assume_tumour", b"assume_tumour", "cell_model", b"cell_model", "mpp", b"mpp", "no_crop", b"no_crop", "nuclei_model", b"nuclei_model", "region", b"region", "roi_class", b"roi_class", "roi_geojson", b"roi_geojson", "series", b"series", "tissue_model", b"tissue_model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mpp: _TypeAlias = _typing.Literal["mpp"]  # noqa: Y015
     _WhichOneofArgType__mpp: _TypeAlias = _typing.Literal["_mpp", b"_mpp"]  # noqa: Y015

@@ -53,6 +53,8 @@ class ScanRequest(_message.Message):
     EMBED_FIELD_NUMBER: _builtins.int
     ENCODER_FIELD_NUMBER: _builtins.int
     ACCEPT_DAMAGE_FIELD_NUMBER: _builtins.int
+    CELL_MODEL_FIELD_NUMBER: _builtins.int
+    ASSUME_TUMOUR_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """Names a folder in the server's `runs` folder: letters, digits, "-", "_" and "."."""
     input: _builtins.str
@@ -97,6 +99,9 @@ class ScanRequest(_message.Message):
     encoder: _builtins.str
     accept_damage: _builtins.bool
     """Count a slide as done though parts of it cannot be decoded."""
+    cell_model: _builtins.str
+    """These two are as in Scope."""
+    assume_tumour: _builtins.bool
     @_builtins.property
     def find(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -138,10 +143,12 @@ class ScanRequest(_message.Message):
         embed: _builtins.bool = ...,
         encoder: _builtins.str = ...,
         accept_damage: _builtins.bool = ...,
+        cell_model: _builtins.str = ...,
+        assume_tumour: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_hotspot_mm2", b"_hotspot_mm2", "_min_score", b"_min_score", "_mpp", b"_mpp", "_series", b"_series", "hotspot_mm2", b"hotspot_mm2", "min_score", b"min_score", "mpp", b"mpp", "series", b"series"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hotspot_mm2", b"_hotspot_mm2", "_min_score", b"_min_score", "_mpp", b"_mpp", "_series", b"_series", "accept_damage", b"accept_damage", "all_tiles", b"all_tiles", "ask", b"ask", "assume_he", b"assume_he", "each", b"each", "embed", b"embed", "encoder", b"encoder", "find", b"find", "grounder", b"grounder", "hotspot_mm2", b"hotspot_mm2", "input", b"input", "like", b"like", "like_slide", b"like_slide", "measure", b"measure", "min_score", b"min_score", "mpp", b"mpp", "nuclei", b"nuclei", "nuclei_model", b"nuclei_model", "queries", b"queries", "ray", b"ray", "roi", b"roi", "roi_class", b"roi_class", "run", b"run", "series", b"series", "shape", b"shape", "shard", b"shard", "tissue_model", b"tissue_model", "top", b"top", "vlm", b"vlm", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hotspot_mm2", b"_hotspot_mm2", "_min_score", b"_min_score", "_mpp", b"_mpp", "_series", b"_series", "accept_damage", b"accept_damage", "all_tiles", b"all_tiles", "ask", b"ask", "assume_he", b"assume_he", "assume_tumour", b"assume_tumour", "cell_model", b"cell_model", "each", b"each", "embed", b"embed", "encoder", b"encoder", "find", b"find", "grounder", b"grounder", "hotspot_mm2", b"hotspot_mm2", "input", b"input", "like", b"like", "like_slide", b"like_slide", "measure", b"measure", "min_score", b"min_score", "mpp", b"mpp", "nuclei", b"nuclei", "nuclei_model", b"nuclei_model", "queries", b"queries", "ray", b"ray", "roi", b"roi", "roi_class", b"roi_class", "run", b"run", "series", b"series", "shape", b"shape", "shard", b"shard", "tissue_model", b"tissue_model", "top", b"top", "vlm", b"vlm", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hotspot_mm2: _TypeAlias = _typing.Literal["hotspot_mm2"]  # noqa: Y015
     _WhichOneofArgType__hotspot_mm2: _TypeAlias = _typing.Literal["_hotspot_mm2", b"_hotspot_mm2"]  # noqa: Y015
