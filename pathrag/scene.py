@@ -74,7 +74,7 @@ class Scene:
 
     def counts(self, box: Box | None = None) -> dict[str, int]:
         """Nuclei by class, in `box` or in all. Empty unless the scene is `typed`."""
-        names, labels = self.nuclei.class_names, self.nuclei.classes
+        names, labels = self.nuclei.names, self.nuclei.classes
         chosen = labels if box is None else labels[box.holds(self.xy_px)]
         totals = np.bincount(chosen, minlength=len(names)).tolist()
         return dict(zip(names, totals, strict=True)) if self.typed else {}

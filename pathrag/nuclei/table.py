@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import IntFlag
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +15,22 @@ CLASSES = ("Epithelial", "Lymphocyte", "Stromal")
 CLASS_ROLES = dict(zip(CLASSES, ("epithelium", "immune", "stroma"), strict=True))
 DETECTOR_MPP = 0.5
 """The pixel size, in µm, at which the detector sees tissue."""
+UNKNOWN = "Unknown"
 
 Floats = NDArray[np.float32]
 Looks = NDArray[np.uint8]
 LOOKS_WIDTH = 56
+
+
+class Flag(IntFlag):
+    """Why a nucleus has no type."""
+
+    UNCERTAIN = 1
+    POOR_IMAGE = 2
+    """It lies where the image is blurred or faded."""
+    UNKNOWN_TISSUE = 4
+    DEBRIS = 8
+    """It lies in necrosis or an artefact, and is not counted as a cell."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,8 @@ class Nuclei:
     class_names: tuple[str, ...] = CLASSES
     looks: Looks | None = None
     """(N, `LOOKS_WIDTH`) what a cell model reads; see `looks`. None unless they were asked for."""
+    flags: NDArray[np.uint8] | None = None
+    """The bits of `Flag`. A nucleus with any is `UNKNOWN`. None where all keep their class."""
 
     def __len__(self) -> int:
         return len(self.xy_um)
@@ -51,18 +66,31 @@ class Nuclei:
             rows = np.flatnonzero(rows)  # or every column would search the mask again
         radii_um = None if self.radii_um is None else self.radii_um[rows]
         values: list[Any] = [column[rows] for column in self._columns()]
-        values += radii_um, self.class_names, None if self.looks is None else self.looks[rows]
+        looks, flags = (None if it is None else it[rows] for it in (self.looks, self.flags))
+        values += radii_um, self.class_names, looks, flags
         return type(self)(*values)
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """`class_names`, and then `UNKNOWN` if the table has flags."""
+        return self.class_names if self.flags is None else (*self.class_names, UNKNOWN)
+
+    @property
     def classes(self) -> NDArray[np.intp]:
-        """Each nucleus's most probable class, as an index into `class_names`."""
-        return np.asarray(self.probabilities.argmax(axis=1), np.intp)
+        """Each nucleus's most probable class unless it has a flag, as an index into `names`."""
+        best = np.asarray(self.probabilities.argmax(axis=1), np.intp)
+        return best if self.flags is None else np.where(self.flags, len(self.class_names), best)
+
+    def probability_of(self, named: Sequence[bool] | NDArray[np.bool_]) -> Floats:
+        """That each nucleus has any of the `names` that are marked. `UNKNOWN` is certain."""
+        count = len(self.class_names)
+        total = self.probabilities @ np.asarray(named[:count], np.float32)
+        return total if self.flags is None else np.where(self.flags, named[count], total)
 
     def counts(self) -> dict[str, int]:
         """How many nuclei each class has."""
-        totals = np.bincount(self.classes, minlength=len(self.class_names))
-        return dict(zip(self.class_names, totals.tolist(), strict=True))
+        totals = np.bincount(self.classes, minlength=len(self.names))
+        return dict(zip(self.names, totals.tolist(), strict=True))
 
     def contours_um(self) -> Floats:
         """(N, `RAYS`, 2) corners of each nucleus's contour, in the frame of `xy_um`."""
@@ -106,6 +134,8 @@ class Nuclei:
         rows = np.concatenate([part.to_rows() for part in parts])
         joined = cls.from_rows(rows, radii_um, parts[0].class_names)
         looks = [part.looks for part in parts if part.looks is not None]
+        if flags := [part.flags for part in parts if part.flags is not None]:
+            joined = replace(joined, flags=np.concatenate(flags))
         return replace(joined, looks=np.concatenate(looks)) if len(looks) == len(parts) else joined
 
     def _columns(self) -> tuple[Floats, ...]:

@@ -1,23 +1,32 @@
 """Nuclei as QuPath detections."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from pathrag.nuclei import RAYS, Nuclei
-from pathrag.nuclei.table import ROW_WIDTH
+from pathrag.nuclei.table import Flag
 from plugin_server.annotations.features import classification, stable_id
 from plugin_server.api.features import Feature, LazyFeatures
+from plugin_server.core.classes import DEBRIS
 from plugin_server.core.geometry import PixelSize
 
 _BLOCK = 64
 """Features made together. Many more would keep Python's garbage collector busy."""
 _IN_A_MESSAGE = 16_384
+_FIGURES_IN_A_ROW = 7
+"""Besides the probabilities of the classes."""
+
+
+def flag_words(flags: int) -> str:
+    """Such as "uncertain, unknown tissue"."""
+    return ", ".join(str(each.name).lower().replace("_", " ") for each in Flag(flags))
 
 
 class NucleusFeatures(LazyFeatures):
-    """Each nucleus as its contour."""
+    """Each nucleus as its contour. Debris has its own class, so that QuPath counts it apart."""
 
     def __init__(self, nuclei: Nuclei, pixel_size: PixelSize, slide_id: str) -> None:
         self.nuclei = nuclei
@@ -37,6 +46,7 @@ class NucleusFeatures(LazyFeatures):
         for start in range(0, len(self), _IN_A_MESSAGE):
             part = self.nuclei[start : start + _IN_A_MESSAGE]
             assert part.radii_um is not None
+            assert part.flags is not None
             yield {
                 "rows": part.to_rows().astype("<f4").tobytes(),
                 "radii_um": part.radii_um.astype("<f4").tobytes(),
@@ -44,6 +54,7 @@ class NucleusFeatures(LazyFeatures):
                 "mpp_x": self.pixel_size.x_um,
                 "mpp_y": self.pixel_size.y_um,
                 "fingerprint": self._slide_id,
+                "flags": part.flags.tobytes(),
             }
 
     @classmethod
@@ -51,9 +62,12 @@ class NucleusFeatures(LazyFeatures):
         """Join one or more `NucleiColumns`."""
         parts = []
         for each in messages:
-            rows = np.frombuffer(each.rows, "<f4").reshape(-1, ROW_WIDTH)
+            rows = np.frombuffer(each.rows, "<f4").reshape(
+                -1, _FIGURES_IN_A_ROW + len(each.classes)
+            )
             radii = np.frombuffer(each.radii_um, "<f4").reshape(-1, RAYS)
-            parts.append(Nuclei.from_rows(rows, radii, tuple(each.classes)))
+            part = Nuclei.from_rows(rows, radii, tuple(each.classes))
+            parts.append(replace(part, flags=np.frombuffer(each.flags or bytes(len(part)), "u1")))
         return cls(Nuclei.concatenate(parts), PixelSize(each.mpp_x, each.mpp_y), each.fingerprint)
 
     def _make(self, index: int) -> Feature:
@@ -71,21 +85,25 @@ class NucleusFeatures(LazyFeatures):
         table = np.array(
             [column.astype(float).round(digits) for column, digits in figures.values()]
         )
-        for (x, y), ring, label, values in zip(
+        flags = [0] * len(nuclei) if nuclei.flags is None else nuclei.flags.tolist()
+        for (x, y), ring, label, flag, values in zip(
             nuclei.xy_um.tolist(),
             np.concatenate([rings, rings[:, :1]], axis=1).tolist(),
             nuclei.classes.tolist(),
+            flags,
             table.T.tolist(),
             strict=True,
         ):
+            name = DEBRIS if flag == Flag.DEBRIS else nuclei.names[label]
+            reasons = {"slidequery.flags": flag_words(flag)} if flag else {}
             yield {
                 "type": "Feature",
                 "id": stable_id(self._slide_id, f"nucleus {x:.1f} {y:.1f}"),
                 "geometry": {"type": "Polygon", "coordinates": [ring]},
                 "properties": {
                     "objectType": "detection",
-                    "classification": classification(nuclei.class_names[label]),
+                    "classification": classification(name),
                     "measurements": dict(zip(figures, values, strict=True)),
-                    "metadata": {"slidequery.kind": "nucleus"},
+                    "metadata": {"slidequery.kind": "nucleus", **reasons},
                 },
             }

@@ -110,6 +110,9 @@ class Result(Generic[S]):
 class NucleiSummary(IndexedSummary):
     model: str
     counts: dict[str, int] = {}
+    """By class, with "Unknown" for the nuclei that have no type."""
+    debris: int = 0
+    """The detections in necrosis or artefacts. They are features too, but are not in `counts`."""
     area_mm2: float = 0
     """Of the tissue that was searched, without glass."""
 

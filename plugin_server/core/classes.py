@@ -10,6 +10,8 @@ from typing import Any
 
 UNKNOWN = "Unknown"
 """The class of whatever a model is unsure of."""
+DEBRIS = "Debris"
+"""The class under which a nucleus that is flagged as debris is shown."""
 Colour = tuple[int, int, int]
 """Red, green and blue, from 0 to 255."""
 _INTENSITY = re.compile(r":\s*(positive|negative|[123]\+)\s*$", re.IGNORECASE)

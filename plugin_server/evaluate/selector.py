@@ -128,10 +128,12 @@ class Selector(ABC):
 
     def probability(self, nuclei: Nuclei, node: q.Nuclei) -> Floats:
         """That each nucleus has a class of `node`."""
-        kind = nuclei.probabilities @ self._named(node).astype(np.float32)
+        kind = nuclei.probability_of(self._named(node))
         if self.vocabulary.is_told_by_tissue(node):
             kind *= self.narrowed(kind > 0, nuclei.xy_um, q.Tissue(node.role))
-        return np.asarray(1 - kind if node.others else kind)
+        if node.others:
+            return nuclei.probability_of(self._has_type) - kind * (node.name != UNKNOWN)
+        return kind
 
     def fit(
         self, graph: NeighbourGraph, node: q.Nuclei, kind: Floats, *, prevailing: bool
@@ -280,15 +282,21 @@ class Selector(ABC):
 
     def _named(self, node: q.Nuclei) -> Mask:
         names = self.vocabulary.cell_classes(node)
-        return np.array([card.name in names for card in self.vocabulary.cells], bool)
+        return np.array([card.name in names for card in self.vocabulary.cell_labels], bool)
+
+    @cached_property
+    def _has_type(self) -> Mask:
+        """An Unknown nucleus is not known to lie outside any class."""
+        return ~self._named(q.Nuclei(name=UNKNOWN))
 
     def _of_class(self, node: q.Nuclei, labels: NDArray[np.integer], xy_um: Points) -> Mask:
         mask: Mask = self._named(node)[labels]
+        others: Mask = (self._has_type & ~self._named(node))[labels] if node.others else mask
         if not self.vocabulary.is_told_by_tissue(node):
-            return mask ^ node.others
+            return others
         tissue = q.Tissue(node.role)
         if node.others:
-            return ~mask | self.narrowed(mask, xy_um, q.Not(tissue))
+            return others | self.narrowed(mask, xy_um, q.Not(tissue))
         return self.narrowed(mask, xy_um, tissue)
 
 

@@ -41,6 +41,8 @@ class Card:
     """The versions of retired models. What was taught on their output now reads this one's."""
     taught: bool = False
     """A user's model may name only some tissue, so much Unknown casts no doubt on its classes."""
+    least_probability: float = 0
+    """A nucleus whose likeliest class is less probable than this is `UNKNOWN`."""
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from plugin_server.core.jobs import EncodedTile
 from plugin_server.slides.streaming import read_ahead
 from plugin_server.slides.tiles import Tile, TileGrid
 from plugin_server.study.bands import count_nuclei
+from plugin_server.study.nuclei_sources import without_debris
 from plugin_server.study.study import Study
 from plugin_server.study.suitability import check_scale
 
@@ -55,14 +56,18 @@ def stream_tiles(study: Study, request: TilesRequest) -> Result[SlideInfo]:
 
 
 def detect_nuclei(study: Study, _request: SlideRequest) -> Result[NucleiSummary]:
+    """The features hold the debris too, which the counts leave out."""
+    study.prepare_nuclei()
+    slide, found = study.slide, study.detected_nuclei.with_debris(study.layers.tiles)
+    found = found[study.area.holds(slide.pixel_size.points_px(found.xy_um))]
     summary = NucleiSummary(
         model=study.nuclei_source.name,
-        counts=study.nuclei.counts(),
+        counts=without_debris(found).counts(),
+        debris=len(study.debris_um),
         area_mm2=study.tissue_mm2,
         coded_notes=list(study.notes),
     )
-    slide = study.slide
-    return Result(summary, NucleusFeatures(study.nuclei, slide.pixel_size, slide.fingerprint))
+    return Result(summary, NucleusFeatures(found, slide.pixel_size, slide.fingerprint))
 
 
 def index(study: Study, _request: SlideRequest) -> Result[IndexSummary]:
@@ -73,6 +78,7 @@ def index(study: Study, _request: SlideRequest) -> Result[IndexSummary]:
     summary = IndexSummary(
         model=study.nuclei_source.name,
         counts=count_nuclei(study),
+        debris=len(study.debris_um),
         area_mm2=study.tissue_mm2,
         coded_notes=list(study.notes),
         tiles=len(study.layers.tiles),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import cache, lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -15,6 +16,7 @@ from plugin_server.query import nodes as q
 from plugin_server.query.definitions import EPITHELIAL_ROLES, NOUNS
 
 ARTICLES = frozenset({"a", "an", "the", "this", "my"})
+_UNTYPED = "unknown", "untyped", "unclassified"
 
 
 class Part(StrEnum):
@@ -85,8 +87,17 @@ class Vocabulary:
         """The names of the classes of nuclei that `node` names, whatever its `others`."""
         if self.is_told_by_tissue(node):
             return _chosen(self.cells, q.Nuclei(Role.EPITHELIUM))
-        everything = tuple(each.name for each in self.cells)
-        return _chosen(self.cells, node) if node.role or node.name else everything
+        everything = tuple(each.name for each in self.cell_labels)
+        return _chosen(self.cell_labels, node) if node.role or node.name else everything
+
+    @property
+    def cell_labels(self) -> tuple[ClassCard, ...]:
+        """The classes of the nuclei, and last of all Unknown."""
+        return *self.cells, ClassCard(UNKNOWN)
+
+    def is_typed(self, node: q.Node) -> bool:
+        """Whether `node` is nuclei of some types, which an Unknown nucleus might belong to."""
+        return isinstance(node, q.Nuclei) and bool(node.role or node.name) and node.name != UNKNOWN
 
     def is_told_by_tissue(self, node: q.Nuclei) -> bool:
         """Whether these are the epithelial nuclei in some tissue, as tumour cells mostly are."""
@@ -121,6 +132,8 @@ class Vocabulary:
                 same = isinstance(usual, q.Tissue) and self.tissue_classes(usual) in by_name
                 if not (same or (usual and not self.taught and isinstance(usual, q.Nuclei))):
                     yield keys, Meaning(Part.NOUN, q.Tissue(name=name))
+        for word, noun in product(_UNTYPED, ("cell", "nucleus")):
+            yield phrase_keys(f"{word} {noun}"), Meaning(Part.NOUN, q.Nuclei(name=UNKNOWN))
         for card in self.cells:
             for stem, name in _names(card, subclasses=True):
                 named = q.Nuclei(name=name)

@@ -1,27 +1,27 @@
 """The seam for nuclei: those that shipped weights find, or those of a user's file."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from pathrag.nuclei import Nuclei
-from plugin_server.core.classes import Role
-from plugin_server.core.notes import Code, Note
-from plugin_server.index.layer import Layer, digest_of
+from pathrag.nuclei.table import Flag
+from plugin_server.core.geometry import Points
+from plugin_server.core.raster import CellMap
+from plugin_server.index.layer import CELLS, Layer, digest_of
 from plugin_server.index.nuclei import NucleiLayer
 from plugin_server.index.snapshots import recent
+from plugin_server.models.cards import Card
 from plugin_server.models.tissue import TissueMapper
 from plugin_server.slides.tiles import Tile
+from plugin_server.study import cell_types, quality_checks
 from plugin_server.study.layers import AreaLayers
 from plugin_server.study.mapping import layers_read_by
 from plugin_server.study.tissue_map import TissueMap
 
 _WORTH_REMEMBERING_TILES = 128
-_SURELY_NECROTIC = 204
-"""The tissue map's score, out of 255, from which what looks like a nucleus is taken for debris."""
-_NOTABLE_SHARE = 0.05
 
 
 class NucleiSource(Protocol):
@@ -37,75 +37,79 @@ class NucleiSource(Protocol):
         """The layers that `of_tiles` reads."""
 
     def of_tiles(self, tiles: Sequence[Tile]) -> Nuclei:
-        """The nuclei of some of the study's tiles, in µm from QuPath's origin."""
-
-    def notes(self) -> list[Note]:
-        """What a result must say of the area's nuclei, once their layers are filled."""
+        """The nuclei of some of the study's tiles, without debris, in µm from QuPath's origin."""
 
 
 @dataclass
 class DetectedNuclei:
-    """The index's nuclei, without the debris that lies in necrosis and what lies in artefacts."""
+    """The index's nuclei, typed and flagged by `cell_types`."""
 
     area: AreaLayers
     layer: NucleiLayer
-    mapper: TissueMapper
-    """The tissue model that tells necrosis and artefacts."""
-    map_by: Callable[[TissueMapper], TissueMap]
+    card: Card
+    """The cell model's."""
+    mappers: Sequence[TissueMapper]
+    """The tissue models that `read_map` rests on."""
+    read_map: Callable[[], TissueMap]
+    read_faults: Callable[[], CellMap]
 
     @property
     def name(self) -> str:
-        return self.layer.model.card.version
+        return self.card.version
 
     @property
     def key(self) -> object:
-        return [[layer.name for layer in self.layers()], self.mapper.version, _SURELY_NECROTIC]
+        versions = [self.card.version, *(each.version for each in self.mappers)]
+        rules = [cell_types.REVISION, quality_checks.REVISION, self.card.least_probability]
+        return [[layer.name for layer in self.layers()], versions, rules]
 
     def layers(self) -> Sequence[Layer[Any]]:
-        return [self.layer, *layers_read_by(self.mapper, self.area)]
+        read = (layer for each in self.mappers for layer in layers_read_by(each, self.area))
+        return list({layer.name: layer for layer in (self.layer, *read)}.values())
 
     def of_tiles(self, tiles: Sequence[Tile]) -> Nuclei:
         """Those of many tiles stay in memory for the next request, and are read-only."""
         if len(tiles) < _WORTH_REMEMBERING_TILES:
-            return self._read(tiles)
+            return without_debris(self.with_debris(tiles))
         key = self.area.folder, digest_of([self.key, tiles, self.area.tiles])
         if (held := recent.get(key)) is None:
-            nuclei = self._read(tiles)
+            nuclei = without_debris(self.with_debris(tiles))
             if self.area.slide.damaged:
                 return nuclei
             radii = {} if nuclei.radii_um is None else {"radii": nuclei.radii_um}
-            held = {"columns": nuclei.to_columns(), **radii}
+            held = {"columns": nuclei.to_columns(), "flags": np.asarray(nuclei.flags), **radii}
             recent.put(key, held)
-        return Nuclei.from_rows(held["columns"].T, held.get("radii"))
+        nuclei = Nuclei.from_rows(held["columns"].T, held.get("radii"), self.card.names)
+        return replace(nuclei, flags=held["flags"])
 
-    def notes(self) -> list[Note]:
-        tissue = self.map_by(self.mapper)
-        areas, notes = tissue.areas_mm2(self.area.area), []
-        tissue_mm2 = sum(tissue.of_tissue(areas).values())
-        necrosis_mm2 = sum(areas[name] for name in tissue.card.with_role(Role.NECROSIS))
-        if (share := necrosis_mm2 / max(tissue_mm2, 1e-9)) >= _NOTABLE_SHARE:
-            text = (
-                f"The tissue map calls {share:.0%} of the tissue necrosis, where most nuclei are "
-                "taken for debris and left out. If that tissue is alive, the counts are too low."
-            )
-            notes.append(Note(text, Code.NECROSIS, {"share": share}))
-        mm2 = sum(areas[name] for name in tissue.artefact_classes)
-        if mm2 > _NOTABLE_SHARE * tissue_mm2:
-            text = (
-                f"The tissue map calls {mm2:.2g} mm² artefact, such as folds or ink. That is not "
-                "counted as tissue, and its nuclei are left out."
-            )
-            notes.append(Note(text, Code.ARTEFACT, {"area_mm2": mm2}))
-        return notes
-
-    def _read(self, tiles: Sequence[Tile]) -> Nuclei:
+    def with_debris(self, tiles: Sequence[Tile]) -> Nuclei:
+        """All that was detected in some of the study's tiles."""
         found = self.area.read(self.layer, tiles)
-        nuclei = Nuclei.concatenate([found[tile] for tile in sorted(found)])
-        tissue = self.map_by(self.mapper)
-        cells = tissue.cells_of(nuclei.xy_um)
-        necrotic = np.isin(tissue.labels[cells], tissue.labels_of(Role.NECROSIS))
-        debris = necrotic & (tissue.scores[cells] >= _SURELY_NECROTIC)
-        return nuclei[~(debris | np.isin(tissue.labels[cells], tissue.labels_of(Role.IGNORE)))]
+        return self.typed(Nuclei.concatenate([found[tile] for tile in sorted(found)]))
+
+    def typed(self, detected: Nuclei) -> Nuclei:
+        """Nuclei that the detector found in the study's tiles, with their types and flags."""
+        return cell_types.typed(detected, self.card, self.read_map(), self.read_faults())
+
+    def debris_um(self) -> Points:
+        """The centres of the debris in the study's tiles. Tiles that can have none are not read."""
+        tissue, (rows, columns) = self.read_map(), self.area.span
+
+        def may_have(tile: Tile) -> bool:
+            top, left = (tile.row - rows[0]) * CELLS, (tile.column - columns[0]) * CELLS
+            cells = np.s_[top : top + CELLS, left : left + CELLS]
+            return bool(
+                cell_types.holds_debris(tissue, tissue.labels[cells], tissue.scores[cells]).any()
+            )
+
+        found = self.area.use.stream(self.layer, list(filter(may_have, self.area.tiles)))
+        parts = [it.xy_um[cell_types.is_debris(tissue, it.xy_um)] for _, it in found]
+        return np.concatenate([np.empty((0, 2), np.float32), *parts])
+
+
+def without_debris(nuclei: Nuclei) -> Nuclei:
+    """The nuclei that count as cells."""
+    return nuclei if nuclei.flags is None else nuclei[nuclei.flags != Flag.DEBRIS]
 
 
 @dataclass
@@ -128,6 +132,3 @@ class GivenNuclei:
         width = grid.shape[1]
         wanted = [tile.row * width + tile.column for tile in tiles]
         return self.nuclei[np.isin(rows * width + columns, wanted)]
-
-    def notes(self) -> list[Note]:
-        return []

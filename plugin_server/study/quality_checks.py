@@ -66,15 +66,20 @@ def note_quality(
         _note_scale(layers, verdicts, notes, nuclei)
 
 
+def fault_map(layers: AreaLayers, verdicts: Arrays) -> CellMap:
+    """The labels of `judge_cells`, in their place on the slide."""
+    origin_um, (width, height) = layers.map_frame()
+    factor = CELLS // QUALITY_CELLS
+    cell_um = width * factor, height * factor
+    return CellMap(verdicts["labels"], origin_um, cell_um, layers.slide.pixel_size)
+
+
 def faulty_shares(layers: AreaLayers, verdicts: Arrays, area: Area) -> tuple[float, float, float]:
     """The shares of the area's tissue that are blurred, faded, and either."""
     labels, tissue = verdicts["labels"], verdicts["tissue"]
     if not labels.any():
         return 0.0, 0.0, 0.0
-    origin_um, (width, height) = layers.map_frame()
-    factor = CELLS // QUALITY_CELLS
-    cells = CellMap(labels, origin_um, (width * factor, height * factor), layers.slide.pixel_size)
-    window, inside = cells.cover(area)
+    window, inside = fault_map(layers, verdicts).cover(area)
     amounts = np.bincount(labels[window].ravel(), (inside * tissue[window]).ravel(), 4)
     _, blurred, weak, both = (amounts / max(amounts.sum(), 1e-9)).tolist()
     return blurred + both, weak + both, min(blurred + weak + both, 1.0)

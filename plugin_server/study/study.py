@@ -15,9 +15,10 @@ from pathrag.tissue import CURRENT_FEATURES
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.requests import Scope
 from plugin_server.core.area import Area
+from plugin_server.core.geometry import Points
 from plugin_server.core.jobs import Job
 from plugin_server.core.lazy import cached_property
-from plugin_server.core.notes import Code, Note
+from plugin_server.core.notes import Code
 from plugin_server.core.raster import CellMap
 from plugin_server.core.settings import Settings
 from plugin_server.errors import MissingPixelsError
@@ -40,7 +41,7 @@ from plugin_server.models.tissue import TissueMapper
 from plugin_server.query.vocabulary import Vocabulary
 from plugin_server.slides.ground import Ground
 from plugin_server.slides.slide import Slide
-from plugin_server.study import mapping, quality_checks
+from plugin_server.study import cell_types, mapping, quality_checks
 from plugin_server.study.layers import AreaLayers, IndexUse, OnTile, Order
 from plugin_server.study.notes import Notes
 from plugin_server.study.nuclei_sources import DetectedNuclei, GivenNuclei, NucleiSource
@@ -49,7 +50,7 @@ from plugin_server.study.suitability import check_he, check_scale, stain_of
 from plugin_server.study.tissue_map import TissueMap
 from plugin_server.workers.pool import WorkerPool
 
-_NOTABLE_INK_MM2 = 0.05
+_NOTABLE_INK_MM2 = _NOTABLE_ARTEFACT_SHARE = 0.05
 _WORTH_KEEPING_TILES = 32
 """A map of this many tiles is quicker to read from a snapshot than to make."""
 
@@ -165,16 +166,39 @@ class Study:
     def tissue_mm2(self) -> float:
         """How much of the area is tissue rather than glass, ink or artefact, by the tissue map."""
         self.require_he()
-        return sum(self.tissue_map.tissue_areas_mm2(self.area).values())
+        return sum(self.tissue_map.of_tissue(self._class_mm2).values())
 
     @property
     def nuclei_source(self) -> NucleiSource:
         # A source refers to its study. Kept here, it would keep the study's maps from being freed.
         if self.own_nuclei:
             return GivenNuclei(self.layers, self.given_nuclei)
+        return self.detected_nuclei
+
+    @property
+    def detected_nuclei(self) -> DetectedNuclei:
+        """The source of the detector's nuclei, for a request that gives none of its own."""
         return DetectedNuclei(
-            self.layers, self.nuclei_layer, self.default_tissue_model, self.map_by
+            self.layers,
+            self.nuclei_layer,
+            self.cell_card,
+            [self.default_tissue_model, self.tissue_model],
+            lambda: self.backed_map,
+            lambda: quality_checks.fault_map(self.layers, self.quality_verdicts),
         )
+
+    @cached_property
+    def backed_map(self) -> TissueMap:
+        """`tissue_map`, with the default map's classes wherever it says Unknown."""
+        return cell_types.backed_by(self.tissue_map, self.map_by(self.default_tissue_model))
+
+    @cached_property
+    def debris_um(self) -> Points:
+        """The centres of the area's nuclei that are flagged as debris, and so are not counted."""
+        source = self.detected_nuclei
+        self.prepare(*source.layers())
+        xy_um = self.kept("debris", source.key, lambda: {"xy": source.debris_um()})["xy"]
+        return xy_um[self.area.holds(self.slide.pixel_size.points_px(xy_um))]
 
     @cached_property
     def given_nuclei(self) -> Nuclei:
@@ -186,8 +210,8 @@ class Study:
         """`prepare` the layers that the nuclei come from."""
         check_scale(self.slide, self.notes)  # before the index is opened for a mistaken scale
         self.prepare(*self.nuclei_source.layers(), on_tile=on_tile, order=order)
-        for note in self._nuclei_notes:
-            self.notes.add(note.text, Code(note.code), **note.facts)
+        if not self.own_nuclei:
+            self._note_what_is_not_counted()
 
     def nuclei_of_tiles(self) -> Nuclei:
         """The nuclei of all the tiles that the area touches, so some lie outside it."""
@@ -268,8 +292,8 @@ class Study:
         return arrays
 
     @cached_property
-    def _nuclei_notes(self) -> list[Note]:
-        return self.nuclei_source.notes()
+    def _class_mm2(self) -> dict[str, float]:
+        return self.tissue_map.areas_mm2(self.area)
 
     @cached_property
     def _nuclei_of_tiles(self) -> Nuclei:
@@ -279,6 +303,21 @@ class Study:
     @cached_property
     def _ground_mm2(self) -> list[float]:
         return list(self.ground_map.label_areas_mm2(self.area, len(Ground)).tolist())
+
+    def _note_what_is_not_counted(self) -> None:
+        if count := len(self.debris_um):
+            text = (
+                f"Debris, not counted as cells: {count:,} of the detections, in what the tissue "
+                "map calls necrosis or artefact. If that tissue is alive, teach the map so."
+            )
+            self.notes.add(text, Code.DEBRIS, count=count)
+        mm2 = sum(self._class_mm2[name] for name in self.tissue_map.artefact_classes)
+        if mm2 > _NOTABLE_ARTEFACT_SHARE * self.tissue_mm2:
+            text = (
+                f"The tissue map calls {mm2:.2g} mm² artefact, such as folds or ink. That is not "
+                "counted as tissue."
+            )
+            self.notes.add(text, Code.ARTEFACT, area_mm2=mm2)
 
     def _note_what_was_not_seen(self) -> None:
         """Without these notes, "nothing found" could mean that there was nothing to look at."""

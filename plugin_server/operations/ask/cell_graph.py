@@ -68,7 +68,7 @@ def build_graph(study: Study, request: GraphRequest) -> Result[GraphSummary]:
         graph.save(
             file,
             scene.nuclei.classes,
-            scene.nuclei.class_names,
+            scene.nuclei.names,
             um_per_px=(size.x_um, size.y_um),
             feature_source=study.nuclei_layer.model.card.version
             if request.features == "detector"

@@ -17,6 +17,7 @@ from plugin_server.index.nuclei import placed
 from plugin_server.models.nuclei import tiles_in_a_task
 from plugin_server.slides.streaming import read_ahead
 from plugin_server.slides.tiles import Tile, TileGrid
+from plugin_server.study.nuclei_sources import without_debris
 from plugin_server.study.study import Study
 
 _SAMPLES = 24
@@ -80,4 +81,4 @@ def normalised_nuclei(study: Study, kind: Normalisation) -> Nuclei:
             study.job.emit(Progress("Finding nuclei after normalising", len(parts), len(tiles)))
     text = f"Nuclei were found after {kind.title()} stain normalisation."
     study.notes.add(text, Code.NORMALISATION, applied=True)
-    return Nuclei.concatenate(parts)
+    return without_debris(study.detected_nuclei.typed(Nuclei.concatenate(parts)))

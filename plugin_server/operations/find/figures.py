@@ -21,8 +21,8 @@ def totals(
     nuclei: Nuclei, rows: NDArray[np.intp], hit_of_row: NDArray[np.intp], count: int
 ) -> Totals:
     """Of `count` hits. Nucleus `rows[i]` lies in hit `hit_of_row[i]`."""
-    kinds = len(nuclei.class_names)
-    classes = nuclei.probabilities[rows].argmax(axis=1) if len(rows) else rows
+    kinds = len(nuclei.names)
+    classes = nuclei[rows].classes if len(rows) else rows
     by_class = np.bincount(hit_of_row * kinds + classes, minlength=count * kinds)
     looks = (nuclei.area_um2, nuclei.elongation, nuclei.darkness)
     sums = [np.bincount(hit_of_row, look[rows], count) for look in looks]
@@ -44,4 +44,4 @@ def figures(
 def measurements(nuclei: Nuclei, box: BoxUm) -> dict[str, float]:
     """The measurements of one box, which holds all of `nuclei`."""
     found = totals(nuclei, np.arange(len(nuclei)), np.zeros(len(nuclei), np.intp), 1)
-    return next(figures(found, nuclei.class_names, np.array([box.width * box.height])))
+    return next(figures(found, nuclei.names, np.array([box.width * box.height])))

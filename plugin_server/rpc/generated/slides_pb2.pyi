@@ -218,18 +218,21 @@ class NucleiSummary(_message.Message):
 
     MODEL_FIELD_NUMBER: _builtins.int
     COUNTS_FIELD_NUMBER: _builtins.int
+    DEBRIS_FIELD_NUMBER: _builtins.int
     AREA_MM2_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     CODED_NOTES_FIELD_NUMBER: _builtins.int
     PRECISION_FIELD_NUMBER: _builtins.int
     model: _builtins.str
+    debris: _builtins.int
+    """The detections in necrosis or artefacts. They are sent too, but are not in counts."""
     area_mm2: _builtins.float
     """Of the tissue that was searched, without glass."""
     precision: _builtins.str
     """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
     @_builtins.property
     def counts(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """By class: Epithelial (tumour and benign alike), Lymphocyte and Stromal."""
+        """By class: Epithelial (tumour and benign alike), Lymphocyte, Stromal and Unknown."""
 
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -240,6 +243,7 @@ class NucleiSummary(_message.Message):
         *,
         model: _builtins.str = ...,
         counts: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        debris: _builtins.int = ...,
         area_mm2: _builtins.float = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
         coded_notes: _abc.Iterable[_common_pb2.Note] | None = ...,
@@ -247,7 +251,7 @@ class NucleiSummary(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["area_mm2", b"area_mm2", "coded_notes", b"coded_notes", "counts", b"counts", "model", b"model", "notes", b"notes", "precision", b"precision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["area_mm2", b"area_mm2", "coded_notes", b"coded_notes", "counts", b"counts", "debris", b"debris", "model", b"model", "notes", b"notes", "precision", b"precision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -265,6 +269,7 @@ class NucleiColumns(_message.Message):
     MPP_X_FIELD_NUMBER: _builtins.int
     MPP_Y_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
+    FLAGS_FIELD_NUMBER: _builtins.int
     rows: _builtins.bytes
     """Ten numbers a nucleus: x, y, the probability of each of the three classes, confidence, area,
     elongation, the angle of the long axis in radians, and the optical density of haematoxylin.
@@ -278,6 +283,10 @@ class NucleiColumns(_message.Message):
     mpp_y: _builtins.float
     fingerprint: _builtins.str
     """Of the slide. The ids of the features follow from it."""
+    flags: _builtins.bytes
+    """One byte a nucleus. With 0 its class is the most probable one. Any other value makes it
+    Unknown, as a sum of reasons: 1 uncertain, 2 blurred or faded, 4 in Unknown tissue. 8 is debris.
+    """
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -289,10 +298,11 @@ class NucleiColumns(_message.Message):
         mpp_x: _builtins.float = ...,
         mpp_y: _builtins.float = ...,
         fingerprint: _builtins.str = ...,
+        flags: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "fingerprint", b"fingerprint", "mpp_x", b"mpp_x", "mpp_y", b"mpp_y", "radii_um", b"radii_um", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "fingerprint", b"fingerprint", "flags", b"flags", "mpp_x", b"mpp_x", "mpp_y", b"mpp_y", "radii_um", b"radii_um", "rows", b"rows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -358,6 +368,7 @@ class IndexSummary(_message.Message):
 
     MODEL_FIELD_NUMBER: _builtins.int
     COUNTS_FIELD_NUMBER: _builtins.int
+    DEBRIS_FIELD_NUMBER: _builtins.int
     AREA_MM2_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     CODED_NOTES_FIELD_NUMBER: _builtins.int
@@ -365,6 +376,7 @@ class IndexSummary(_message.Message):
     NEW_TILES_FIELD_NUMBER: _builtins.int
     PRECISION_FIELD_NUMBER: _builtins.int
     model: _builtins.str
+    debris: _builtins.int
     area_mm2: _builtins.float
     tiles: _builtins.int
     new_tiles: _builtins.int
@@ -382,6 +394,7 @@ class IndexSummary(_message.Message):
         *,
         model: _builtins.str = ...,
         counts: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        debris: _builtins.int = ...,
         area_mm2: _builtins.float = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
         coded_notes: _abc.Iterable[_common_pb2.Note] | None = ...,
@@ -391,7 +404,7 @@ class IndexSummary(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["area_mm2", b"area_mm2", "coded_notes", b"coded_notes", "counts", b"counts", "model", b"model", "new_tiles", b"new_tiles", "notes", b"notes", "precision", b"precision", "tiles", b"tiles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["area_mm2", b"area_mm2", "coded_notes", b"coded_notes", "counts", b"counts", "debris", b"debris", "model", b"model", "new_tiles", b"new_tiles", "notes", b"notes", "precision", b"precision", "tiles", b"tiles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -11,6 +11,7 @@ from pathrag.reasoning import credit
 from plugin_server.annotations.geojson import class_name
 from plugin_server.api.find import FindSummary, caveats
 from plugin_server.api.tables import GEOMETRY, TableRow, column_name
+from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.text import encodable
 from plugin_server.runs.export.selection import RunPart, Scanned, StoredMark
 from plugin_server.runs.export.writing import OutputTable
@@ -18,7 +19,7 @@ from plugin_server.runs.records import Outcome, QueryOutcome, ScanQuery, SlideEn
 from plugin_server.runs.shapes import count_hits
 
 _SIDES = ("x", "y", "width", "height")
-_NUCLEI = {name: f"{name.lower()}_nuclei" for name in CLASSES}
+_NUCLEI = {name: f"{name.lower()}_nuclei" for name in (*CLASSES, UNKNOWN)}
 _SLIDE_COLUMNS: dict[str, type] = {
     **dict.fromkeys(("slide", "query", "status"), str),
     "hits": int,

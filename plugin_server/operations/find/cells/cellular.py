@@ -81,7 +81,7 @@ def _of_band(
             inside = finder.inside(corners.T)
             real, boxes = inside.rows < len(nuclei), inside.each(np.arange(len(inside)))
             sums = totals(nuclei, inside.rows[real], boxes[real], len(inside))
-            measured = figures(sums, nuclei.class_names, (corners[:, 2:] - corners[:, :2]).prod(1))
+            measured = figures(sums, nuclei.names, (corners[:, 2:] - corners[:, :2]).prod(1))
             found = zip(
                 grid.pixel_size.boxes_px(corners), score[good].tolist(), measured, strict=True
             )

@@ -50,7 +50,7 @@ def _of_band(selector: Selector, node: q.Nuclei, graph: NeighbourGraph, own: Mas
             good = score >= LEAST_SCORE
             corners, inside = cut.corners_um.T[good].clip(*limits), cut.inside.chosen(good)
             sums = totals(nuclei, inside.rows, inside.each(np.arange(len(inside))), len(inside))
-            measured = figures(sums, nuclei.class_names, (corners[:, 2:] - corners[:, :2]).prod(1))
+            measured = figures(sums, nuclei.names, (corners[:, 2:] - corners[:, :2]).prod(1))
             matching = cut.members.sum(chosen[cut.members.rows])[good].tolist()
             rows = zip(
                 size.boxes_px(corners), score[good].tolist(), matching, measured, strict=True

@@ -74,6 +74,6 @@ def _add_nuclei(
     for graph, own in selector.bands(linked=False):
         rows, hits = held(graph.nuclei.xy_um)
         sums.append(totals(graph.nuclei, rows[own[rows]], hits[own[rows]], len(measured)))
-    names = [card.name for card in selector.vocabulary.cells]
+    names = graph.nuclei.names
     for shown, more in zip(measured, figures(np.sum(sums, 0), names, areas_um2), strict=True):
         shown |= more

@@ -35,8 +35,8 @@ class IndexEvidence:
         self.names_cells = bool(roles) and all(role in CELL_ROLES for role in roles)
         self._fit = np.zeros(len(self._nuclei), np.float32)
         if self.names_cells and len(self._nuclei):
-            named = [class_named(name).role in roles for name in self._nuclei.class_names]
-            kind = self._nuclei.probabilities @ np.array(named, np.float32)
+            named = [class_named(name).role in roles for name in self._nuclei.names]
+            kind = self._nuclei.probability_of(named)
             role = next(iter(roles)) if len(roles) == 1 else None
             self._fit = trait_fit(self._graph, kind, role, (), kind >= 0.5, prevailing=True)
         self._tissue: KDTree | None = None

@@ -130,4 +130,6 @@ def test_the_graph_of_a_region_across_tiles(remote, client, demo_slide, tmp_path
 
     head = load_network(SHIPPED_MODELS["general-2"])[0].head
     logits = made["features"][:, :32] @ head.weight[3:, :, 0, 0].numpy().T + head.bias[3:].numpy()
-    assert (logits.argmax(axis=1) == made["labels"]).mean() > 0.9
+    typed = made["labels"] < logits.shape[1]  # the last label is Unknown
+    assert typed.mean() > 0.5
+    assert (logits.argmax(axis=1) == made["labels"])[typed].mean() > 0.9

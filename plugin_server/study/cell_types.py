@@ -1,0 +1,83 @@
+"""The type of each detected nucleus: its class probabilities, and when it is left `Unknown`."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pathrag.nuclei import Nuclei
+from pathrag.nuclei.table import Flag
+from pathrag.tissue import FIRST_CLASS_LABEL, UNKNOWN_LABEL
+from plugin_server.core.classes import Role
+from plugin_server.core.geometry import Points
+from plugin_server.core.raster import CellMap
+from plugin_server.models.cards import Card
+from plugin_server.study.tissue_map import TissueMap
+
+REVISION = 1
+"""Raise this when a rule here changes, so that nothing kept from the old one is used."""
+_SURELY_NECROTIC = 204
+"""The tissue map's score, out of 255, from which what looks like a nucleus is taken for debris."""
+
+Mask = NDArray[np.bool_]
+
+
+def typed(nuclei: Nuclei, card: Card, tissue: TissueMap, faults: CellMap) -> Nuclei:
+    """The detector's nuclei with their final probabilities and their flags. None is left out.
+
+    `card` is the cell model's, and `tissue` is from `backed_by`. `faults` has a label other than 0
+    where the image is blurred or faded.
+    """
+    nuclei = with_class_probabilities(nuclei, tissue)
+    flags = abstentions(nuclei, card, tissue, faults)
+    flags[is_debris(tissue, nuclei.xy_um)] = Flag.DEBRIS
+    return replace(nuclei, flags=flags)
+
+
+def with_class_probabilities(nuclei: Nuclei, tissue: TissueMap) -> Nuclei:
+    """The nuclei with their `probabilities` and `class_names`, which are the network's own."""
+    return nuclei
+
+
+def abstentions(
+    nuclei: Nuclei, card: Card, tissue: TissueMap, faults: CellMap
+) -> NDArray[np.uint8]:
+    """Each nucleus's reasons to have no type, as the bits of `Flag`."""
+    flags = Flag.UNCERTAIN * (nuclei.probabilities.max(axis=1) < card.least_probability)
+    flags |= Flag.POOR_IMAGE * (faults.at(nuclei.xy_um) > 0)
+    flags |= Flag.UNKNOWN_TISSUE * in_unknown_tissue(tissue, nuclei.xy_um)
+    return np.asarray(flags, np.uint8)
+
+
+def in_unknown_tissue(tissue: TissueMap, xy_um: Points) -> Mask:
+    """Which points lie in tissue that no model names, where no cell type can be relied on."""
+    return np.asarray(tissue.at(xy_um) == UNKNOWN_LABEL)
+
+
+def is_debris(tissue: TissueMap, xy_um: Points) -> Mask:
+    """Which points lie in an artefact, or in what is surely necrosis."""
+    cells = tissue.cells_of(xy_um)
+    return holds_debris(tissue, tissue.labels[cells], tissue.scores[cells])
+
+
+def holds_debris(tissue: TissueMap, labels: NDArray[np.uint8], scores: NDArray[np.uint8]) -> Mask:
+    """`is_debris` for some of the map's labels and scores."""
+    necrotic = np.isin(labels, tissue.labels_of(Role.NECROSIS)) & (scores >= _SURELY_NECROTIC)
+    return necrotic | np.isin(labels, tissue.labels_of(Role.IGNORE))
+
+
+def backed_by(in_use: TissueMap, default: TissueMap) -> TissueMap:
+    """The map in use, with the default map's classes wherever it says `Unknown`.
+
+    A taught model may name only some tissues. The classes of both maps are kept, so names may
+    repeat: read the result by role.
+    """
+    if in_use is default:
+        return default
+    speaks = (in_use.labels == UNKNOWN_LABEL) & (default.labels >= FIRST_CLASS_LABEL)
+    return replace(
+        in_use,
+        labels=np.where(speaks, default.labels + np.uint8(len(in_use.classes)), in_use.labels),
+        scores=np.where(speaks, default.scores, in_use.scores),
+        card=replace(in_use.card, classes=in_use.card.classes + default.card.classes),
+    )
