@@ -18,6 +18,8 @@ REVISION = 1
 """Raise this when a rule here changes, so that nothing kept from the old one is used."""
 _SURELY_NECROTIC = 204
 """The tissue map's score, out of 255, from which what looks like a nucleus is taken for debris."""
+_SEAM_UM = 32
+"""Unknown tissue this near to a named one is a seam, whose nuclei keep their types."""
 
 Mask = NDArray[np.bool_]
 
@@ -50,8 +52,14 @@ def abstentions(
 
 
 def in_unknown_tissue(tissue: TissueMap, xy_um: Points) -> Mask:
-    """Which points lie in tissue that no model names, where no cell type can be relied on."""
-    return np.asarray(tissue.at(xy_um) == UNKNOWN_LABEL)
+    """Which points lie in tissue that no model names, and not just in a seam beside a class."""
+    rows = np.flatnonzero(tissue.at(xy_um) == UNKNOWN_LABEL)
+    for angle in np.arange(8) * np.pi / 4:
+        beside = xy_um[rows] + _SEAM_UM * np.array([np.cos(angle), np.sin(angle)])
+        rows = rows[tissue.at(beside) < FIRST_CLASS_LABEL]
+    unknown = np.zeros(len(xy_um), bool)
+    unknown[rows] = True
+    return unknown
 
 
 def is_debris(tissue: TissueMap, xy_um: Points) -> Mask:
