@@ -4,10 +4,11 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 PEERS := .venv/peers
+EXTRAS := .venv/extras
 # Compiled here, as pip would: under PYTHONDONTWRITEBYTECODE each command would do it again.
 PACKAGES := pknet pathrag plugin_server
 
-.PHONY: demo test test-slow test-all lint protos bench
+.PHONY: demo test test-slow test-extras test-all lint protos bench
 
 demo: $(INSTALLED)
 	$(BIN)/slidequery demo -o demo-output
@@ -17,9 +18,12 @@ test: $(INSTALLED)
 
 # The tests with Ray, a JVM, a browser or a large model.
 test-slow: $(INSTALLED)
-	$(PYTEST) -m slow
+	$(PYTEST) -m 'slow and not extras'
 
-test-all: test test-slow
+test-extras: $(INSTALLED) $(EXTRAS)
+	PYTHONPATH=$(CURDIR)/$(EXTRAS) $(PYTEST) -m extras
+
+test-all: test test-slow test-extras
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -36,6 +40,12 @@ bench: $(INSTALLED) $(PEERS)
 # What the benchmarks compare with. Nothing else can import from here.
 $(PEERS): | $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps --target $@ instanseg-torch==0.1.2 einops fastslide==0.8.1
+
+# timm imports torchvision, but calls none of its compiled operators. Later releases of torchvision
+# do not import without them, and they need the CUDA build of torch, which takes gigabytes.
+$(EXTRAS): Makefile | $(INSTALLED)
+	rm -rf $@
+	$(BIN)/pip install --quiet --no-deps --target $@ timm torchvision==0.15.2
 
 protos: $(INSTALLED)
 	$(BIN)/python protos/generate.py

@@ -1,11 +1,12 @@
 """Embeddings of tiles. Field names are those of `protos/slidequery/v1/embed.proto`."""
 
+import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from pydantic import Field
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 EMBEDDINGS_FORMAT_VERSION = 1
+Layout = Literal["h5", "pt", "stamp"]
+"""CLAM's and TRIDENT's HDF5, CLAM's tensor of the vectors alone, or STAMP's HDF5."""
 _MPP_AT_1X = 10
 
 
@@ -68,19 +71,18 @@ class Embeddings:
         vectors = np.frombuffer(bytearray().join(part.vectors for part in parts), "<f4")
         return cls(summary, corners.reshape(-1, 2), vectors.reshape(-1, summary.dimensions))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write HDF5 as CLAM and TRIDENT do, with `coords` in level 0 of the slide's file."""
-        h5py, about = require_h5py(), self.summary
-        # h5py reads back what it has written, which a file opened for writing does not allow.
-        with h5py.File(os.urandom(8).hex(), "w", driver="core", backing_store=False) as file:
+    def save(self, path: str | os.PathLike[str], layout: Layout | None = None) -> None:
+        """Write a file for CLAM, TRIDENT or STAMP. By default its ending decides: .pt or HDF5."""
+        about, content = self.summary, io.BytesIO()
+        with require_h5py().File(content, "w") as file:
             file.attrs["format_version"] = EMBEDDINGS_FORMAT_VERSION
             file["features"] = self.vectors
             file["features"].attrs.update(name=Path(about.name).stem, encoder=about.encoder)
             file["coords"] = self.corners_px + [about.offset_x, about.offset_y]  # noqa: RUF005
             file["coords"].attrs.update(self._frame())
-            file.flush()
-            with output_file(Path(path)) as out:
-                out.write(file.id.get_file_image())
+        converted = in_layout(content.getvalue(), layout_for(Path(path), layout))
+        with output_file(Path(path)) as out:
+            out.write(converted)
 
     def _frame(self) -> dict[str, Any]:
         about = self.summary
@@ -102,13 +104,51 @@ class Embeddings:
         }
 
 
+def layout_for(path: Path, layout: Layout | None) -> Layout:
+    """The layout that was asked for, or without one that of the file's ending."""
+    is_tensor = path.suffix.lower() == ".pt"
+    if layout not in (None, *get_args(Layout)):
+        raise RequestError(f"There is no layout {layout}. Give {', '.join(get_args(Layout))}.")
+    if layout and (layout == "pt") != is_tensor:
+        ending = ".pt" if layout == "pt" else ".h5"
+        raise RequestError(f"{path.name} is no name for the layout {layout}. End it in {ending}.")
+    return layout or ("pt" if is_tensor else "h5")
+
+
+def in_layout(hdf5: bytes, layout: Layout) -> bytes:
+    """The content of a file in `layout`, given that of one in the layout "h5"."""
+    if layout == "h5":
+        return hdf5
+    h5py, content = require_h5py(), io.BytesIO()
+    with h5py.File(io.BytesIO(hdf5)) as source:
+        vectors, coords = source["features"], source["coords"]
+        if layout == "pt":
+            import torch  # only in the caller's process, since no server writes this layout
+
+            torch.save(torch.from_numpy(vectors[:]), content)
+            return content.getvalue()
+        mpp, side_px = coords.attrs["mpp"], coords.attrs["patch_size_level0"]
+        with h5py.File(content, "w") as file:
+            file["feats"], file["coords"] = vectors[:], coords[:] * mpp
+            file.attrs.update(
+                format_version=EMBEDDINGS_FORMAT_VERSION,
+                feat_type="tile",
+                # STAMP's slide encoders go by this name, and its own "virchow2" is another vector.
+                extractor=f"slidequery {vectors.attrs['encoder']}",
+                unit="um",
+                tile_size_um=side_px * mpp,
+                tile_size_px=side_px,
+            )
+    return content.getvalue()
+
+
 def require_h5py() -> ModuleType:
     """The `h5py` module, or an error that says how to get it."""
     try:
         import h5py
     except ImportError:
         raise RequestError(
-            "Writing HDF5 needs h5py. Run `pip install 'slidequery[analysis]'`."
+            "Writing embeddings needs h5py. Run `pip install 'slidequery[analysis]'`."
         ) from None
     module: ModuleType = h5py
     return module

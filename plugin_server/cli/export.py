@@ -19,6 +19,8 @@ class Format(StrEnum):
     REFPATH = "refpath"
     ASAP = "asap"
     H5 = "h5"
+    CLAM = "clam"
+    STAMP = "stamp"
 
 
 class Per(StrEnum):

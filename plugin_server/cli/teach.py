@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -20,7 +20,7 @@ from plugin_server.errors import RequestError
 EncoderOption = Annotated[
     str,
     typer.Option(
-        help="An image encoder: a preset, a Hugging Face id or a folder.",
+        help="An image encoder: a preset, a Hugging Face id, a folder, or PRESET=FOLDER.",
         metavar="NAME",
         show_default="the built-in features",
     ),
@@ -100,22 +100,30 @@ def teach(
 def embed(
     slide: SlideArgument,
     where: Where,
-    output: Annotated[Path, typer.Option("-o", "--output", help="Write this HDF5 file.")],
+    output: Annotated[Path, typer.Option("-o", "--output", help="Write this .h5 or .pt file.")],
     encoder: EncoderOption = "",
+    layout: Annotated[
+        Literal["h5", "pt", "stamp"] | None,
+        typer.Option(
+            help="CLAM's and TRIDENT's HDF5, CLAM's tensor, or STAMP's HDF5.",
+            show_default="by the file's ending",
+        ),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a vector for each tile of tissue as HDF5, as CLAM and TRIDENT do."""
-    from plugin_server.api.embed import require_h5py
+    """Write a vector for each tile of tissue, for CLAM, TRIDENT or STAMP."""
+    from plugin_server.api.embed import layout_for, require_h5py
 
-    if output.suffix.lower() not in (".h5", ".hdf5") or output.is_dir():
-        raise RequestError(f"{output} is not the name of an HDF5 file. End it in .h5.")
+    if output.suffix.lower() not in (".h5", ".hdf5", ".pt") or output.is_dir():
+        raise RequestError(f"{output} is not the name of an HDF5 file. End it in .h5, or in .pt.")
+    layout = layout_for(output, layout)
     check_outputs(output, overwrite=overwrite)
     require_h5py()
     with where.connect() as client, progress() as show:
         options = where.options()
         options["on_event"] = show
         embeddings = client.embed(slide, encoder=encoder, **options)
-    embeddings.save(output)
+    embeddings.save(output, layout)
     about = embeddings.summary
     say(
         f"{about.tiles:,} tiles of {about.tile_um:.0f} µm, each with {about.dimensions} numbers "

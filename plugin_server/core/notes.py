@@ -50,6 +50,7 @@ class Code(StrEnum):
     UNSEARCHED = auto()
     EXAMPLES_LEFT_OUT = auto()
     PATCHES = auto()
+    OBLONG_PIXELS = auto()
     UNSUPPORTED = auto()
     OUTSIDE = auto()
 

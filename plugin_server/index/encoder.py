@@ -13,6 +13,7 @@ from plugin_server.models.encoders.catalogue import Encoder
 from plugin_server.models.encoders.tasks import EncodePatches
 from plugin_server.slides.ground import Ground
 from plugin_server.slides.source import GLASS
+from plugin_server.workers.pool import WorkerPool
 
 METHOD = 1
 """Raise this when the patches that an encoder is shown change."""
@@ -55,6 +56,9 @@ class EncoderLayer(Layer[PatchVectors]):
 
     def task(self, inputs: Sequence[list[Rgb]]) -> EncodePatches:
         return EncodePatches(self.encoder, inputs)
+
+    def batch_size(self, pool: WorkerPool) -> int:
+        return pool.batch_size
 
     def value_of(self, view: TileView, output: NDArray[np.float32] | None) -> PatchVectors:
         vectors = np.zeros((self.across, self.across, self.dimensions), np.float16)

@@ -12,6 +12,7 @@ from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Precision
 from plugin_server.errors import RequestError, SlideQueryError, library_errors
+from plugin_server.models.encoders.catalogue import with_absolute_folder
 from plugin_server.models.precision import choose_precision
 from plugin_server.runs.folder import RunFolder
 from plugin_server.runs.records import Manifest, ScanQuery, SlideEntry
@@ -133,14 +134,16 @@ def _with_absolute_paths(request: ScanRequest, job: Job) -> ScanRequest:
     """A Ray worker, or a later command, has another working folder."""
     paths = {
         name: Path(text).expanduser().absolute()
-        for name in ("weights", "tissue_model", "cell_model", "encoder")
+        for name in ("weights", "tissue_model", "cell_model")
         if job.trusted and (text := getattr(request, name))
     }
-    is_there = {"weights": bool, "tissue_model": os.path.isfile, "encoder": os.path.isdir}
-    is_there["cell_model"] = os.path.isfile
+    is_there = {"weights": bool, "tissue_model": os.path.isfile, "cell_model": os.path.isfile}
     if request.weights in SHIPPED_MODELS:
         paths.pop("weights", None)
-    return request.model_copy(update={n: str(it) for n, it in paths.items() if is_there[n](it)})
+    update = {name: str(path) for name, path in paths.items() if is_there[name](path)}
+    if job.trusted and request.encoder:
+        update["encoder"] = with_absolute_folder(request.encoder)
+    return request.model_copy(update=update)
 
 
 def _with_own_files(

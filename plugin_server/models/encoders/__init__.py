@@ -1,1 +1,1 @@
-"""Image encoders in the transformers format, which run in the workers."""
+"""Image encoders in the formats of transformers and timm, which run in the workers."""

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from plugin_server.core.settings import EncoderSettings
@@ -29,9 +30,15 @@ class Encoder:
         return self.preset.name
 
     @property
+    def address(self) -> str:
+        """What chooses it again, from any working folder. It may hold a path."""
+        return f"{self.name}={self.preset.source}" if self.preset.is_copy else self.preset.source
+
+    @property
     def patch_um(self) -> float:
         """The side of the square of tissue that it is meant to see at once."""
-        return (self.preset.side_px or _USUAL_SIDE_PX) * self.preset.mpp
+        preset = self.preset
+        return (preset.cropped_from_px or preset.side_px or _USUAL_SIDE_PX) * preset.mpp
 
 
 def offered_encoders(settings: EncoderSettings) -> list[str]:
@@ -60,18 +67,34 @@ def choose_encoder(name: str, settings: EncoderSettings, trusted: bool) -> Encod
     return _encoder(_preset(name))
 
 
+def with_absolute_folder(name: str) -> str:
+    """An encoder's name as a process with another working folder must give it."""
+    if name.strip().lower() in ("", BUILT_IN):
+        return name
+    with suppress(RequestError):  # a name in the settings, or one that is refused later
+        if Path((preset := _preset(name.strip())).source).is_absolute():
+            return Encoder(preset, "").address
+    return name
+
+
 def _configured(settings: EncoderSettings) -> list[EncoderPreset]:
     names = map(str.strip, [*settings.encoders.split(","), settings.text_encoder])
     return [_preset(name) for name in names if name]
 
 
 def _preset(name: str) -> EncoderPreset:
+    known, has_folder, folder = name.partition("=")
     for preset in PRESETS:
-        if name.lower() in (preset.name, preset.source.lower()):
-            return preset
-    folder = os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
-    if os.path.isdir(folder):  # noqa: PTH112 (Path's raises on long names)
-        source = Path(folder).resolve()
+        if known.lower() in (preset.name, preset.source.lower()):
+            if not has_folder:
+                return preset
+            if not (copy := _folder(folder)):
+                raise RequestError(
+                    f'There is no folder "{folder}". After "{known}=", give the one into which '
+                    f"{preset.source} was downloaded."
+                )
+            return replace(preset, source=str(copy), is_copy=True)
+    if source := _folder(name):
         return EncoderPreset(name=source.name, source=str(source))
     if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
         return EncoderPreset(name=name, source=name)
@@ -81,11 +104,16 @@ def _preset(name: str) -> EncoderPreset:
     )
 
 
+def _folder(name: str) -> Path | None:
+    path = os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
+    return Path(path).resolve() if os.path.isdir(path) else None  # noqa: PTH112 (and on long names)
+
+
 def _encoder(preset: EncoderPreset) -> Encoder:
     folder = Path(preset.source)
     if not folder.is_absolute():
         return Encoder(preset, preset.source)
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(preset.name.encode() * preset.is_copy)
     for path in sorted(folder.iterdir()):
         if path.suffix in (".json", ".safetensors", ".bin") and path.is_file():
             size = path.stat().st_size

@@ -1,5 +1,6 @@
 """An image encoder on a device. This runs in a worker, and imports torch."""
 
+import json
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -8,16 +9,21 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from huggingface_hub.errors import GatedRepoError
 from numpy.typing import NDArray
 from PIL import Image
-from transformers.image_processing_base import ImageProcessingMixin
 
 from plugin_server.core.geometry import Rgb
 from plugin_server.core.jobs import Progress
 from plugin_server.errors import CancelledError, RequestError, WorkerError
-from plugin_server.models.encoders.presets import IMAGENET, EncoderPreset, PixelScaling
+from plugin_server.models.encoders.checkpoint import Backbone, MismatchError, checkpoint_file
+from plugin_server.models.encoders.presets import EncoderPreset
+from plugin_server.models.encoders.transformers_format import load_transformers
 from plugin_server.models.language.loading import announcing_download
 from plugin_server.models.language.presets import Preset
+
+_LARGEST = float(np.finfo(np.float16).max)
+"""The index keeps vectors as float16."""
 
 
 class EncoderNetwork:
@@ -25,31 +31,34 @@ class EncoderNetwork:
 
     def __init__(self, preset: EncoderPreset, device: str, local_files_only: bool) -> None:
         self._preset, self._device = preset, device
-        options: dict[str, Any] = {"local_files_only": local_files_only}
-        model, report = transformers.AutoModel.from_pretrained(
-            preset.source, output_loading_info=True, trust_remote_code=False, **options
-        )
-        # transformers gives random values to whatever the checkpoint lacks.
-        missing = sorted(report["missing_keys"])
-        if lacking := [name for name in missing if not name.startswith("pooler.")]:
-            raise ValueError(f"its checkpoint lacks {lacking[0]}")
-        self._has_pooler = not missing
-        self._model = model.float().to(device).eval()
-        self._reads_text = hasattr(model, "get_text_features")
-        self._side_px, self._normalisation = self._inputs(options)
+        self._backbone = _load(preset, local_files_only)
+        self._model = self._backbone.model.float().to(device).eval()
+        self._reads_text = hasattr(self._model, "get_text_features")
         self._texts: dict[str, NDArray[np.float32]] = {}
+        self.in_half = device != "cpu"
+        """Whether images are encoded in half precision. Norms and softmax stay in float32."""
         self.dimensions = len(self.encode_images([np.zeros((8, 8, 3), np.uint8)])[0])
+        if preset.dimensions not in (None, self.dimensions):
+            raise ValueError(f"it gives {self.dimensions} numbers, not {preset.dimensions}")
 
     @torch.inference_mode()
     def encode_images(self, patches: Sequence[Rgb]) -> list[NDArray[np.float32]]:
-        """One vector for each square patch, which is first resized to the model's input."""
-        size = self._side_px, self._side_px
-        resized = [Image.fromarray(p).resize(size, Image.Resampling.BICUBIC) for p in patches]
-        values = (
-            np.array(resized) / 255 - self._normalisation.mean
-        ) / self._normalisation.deviation
-        pixels = torch.from_numpy(values.astype(np.float32)).permute(0, 3, 1, 2).to(self._device)
-        return list(self._pooled(pixels).cpu().numpy())
+        """One vector for each square patch, in one pass of the network."""
+        scaling = self._backbone.normalisation
+        mean, deviation = torch.tensor([scaling.mean, scaling.deviation], device=self._device)
+        images = torch.from_numpy(np.stack([self._fitted(patch) for patch in patches]))
+        pixels = ((images.to(self._device) / 255 - mean) / deviation).permute(0, 3, 1, 2)
+        with torch.autocast(pixels.device.type, getattr(torch, self._preset.half), self.in_half):
+            vectors = self._backbone.encode(pixels).float()
+        if self.in_half and not vectors.isfinite().all():  # some networks overflow float16
+            self.in_half = False
+            return self.encode_images(patches)
+        if not (vectors.abs() <= _LARGEST).all():
+            raise WorkerError(
+                f"The encoder {self._preset.name} gives values that are huge or not numbers, so "
+                "its weights may be damaged. Download it again, or choose another."
+            )
+        return list(vectors.cpu().numpy())
 
     @torch.inference_mode()
     def encode_texts(self, texts: Sequence[str]) -> tuple[NDArray[np.float32], float]:
@@ -74,28 +83,25 @@ class EncoderNetwork:
     def _tokenizer(self) -> Any:
         return transformers.AutoTokenizer.from_pretrained(self._preset.source)
 
-    def _inputs(self, options: dict[str, Any]) -> tuple[int, PixelScaling]:
-        """The side and the normalisation of the model's images."""
-        preset = self._preset
-        if preset.side_px and preset.normalisation:
-            return preset.side_px, preset.normalisation
-        stated, _ = ImageProcessingMixin.get_image_processor_dict(preset.source, **options)
-        size = (stated.get("do_center_crop") and stated.get("crop_size")) or stated["size"]
-        side_px = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
-        mean = stated.get("image_mean", IMAGENET.mean)
-        return side_px, PixelScaling(mean, stated.get("image_std", IMAGENET.deviation))
+    def _fitted(self, patch: Rgb) -> Rgb:
+        """At the size of the model's input."""
+        side, resampling = self._backbone.side_px, self._backbone.resampling
+        whole = self._preset.cropped_from_px or side
+        resized = Image.fromarray(patch).resize(
+            (whole, whole), Image.Resampling[resampling.upper()]
+        )
+        middle = slice((whole - side) // 2, (whole + side) // 2)
+        return np.asarray(resized)[middle, middle]
 
-    def _pooled(self, pixels: torch.Tensor) -> Any:
-        if self._reads_text:
-            output = self._model.get_image_features(pixel_values=pixels)
-            return getattr(output, "pooler_output", output)
-        output = self._model(pixel_values=pixels)
-        tokens, pooled = output.last_hidden_state, output.get("pooler_output")
-        if self._preset.pooling == "class token and mean":
-            return torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1)
-        if self._preset.pooling == "own" and self._has_pooler and pooled is not None:
-            return pooled.flatten(1)
-        return tokens[:, 0] if tokens.ndim == 3 else tokens.mean(dim=(2, 3))
+
+def _load(preset: EncoderPreset, local_files_only: bool) -> Backbone:
+    if not preset.timm:
+        config = checkpoint_file(preset.source, "config.json", local_files_only=local_files_only)
+        if "architecture" not in json.loads(config.read_bytes()):  # transformers has the plural
+            return load_transformers(preset, local_files_only)
+    from plugin_server.models.encoders.timm_format import load_timm
+
+    return load_timm(preset, local_files_only)
 
 
 def load_encoder(
@@ -120,20 +126,37 @@ def load_encoder(
                 raise
         with announcing_download(download, emit):
             return EncoderNetwork(preset, device, local_files_only=False)
-    except CancelledError:
+    except (CancelledError, WorkerError):
         raise
     except Exception as error:
-        text = " ".join(str(error).replace(preset.source, preset.name).split())
-        if "gated" in text.lower():
-            cause = (
-                f"it is gated. Accept its terms at huggingface.co/{preset.source}, "
-                "then run `hf auth login`, or for a service set HF_TOKEN"
-            )
-        elif isinstance(error, OSError) and not is_folder:
-            cause = (
-                "it is not on this machine and could not be downloaded. Check the name and the "
-                "network, or give a folder that holds it"
-            )
-        else:
-            cause = f"{text[:200].rstrip('.')}. Choose an image encoder in the transformers format"
+        cause = _cause(error, preset)
         raise WorkerError(f"Cannot load the encoder {preset.name}: {cause}.") from error
+
+
+def _cause(error: Exception, preset: EncoderPreset) -> str:
+    text = " ".join(str(error).replace(preset.source, preset.name).split())[:200].rstrip(".")
+    is_folder = Path(preset.source).is_absolute()
+    if isinstance(error, ModuleNotFoundError) and error.name in ("timm", "torchvision"):
+        return "it is in timm's format. Run `pip install 'slidequery[timm]'`"
+    if "torchvision::" in text:
+        return "torchvision was built for another torch. Install the two together"
+    if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
+        return (
+            f"it is gated. Accept its terms at huggingface.co/{preset.source}, "
+            "then run `hf auth login`, or for a service set HF_TOKEN"
+        )
+    if isinstance(error, OSError) and not is_folder:
+        return (
+            "it is not on this machine and could not be downloaded. Check the name and the "
+            "network, or give a folder that holds it"
+        )
+    if isinstance(error, torch.OutOfMemoryError):
+        return "the device is out of memory. Free some, or choose a smaller encoder"
+    if preset.is_copy:
+        return f"{text}. Give the folder into which {preset.name} was downloaded"
+    if isinstance(error, MismatchError):
+        return (
+            f"{text}. It may need code of its own, which is never run. "
+            "If a folder holds the weights of a preset, give PRESET=FOLDER"
+        )
+    return f"{text}. Choose an image encoder in the format of transformers or timm"

@@ -10,6 +10,7 @@ from pathrag.tissue.features import FEATURE_ZERO
 from plugin_server.api.embed import Embeddings, EmbedRequest, EmbedSummary
 from plugin_server.api.results import Result
 from plugin_server.core.jobs import EmbeddedTiles
+from plugin_server.core.notes import Code
 from plugin_server.index.encoder import patches_with_tissue
 from plugin_server.index.layer import CELLS
 from plugin_server.models.encoders.catalogue import BUILT_IN, choose_encoder
@@ -55,6 +56,13 @@ def _embed(study: Study, encoder_name: str, emit: Callable[[EmbeddedTiles], None
             emit(EmbeddedTiles(np.rint(corners_px[inside]).astype("<i8").tobytes(), kept.tobytes()))
             count += len(kept)
     slide, tile_px = study.slide, grid.side // across
+    width_px, height_px = round(tile_px * grid.step_x), round(tile_px * grid.step_y)
+    if width_px != height_px:
+        text = (
+            f"The pixels are not square, so a patch is {width_px} px wide and {height_px} px high. "
+            "Programs that read one patch size will take it for a square."
+        )
+        study.notes.add(text, Code.OBLONG_PIXELS, width_px=width_px, height_px=height_px)
     return EmbedSummary(
         name=slide.name,
         encoder=name,

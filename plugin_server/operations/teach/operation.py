@@ -60,7 +60,7 @@ class Teacher:
             nuclei=NeededWeights(name=nuclei.card.name, version=nuclei.card.version),
         )
         if encoder:
-            source = encoder.preset.source if job.trusted else ""  # a server's paths are its own
+            source = encoder.address if job.trusted else ""  # a server's paths are its own
             card.encoder = NeededWeights(name=encoder.name, version=encoder.identity, source=source)
         head = teach_head(lesson.examples, contrast, count)
         model = TaughtModel(card, head, shipped_kind_heads(), lesson.projection)

@@ -4,10 +4,11 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from xml.etree import ElementTree
 
+from plugin_server.api.embed import Layout, in_layout
 from plugin_server.api.results import FORMAT_VERSION
 from plugin_server.core.outputs import check_outputs, output_file
 from plugin_server.core.text import encodable
@@ -32,13 +33,44 @@ def write_asap(part: RunPart, path: Path) -> list[str]:
 
 def write_h5(part: RunPart, path: Path) -> list[str]:
     """Each slide's embeddings under the slide's name, as CLAM and TRIDENT expect them."""
-    (query,) = part.queries
-
-    def content(slide: Scanned) -> bytes:
-        return part.folder.content(slide.entry, query, slide.outcome.queries[query.id])
-
-    _write_each(part, path, ".h5", content)
+    _write_each(part, path, ".h5", lambda slide: _embeddings(slide, part))
     return []
+
+
+def write_clam(part: RunPart, path: Path) -> list[str]:
+    return _write_bags(part, {path / "h5_files": "h5", path / "pt_files": "pt"})
+
+
+def write_stamp(part: RunPart, path: Path) -> list[str]:
+    return _write_bags(part, {path: "stamp"})
+
+
+def _write_bags(part: RunPart, layouts: dict[Path, Layout]) -> list[str]:
+    """Without the slides that have no patch, on which those programs' training would fail."""
+    names, (query,) = _file_names(part.manifest.slides), part.queries
+    files = {
+        id: {
+            folder / f"{name}.{'pt' if layout == 'pt' else 'h5'}": layout
+            for folder, layout in layouts.items()
+        }
+        for id, name in names.items()
+    }
+    check_outputs(*chain(*files.values()), overwrite=part.overwrite)
+    notes = []
+    for slide in part.slides():
+        if not slide.outcome.queries[query.id].hits:
+            notes.append(f"{slide.entry.name} is left out: it has no patch of tissue.")
+            continue
+        hdf5 = _embeddings(slide, part)
+        for path, layout in files[slide.entry.id].items():
+            with output_file(path) as file:
+                file.write(in_layout(hdf5, layout))
+    return notes
+
+
+def _embeddings(slide: Scanned, part: RunPart) -> bytes:
+    (query,) = part.queries
+    return part.folder.content(slide.entry, query, slide.outcome.queries[query.id])
 
 
 def _write_each(part: RunPart, path: Path, ending: str, encode: Callable[[Scanned], bytes]) -> None:

@@ -10,14 +10,22 @@ from plugin_server.core.outputs import check_outputs
 from plugin_server.errors import RequestError
 from plugin_server.runs.export.coco import write_coco
 from plugin_server.runs.export.measurements import measurement_table
-from plugin_server.runs.export.per_slide import write_asap, write_geojson, write_h5
+from plugin_server.runs.export.per_slide import (
+    write_asap,
+    write_clam,
+    write_geojson,
+    write_h5,
+    write_stamp,
+)
 from plugin_server.runs.export.project import write_qupath
 from plugin_server.runs.export.refpath import write_refpath
 from plugin_server.runs.export.selection import RunPart, chosen
 from plugin_server.runs.export.tables import box_table, slide_table
 from plugin_server.runs.folder import RunFolder
 
-Format = Literal["geojson", "qupath", "csv", "parquet", "coco", "refpath", "asap", "h5"]
+Format = Literal[
+    "geojson", "qupath", "csv", "parquet", "coco", "refpath", "asap", "h5", "clam", "stamp"
+]
 _WRITERS: dict[str, Callable[[RunPart, Path], list[str]]] = {
     "geojson": write_geojson,
     "qupath": write_qupath,
@@ -25,7 +33,10 @@ _WRITERS: dict[str, Callable[[RunPart, Path], list[str]]] = {
     "refpath": write_refpath,
     "asap": write_asap,
     "h5": write_h5,
+    "clam": write_clam,
+    "stamp": write_stamp,
 }
+_EMBEDDINGS = ("h5", "clam", "stamp")
 _TABLES = ("csv", "parquet")
 _TABLE_PER = {
     "box": ("boxes", box_table),
@@ -35,10 +46,10 @@ _TABLE_PER = {
 """For what a row stands for, the file's default name and how to make the table."""
 _RESULTS_OF = {"find": "boxes", "measure": "measurements", "embed": "embeddings"}
 _HOW_TO_EXPORT = {
-    "find": "For what was found, export any format but h5, a row a box.",
+    "find": "For what was found, export any format but h5, clam or stamp, a row a box.",
     "ask": "For answers, export geojson or qupath, or a table with {per} slide.",
     "measure": "For measurements, export a table with {per} region.",
-    "embed": "For embeddings, export h5.",
+    "embed": "For embeddings, export h5, clam or stamp.",
 }
 
 
@@ -90,7 +101,7 @@ def export_run(
 def _for_format(part: RunPart, to: str, per: str) -> tuple[RunPart, list[str]]:
     """`part` without what the format cannot hold, and notes on that."""
     kinds = ["find", "ask", "measure"] if to in ("geojson", "qupath") else ["find"]
-    kinds = ["embed"] if to == "h5" else ["measure"] if per == "region" else kinds
+    kinds = ["embed"] if to in _EMBEDDINGS else ["measure"] if per == "region" else kinds
     queries = [query for query in part.queries if query.kind in kinds or per == "slide"]
     if not queries:
         has = {query.kind for query in part.queries}

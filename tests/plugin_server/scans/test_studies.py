@@ -178,6 +178,28 @@ def test_embeddings_are_exported_under_their_slides_names(client, cohort, run, t
     assert client.scan(slides, run, embed=True, find=FIND).done == 2
 
 
+def test_a_cohort_is_exported_for_clam_and_stamp_without_blank_slides(
+    client, cohort, blank_slide, run, tmp_path
+):
+    import torch
+
+    slides = cohort(1)
+    (slides / "blank.tiff").write_bytes(blank_slide.read_bytes())
+    assert client.scan(slides, run, embed=True).done == 2
+    (slide,) = slides.glob("s*")
+    alone, out = client.embed(slide), tmp_path / "out"
+
+    notes = export_run(run, "clam", out) + export_run(run, "stamp", out / "stamp")
+
+    names = [f"h5_files/{slide.stem}.h5", f"pt_files/{slide.stem}.pt", f"stamp/{slide.stem}.h5"]
+    assert sorted(out.rglob("*.*")) == [out / name for name in names]
+    assert sum("blank.tiff" in note for note in notes) == 2
+    np.testing.assert_array_equal(torch.load(out / names[1], weights_only=True), alone.vectors)
+    with h5py.File(out / names[2]) as file:
+        np.testing.assert_array_equal(file["feats"], alone.vectors)
+        np.testing.assert_allclose(file["coords"], alone.corners_px * alone.summary.mpp)
+
+
 def test_the_worked_study_runs_as_written(run_cli, cohort, tmp_path, monkeypatch):
     page = (Path(__file__).parents[3] / "docs/study.md").read_text("utf-8")
     study = page.split("## A worked study")[1].split("\n## ")[0]

@@ -2,6 +2,7 @@ import dataclasses
 
 import h5py
 import numpy as np
+import pytest
 
 from tests.plugin_server.operations.teach.drawing import DERMIS, EPIDERMIS, GLASS, VIEW
 
@@ -20,12 +21,44 @@ def test_each_tile_of_tissue_has_a_vector_and_a_server_gives_the_same(client, re
     np.testing.assert_array_equal(local.corners_px, served.corners_px)
 
 
-def test_corners_step_by_the_size_of_a_patch_at_any_pixel_size(client, demo_slide, tmp_path):
-    client.embed(demo_slide, region=VIEW, mpp=0.4528).save(tmp_path / "a.h5")
+@pytest.mark.parametrize("mpp", [0.2527, 0.4528, 0.92])
+def test_corners_step_by_the_size_of_a_patch_at_any_pixel_size(client, demo_slide, tmp_path, mpp):
+    found = client.embed(demo_slide, region=VIEW, mpp=mpp)
+    found.save(tmp_path / "a.h5")
+    found.save(tmp_path / "stamp.h5", "stamp")
 
-    with h5py.File(tmp_path / "a.h5") as file:
+    with h5py.File(tmp_path / "a.h5") as file, h5py.File(tmp_path / "stamp.h5") as stamp:
         coords = file["coords"]
-        assert len(coords) and not (coords[:] % coords.attrs["patch_size_level0"]).any()
+        steps, rest = np.divmod(coords[:], coords.attrs["patch_size_level0"])
+        assert len(coords) and not rest.any()
+        np.testing.assert_allclose(stamp["coords"][:], steps * stamp.attrs["tile_size_um"])
+        assert stamp.attrs["tile_size_um"] / stamp.attrs["tile_size_px"] == pytest.approx(mpp)
+    assert "oblong_pixels" not in [note.code for note in found.summary.coded_notes]
+
+
+def test_oblong_pixels_give_the_height_of_a_patch(client, write_slide, tissue):
+    found = client.embed(write_slide(tissue, mpp=(0.5, 0.625)))
+
+    (note,) = (each for each in found.summary.coded_notes if each.code == "oblong_pixels")
+    assert not (found.corners_px % (note.facts["width_px"], note.facts["height_px"])).any()
+
+
+def test_one_slide_is_written_as_clams_tensor_or_for_stamp(run_cli, client, demo_slide, tmp_path):
+    import torch
+
+    embed = "embed", demo_slide, "--region", "1024,1024,512,512", "-o"
+    vectors = client.embed(demo_slide, region=(1024, 1024, 512, 512)).vectors
+
+    assert run_cli(*embed, "skin.pt").returncode == 0
+    assert run_cli(*embed, "skin.h5", "--layout", "stamp").returncode == 0
+
+    np.testing.assert_array_equal(torch.load(tmp_path / "skin.pt", weights_only=True), vectors)
+    with h5py.File(tmp_path / "skin.h5") as file:
+        np.testing.assert_array_equal(file["feats"], vectors)
+        # To STAMP, a file with the attribute `encoder` holds one vector for a whole slide.
+        assert (file.attrs["feat_type"], "encoder" in file.attrs) == ("tile", False)
+    assert run_cli(*embed, "other.pt", "--layout", "stamp").returncode != 0
+    assert not (tmp_path / "other.pt").exists()
 
 
 def test_glass_gives_no_tiles(client, blank_slide, tmp_path):

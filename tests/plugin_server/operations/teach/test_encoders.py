@@ -8,7 +8,11 @@ import plugin_server
 from plugin_server.core.settings import EncoderSettings, load_settings
 from plugin_server.engine import Engine
 from plugin_server.errors import AccessError, RequestError
-from plugin_server.models.encoders.catalogue import choose_encoder, offered_encoders
+from plugin_server.models.encoders.catalogue import (
+    choose_encoder,
+    offered_encoders,
+    with_absolute_folder,
+)
 from plugin_server.operations.find.similarity.prompts import prompts_for, text_scores
 from tests.plugin_server.operations.teach.drawing import classes_at, square
 
@@ -40,6 +44,24 @@ def test_a_folder_with_other_weights_is_another_encoder(tmp_path):
         identities.add(choose_encoder(str(tmp_path), EncoderSettings(), True).identity)
 
     assert len(identities) == 2
+
+
+def test_a_preset_takes_its_weights_from_a_folder(tmp_path, monkeypatch):
+    (tmp_path / "w").mkdir()
+    monkeypatch.chdir(tmp_path)
+    settings = EncoderSettings(encoders="UNI2=w")
+
+    copy = choose_encoder("uni2", settings, False)
+
+    assert (copy.name, copy.preset.dimensions) == ("uni2", 1536)
+    assert with_absolute_folder("UNI2=w") == copy.address == f"uni2={tmp_path / 'w'}"
+    assert [with_absolute_folder(name) for name in ("uni2", "w")] == ["uni2", str(tmp_path / "w")]
+    others = (choose_encoder(name, settings, True) for name in ("w", "virchow2=w"))
+    assert copy.identity not in [each.identity for each in others]
+    with pytest.raises(AccessError):
+        choose_encoder("uni2=w", settings, False)
+    with pytest.raises(RequestError, match="no folder"):
+        choose_encoder("uni2=elsewhere", settings, True)
 
 
 def test_a_text_must_beat_every_contrast_but_its_own_synonym():
@@ -116,6 +138,9 @@ def test_each_presets_architecture_is_pooled_as_it_says(tmp_path):
         config, dimensions = cases[preset.name]
         transformers.AutoModel.from_config(config).save_pretrained(tmp_path / preset.name)
         local = dataclasses.replace(preset, source=str(tmp_path / preset.name))
+        with pytest.raises(WorkerError, match=f"gives {dimensions} numbers"):
+            load_encoder(local, "cpu", lambda _: None)
+        local = dataclasses.replace(local, dimensions=None)
         assert load_encoder(local, "cpu", lambda _: None).dimensions == dimensions
 
     # A folder without a preset says for itself how it sees images, and may lack its pooler.
@@ -132,3 +157,49 @@ def test_each_presets_architecture_is_pooled_as_it_says(tmp_path):
     transformers.ViTConfig(**tiny | {"num_hidden_layers": 2}, image_size=32).save_pretrained(folder)
     with pytest.raises(WorkerError, match="its checkpoint lacks"):
         load_encoder(plain, "cpu", lambda _: None)
+
+
+@pytest.mark.slow
+def test_weights_that_the_network_would_not_use_are_refused_but_a_classifier_is_not(
+    client, demo_slide, tmp_path
+):
+    """Hibou calls itself DINOv2, and has register tokens that only its own code reads."""
+    import torch
+    import transformers
+    from safetensors.torch import load_file, save_file
+
+    from plugin_server.errors import WorkerError
+
+    config = transformers.Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=2)
+    transformers.Dinov2ForImageClassification(config).save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text('{"size": 28}')
+    weights = load_file(path := tmp_path / "model.safetensors")
+    assert client.embed(demo_slide, encoder=str(tmp_path), region=ONE_TILE).vectors.shape == (4, 8)
+
+    for name, value, fault in [
+        ("dinov2.embeddings.register_tokens", torch.ones(1, 4, 8), "register_tokens, which"),
+        ("dinov2.layernorm.bias", torch.ones(9), "layernorm.bias in another shape"),
+        ("dinov2.layernorm.bias", torch.full((8,), torch.nan), "not numbers"),
+    ]:
+        save_file({**weights, name: value}, path, {"format": "pt"})
+        with pytest.raises(WorkerError, match=fault):
+            client.embed(demo_slide, encoder=str(tmp_path), region=ONE_TILE)
+
+
+@pytest.mark.slow
+def test_half_precision_gives_the_same_vectors_or_is_left_for_float32(tissue):
+    """A GPU's arithmetic, on the CPU."""
+    from plugin_server.models.encoders.network import load_encoder
+
+    preset = choose_encoder("dinov2-small", EncoderSettings(), True).preset
+    network = load_encoder(dataclasses.replace(preset, side_px=56), "cpu", lambda _: None)
+    patches = [tissue[:256, :256], tissue[256:, 256:]]
+    exact = np.array(network.encode_images(patches))
+    np.testing.assert_allclose(network.encode_images(patches[1:])[0], exact[1], atol=1e-3)
+
+    network.in_half = True
+    error = np.linalg.norm(network.encode_images(patches) - exact) / np.linalg.norm(exact)
+    assert network.in_half and 0 < error < 0.01
+
+    network._model.embeddings.patch_embeddings.projection.weight.data *= 1e7
+    assert np.isfinite(network.encode_images(patches)).all() and not network.in_half
