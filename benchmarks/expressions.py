@@ -18,7 +18,7 @@ from plugin_server.operations.reading import cards_for
 from plugin_server.query import Vocabulary, WordingError, describe, read_expression
 
 REFPATH = Path(__file__).resolve().parents[2] / "shared/reference/refpath-expressions.txt"
-VOCABULARY = Vocabulary.of(*cards_for(Settings(), Scope(), None, True))
+VOCABULARY = Vocabulary.of(*cards_for(Settings(), Scope(), None, True), assumed=True)
 GRADES = "read", "refused with an offer", "refused"
 
 

@@ -29,7 +29,7 @@ def against_nuclei(client, shared, name, split, folder):
     slide = make_slide(shared, name, split, folder)
     for target, wordings in WORDINGS.items():
         for wording in wordings:
-            found = client.find(slide, wording, grounder="cells")
+            found = client.find(slide, wording, grounder="cells", assume_tumour=True)
             figures = score(shared, slide, found, "find", "--target", target)
             line = f"{name}, {wording}: F1 {figures['f1']:.3f} in {figures['boxes']} boxes;"
             print(line, f"one box over everything {figures['blind_f1']:.2f}", flush=True)
@@ -43,7 +43,9 @@ def against_masks(client, shared, split, folder):
     ways = {"outlines": {"shape": "outline"}, "boxes": {}}
     for wording, label in LABELS.items():
         for way, options in ways.items():
-            found = client.find(slide, wording, grounder="cells", **options).features
+            found = client.find(
+                slide, wording, grounder="cells", assume_tumour=True, **options
+            ).features
             drawn = shapely.union_all([shape(feature["geometry"]) for feature in found])
             shapely.prepare(drawn)
             held = labels[shapely.contains_xy(drawn, x, y) & (labels > 0)]

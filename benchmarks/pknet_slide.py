@@ -27,7 +27,7 @@ def score_boxes(client, data, split, folder):
         tool(data.parent, "make_slide.py", data / "brca_m2c", slide, "--split", split)
     for expression, target in NUCLEI.items():
         for name, options in SEARCHES.items():
-            client.find(slide, expression, **options).save(found)
+            client.find(slide, expression, assume_tumour=True, **options).save(found)
             arguments = "find", slide.with_suffix(".csv"), found, "--target", target
             scores = json.loads(tool(data.parent, "score.py", *arguments))
             print(f"{expression:24}{name:8}{scores}", flush=True)
@@ -40,7 +40,9 @@ def score_outlines(client, data, split, folder):
         tool(data.parent, "tissue.py", "make", data / "kather2016", slide, "--split", split)
     for expression, target in TISSUE.items():
         for name in ("regions", "cells"):
-            client.find(slide, expression, shape="outline", **SEARCHES[name]).save(found)
+            client.find(
+                slide, expression, shape="outline", assume_tumour=True, **SEARCHES[name]
+            ).save(found)
             scores = tool(data.parent, "tissue.py", "score", slide, found, "--as", target)
             print(f"{expression:24}{name:8}{json.loads(scores)[target]}", flush=True)
 

@@ -62,7 +62,9 @@ def main() -> None:
         client = Client(engine)
 
         def patches(question: str, preset: str = "default") -> list[Box]:
-            summary = client.ask(args.slide, question, vlm="none", preset=preset).summary
+            summary = client.ask(
+                args.slide, question, vlm="none", preset=preset, assume_tumour=True
+            ).summary
             places = (evidence.box for evidence in summary.evidence)
             return [Box(at.x, at.y, at.x + at.width, at.y + at.height) for at in places]
 

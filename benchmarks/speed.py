@@ -92,7 +92,9 @@ def command_line(slide, queries=QUERIES):
     """Seconds to index the slide and for each query, and the peak GB of a command's processes."""
     environment = {**os.environ, "SLIDEQUERY_CACHE": str(_cache(slide))}
     options = {"env": environment, "check": True, "capture_output": True}
-    finds = [("find", slide, query, "-o", slide.parent / "out") for query in queries]
+    finds = [
+        ("find", slide, query, "--assume-tumour", "-o", slide.parent / "out") for query in queries
+    ]
     with peak_memory(own=False) as peak:
         times = [
             np.median(
@@ -110,8 +112,9 @@ def server(slide, unit):
         plugin_server.connect(at) as client,
     ):
         client.index(slide, mpp=0.501, region=(0, 0, 9, 9))  # the worker is now warm
-        calls = {f"find {query}": partial(client.find, slide, query) for query in QUERIES}
-        calls["find tumour, as outlines"] = partial(client.find, slide, "tumour", shape="outline")
+        find = partial(client.find, slide, assume_tumour=True)
+        calls = {f"find {query}": partial(find, query) for query in QUERIES}
+        calls["find tumour, as outlines"] = partial(find, "tumour", shape="outline")
         calls |= {name: partial(getattr(client, name), slide) for name in ("tissue", "measure")}
         for name, call in calls.items():
             first, *later = (timed(call) for _ in range(4))

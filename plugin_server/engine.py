@@ -96,7 +96,17 @@ class Engine:
             job.check()
             with closing(IndexUse(slide, settings, self.pool, job)) as use:
                 notes = Notes(slide, area)
-                yield Study(slide, area, scope, self.settings, self.pool, job, use, notes)
+                yield Study(
+                    slide,
+                    area,
+                    scope,
+                    self.settings,
+                    self.pool,
+                    job,
+                    use,
+                    notes,
+                    tumour_px=area.tumour_px,
+                )
 
     def on_slide(self, operation: Operation[Q, S], study: Study, request: Q) -> Result[S]:
         """Run an operation on a slide that is already open."""

@@ -31,6 +31,9 @@ def project_parser(description: str | None) -> argparse.ArgumentParser:
         "--within", nargs="?", const="", metavar="CLASS", help="only in your annotations (of CLASS)"
     )
     parser.add_argument("--tissue-model", default="", metavar="NAME|PATH")
+    parser.add_argument(
+        "--assume-tumour", "--assume-tumor", action="store_true", help="all epithelium is tumour"
+    )
     parser.add_argument("--server", metavar="HOST:PORT")
     return parser
 
@@ -39,7 +42,7 @@ def run_on_project(args: argparse.Namespace, work: Work) -> int:
     """Do `work` on each image, and write all results at once. Returns the exit status."""
     images, regions = project_images(args.project), None
     if args.within is not None:
-        regions = read_regions(args.project, classification=args.within or None)
+        regions = read_regions(args.project, classification=args.within or None, with_tumour=True)
     additions, failed = [], False
     with plugin_server.connect(args.server) as client:
         for image in images:
@@ -49,6 +52,7 @@ def run_on_project(args: argparse.Namespace, work: Work) -> int:
                 "roi": roi,
                 "roi_class": args.within,
                 "tissue_model": args.tissue_model,
+                "assume_tumour": args.assume_tumour,
                 **frame,
             }
             try:
@@ -63,6 +67,8 @@ def run_on_project(args: argparse.Namespace, work: Work) -> int:
             if done:
                 script, arguments = done.step
                 where = {"model": args.tissue_model, "scope": _scope(args.within, roi)}
+                if args.assume_tumour and script in ("find", "measure"):
+                    where["assume_tumour"] = "true"
                 additions.append(
                     Addition(image, done.features, step=(script, where | {**arguments}))
                 )

@@ -58,6 +58,11 @@ class Drawing:
         return self.metadata.get("slidequery.negative") is True
 
     @property
+    def is_context(self) -> bool:
+        """Whether it is there only to say what the tumour is, and is no part of an ROI's area."""
+        return self.metadata.get("slidequery.context") is True
+
+    @property
     def is_area(self) -> bool:
         kind = (self.feature.get("geometry") or {}).get("type")
         return kind not in (None, "Point", "MultiPoint", "LineString", "MultiLineString")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 import shapely
 
@@ -13,6 +14,7 @@ from plugin_server.annotations.drawings import (
     read_drawings,
     tidy,
 )
+from plugin_server.annotations.tumour import tumour_in
 from plugin_server.api.requests import Scope
 from plugin_server.core.area import Area, DrawnRegion, union_of
 from plugin_server.core.geometry import BoxPx, Plane
@@ -22,6 +24,15 @@ from plugin_server.errors import RequestError
 _ONLY_PLANE = Plane()
 
 
+class Regions(NamedTuple):
+    """What a file of drawings gives as an ROI."""
+
+    chosen: list[DrawnRegion]
+    notes: tuple[Note, ...]
+    tumour_px: shapely.Geometry | None
+    """The areas that are classed as tumour, whether or not they were chosen."""
+
+
 def area_of(scope: Scope, extent: BoxPx, plane: Plane = _ONLY_PLANE) -> Area:
     """The part that `scope` names of a slide that covers `extent`."""
     region = BoxPx(**dict(scope.region)) if scope.region else None
@@ -29,19 +40,22 @@ def area_of(scope: Scope, extent: BoxPx, plane: Plane = _ONLY_PLANE) -> Area:
         if scope.roi_class:
             raise RequestError("There are no regions to choose a class of.", remedy="Add {roi}.")
         return Area.of(extent, region)
-    drawn, notes = read_regions(scope.roi_geojson, scope.roi_class, plane)
+    drawn, notes, tumour_px = read_regions(scope.roi_geojson, scope.roi_class, plane)
     area = Area.of(extent, region, union_of([each.outline_px for each in drawn]))
-    return replace(area, notes=notes, drawn=tuple(drawn))
+    return replace(area, notes=notes, drawn=tuple(drawn), tumour_px=tumour_px)
+
+
+def has_tumour(scope: Scope) -> bool:
+    """Whether the scope's ROI classes any area as tumour. No slide is needed."""
+    return bool(scope.roi_geojson and read_regions(scope.roi_geojson, scope.roi_class).tumour_px)
 
 
 def read_roi(text: str) -> shapely.Geometry:
     """The union of the regions in a file of drawings, in QuPath's pixels."""
-    return union_of([region.outline_px for region in read_regions(text)[0]])
+    return union_of([region.outline_px for region in read_regions(text).chosen])
 
 
-def read_regions(
-    text: str, of_class: str = "", plane: Plane = _ONLY_PLANE
-) -> tuple[list[DrawnRegion], tuple[Note, ...]]:
+def read_regions(text: str, of_class: str = "", plane: Plane = _ONLY_PLANE) -> Regions:
     """The areas less what is ignored, in the file's order, and notes. There is at least one.
 
     Detections, cells and tiles count only where the file has no other area, since QuPath's
@@ -59,7 +73,8 @@ def read_regions(
         if not (is_cut and each.is_detection):
             (holes if is_cut else detections if each.is_detection else annotations).append(each)
     usable = annotations if annotations or left_out else detections
-    wanted = [each for each in usable if not of_class or each.is_of(of_class)]
+    offered = [each for each in usable if not each.is_context]
+    wanted = [each for each in offered if not of_class or each.is_of(of_class)]
     areas = areas_of(wanted, holes)
     said = f"The ROI holds no annotation, so its {len(areas):,} detections were used as areas."
     notes = [Note(said, Code.ROI_DETECTIONS, {"count": len(areas)})] if usable is detections else []
@@ -78,9 +93,9 @@ def read_regions(
         said = f"Left out of the ROI: {counted(left_out)}."
         notes.append(Note(said, Code.ROI_LEFT_OUT, {"counts": dict(left_out)}))
     if regions:
-        return regions, tuple(notes)
-    if usable and not wanted:
-        classes = ", ".join(sorted({each.class_name for each in usable} - {""})[:12]) or "none"
+        return Regions(regions, tuple(notes), tumour_in(usable, holes))
+    if offered and not wanted:
+        classes = ", ".join(sorted({each.class_name for each in offered} - {""})[:12]) or "none"
         cause = f"The ROI has no regions of the class {of_class}. Its classes are: {classes}."
         raise RequestError(cause, remedy="Draw some, or correct {roi_class}.")
     if left_out:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from plugin_server.api.requests import MAX_TEXT_CHARS, Request, SlideRequest
-from plugin_server.api.results import IndexedSummary, Summary
+from plugin_server.api.results import QuerySummary, Summary
 
 MAX_CLASSES = 64
 Viewer = Literal["", "asap", "imagescope"]
@@ -90,7 +90,7 @@ class Evidence(Summary):
     tissue_mm2: dict[str, float] = {}
 
 
-class AskSummary(IndexedSummary):
+class AskSummary(QuerySummary):
     question: str
     answer: str
     """The whole text: measurements, conclusion, evidence, disagreements and notes."""

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.requests import MAX_TEXT_CHARS, SlideRequest
-from plugin_server.api.results import IndexedSummary, Summary
+from plugin_server.api.results import QuerySummary, Summary
 
 
 class FindRequest(SlideRequest):
@@ -28,7 +28,7 @@ class Term(Summary):
     source: str
 
 
-class FindSummary(IndexedSummary):
+class FindSummary(QuerySummary):
     expression: str
     grounder: str
     model: str

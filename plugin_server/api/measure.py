@@ -6,7 +6,7 @@ from pydantic import Field
 
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.requests import MAX_TEXT_CHARS, SlideRequest
-from plugin_server.api.results import IndexedSummary, Summary
+from plugin_server.api.results import QuerySummary, Summary
 
 Cell = str | int | float | None
 """One value of a table. None is a figure that cannot be had."""
@@ -38,7 +38,7 @@ class MeasuredRegion(Summary):
     """By column. A figure that cannot be had is absent."""
 
 
-class MeasureSummary(IndexedSummary):
+class MeasureSummary(QuerySummary):
     """A table with a row for each region. `rows` gives it in the form that pandas reads."""
 
     columns: list[str] = []

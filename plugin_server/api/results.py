@@ -49,6 +49,16 @@ class IndexedSummary(NotedSummary):
     """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
 
 
+class QuerySummary(IndexedSummary):
+    """Base of the summaries of `find`, `ask` and `measure`."""
+
+    tumour_source: str = ""
+    """What said what the tumour is: "tissue_model", "assumed", "regions" or "nuclei".
+
+    It is "weights" for PKNet's, if a user trained them on the word. Empty if no tumour is needed.
+    """
+
+
 S = TypeVar("S", bound=Summary, covariant=True)
 
 

@@ -34,6 +34,8 @@ class Area:
     """On how the ROI was understood."""
     drawn: tuple[DrawnRegion, ...] = ()
     """The objects of the ROI that it is made of."""
+    tumour_px: shapely.Geometry | None = None
+    """What the ROI's file classes as tumour, within this area or beside it."""
 
     def __post_init__(self) -> None:
         shapely.prepare(self.outline_px)

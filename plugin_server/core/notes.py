@@ -28,6 +28,8 @@ class Code(StrEnum):
     INK = auto()
     # The words
     TUMOUR_ASSUMED = auto()
+    TUMOUR_SOURCE = auto()
+    NO_TUMOUR = auto()
     STAND_IN = auto()
     REWORDED = auto()
     # The map and the nuclei

@@ -80,7 +80,9 @@ class Figures:
 
     def mm2(self, zone: q.Zone) -> float:
         """The area of a zone's tissue."""
-        if isinstance(zone, q.Tissue):
+        if isinstance(zone, q.Tissue) and not self._evaluator.vocabulary.is_part_of_epithelium(
+            zone
+        ):
             return sum(self.class_mm2[it] for it in self._evaluator.vocabulary.tissue_classes(zone))
         return self._plot.mm2(self._evaluator.tissue_in(zone))
 
@@ -201,7 +203,7 @@ def _compares_parts(quantity: q.Quantity, vocabulary: Vocabulary) -> bool:
         or any(
             isinstance(node, q.Bulk | q.Margin | q.Area)
             or node == q.Tissue(Role.TUMOUR)
-            or (isinstance(node, q.Nuclei) and vocabulary.is_told_by_tissue(node))
+            or (isinstance(node, q.Nuclei) and vocabulary.is_told_by_map(node))
             for node in q.walk(quantity)
         )
     )

@@ -10,7 +10,7 @@ from plugin_server.query.vocabulary import Vocabulary
 def reads_map(query: q.Node, vocabulary: Vocabulary) -> bool:
     """Whether the classes of the tissue map decide what a query names."""
     return any(
-        vocabulary.is_told_by_tissue(node)
+        vocabulary.is_told_by_map(node)
         if isinstance(node, q.Nuclei)
         else isinstance(node, q.Tissue | q.Bulk | q.Margin)
         for node in q.walk(query)

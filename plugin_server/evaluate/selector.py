@@ -24,10 +24,12 @@ from plugin_server.evaluate.masks import Plot, TissueZone, disc_sums
 from plugin_server.evaluate.parts import Parts
 from plugin_server.evaluate.source import EVERYWHERE, Band, Source
 from plugin_server.evaluate.traits import trait_fit
+from plugin_server.evaluate.tumour import among_tumour_nuclei, drawn_zone
 from plugin_server.index.cell_graph import Mask, NeighbourGraph
 from plugin_server.query import nodes as q
 from plugin_server.query.binding import bound
-from plugin_server.query.definitions import RICH_RADIUS_UM, TISSUE, TUMOUR
+from plugin_server.query.definitions import RICH_RADIUS_UM, TISSUE
+from plugin_server.query.vocabulary import TumourSource
 from plugin_server.study.tissue_map import TissueMap
 
 COLUMNS: dict[str, Callable[[Nuclei], Floats]] = {
@@ -48,6 +50,7 @@ class Selector(ABC):
         self.source, self.area, self.vocabulary = source, source.area, source.vocabulary
         self._zones: dict[q.Node, TissueZone] = {}
         self._chosen: dict[q.Nuclei, Mask] = {}
+        self._bulks: dict[q.Tissue, TumourBulk] = {}
         # Zones that held their selector would keep a slide's arrays until cycles are next sought.
         weak: Selector = proxy(self)
         self._weak = weak
@@ -130,7 +133,7 @@ class Selector(ABC):
         """That each nucleus has a class of `node`."""
         kind = nuclei.probability_of(self._named(node))
         if self.vocabulary.is_told_by_tissue(node):
-            kind *= self.narrowed(kind > 0, nuclei.xy_um, q.Tissue(node.role))
+            kind *= self._in_own_tissue(node, kind > 0, nuclei.xy_um)
         if node.others:
             return nuclei.probability_of(self._has_type) - kind * (node.name != UNKNOWN)
         return kind
@@ -174,7 +177,7 @@ class Selector(ABC):
     ) -> NDArray[np.float64]:
         """To a zone's edge, or to the nth nearest other nucleus. Infinite beyond `reach_um`."""
         if isinstance(to, q.Margin):  # A distance from it is one from the line that it runs along.
-            return self._bulk.border_distances(xy_um, reach_um)
+            return self._bulk(to).border_distances(xy_um, reach_um)
         if not isinstance(to, q.Nuclei):
             return self.tissue_in(to).distances(xy_um, reach_um)
         tree = KDTree(self.census.xy_um[self.chosen(to)], balanced_tree=False, compact_nodes=False)
@@ -185,11 +188,13 @@ class Selector(ABC):
     def _zone(self, node: q.Zone) -> TissueZone:
         match node:
             case q.Tissue():
-                return self._masked(self.map.mask(*self.vocabulary.tissue_classes(node)))
+                mask = self.map.mask(*self.vocabulary.tissue_classes(node))
+                is_marked = self.vocabulary.is_part_of_epithelium(node)
+                return self._masked(mask & self._marked_tumour.mask if is_marked else mask)
             case q.Bulk():
-                return self._bulk.zone
+                return self._bulk(node).zone
             case q.Margin(inside_um, outside_um):
-                return self._bulk.margin(inside_um, outside_um)
+                return self._bulk(node).margin(inside_um, outside_um)
             case q.Fault(fault):
                 return self._masked(self.source.read_faults()[fault])
             case q.Within(_, from_um, to_um):
@@ -214,7 +219,7 @@ class Selector(ABC):
     def _within(self, node: q.Within, um: float) -> TissueZone:
         other, weak = node.of, self._weak
         if isinstance(other, q.Margin):
-            return self._bulk.along_border(um)
+            return self._bulk(other).along_border(um)
         if not isinstance(other, q.Nuclei):
             return self.tissue_in(other).within(um) if um else self.tissue_in(other)
 
@@ -266,13 +271,20 @@ class Selector(ABC):
         )
         return self._masked(rows[:, None] & columns)
 
+    def _bulk(self, node: q.Bulk | q.Margin) -> TumourBulk:
+        nests = bound(q.Tissue(Role(node.nests)), self.vocabulary)
+        if nests not in self._bulks:
+            masks = self.zone(nests).mask, self.zone(q.Tissue(Role.NECROSIS)).mask
+            self._bulks[nests] = TumourBulk(self._grid, *masks, self.zone(TISSUE))
+        return self._bulks[nests]
+
     @cached_property
-    def _bulk(self) -> TumourBulk:
-        tumour, necrosis = (
-            self.zone(bound(TUMOUR, self.vocabulary)),
-            self.zone(q.Tissue(Role.NECROSIS)),
-        )
-        return TumourBulk(self._grid, tumour.mask, necrosis.mask, self.zone(TISSUE))
+    def _marked_tumour(self) -> TissueZone:
+        """Where epithelium is tumour, by the user's regions or else by the nuclei."""
+        if self.vocabulary.tumour_source is not TumourSource.REGIONS:
+            return self._masked(among_tumour_nuclei(self.map, self.census, self.vocabulary))
+        assert self.source.tumour_regions
+        return drawn_zone(self._grid, self.source.tumour_regions, self.source.size)
 
     def _masked(self, mask: Mask) -> TissueZone:
         return TissueZone.of_mask(self._grid, mask)
@@ -294,10 +306,17 @@ class Selector(ABC):
         others: Mask = (self._has_type & ~self._named(node))[labels] if node.others else mask
         if not self.vocabulary.is_told_by_tissue(node):
             return others
-        tissue = q.Tissue(node.role)
-        if node.others:
-            return others | self.narrowed(mask, xy_um, q.Not(tissue))
-        return self.narrowed(mask, xy_um, tissue)
+        if not node.others:
+            return self._in_own_tissue(node, mask, xy_um)
+        if not self.vocabulary.is_told_by_map(node):
+            return others | (mask & ~self._marked_tumour.holds(xy_um))
+        return others | self.narrowed(mask, xy_um, q.Not(q.Tissue(node.role)))
+
+    def _in_own_tissue(self, node: q.Nuclei, mask: Mask, xy_um: Points) -> Mask:
+        """Those of the points in `mask` that lie in the tissue of the node's role."""
+        if self.vocabulary.is_told_by_map(node):
+            return self.narrowed(mask, xy_um, q.Tissue(node.role))
+        return mask & self._marked_tumour.holds(xy_um)
 
 
 def _block_sums(mask: Mask, step: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from plugin_server.core.area import Area
 from plugin_server.core.geometry import PixelSize
 from plugin_server.evaluate import traits
 from plugin_server.evaluate.bulk import CONTEXT_UM
+from plugin_server.evaluate.tumour import VOTE_RADIUS_UM, needs_votes
 from plugin_server.index.cell_graph import Mask, NeighbourGraph
 from plugin_server.query import nodes as q
 from plugin_server.query.definitions import RICH_RADIUS_UM
@@ -39,11 +40,15 @@ class Source:
     read_faults: Callable[[], dict[str, Mask]] = dict
     """On the map's grid, by the names of `Fault`."""
     check: Callable[[], None] = lambda: None
+    tumour_regions: Area | None = None
+    """What the user has classed as tumour."""
 
 
 def source_of(study: Study, query: object, nuclei: Nuclei | None = None) -> Source:
     """For a node, or a tuple of them. `nuclei` are used in place of the study's, if given."""
     reach, counts_beyond = reach_um(query), any(map(_reads_other_nuclei, q.walk(query)))
+    if needs_votes(query, study.vocabulary):
+        reach, counts_beyond = reach + VOTE_RADIUS_UM, True
     wide = cache(lambda: study.around(reach) if reach else study)
 
     def read_map() -> TissueMap:
@@ -58,7 +63,10 @@ def source_of(study: Study, query: object, nuclei: Nuclei | None = None) -> Sour
         return bands(wide() if counts_beyond else study, linked)
 
     size, faults = assumed_pixel_size(study.slide), lambda: fault_masks(wide())
-    return Source(study.area, size, study.vocabulary, read_map, read_bands, faults, study.job.check)
+    drawn = Area(study.tumour_px) if study.tumour_px else None
+    return Source(
+        study.area, size, study.vocabulary, read_map, read_bands, faults, study.job.check, drawn
+    )
 
 
 def reach_um(query: object) -> float:

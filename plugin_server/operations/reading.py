@@ -52,7 +52,7 @@ def read_query(
     """The query that `find` or `ask` would make of a text."""
     scope = Scope(**request.model_dump(include={"tissue_model", "cell_model", "assume_tumour"}))
     own = OwnNuclei(classes=request.nucleus_classes) if request.nucleus_classes else None
-    vocabulary = Vocabulary.of(*cards_for(settings, scope, own, job.trusted))
+    vocabulary = Vocabulary.of(*cards_for(settings, scope, own, job.trusted), scope.assume_tumour)
     reader = read_question if is_question(request.text, vocabulary) else read_expression
     reading = read_with_help(
         lambda text: reader(text, vocabulary), request.text, vocabulary, settings, pool, job

@@ -8,7 +8,8 @@ from plugin_server.query import definitions as defined
 from plugin_server.query import nodes as q
 from plugin_server.query.printer import cells, describe
 from plugin_server.query.refusals import Cause, WordingError, quoted, refusal
-from plugin_server.query.vocabulary import Vocabulary
+from plugin_server.query.tumour import no_tumour, tumour_needed
+from plugin_server.query.vocabulary import TumourSource, Vocabulary
 
 _OF_SHAPE = q.Trait.ELONGATED, q.Trait.ROUND, q.Trait.DARK, q.Trait.PALE, q.Trait.ALIGNED
 _MOST_LISTED = 16
@@ -17,12 +18,17 @@ _MOST_LISTED = 16
 def bound(query: q.N, vocabulary: Vocabulary) -> q.N:
     """`query` as it will be measured. Raises if the models lack a class that it needs.
 
-    Where no class is tumour, all epithelium stands for it.
+    Where the user states that it is, all epithelium stands for the tumour.
     """
+    if tumour_needed(query) and not vocabulary.tumour_source:
+        raise no_tumour()
 
     def stand_in(node: Any) -> Any:
         lacking = isinstance(node, q.Tissue | q.Nuclei) and not vocabulary.has(node)
-        return replace(node, role=Role.EPITHELIUM) if lacking and node.role is Role.TUMOUR else node
+        is_assumed = (
+            lacking and node.role is Role.TUMOUR and vocabulary.stated is TumourSource.ASSUMED
+        )
+        return replace(node, role=Role.EPITHELIUM) if is_assumed else node
 
     def by_own_name(node: Any) -> Any:
         """A user's class may be wider than the word for it, so the reading names the class."""
@@ -37,18 +43,11 @@ def bound(query: q.N, vocabulary: Vocabulary) -> q.N:
     optional = {q.Tissue(role) for role, zone in within.items() if zone in q.walk(query)}
     for node in q.walk(query):
         if isinstance(node, q.Bulk | q.Margin):
-            node = stand_in(defined.TUMOUR)
+            node = stand_in(q.Tissue(Role(node.nests)))
         if isinstance(node, q.Tissue | q.Nuclei) and not (node in optional or vocabulary.has(node)):
             raise _lacking(node, vocabulary)
         _check_sense(node, vocabulary)
     return query
-
-
-def assumes_tumour(query: q.Node, vocabulary: Vocabulary) -> bool:
-    """Whether the query speaks of a tumour that the models cannot tell from benign epithelium."""
-    nodes = [defined.TUMOUR if isinstance(it, q.Bulk | q.Margin) else it for it in q.walk(query)]
-    named = [it for it in nodes if isinstance(it, q.Tissue | q.Nuclei) and it.role is Role.TUMOUR]
-    return not all(map(vocabulary.has, named))
 
 
 def _lacking(node: q.Tissue | q.Nuclei, vocabulary: Vocabulary) -> WordingError:

@@ -35,6 +35,7 @@ INFILTRATED_STROMA = q.Or((STROMA, q.Tissue(Role.IMMUNE)))
 """The stroma in which nuclei are counted."""
 BULK, MARGIN = q.Bulk(), q.Margin()
 BULK_STROMA = q.And((INFILTRATED_STROMA, BULK))
+EPITHELIAL_BULK, EPITHELIAL_MARGIN = q.Bulk("epithelium"), q.Margin(nests="epithelium")
 NUCLEI, LYMPHOCYTES = q.Nuclei(), q.Nuclei(Role.IMMUNE)
 TILS = q.Nuclei(Role.IMMUNE, inside=BULK)
 STROMAL_TILS = q.Nuclei(Role.IMMUNE, inside=BULK_STROMA)
@@ -69,6 +70,12 @@ NOUNS: dict[str, q.Zone | q.Nuclei] = {
     "outer margin": q.Margin(inside_um=0),
     "core": q.And((BULK, q.Not(MARGIN))),
     "tumour stroma": BULK_STROMA,
+    "epithelial bulk": EPITHELIAL_BULK,
+    "epithelial margin": EPITHELIAL_MARGIN,
+    "inner epithelial margin": q.Margin(outside_um=0, nests="epithelium"),
+    "outer epithelial margin": q.Margin(inside_um=0, nests="epithelium"),
+    "epithelial core": q.And((EPITHELIAL_BULK, q.Not(EPITHELIAL_MARGIN))),
+    "epithelial bulk stroma": q.And((INFILTRATED_STROMA, EPITHELIAL_BULK)),
     "tumour necrosis": q.And((q.Tissue(Role.NECROSIS), BULK)),
     "interface": interface(TUMOUR, STROMA),
     "immune desert": q.And((TUMOUR, _WITHOUT_LYMPHOCYTES)),

@@ -24,6 +24,8 @@ Side = Literal[-1, 0, 1]
 Column = Literal["area_um2", "diameter_um", "elongation", "darkness"]
 """A figure that each nucleus has."""
 Average = Literal["mean", "median"]
+Nests = Literal["tumour", "epithelium"]
+"""What a bulk is made of."""
 Comparison = Literal["at least", "more than", "at most", "less than"]
 
 
@@ -72,6 +74,7 @@ class Tissue(Node):
 class Bulk(Node):
     """A tumour's nests, with all the tissue that lies between them."""
 
+    nests: Nests = "tumour"
     kind: Literal["bulk"] = "bulk"
 
 
@@ -81,6 +84,7 @@ class Margin(Node):
 
     inside_um: Length = 500
     outside_um: Length = 500
+    nests: Nests = "tumour"
     kind: Literal["margin"] = "margin"
 
 

@@ -31,6 +31,12 @@ _NAMED: dict[q.Node, str] = {
     defined.NOUNS["inner margin"]: "the inner invasive margin",
     defined.NOUNS["outer margin"]: "the outer invasive margin",
     defined.NOUNS["core"]: "the tumour core",
+    defined.EPITHELIAL_BULK: "the epithelial bulk",
+    defined.EPITHELIAL_MARGIN: "the margin of the epithelial bulk",
+    defined.NOUNS["inner epithelial margin"]: "the inner margin of the epithelial bulk",
+    defined.NOUNS["outer epithelial margin"]: "the outer margin of the epithelial bulk",
+    defined.NOUNS["epithelial core"]: "the centre of the epithelial bulk",
+    defined.NOUNS["epithelial bulk stroma"]: "the epithelial bulk's stroma",
     q.Fault("blur"): "blurred tissue",
     q.Fault("fading"): "faded tissue",
 }

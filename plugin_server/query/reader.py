@@ -9,8 +9,9 @@ from pknet.knowledge import Knowledge, look_up
 from plugin_server.core.classes import Role
 from plugin_server.core.notes import Code, Note
 from plugin_server.query import nodes as q
-from plugin_server.query.binding import assumes_tumour, bound
-from plugin_server.query.json_form import from_json
+from plugin_server.query.binding import bound
+from plugin_server.query.definitions import TUMOUR
+from plugin_server.query.json_form import from_json, to_json
 from plugin_server.query.offers import nearest_wording
 from plugin_server.query.paraphrases import paraphrased
 from plugin_server.query.phrases import read_subjects
@@ -24,14 +25,21 @@ from plugin_server.query.refusals import (
     refusal,
 )
 from plugin_server.query.subjects import nuclei_of
-from plugin_server.query.vocabulary import Part, Vocabulary, listed, wording
+from plugin_server.query.tumour import (
+    about_epithelium,
+    asks_if_tumour,
+    no_tumour,
+    source_for,
+    source_notes,
+    tumour_needed,
+)
+from plugin_server.query.vocabulary import Part, TumourSource, Vocabulary, listed, wording
 from plugin_server.query.words import Word, find_words
 
 LONGEST_TEXT = 2000
 _Reader = Callable[[str], tuple[q.Query, list[Word]]]
 """Gives a text's query, and the words that it passed over."""
 _SEVERAL_HOTSPOTS = 3
-_ASSUMED = '"Tumour" is all epithelium here: this model cannot tell it from benign epithelium.'
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,8 @@ class Reading:
     """Words of mere description, which were passed over."""
     notes: tuple[Note, ...] = ()
     knowledge: tuple[Knowledge, ...] = ()
+    tumour_source: TumourSource | None = None
+    """What says what the tumour is, if the query needs that."""
 
 
 def read_expression(text: str, vocabulary: Vocabulary) -> Reading:
@@ -102,7 +112,7 @@ def is_question(text: str, vocabulary: Vocabulary) -> bool:
     if re.search(r"(?i)^\s*(?:how|what|which|why|is|are|does|do|describe|count)\b|[?\uff1f]", text):
         return True
     with suppress(WordingError):
-        read_expression(text, vocabulary)
+        read_expression(text, _assuming(vocabulary))
         return False
     with suppress(WordingError):
         plain = paraphrased(text, "always")
@@ -112,16 +122,66 @@ def is_question(text: str, vocabulary: Vocabulary) -> bool:
 
 def reading_of(query: q.Query, vocabulary: Vocabulary) -> Reading:
     """The reading of a query that needed no words."""
-    notes = (Note(_ASSUMED, Code.TUMOUR_ASSUMED),) * assumes_tumour(query, vocabulary)
+    source = source_for(query, vocabulary)
+    notes = source_notes(source, TUMOUR in tumour_needed(query))
+    if tumour_needed(query) and not source:
+        # A model may be asked if there is tumour, and is then shown epithelium as epithelium.
+        if not (isinstance(query, q.Open) and asks_if_tumour(query)):
+            raise tumour_refusal(query, vocabulary)
+        return replace(reading_of(about_epithelium(query), vocabulary), query=query)
     if not isinstance(query, q.Open):
-        return Reading(query, bound(query, vocabulary), notes=notes)
+        return Reading(query, bound(query, vocabulary), notes=notes, tumour_source=source)
     focus = []
     for target in query.focus:
         with suppress(WordingError):
             focus.append(bound(target, vocabulary))
     measure = None if query.measure == "presence" and not focus else query.measure
     measured = replace(query, focus=tuple(dict.fromkeys(focus)), measure=measure)
-    return Reading(query, measured, notes=notes if measure else ())
+    return Reading(query, measured, notes=notes, tumour_source=source)
+
+
+def tumour_refusal(query: q.Query, vocabulary: Vocabulary) -> WordingError:
+    """The refusal of a query that needs tumour, with the same about epithelium if that works."""
+    offer = _epithelium_offer(query, vocabulary)
+    return offering(no_tumour(), offer) if offer else no_tumour()
+
+
+def epithelium_wording(expression: str, vocabulary: Vocabulary) -> str:
+    """An expression with epithelium in place of its tumour, or nothing if there is none."""
+    with suppress(WordingError):
+        query = read_expression(expression, _assuming(vocabulary)).query
+        return _epithelium_offer(query, vocabulary)
+    return ""
+
+
+def _assuming(vocabulary: Vocabulary) -> Vocabulary:
+    return replace(vocabulary, stated=TumourSource.ASSUMED)
+
+
+def _epithelium_offer(query: q.Query, vocabulary: Vocabulary) -> str:
+    """Words that are read as the same query about epithelium. Empty if that has no sense."""
+    wanted = about_epithelium(query)
+    if isinstance(wanted, q.Open):
+        named = " and the ".join(describe(it).removeprefix("the ") for it in wanted.focus)
+        wanted = replace(
+            wanted, text=f"Is there any {named}?" if wanted.measure else f"Describe the {named}."
+        )
+    plainer = replace(wanted, verdict=None) if isinstance(wanted, q.Measure) else wanted
+    read = read_expression if isinstance(query, q.Find) else read_question
+    for words, meant in (
+        (_worded(wanted), wanted),
+        (_worded(plainer), plainer),
+        (to_json(wanted), wanted),
+    ):
+        with suppress(WordingError):
+            if read(words, _assuming(vocabulary)).query == meant:
+                return words
+    return ""
+
+
+def _worded(query: q.Query) -> str:
+    is_figure = isinstance(query, q.Measure) and not query.verdict
+    return f"What is {describe(query)}?" if is_figure else describe(query)
 
 
 def _read(
@@ -218,12 +278,13 @@ def _with_offer(
 ) -> WordingError:
     """The refusal with a wording that works, if the text has a corrected or a wider one."""
     changed = nearest_wording(text, error.facts["words"], vocabulary)
-    if not changed or error.facts["code"] is Cause.UNCLEAR:
+    if not changed or error.facts["code"] in (Cause.UNCLEAR, Cause.NO_TUMOUR):
         return error
-    query = reading_of(read(changed)[0], vocabulary).query
+    query = reading_of(read(changed)[0], _assuming(vocabulary)).query
     if isinstance(query, q.Open):
         return error
     if error.facts["code"] is Cause.MISTYPED:
         return offering(error, changed)
-    is_figure = isinstance(query, q.Measure) and not query.verdict
-    return offering(error, f"What is {describe(query)}?" if is_figure else describe(query))
+    lacks_tumour = tumour_needed(query) and not vocabulary.tumour_source
+    offer = _epithelium_offer(query, vocabulary) if lacks_tumour else _worded(query)
+    return offering(error, offer) if offer else error

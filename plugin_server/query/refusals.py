@@ -23,12 +23,16 @@ class Cause(StrEnum):
     MISTYPED = auto()
     UNCLEAR = auto()
     """Every word is known, but not how they go together."""
+    NO_TUMOUR = auto()
+    """It needs tumour, and nothing says what the tumour is."""
 
 
 def offering(error: WordingError, offer: str) -> WordingError:
     """The same refusal with a wording that would work."""
     cause = f"{error.cause} Did you mean {quoted(offer, 200)}?"
-    if error.facts["code"] is not Cause.MISTYPED:
+    if error.facts["code"] is Cause.NO_TUMOUR:
+        cause = f"{error.cause} The same about epithelium is {quoted(offer, 2000)}."
+    elif error.facts["code"] is not Cause.MISTYPED:
         cause = f"{error.cause} The nearest wording that works is {quoted(offer, 200)}."
     return WordingError(cause, remedy=error.remedy, **error.facts | {"offer": offer})
 

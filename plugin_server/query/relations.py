@@ -15,6 +15,7 @@ from plugin_server.query.words import Word
 EXCLUDING = "without", "outside", "except", "far", "poor"
 _INFILTRATED = defined.INFILTRATED_STROMA
 _Subject = q.Zone | q.Nuclei
+_MARGINS = defined.MARGIN, defined.EPITHELIAL_MARGIN
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ def narrowed(subject: _Subject, groups: _Groups, known: Vocabulary) -> _Subject:
     # No class lies in another, so one is "in" another where that surrounds it.
     zones = [zone for zone in zones if (subject, zone) != (defined.BULK_STROMA, STROMA)]
     hosts = [zone for zone in zones if _is_a_class(zone) and _is_a_class(q.conjuncts(subject)[0])]
-    subject = _INFILTRATED if subject == STROMA and BULK in zones else subject
+    in_bulk = any(isinstance(zone, q.Bulk) for zone in zones)
+    subject = _INFILTRATED if subject == STROMA and in_bulk else subject
     own = q.both(subject, *(zone for zone in zones if zone not in hosts))
     return q.Structures(subject, inside=q.both(*zones)) if hosts else own
 
@@ -111,7 +113,7 @@ def _affirmed(relation: Relation, subject: _Subject, known: Vocabulary) -> q.Zon
     if link in ("without", "far"):
         return q.Within(other, FAR_UM if link == "far" else NEAR_UM)
     if link in ("near", "with", "around"):
-        excludes_it = link == "around" and not _is_a_class(members) and other != defined.MARGIN
+        excludes_it = link == "around" and not _is_a_class(members) and other not in _MARGINS
         return q.Within(other, 0 if excludes_it else None, NEAR_UM)
     return other if link == "in" else q.Not(other)
 

@@ -29,7 +29,7 @@ Keep every condition of the words, and use only the numbers that they state. If 
 say all of it, reply null. Reply with the JSON alone.
 
 Words: {text}"""
-_EXPRESSIONS = "lymphocytes near tumour", "small islands of tumour without lymphocytes"
+_EXPRESSIONS = "lymphocytes near tumour", "small islands of epithelium without lymphocytes"
 _QUESTIONS = "How many lymphocytes per mm2 of stroma?", "What share of the tissue is stroma?"
 
 

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from functools import cache, lru_cache
 from itertools import product
@@ -43,6 +43,20 @@ class Part(StrEnum):
     UNMEASURED = auto()
 
 
+class TumourSource(StrEnum):
+    """What says which tissue is tumour. Of several, the first here counts."""
+
+    TISSUE_MODEL = auto()
+    ASSUMED = auto()
+    """The user states that all epithelium is."""
+    REGIONS = auto()
+    """The user has classed regions as tumour."""
+    NUCLEI = auto()
+    """A class of the cell model or of the user's own nuclei."""
+    WEIGHTS = auto()
+    """PKNet's weights, which a user trained on the word. Only their own searches use them."""
+
+
 class Meaning(NamedTuple):
     """The part that a phrase plays, and its name in that part's table or its node."""
 
@@ -71,14 +85,40 @@ class Vocabulary:
     """The tissue model is a user's."""
     given: bool = False
     """The nuclei are a user's."""
+    stated: TumourSource | None = None
+    """How the user has said what the tumour is."""
 
     @classmethod
-    def of(cls, tissue: Classes, cells: Classes) -> Self:
-        """From the cards of a tissue model and of the nuclei."""
-        return cls(tissue.classes, cells.classes, tissue.taught, cells.taught)
+    def of(
+        cls, tissue: Classes, cells: Classes, assumed: bool = False, drawn: bool = False
+    ) -> Self:
+        """From the cards of a tissue model and of the nuclei, and what the user said of tumour."""
+        stated = TumourSource.ASSUMED if assumed else TumourSource.REGIONS if drawn else None
+        return cls(tissue.classes, cells.classes, tissue.taught, cells.taught, stated)
+
+    @property
+    def tumour_source(self) -> TumourSource | None:
+        """What says which tissue is tumour, if anything does."""
+        if any(card.role is Role.TUMOUR for card in self.tissue):
+            return TumourSource.TISSUE_MODEL
+        by_nuclei = any(card.role is Role.TUMOUR for card in self.cells)
+        return self.stated or (TumourSource.NUCLEI if by_nuclei else None)
+
+    def is_part_of_epithelium(self, node: q.Node) -> bool:
+        """Whether `node` is tumour that regions or nuclei mark out within the map's epithelium."""
+        marks = TumourSource.REGIONS, TumourSource.NUCLEI
+        is_tumour = isinstance(node, q.Tissue) and node.role is Role.TUMOUR
+        return is_tumour and self.tumour_source in marks
+
+    def is_told_by_map(self, node: q.Nuclei) -> bool:
+        """As `is_told_by_tissue`, but not where the user's regions are that tissue."""
+        return self.is_told_by_tissue(node) and not self.is_part_of_epithelium(q.Tissue(node.role))
 
     def tissue_classes(self, node: q.Tissue) -> tuple[str, ...]:
         """The names of the classes that `node` stands for. All tissue includes Unknown."""
+        if self.is_part_of_epithelium(node):
+            unsorted = tuple(card for card in self.tissue if card.role is Role.EPITHELIUM)
+            return _chosen(unsorted, replace(node, role=None))
         if node.role or node.name:
             return _chosen((*self.tissue, ClassCard(UNKNOWN)), node)
         return *(each.name for each in self.tissue if each.role is not Role.IGNORE), UNKNOWN
@@ -107,7 +147,7 @@ class Vocabulary:
         """Whether any class stands for `node`."""
         if isinstance(node, q.Tissue):
             return bool(self.tissue_classes(node))
-        in_tissue = not self.is_told_by_tissue(node) or self.has(q.Tissue(node.role))
+        in_tissue = not self.is_told_by_map(node) or self.has(q.Tissue(node.role))
         return in_tissue and bool(self.cell_classes(node) or not (node.role or node.name))
 
     def role_of(self, node: q.Tissue | q.Nuclei) -> Role | None:

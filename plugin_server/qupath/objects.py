@@ -8,6 +8,7 @@ from pathlib import Path
 
 from plugin_server.annotations.drawings import Drawing
 from plugin_server.annotations.geojson import features_in
+from plugin_server.annotations.tumour import bears_on_tumour
 from plugin_server.api.features import Feature
 from plugin_server.api.results import FORMAT_VERSION
 from plugin_server.core.outputs import check_outputs, output_file
@@ -39,11 +40,13 @@ def read_regions(
     images: Sequence[ProjectImage] | None = None,
     *,
     classification: str | None = None,
+    with_tumour: bool = False,
 ) -> dict[str, list[Feature]]:
     """The areas that the user drew, to pass as `roi`, by entry id. Our results are left out.
 
     An image without such annotations gives its TMA cores, if it has any. A class takes in its
     subclasses. After the regions come the areas of ignored classes, which an ROI leaves out.
+    `with_tumour` adds those that say what the tumour is, for a call that has `roi_class` too.
     """
     regions = {}
     for entry, features in read_objects(project, images, cores=True).items():
@@ -54,8 +57,19 @@ def read_regions(
             a for a in areas if (a.is_of(classification) if classification else not a.is_ignored)
         ]
         wanted = [area for area in wanted if area.kind == "annotation"] or wanted
-        ignored = [area for area in areas if area.is_ignored and wanted and area not in wanted]
-        regions[entry] = [area.feature for area in wanted + ignored]
+        others = [
+            area
+            for area in areas
+            if area.is_ignored
+            or (
+                with_tumour
+                and classification
+                and bears_on_tumour(area)
+                and not area.is_of(classification)
+            )
+        ]
+        others = [area for area in others if wanted and area not in wanted]
+        regions[entry] = [area.feature for area in wanted + others]
     return regions
 
 
@@ -88,7 +102,9 @@ def regions_of_slide(
     entry = entry_of_slide(project, slide, no_crop, series)
     if entry is None:
         raise NotFoundError(f"{slide} is not in {project}. Give the path that the project has.")
-    regions = read_regions(project, [entry], classification=classification)[entry.id]
+    regions = read_regions(project, [entry], classification=classification, with_tumour=True)[
+        entry.id
+    ]
     if not regions:
         of_class = f" of the class {classification}" if classification else ""
         raise RequestError(

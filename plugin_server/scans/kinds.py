@@ -17,6 +17,8 @@ from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings
 from plugin_server.operations.find import grounders
+from plugin_server.operations.reading import cards_for
+from plugin_server.query import Vocabulary
 from plugin_server.runs.records import ScanQuery
 from plugin_server.study.study import Study
 
@@ -38,14 +40,17 @@ def scope_of(options: ScanRequest, **of_the_slide: Any) -> Scope:
 
 
 def check(engine: "Engine", query: ScanQuery, options: ScanRequest, job: Job) -> None:
-    """Raise now if the query would be refused on every slide."""
+    """Raise now if the query would be refused on every slide that has no regions of tumour."""
     target: dict[str, Any] = {"slide": "-", "scope": scope_of(options)}
     if query.kind == "ask":
         from plugin_server.models.language.catalogue import Models
-        from plugin_server.operations.ask.operation import plan
+        from plugin_server.operations.ask.operation import check_tumour, plan
 
         request = AskRequest(**target, question=query.text, vlm=options.vlm)
-        plan(request, Models(engine.settings, engine.pool), job)
+        plan(request, models := Models(engine.settings, engine.pool), job)
+        if not options.nuclei:
+            cards = cards_for(engine.settings, request.scope, None, job.trusted)
+            check_tumour(request, Vocabulary.of(*cards, options.assume_tumour), models, job)
     elif query.kind == "embed":
         require_h5py()
     elif query.kind == "find" and not options.nuclei:  # own nuclei bring words of their own

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,9 +12,10 @@ from pknet.config import SHIPPED_MODELS
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Precision
-from plugin_server.errors import RequestError, SlideQueryError, library_errors
+from plugin_server.errors import RequestError, SlideQueryError, WordingError, library_errors
 from plugin_server.models.encoders.catalogue import with_absolute_folder
 from plugin_server.models.precision import choose_precision
+from plugin_server.query.refusals import Cause
 from plugin_server.runs.folder import RunFolder
 from plugin_server.runs.records import Manifest, ScanQuery, SlideEntry
 from plugin_server.scans import kinds, recorded
@@ -74,9 +76,9 @@ def make_plan(engine: "Engine", request: ScanRequest, folder: RunFolder, job: Jo
         listed += example_queries(engine, request, slides, begun, reach, job, precision)
     with library_errors():
         settings = recorded.settings_of(engine.settings, request, named, job.trusted, precision)
-    queries = _checked(engine, listed, request, job)
-    wanted = Manifest(settings=settings, queries=queries, slides=slides)
     own = own_files.paired_with(slides, request, columns, reach)
+    queries = _checked(engine, listed, request, job, cache(partial(own.has_tumour, slides)))
+    wanted = Manifest(settings=settings, queries=queries, slides=slides)
     return ScanPlan(
         request,
         wanted,
@@ -186,13 +188,17 @@ def _with_own_files(
 
 
 def _checked(
-    engine: "Engine", listed: Sequence[tuple[str, ScanQuery]], request: ScanRequest, job: Job
+    engine: "Engine",
+    listed: Sequence[tuple[str, ScanQuery]],
+    request: ScanRequest,
+    job: Job,
+    has_tumour: Callable[[], bool],
 ) -> list[ScanQuery]:
     queries: dict[str, ScanQuery] = {}
     for place, query in listed:
         try:
             with library_errors():
-                kinds.check(engine, query, request, job)
+                _check(engine, query, request, job, has_tumour)
             first = queries.setdefault(query.id, query)
             if first.columns not in ({}, query.columns) or first.examples != query.examples:
                 raise RequestError("This query is listed twice, with other values. Keep one.")
@@ -200,3 +206,19 @@ def _checked(
             raise error.placed(place or f'"{query.text:.80}"') from None
         first.columns = query.columns
     return list(queries.values())
+
+
+def _check(
+    engine: "Engine",
+    query: ScanQuery,
+    request: ScanRequest,
+    job: Job,
+    has_tumour: Callable[[], bool],
+) -> None:
+    """A query that needs tumour passes if the regions of any slide say what that is."""
+    try:
+        kinds.check(engine, query, request, job)
+    except WordingError as refusal:
+        if refusal.facts["code"] is not Cause.NO_TUMOUR or not has_tumour():
+            raise
+        kinds.check(engine, query, request.model_copy(update={"assume_tumour": True}), job)

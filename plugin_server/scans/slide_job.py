@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 
 _KEPT = (
     *("model", "notes", "coded_notes", "grounder", "understood", "unused"),
-    *("basis", "general_purpose", "value", "unit"),
+    *("basis", "general_purpose", "value", "unit", "tumour_source"),
     *("columns", "regions", "tissue_model", "tissue_model_version", "nuclei_model", "encoder"),
 )
 """The fields of summaries that the tables and the report use."""

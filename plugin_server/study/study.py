@@ -70,6 +70,8 @@ class Study:
     own_nuclei: OwnNuclei | None = None
     keeps_snapshots: bool = True
     """False for a passing look at a part, whose snapshots would crowd out those worth keeping."""
+    tumour_px: shapely.Geometry | None = None
+    """The regions that the user has classed as tumour, anywhere on the slide."""
     _maps: dict[str, TissueMap] = field(default_factory=dict, init=False)
     _prepared: set[Path] = field(default_factory=set, init=False)
 
@@ -242,7 +244,9 @@ class Study:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         """The words that a query on this study may use."""
-        return Vocabulary.of(self.tissue_card, self.cell_card)
+        return Vocabulary.of(
+            self.tissue_card, self.cell_card, self.scope.assume_tumour, bool(self.tumour_px)
+        )
 
     @cached_property
     def default_tissue_model(self) -> TissueMapper:

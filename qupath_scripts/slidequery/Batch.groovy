@@ -8,7 +8,7 @@ class Batch {
     private static final Map<String, List<String>> KEYS = [
         tissue: ['model'], find: ['text', 'shape', 'top', 'min_score', 'grounder', 'model'], like: ['like', 'shape', 'top', 'min_score'],
         ask: ['text', 'vlm', 'model', 'follow'], teach: ['name', 'replace', 'images'], measure: ['model'], nuclei: [],
-    ].collectEntries { kind, keys -> [kind, keys + COMMON] }
+    ].collectEntries { kind, keys -> [kind, keys + (kind in Query.ABOUT_TUMOUR ? ['assume_tumour'] : []) + COMMON] }
 
     /** `print` gets each line. */
     static void run(String kind, List<String> arguments, Slide slide, Closure print) {
@@ -78,6 +78,7 @@ class Batch {
         def query = new Query(
             kind: kind, text: given.text ?: '', model: given.model ?: '', area: areaOf(given, slide), options: given.subMap(['top', 'grounder', 'vlm']),
             assumeHe: choice(given, 'assume_he', 'false', 'true') == 'true', followUp: choice(given, 'follow', 'false', 'true') == 'true',
+            assumeTumour: choice(given, 'assume_tumour', 'false', 'true') == 'true',
             wholeProject: choice(given, 'images', 'this', 'project') == 'project', lesson: kind == 'teach' ? new Lesson(slide) : null,
         )
         if (given.min_score) query.options.min_score = given.min_score.toDouble().toString()

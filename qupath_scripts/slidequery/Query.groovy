@@ -7,11 +7,16 @@ class Query {
         tissue: 'Map tissue', find: 'Find', like: 'More like this', ask: 'Ask', teach: 'Teach', measure: 'Measure', nuclei: 'Detect nuclei',
     ]
 
+    /** The kinds that may need to know what the tumour is. */
+    static final List<String> ABOUT_TUMOUR = ['find', 'ask', 'measure']
+
     /** A key of TITLES. */
     String kind
     String text = ''
     Area area
     boolean assumeHe
+    /** The user states that all the epithelium is tumour. */
+    boolean assumeTumour
     /** As TissueModels names it. '' is the server's default. */
     String model = ''
     /** Further fields of the request, named as the arguments of scripts are, such as `min_score`. */
@@ -39,7 +44,7 @@ class Query {
 
     /** Adds this query to the image's workflow, as a script that does the same. */
     void record(Slide slide) {
-        Map given = [text: text.strip(), model: model, assume_he: assumeHe, follow: followUp, images: wholeProject ? 'project' : ''] + options
+        Map given = [text: text.strip(), model: model, assume_he: assumeHe, assume_tumour: assumeTumour, follow: followUp, images: wholeProject ? 'project' : ''] + options
         if (like != null) given.like = Scopes.nameOf(like.regions, slide)
         if (area.regions) given.scope = Scopes.nameOf(area.regions, slide)
         else if (area.geometries) given.region = area.bounds.with { String.format(Locale.ROOT, '%.2f,%.2f,%.2f,%.2f', minX, minY, width, height) }

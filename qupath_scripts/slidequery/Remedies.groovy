@@ -9,11 +9,12 @@ class Remedies {
         assume_he: 'a tick to "Treat as H&E"', tissue_model: 'the Model', shape: 'the tick box "Outlines"',
         region: 'Selection or Visible area', roi: 'Selection', like: 'More like this', like_geojson: 'More like this',
         replace: 'Replace', name: '"Save as"', top: 'Top', min_score: 'the Score slider', teach: 'the Teach tab',
+        assume_tumour: 'a tick to "All epithelium is tumour"',
     ]
     static final Map<String, String> SCRIPT = BOTH + [
         assume_he: 'assume_he=true', tissue_model: 'model=NAME', shape: 'shape=box', region: 'region=X,Y,W,H', roi: 'scope=',
         like: 'like.groovy', like_geojson: 'like.groovy', replace: 'replace=true', name: 'name=', top: 'top=',
-        min_score: 'min_score=', grounder: 'grounder=', vlm: 'vlm=', teach: 'teach.groovy',
+        min_score: 'min_score=', grounder: 'grounder=', vlm: 'vlm=', teach: 'teach.groovy', assume_tumour: 'assume_tumour=true',
     ]
 
     /** What needs an option that is not among `terms` cannot be done from QuPath, and is left out. */

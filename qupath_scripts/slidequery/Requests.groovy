@@ -96,7 +96,9 @@ class Requests {
 
     private Map request(Area area) {
         Map scope = target.scope + area.scope() + [assumeHe: query.assumeHe] + (model ? [tissueModel: model] : [:])
-        if (area.regions) scope.roiGeojson = Json.write(regionsAndIgnored(area))
+        if (query.assumeTumour) scope.assumeTumour = true
+        // A follow-up's conversation carries the tumour of its first question.
+        if (area.regions) scope.roiGeojson = Json.write(regionsAndIgnored(area) + (query.followUp ? [] : tumourAround(area)))
         query.options + [slide: target.slide, scope: scope]
     }
 
@@ -104,8 +106,21 @@ class Requests {
     private List<Map> regionsAndIgnored(Area area) {
         List<Mark> ignored = area.regions.any(Scopes.&isIgnored) ? [] : slide.regions().findAll { Scopes.isIgnored(it) && it.bounds.intersects(area.bounds) }
         area.regions.indexed().collect { index, region ->
-            [type: 'Feature', id: region.id, geometry: area.geometries[index], properties: [objectType: 'annotation', name: region.name ?: "Region ${index + 1}".toString()]]
+            Map properties = [objectType: 'annotation', name: region.name ?: "Region ${index + 1}".toString()]
+            if (Scopes.mayBearOnTumour(region)) properties.put('classification', region.classification)
+            [type: 'Feature', id: region.id, geometry: area.geometries[index], properties: properties]
         } + ignored.collect { [type: 'Feature', geometry: it.geometry(), properties: [classification: 'Ignore*']] }
+    }
+
+    /** The query's other regions, and the user's annotations that reach into these, may say what is tumour. They are not searched. */
+    private List<Map> tumourAround(Area area) {
+        if (!(query.kind in Query.ABOUT_TUMOUR)) return []
+        Set<String> own = area.regions*.id.toSet(), chosen = query.area.regions*.id.toSet()
+        slide.regions().findAll {
+            !(it.id in own) && Scopes.mayBearOnTumour(it) && (it.id in chosen || !Results.kindOf(it) && it.bounds.intersects(area.bounds))
+        }.collect {
+            [type: 'Feature', geometry: it.geometry(), properties: [classification: it.classification, metadata: ['slidequery.context': true]]]
+        }
     }
 
     /** Returns the summary. The result's objects are added to `marks`, unless that is null. */

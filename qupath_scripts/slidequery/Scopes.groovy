@@ -19,6 +19,11 @@ class Scopes {
     /** QuPath ends such a class in *. Its Region*, however, marks where to work. */
     static boolean isIgnored(Mark mark) { levelsOf(mark.classification).any { it.endsWith('*') && it != 'region*' } }
 
+    /** Whether its class could say that it is tumour, or that it is not. The server decides; this spares sending all the rest. */
+    static boolean mayBearOnTumour(Mark mark) {
+        !isIgnored(mark) && (mark.classification ?: '') =~ /(?i)tumou?r|cancer|carcinoma|malignant|neoplastic|benign|normal|situ|[dl]cis/
+    }
+
     /** Whether its class is `name`, or like "Tumor: Invasive" for "Tumor", is under it. */
     private static boolean isOf(Mark mark, String name) {
         levelsOf(name).with { it && levelsOf(mark.classification).take(it.size()) == it }

@@ -4,11 +4,14 @@ import io
 import re
 import subprocess
 import tarfile
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from plugin_server.core import classes
 from plugin_server.errors import RequestError
 from plugin_server.operations.find import operation
 from tests.qupath_scripts.conftest import Jvm
@@ -191,3 +194,36 @@ def test_the_released_scripts_work_with_this_server(
                     *(f"text={t}" for t in texts),
                 ]
                 assert released(code, kind=kind, arguments=given, picture=picture) == expected > 0
+
+
+def test_a_refusal_for_tumour_names_the_windows_own_tick_box(groovy, server, picture):
+    said = groovy(WORDED, url=server.url, slide=picture["path"], text="TILs")
+    form = (
+        Path(__file__).parents[2] / "qupath_scripts/slidequery/app/QueryForm.groovy"
+    ).read_text()
+
+    assert '"All epithelium is tumour"' in said["window"] and "'All epithelium is tumour'" in form
+    assert "assume_tumour=true" in said["script"]
+    assert "--" not in said["window"] + said["script"]
+
+
+def test_tumour_is_measured_once_a_class_or_an_argument_says_what_it_is(batch):
+    def figures(arguments, *drawn):
+        done = batch("measure", arguments, drawn=[[0, 0, 200, 200, "Core"], *drawn])
+        row = done["marks"][0]["measurements"]
+        return row.get("tumor_cellularity"), row["epithelium_cellularity"], done["workflow"][0]
+
+    scope = ["scope=class:Core"]
+    unsaid, epithelial, _ = figures(scope)
+    assumed, _, step = figures([*scope, "assume_tumour=true"])
+    by_class, *_ = figures(scope, [0, 0, 220, 220, "Tumor"])
+
+    assert unsaid is None and assumed == by_class == epithelial > 0
+    assert "assume_tumour=true" in step
+
+
+def test_every_class_that_bears_on_tumour_is_sent(groovy):
+    table = tomllib.loads(Path(classes.__file__).with_suffix(".toml").read_text())["roles"]
+    names = [name for role in ("tumour", "benign", "in_situ") for name in table[role]]
+    script = "names.findAll { n -> !Scopes.mayBearOnTumour([getClassification: { n }] as Mark) }"
+    assert groovy(script, names=names) == []

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -34,6 +35,8 @@ class Conversation(BaseModel):
     bounds: tuple[float, float, float, float]
     outline: str
     """GeoJSON. Empty if it is too long to carry about: then the request must repeat it."""
+    tumour: str = ""
+    """The regions that were classed as tumour, in the same way."""
     patches: list[tuple[int, int, int, int]] = Field(max_length=MOST_PATCHES)
     turns: list[tuple[str, str]] = Field(max_length=_TURNS)
     describer: str = ""
@@ -55,7 +58,6 @@ class Conversation(BaseModel):
         cls, earlier: Self | None, study: Study, question: str, method: Method, answer: Answer
     ) -> Self:
         """`earlier` with one more question and its answer."""
-        outline = shapely.to_geojson(study.area.outline_px)
         conclusion = answer.conclusion[:_LONGEST_ANSWER] or "None."
         turns = [*(earlier.turns if earlier else []), (question, conclusion)]
         describer, said = (earlier.describer, earlier.descriptions) if earlier else ("", {})
@@ -66,7 +68,8 @@ class Conversation(BaseModel):
         return cls(
             slide=_identity(study),
             bounds=study.area.outline_px.bounds,
-            outline=outline if len(outline) <= _LONGEST_OUTLINE else "",
+            outline=_carried(study.area.outline_px),
+            tumour=_carried(study.tumour_px),
             patches=[patch.box for patch in answer.patches] or (earlier.patches if earlier else []),
             turns=turns[-_TURNS:],
             describer=describer,
@@ -82,6 +85,8 @@ class Conversation(BaseModel):
             )
         if self.outline and not (study.scope.region or study.scope.roi_geojson):
             study = study.within(Area.of(study.slide.box, None, read_roi(self.outline)))
+        if self.tumour and not study.tumour_px:
+            study = replace(study, tumour_px=read_roi(self.tumour))
         bounds = study.area.outline_px.bounds
         frame = shapely.box(*bounds).buffer(2, join_style="mitre")
         if any(abs(a - b) > 1 for a, b in zip(self.bounds, bounds, strict=True)) or not all(
@@ -101,6 +106,11 @@ class Conversation(BaseModel):
             [Turn(*turn) for turn in self.turns],
             self.descriptions if vlm_name == self.describer else {},
         )
+
+
+def _carried(outline_px: shapely.Geometry | None) -> str:
+    text = shapely.to_geojson(outline_px) if outline_px else ""
+    return text if len(text) <= _LONGEST_OUTLINE else ""
 
 
 def _identity(study: Study) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathrag.answering import Finding
 from pathrag.retrieval import Focus
 from pathrag.scene import Scene
-from plugin_server.core.notes import Note
+from plugin_server.core.notes import Code, Note
 from plugin_server.errors import UnknownPixelSizeError, UnsuitableSlideError
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.figures import Figures
@@ -17,7 +17,8 @@ from plugin_server.operations.ask import sentences
 from plugin_server.operations.ask.focus import focus_on, focus_on_each_class
 from plugin_server.query import Reading
 from plugin_server.query import nodes as q
-from plugin_server.query.binding import assumes_tumour
+from plugin_server.query.tumour import tumour_needed
+from plugin_server.query.vocabulary import TumourSource
 
 _OF_A_SELECTION = r"(?i)\b(?:selected|selection|annotation|roi)\b"
 _OF_THE_WHOLE = (
@@ -45,7 +46,10 @@ def findings_of(
 ) -> Findings:
     """`card` is the tissue model's. A question of number gets a focus only `with_patches`."""
     query, areas_mm2, figures = reading.measured, scene.tissue(), Figures(evaluator)
-    assumed = assumes_tumour(reading.query, evaluator.vocabulary)
+    assumed = bool(tumour_needed(reading.query)) and reading.tumour_source in (
+        None,
+        TumourSource.ASSUMED,
+    )
     if isinstance(query, q.Measure):
         if reason := _why_not_measured(question, scene):
             return Findings(Finding(f"No number is given. {reason}", settles=True))
@@ -68,7 +72,10 @@ def findings_of(
         notes = map_notes(figures.unknown_share, card)
         return Findings(sentences.composition(areas_mm2), focus, notes, shown)
     else:
-        found = Findings(focus=focus_on(query.focus, evaluator, scene))
+        of_tumour = [
+            it for it in reading.notes if it.code in (Code.TUMOUR_ASSUMED, Code.TUMOUR_SOURCE)
+        ]
+        found = Findings(focus=focus_on(query.focus, evaluator, scene), notes=of_tumour)
         if query.measure != "presence" or not areas_mm2:
             return found
         finding = sentences.presence(query.focus[0], figures, assumed)

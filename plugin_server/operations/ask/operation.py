@@ -24,7 +24,10 @@ from plugin_server.operations.ask.conversation import Conversation
 from plugin_server.operations.ask.findings import Findings, findings_of
 from plugin_server.operations.ask.scenes import scene_of
 from plugin_server.operations.reading import read_with_help
-from plugin_server.query import Reading, WordingError, describe, read_question, to_json
+from plugin_server.query import Reading, Vocabulary, WordingError, describe, read_question, to_json
+from plugin_server.query.reader import tumour_refusal
+from plugin_server.query.refusals import Cause
+from plugin_server.query.tumour import tumour_needed
 from plugin_server.study.study import Study
 
 
@@ -75,8 +78,10 @@ def ask(study: Study, request: AskRequest) -> Result[AskSummary]:
     before = Conversation.parse(request.conversation) if request.conversation else None
     if before:
         study = before.study_of(study)
-    scene = scene_of(study, todo.method.normalisation)
     reading, refused = _read(study, todo.question, before)
+    if reading:
+        _require_tumour_or_model(reading, study.vocabulary, request, models, job)
+    scene = scene_of(study, todo.method.normalisation)
     question = todo.question
     if reading and question.startswith("{"):
         question = describe(reading.query)
@@ -126,6 +131,29 @@ def ask(study: Study, request: AskRequest) -> Result[AskSummary]:
     return Result(summary, [whole, *parts, *zones])
 
 
+def check_tumour(request: AskRequest, vocabulary: Vocabulary, models: Models, job: Job) -> None:
+    """Raise now if the question would be refused because nothing says what the tumour is."""
+    try:
+        reading = read_question(request.question, vocabulary)
+    except WordingError as refusal:
+        if refusal.facts["code"] is Cause.NO_TUMOUR:
+            raise
+    else:
+        _require_tumour_or_model(reading, vocabulary, request, models, job)
+
+
+def _require_tumour_or_model(
+    reading: Reading, vocabulary: Vocabulary, request: AskRequest, models: Models, job: Job
+) -> None:
+    """Raises for "Is there tumour?" if nothing says what the tumour is and no model can judge."""
+    query = reading.query
+    is_unsaid = (
+        getattr(query, "measure", None) and tumour_needed(query) and not reading.tumour_source
+    )
+    if is_unsaid and not models.for_answer(request.vlm, request.reasoner, job)[0]:
+        raise tumour_refusal(query, vocabulary)
+
+
 def _read(
     study: Study, question: str, before: Conversation | None
 ) -> tuple[Reading | None, Finding | None]:
@@ -135,6 +163,8 @@ def _read(
     try:
         return read_with_help(read, question, known, study.settings, study.pool, study.job), None
     except WordingError as refusal:
+        if refusal.facts["code"] is Cause.NO_TUMOUR:
+            raise
         return None, Finding(f"No number is given. {refusal.worded()}", settles=True)
 
 
@@ -170,6 +200,7 @@ def _summary(
         value=found.value,
         unit=found.unit,
         query=to_json(reading.query) if reading else "",
+        tumour_source=(reading and reading.tumour_source) or "",
     )
 
 

@@ -75,7 +75,7 @@ def _stated(quantity: q.Quantity, found: Figure, figures: Figures) -> tuple[str,
             return text, value, f"{_counted(objects)} per {per}"
         case q.Area(zone, unit):
             return f"The area of {describe(zone)} is {least}{figure(value)} {unit}.", value, unit
-        case q.Share(defined.INFILTRATED_STROMA, q.And((q.Or((nests, *_)), defined.BULK))):
+        case q.Share(defined.INFILTRATED_STROMA, q.And((q.Or((nests, *_)), q.Bulk()))):
             text = (
                 f"Stroma is {figure(100 * value)}% of the stroma and {describe(nests)} in the bulk"
             )

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from plugin_server.api.find import FindRequest
     from plugin_server.core.settings import Settings
     from plugin_server.operations.find.hits import Found
+    from plugin_server.query.vocabulary import TumourSource
     from plugin_server.study.study import Study
 
 
@@ -50,6 +51,8 @@ class GrounderEntry:
     """Whether it can run with these settings."""
     takes: tuple[str, ...] = ()
     """Those fields of `_SPECIAL_INPUTS` that it reads."""
+    reads_tumour: bool = False
+    """Whether it keeps to the tumour that a model or the user marks out in the searched area."""
 
 
 MEASURED = GrounderEntry(
@@ -57,6 +60,7 @@ MEASURED = GrounderEntry(
     "plugin_server.operations.find.cells.grounder:CellsGrounder",
     claims=lambda _request, _settings: True,
     takes=("nuclei",),
+    reads_tumour=True,
 )
 PKNET = GrounderEntry(
     "pknet",
@@ -114,6 +118,15 @@ def choose(settings: "Settings", request: "FindRequest", trusted: bool) -> tuple
             return _set_up(rescuers[0], settings, request, trusted)
 
 
+def tumour_source(name: str, grounder: Grounder, request: "FindRequest") -> "TumourSource | None":
+    """For a grounder that cannot read the tumour: what lets it search for that, if it is to."""
+    if next(entry.reads_tumour for entry in GROUNDERS if entry.name == name):
+        return None
+    from plugin_server.operations.find.tumour import stated_source
+
+    return stated_source(request, name, getattr(grounder, "has_learned_words", False))
+
+
 def _set_up(
     entry: GrounderEntry, settings: "Settings", request: "FindRequest", trusted: bool
 ) -> tuple[str, Grounder]:
@@ -122,4 +135,6 @@ def _set_up(
             raise RequestError(
                 f"The {entry.name} grounder takes no {noun}. Leave out one of the two."
             )
-    return entry.name, resolve_name(entry.path)(settings, request, trusted)
+    grounder = resolve_name(entry.path)(settings, request, trusted)
+    tumour_source(entry.name, grounder, request)
+    return entry.name, grounder

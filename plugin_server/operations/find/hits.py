@@ -54,6 +54,7 @@ class Found:
     """What tells this query from others in the hits' ids, if the expression does not."""
     query: str = ""
     count: int | None = None
+    tumour_source: str = ""
 
     @classmethod
     def by_reading(cls, hits: list[Hit], reading: Reading, notes: Sequence[Note] = ()) -> "Found":
@@ -65,7 +66,13 @@ class Found:
         understood = list(map(describe, measured.targets if is_plain else [measured]))
         all_notes = [*reading.notes, *notes]
         return cls(
-            hits, understood, reading.unused, all_notes, knowledge, query=to_json(reading.query)
+            hits,
+            understood,
+            reading.unused,
+            all_notes,
+            knowledge,
+            query=to_json(reading.query),
+            tumour_source=reading.tumour_source or "",
         )
 
 

@@ -10,10 +10,17 @@ from plugin_server.core.geometry import BoxPx
 from plugin_server.core.jobs import Provisional
 from plugin_server.core.notes import Code, Note
 from plugin_server.operations.find.boxes import boxes_of_outline
-from plugin_server.operations.find.grounders import MEASURED, Grounder, choose, entry_for
+from plugin_server.operations.find.grounders import (
+    MEASURED,
+    Grounder,
+    choose,
+    entry_for,
+    tumour_source,
+)
 from plugin_server.operations.find.hits import Found, Hit, HitFeatures
 from plugin_server.operations.reading import read_with_help
 from plugin_server.query import WordingError, read_expression, to_json
+from plugin_server.query.tumour import source_notes
 from plugin_server.study.study import Study
 
 
@@ -23,6 +30,7 @@ def find(study: Study, request: FindRequest) -> Result[FindSummary]:
     The features are annotations in QuPath's pixels. Finding none is a result, not an error.
     """
     name, grounder, reworded = _grounder(study, request)
+    stated = tumour_source(name, grounder, request)
 
     def result(found: Found) -> Result[FindSummary]:
         hits, notes = _selected(found.hits, request)
@@ -33,9 +41,10 @@ def find(study: Study, request: FindRequest) -> Result[FindSummary]:
             hits=len(hits),
             understood=list(found.understood),
             unused=list(found.unused),
-            coded_notes=[*reworded, *found.notes, *notes, *study.notes],
+            coded_notes=[*reworded, *source_notes(stated), *found.notes, *notes, *study.notes],
             query=found.query,
             count=found.count,
+            tumour_source=stated or found.tumour_source,
             knowledge=list(found.knowledge),
         )
         identity = found.identity or " ".join(request.expression.casefold().split())

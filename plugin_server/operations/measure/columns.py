@@ -10,6 +10,8 @@ from plugin_server.query import definitions as defined
 from plugin_server.query import nodes as q
 from plugin_server.query.binding import bound
 from plugin_server.query.definitions import BULK, LYMPHOCYTES, MARGIN, NUCLEI, TISSUE, TUMOUR
+from plugin_server.query.tumour import about_epithelium
+from plugin_server.query.vocabulary import TumourSource
 
 Columns = dict[str, q.Quantity | None]
 """None is a figure that these models cannot give."""
@@ -40,7 +42,12 @@ def count_columns(vocabulary: Vocabulary) -> Columns:
 
 def map_columns(vocabulary: Vocabulary, hotspot: q.Hotspot) -> Columns:
     """The figures that rest on the tissue map."""
-    derived = dict(_of_tumour(vocabulary)) if vocabulary.has(q.Tissue(Role.EPITHELIUM)) else {}
+    derived: dict[str, q.Quantity] = {}
+    if vocabulary.has(q.Tissue(Role.EPITHELIUM)):
+        if vocabulary.tumour_source is not TumourSource.TISSUE_MODEL:
+            named = _of_nests("epithelium", "intraepithelial")
+            derived |= {name: about_epithelium(quantity) for name, quantity in named}
+        derived |= _of_nests("tumor", "intratumoral")
     taken = [name.rpartition("_")[0] for name in derived if name.endswith(("_mm2", "_share"))]
     peak = (
         ("hotspot_lymphocytes", q.Count(hotspot)),
@@ -78,17 +85,13 @@ def _of_classes(vocabulary: Vocabulary, taken: list[str]) -> _Named:
             yield f"{kind}_in_{word}_per_mm2", q.Density(q.Nuclei(role, inside=zone))
 
 
-def _of_tumour(vocabulary: Vocabulary) -> _Named:
-    knows_tumour = vocabulary.has(TUMOUR)
-    word = "tumor" if knows_tumour else "epithelium"
-    of_cells = "tumor" if vocabulary.has(q.Nuclei(Role.TUMOUR)) else word
-    yield f"{of_cells}_cellularity", defined.QUANTITIES["cellularity"]
+def _of_nests(word: str, intra: str) -> _Named:
+    yield f"{word}_cellularity", defined.QUANTITIES["cellularity"]
     yield f"{word}_bulk_mm2", q.Area(BULK)
     yield f"{word}_bulk_stroma_mm2", q.Area(defined.BULK_STROMA)
     yield f"{word}_stroma_ratio", defined.QUANTITIES["tumour-stroma ratio"]
     yield f"{word}_stroma_share", defined.QUANTITIES["stroma share"]
     yield f"{word}_necrotic_share", defined.QUANTITIES["necrotic share"]
-    intra = "intratumoral" if knows_tumour else "intraepithelial"
     in_nests = q.Nuclei(Role.IMMUNE, inside=TUMOUR)
     for name, tils in (f"{word}_stromal_til", defined.STROMAL_TILS), (f"{intra}_til", in_nests):
         yield f"{name}_nuclei", q.Count(tils)

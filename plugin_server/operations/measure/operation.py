@@ -20,6 +20,7 @@ from plugin_server.query import Reading, Vocabulary, describe, read_question
 from plugin_server.query import nodes as q
 from plugin_server.query.definitions import HPF_MM2, LYMPHOCYTES, TISSUE
 from plugin_server.query.refusals import quoted
+from plugin_server.query.tumour import NOT_STATED, source_notes
 from plugin_server.study.quality import ImageQuality, quality_of
 from plugin_server.study.study import Study
 
@@ -55,6 +56,7 @@ def measure(study: Study, request: MeasureRequest) -> Result[MeasureSummary]:
         tissue_model=card.name if card else "",
         tissue_model_version=card.version if card else "",
         nuclei_model=study.cell_card.version or study.cell_card.name,
+        tumour_source=maker.tumour_source or "",
         coded_notes=[*study.notes, *notes],
         understood={name: describe(it) for name, (it, _) in maker.added.items()},
     )
@@ -108,6 +110,11 @@ class _RowMaker:
         if self.is_mapped:
             self._columns = {"tissue_mm2": q.Area(TISSUE)} | self._columns
             self._columns |= map_columns(known, self._hotspot)
+        self._needs_tumour = "tumor_cellularity" in self._columns
+        added = (it.tumour_source for it in self._readings.values())
+        self.tumour_source = (
+            known.tumour_source if self._needs_tumour else next(filter(None, added), None)
+        )
         self._evaluator = Evaluator(source_of(study, tuple(self._columns.values())))
         self.added = {
             name: (quantity, Evaluator(source_of(study, quantity)))
@@ -150,6 +157,14 @@ class _RowMaker:
             notes.append(Note(text, Code.STAIN, {"stain": study.stain.value}))
         else:
             notes += map_notes(Figures(self._evaluator).unknown_share, study.tissue_card)
+        if self._needs_tumour and self.tumour_source:
+            notes += source_notes(self.tumour_source)
+        elif self._needs_tumour:
+            text = (
+                f"{NOT_STATED} So the tumour's columns are empty. They need a model that knows "
+                "tumour, regions of the class Tumor, or your word that all epithelium is tumour."
+            )
+            notes.append(Note(text, Code.NO_TUMOUR))
         if self._too_unknown:
             text = (
                 f"Over {MOST_UNKNOWN:.0%} of the tissue is Unknown in: "

@@ -415,6 +415,7 @@ class AskSummary(_message.Message):
     UNIT_FIELD_NUMBER: _builtins.int
     QUERY_FIELD_NUMBER: _builtins.int
     PRECISION_FIELD_NUMBER: _builtins.int
+    TUMOUR_SOURCE_FIELD_NUMBER: _builtins.int
     question: _builtins.str
     answer: _builtins.str
     """The whole text: measurements, conclusion, evidence, disagreements and notes."""
@@ -439,6 +440,10 @@ class AskSummary(_message.Message):
     """What the question was read as, in JSON. Empty if it was refused."""
     precision: _builtins.str
     """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
+    tumour_source: _builtins.str
+    """What said what the tumour is: "tissue_model", "assumed", "regions" or "nuclei". Empty if the
+    result says nothing of tumour.
+    """
     @_builtins.property
     def measured(self) -> Global___Measured: ...
     @_builtins.property
@@ -475,10 +480,11 @@ class AskSummary(_message.Message):
         unit: _builtins.str | None = ...,
         query: _builtins.str = ...,
         precision: _builtins.str = ...,
+        tumour_source: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_overview", b"_overview", "_reasoner", b"_reasoner", "_unit", b"_unit", "_value", b"_value", "measured", b"measured", "model", b"model", "overview", b"overview", "reasoner", b"reasoner", "unit", b"unit", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_overview", b"_overview", "_reasoner", b"_reasoner", "_unit", b"_unit", "_value", b"_value", "answer", b"answer", "basis", b"basis", "coded_notes", b"coded_notes", "conclusion", b"conclusion", "conversation", b"conversation", "disagreements", b"disagreements", "evidence", b"evidence", "failures", b"failures", "general_purpose", b"general_purpose", "measured", b"measured", "model", b"model", "notes", b"notes", "overview", b"overview", "precision", b"precision", "query", b"query", "question", b"question", "reasoner", b"reasoner", "unit", b"unit", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_overview", b"_overview", "_reasoner", b"_reasoner", "_unit", b"_unit", "_value", b"_value", "answer", b"answer", "basis", b"basis", "coded_notes", b"coded_notes", "conclusion", b"conclusion", "conversation", b"conversation", "disagreements", b"disagreements", "evidence", b"evidence", "failures", b"failures", "general_purpose", b"general_purpose", "measured", b"measured", "model", b"model", "notes", b"notes", "overview", b"overview", "precision", b"precision", "query", b"query", "question", b"question", "reasoner", b"reasoner", "tumour_source", b"tumour_source", "unit", b"unit", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015

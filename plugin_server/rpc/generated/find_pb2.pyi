@@ -127,6 +127,7 @@ class FindSummary(_message.Message):
     QUERY_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
     PRECISION_FIELD_NUMBER: _builtins.int
+    TUMOUR_SOURCE_FIELD_NUMBER: _builtins.int
     expression: _builtins.str
     grounder: _builtins.str
     model: _builtins.str
@@ -138,6 +139,10 @@ class FindSummary(_message.Message):
     """How many nuclei or structures the query names, as Ask would count them."""
     precision: _builtins.str
     """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
+    tumour_source: _builtins.str
+    """What said what the tumour is: "tissue_model", "assumed", "regions", "nuclei", or "weights"
+    if a user trained PKNet's on the word. Empty if the result says nothing of tumour.
+    """
     @_builtins.property
     def understood(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What was searched for, in plain words. Any one of these matches."""
@@ -169,10 +174,11 @@ class FindSummary(_message.Message):
         query: _builtins.str = ...,
         count: _builtins.int | None = ...,
         precision: _builtins.str = ...,
+        tumour_source: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "count", b"count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "coded_notes", b"coded_notes", "count", b"count", "expression", b"expression", "grounder", b"grounder", "hits", b"hits", "knowledge", b"knowledge", "model", b"model", "notes", b"notes", "precision", b"precision", "query", b"query", "understood", b"understood", "unused", b"unused"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "coded_notes", b"coded_notes", "count", b"count", "expression", b"expression", "grounder", b"grounder", "hits", b"hits", "knowledge", b"knowledge", "model", b"model", "notes", b"notes", "precision", b"precision", "query", b"query", "tumour_source", b"tumour_source", "understood", b"understood", "unused", b"unused"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
     _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015

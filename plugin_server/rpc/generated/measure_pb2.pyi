@@ -173,11 +173,16 @@ class MeasureSummary(_message.Message):
     TISSUE_MODEL_VERSION_FIELD_NUMBER: _builtins.int
     UNDERSTOOD_FIELD_NUMBER: _builtins.int
     PRECISION_FIELD_NUMBER: _builtins.int
+    TUMOUR_SOURCE_FIELD_NUMBER: _builtins.int
     tissue_model: _builtins.str
     nuclei_model: _builtins.str
     tissue_model_version: _builtins.str
     precision: _builtins.str
     """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
+    tumour_source: _builtins.str
+    """What said what the tumour is: "tissue_model", "assumed", "regions" or "nuclei". Empty if the
+    result says nothing of tumour.
+    """
     @_builtins.property
     def columns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Every figure's name, in order. docs/measure.md defines them."""
@@ -206,10 +211,11 @@ class MeasureSummary(_message.Message):
         tissue_model_version: _builtins.str = ...,
         understood: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         precision: _builtins.str = ...,
+        tumour_source: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["coded_notes", b"coded_notes", "columns", b"columns", "notes", b"notes", "nuclei_model", b"nuclei_model", "precision", b"precision", "regions", b"regions", "tissue_model", b"tissue_model", "tissue_model_version", b"tissue_model_version", "understood", b"understood"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coded_notes", b"coded_notes", "columns", b"columns", "notes", b"notes", "nuclei_model", b"nuclei_model", "precision", b"precision", "regions", b"regions", "tissue_model", b"tissue_model", "tissue_model_version", b"tissue_model_version", "tumour_source", b"tumour_source", "understood", b"understood"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -10,7 +10,7 @@ from plugin_server.runs.export.selection import RunPart
 from plugin_server.runs.export.tables import ListColumns
 from plugin_server.runs.export.writing import OutputTable
 
-_MODELS = ("tissue_model", "tissue_model_version", "nuclei_model")
+_MODELS = ("tissue_model", "tissue_model_version", "nuclei_model", "tumour_source")
 _FIRST: dict[str, type] = dict.fromkeys(("slide", "region", "region_id", "region_class"), str)
 _LAST: dict[str, type] = {
     **dict.fromkeys(("status", "error", "notes", *_MODELS), str),

@@ -6,13 +6,17 @@
 import json
 import os
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from plugin_server.annotations.own_nuclei import read_own_nuclei
+from plugin_server.annotations.roi import has_tumour
 from plugin_server.api.ask import OwnNuclei
+from plugin_server.api.requests import Scope
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.text import read_text
+from plugin_server.errors import SlideQueryError
 from plugin_server.qupath.entries import entry_for, project_images
 from plugin_server.qupath.objects import read_regions
 from plugin_server.runs.records import SlideEntry, digest
@@ -43,16 +47,26 @@ class OwnFiles:
 
     def read(self, entry: SlideEntry) -> OwnContent:
         """Raises if the slide lacks a file: it would otherwise be scanned unlike the others."""
-        roi, nuclei = "", None
-        if self.regions:
-            source = self.regions.of(entry, f"{self.roi_class} regions".strip())
-            roi = self._regions_in(source) if isinstance(source, Path) else json.dumps(source)
+        roi, nuclei = self._regions_of(entry), None
         if self.nuclei:
             nuclei = read_own_nuclei(self.reach.locate(str(self.nuclei.of(entry, "nuclei"))))
         return OwnContent(roi, nuclei)
 
-    def _regions_in(self, file: Path) -> str:
-        return read_text(self.reach.locate(str(file))) or " "  # never taken for the whole slide
+    def has_tumour(self, slides: Sequence[SlideEntry]) -> bool:
+        """Whether the regions of any of the slides class an area as tumour."""
+        for entry in slides if self.regions else ():
+            with suppress(SlideQueryError):  # that slide will fail with its own cause
+                if has_tumour(Scope(roi_geojson=self._regions_of(entry), roi_class=self.roi_class)):
+                    return True
+        return False
+
+    def _regions_of(self, entry: SlideEntry) -> str:
+        if not self.regions:
+            return ""
+        source = self.regions.of(entry, f"{self.roi_class} regions".strip())
+        if not isinstance(source, Path):
+            return json.dumps(source)
+        return read_text(self.reach.locate(str(source))) or " "  # never taken for the whole slide
 
 
 def paired_with(
@@ -85,5 +99,7 @@ def _from_project(project: Path, slides: Sequence[SlideEntry], roi_class: str) -
     for entry in (entry for entry in slides if not entry.problem):
         if image := entry_for(images, Path(entry.path), entry.no_crop, entry.series):
             chosen[entry.key] = image
-    regions = read_regions(project, list(chosen.values()), classification=roi_class or None)
+    regions = read_regions(
+        project, list(chosen.values()), classification=roi_class or None, with_tumour=True
+    )
     return Paired(str(project), {key: regions[image.id] for key, image in chosen.items()})

@@ -40,6 +40,7 @@ class QueryForm {
     final Button go = new Button(id: 'go', defaultButton: true, minWidth: Region.USE_PREF_SIZE)
     final ToggleGroup kinds = new ToggleGroup(), scopes = new ToggleGroup()
     final CheckBox assumeHe = option('assume', 'Treat as H&E', 'Go on even if the stain does not look like H&E')
+    final CheckBox assumeTumour = option('tumour', 'All epithelium is tumour', 'State that there is no benign epithelium here, so that words such as "tumour" and "TILs" can be used')
     final CheckBox outlines = option('outlines', 'Outlines', 'Draw outlines, not boxes')
     final CheckBox followUp = option('follow', 'Follow up', 'Go on from the last answer, or from the one that you select')
     final CheckBox wholeProject = option('project', 'All images', 'Learn from the saved annotations of every image in the project')
@@ -60,7 +61,7 @@ class QueryForm {
         outlines.selected = true
         scopeRow.disableProperty().bind(followUp.selectedProperty())
         HBox.setHgrow(help, Priority.ALWAYS)
-        view = new VBox(8d, kindRow, Controls.row(text, text, help, go), scopeRow, models.view, classes.view, new FlowPane(12d, 4d, outlines, followUp, wholeProject, assumeHe))
+        view = new VBox(8d, kindRow, Controls.row(text, text, help, go), scopeRow, models.view, classes.view, new FlowPane(12d, 4d, outlines, followUp, wholeProject, assumeTumour, assumeHe))
     }
 
     String getKind() { kinds.selectedToggle?.id }
@@ -74,6 +75,7 @@ class QueryForm {
         models.view.visible = !(kind in ['teach', 'nuclei'])
         classes.view.visible = kind == 'teach'
         outlines.visible = kind == 'find'
+        assumeTumour.visible = kind in Query.ABOUT_TUMOUR
         followUp.visible = kind == 'ask'
         followUp.selected = false
         wholeProject.visible = kind == 'teach' && viewers.gui.project != null
@@ -89,6 +91,7 @@ class QueryForm {
         def query = new Query(kind: kind, text: kind in ['find', 'ask'] ? text.text : '', assumeHe: assumeHe.selected)
         if (kind in ['find', 'ask'] && query.text.isBlank()) throw new Failure("Type something first, such as \"${text.promptText}\"")
         if (kind in ['tissue', 'find', 'ask', 'measure']) query.model = models.chosen
+        query.assumeTumour = kind in Query.ABOUT_TUMOUR && assumeTumour.selected
         if (kind in ['find', 'like'] && outlines.selected) query.options.shape = 'outline'
         if (kind == 'teach') {
             query.lesson = new Lesson(slide)

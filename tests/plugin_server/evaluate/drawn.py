@@ -92,7 +92,7 @@ def evaluator_of(tissue_map=None, nuclei=None, area=WHOLE, bands=(EVERYWHERE,), 
     tissue = tissue_map.card if tissue_map else card_of("drawn", "", CLASSES)
     nuclei = Nuclei.concatenate([]) if nuclei is None else nuclei
     known, graph = (
-        Vocabulary.of(tissue, card_of("drawn", "", nuclei.class_names)),
+        Vocabulary.of(tissue, card_of("drawn", "", nuclei.class_names), assumed=True),
         NeighbourGraph(nuclei),
     )
     source = Source(area, size, known, lambda: tissue_map, lambda _: [(graph, it) for it in bands])

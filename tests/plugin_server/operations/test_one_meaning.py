@@ -14,6 +14,7 @@ quick = settings(derandomize=True, deadline=None, database=None)
 
 
 def three_counts(client, slide, phrase, shape, **options):
+    options = {"assume_tumour": True, **options}
     found = client.find(slide, phrase, shape=shape, **options)
     asked = client.ask(slide, f"How many {phrase}?", vlm="none", **options).summary
     row = client.measure(slide, columns={"n": f"number of {phrase}"}, **options).summary.rows[0]
@@ -42,15 +43,19 @@ def test_as_many_structures_are_outlined_as_are_counted(client, demo_slide, phra
     "options", [{}, {"region": (700, 800, 900, 1200)}, {"tissue_model": "colon"}]
 )
 def test_stromal_tils_are_the_same_nuclei_everywhere(client, demo_slide, options):
+    options = {**options, "assume_tumour": "tissue_model" not in options}
     found = three_counts(client, demo_slide, "stromal TILs", "box", **options)
     row = client.measure(demo_slide, **options).summary.rows[0]
-    [usual] = [value for name, value in row.items() if name.endswith("_stromal_til_nuclei")]
+    usual = row["tumor_stromal_til_nuclei"]
     held = sum(each["properties"]["measurements"]["Matching nuclei"] for each in found.features)
     assert held == usual == found.summary.count
 
 
 def test_words_are_read_into_a_query_that_runs_as_they_do(remote, demo_slide):
-    for text in "lymphocytes around the tumour nests", "What is the density of lymphocytes in fat?":
+    for text in (
+        "lymphocytes around the epithelial nests",
+        "What is the density of lymphocytes in fat?",
+    ):
         reading = remote.read(text)
         by_words = (remote.find if reading.kind == "find" else remote.ask)(demo_slide, text)
         by_json = remote.run(demo_slide, json.loads(reading.query))
@@ -98,7 +103,12 @@ def test_a_query_leaves_no_arrays_for_the_cycle_collector(client, demo_slide):
     gc.disable()
     try:
         client.measure(demo_slide)
-        client.find(demo_slide, "tumour near lymphocytes in the upper half", shape="outline")
+        client.find(
+            demo_slide,
+            "tumour near lymphocytes in the upper half",
+            shape="outline",
+            assume_tumour=True,
+        )
         assert evaluators() == before
     finally:
         gc.enable()

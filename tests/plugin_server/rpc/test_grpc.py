@@ -129,7 +129,7 @@ def test_errors_are_the_same_too(
 
 def test_a_refusal_keeps_its_facts_through_a_server(remote):
     with pytest.raises(errors.WordingError) as refused:
-        remote.read("tumour near vessels")
+        remote.read("tumour near vessels", assume_tumour=True)
     assert refused.value.facts == {"code": "unmeasured", "words": ["vessels"], "offer": "tumour"}
 
 

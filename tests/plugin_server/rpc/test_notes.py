@@ -17,12 +17,13 @@ def facts_of(summary):
 
 
 def test_a_server_sends_codes_and_facts(client, remote, demo_slide):
-    found = remote.find(demo_slide, "tumour", region=REGION, mpp=0.25)
+    options = {"region": REGION, "mpp": 0.25, "assume_tumour": True}
+    found = remote.find(demo_slide, "tumour", **options)
     facts = facts_of(found.geojson()["slidequery"])
 
     assert facts["tumour_assumed"] == {}
     assert facts["given_scale"] == {"mpp": 0.25, "stated_mpp": 0.499}
-    assert found.summary == client.find(demo_slide, "tumour", region=REGION, mpp=0.25).summary
+    assert found.summary == client.find(demo_slide, "tumour", **options).summary
 
 
 def test_connect_sends_facts_as_plain_json(http_server, post):
@@ -33,7 +34,9 @@ def test_connect_sends_facts_as_plain_json(http_server, post):
 
 
 def test_an_answer_has_a_code_for_each_note_in_its_text(remote, demo_slide):
-    said = remote.ask(demo_slide, "Is there tumour?", region=REGION, patches=9, vlm="none").summary
+    said = remote.ask(
+        demo_slide, "Is there tumour?", region=REGION, patches=9, vlm="none", assume_tumour=True
+    ).summary
     facts = facts_of(said.model_dump(mode="json"))
 
     assert facts["patches"] == {"patches": len(said.evidence), "wanted": 9}

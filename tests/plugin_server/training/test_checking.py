@@ -102,7 +102,12 @@ def test_eleven_accepted_hits_keep_their_recall_and_know_one_word(
     marks, weights = write(tmp_path / "a.geojson", *hits[:11]), tmp_path / "a.safetensors"
 
     def found_px(name):
-        features = client.find(slide, "tumour", weights=name, shape="outline").features
+        is_shipped = name == "compact"
+        found = client.find(
+            slide, "tumour", weights=name, shape="outline", assume_tumour=is_shipped
+        )
+        assert found.summary.tumour_source == ("assumed" if is_shipped else "weights")
+        features = found.features
         return sum(shapely.geometry.shape(each["geometry"]).area for each in features)
 
     said = run_cli(

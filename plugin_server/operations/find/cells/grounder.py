@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from pathrag.nuclei import Nuclei
+from plugin_server.annotations.roi import has_tumour
 from plugin_server.api.find import FindRequest
 from plugin_server.core.jobs import Progress
 from plugin_server.core.notes import Code, Note
@@ -13,6 +14,7 @@ from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.figures import Figures
 from plugin_server.evaluate.notes import map_notes, reads_map
 from plugin_server.evaluate.source import reach_um, source_of
+from plugin_server.evaluate.tumour import needs_votes
 from plugin_server.index.filling import FilledTile
 from plugin_server.operations.find.cells.drawing import hits_of
 from plugin_server.operations.find.cells.nucleus_boxes import nucleus_boxes
@@ -22,6 +24,7 @@ from plugin_server.operations.find.hits import Found, Hit, cells_of_tissue
 from plugin_server.operations.reading import cards_for
 from plugin_server.query import Vocabulary, read_expression
 from plugin_server.query import nodes as q
+from plugin_server.query.binding import bound
 from plugin_server.query.printer import describe
 from plugin_server.study.layers import OnTile
 from plugin_server.study.study import Study
@@ -36,7 +39,9 @@ class CellsGrounder:
     def __init__(self, settings: Settings, request: FindRequest, trusted: bool) -> None:
         self._request = request
         self._tissue, cells = cards_for(settings, request.scope, request.nuclei, trusted)
-        self._vocabulary = Vocabulary.of(self._tissue, cells)
+        self._vocabulary = Vocabulary.of(
+            self._tissue, cells, request.scope.assume_tumour, has_tumour(request.scope)
+        )
         self.reading = read_expression(request.expression, self._vocabulary)
         assert isinstance(self.reading.measured, q.Find)
         self._query = self.reading.measured
@@ -46,11 +51,13 @@ class CellsGrounder:
         ) or any(
             isinstance(it, q.Nuclei) or getattr(it, "cells", None) for it in q.walk(self._query)
         )
+        self._reads_nuclei |= needs_votes(self._query, self._vocabulary)
         nuclei, tissue = cells.version or cells.name, f"tissue-{self._tissue.version}"
         self.model = " + ".join([nuclei] * self._reads_nuclei + [tissue] * self._reads_map)
 
     def search(self, study: Study) -> Found:
         """The hits in the study's area, in QuPath's pixels."""
+        bound(self._query, study.vocabulary)  # the tumour's regions may lie on another plane
         self._index(study)
         study.job.emit(Progress("Searching"))
         return self.search_with(Evaluator(source_of(study, self._query)))

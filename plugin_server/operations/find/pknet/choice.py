@@ -60,7 +60,8 @@ def read_query(card: Card, expression: str) -> Query:
     # A network sees one field at a time, so place and size are judged on the whole search.
     anywhere = replace(target, position=None, size=None)
     plain = anywhere.describe(bool(card.config.features))
-    query = Query(plain, target.position, reading, target, unused, reading.notes)
+    notes = tuple(note for note in reading.notes if note.code != Code.TUMOUR_ASSUMED)
+    query = Query(plain, target.position, reading, target, unused, notes)
     if not unused and not text.lstrip().startswith("{"):
         with suppress(RequestError):
             if read_target(card.config, text)[1] == anywhere:

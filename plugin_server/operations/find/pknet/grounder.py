@@ -59,6 +59,7 @@ class PKNetGrounder:
         self._query = read_query(self._card, request.expression)
         self._all_tiles, self._outline = request.all_tiles, request.shape == "outline"
         self.model = self._card.name
+        self.has_learned_words = not self._card.config.restricted and self._card.terms is not None
 
     def search(self, study: Study) -> Found:
         card, query = self._card, self._query

@@ -16,7 +16,7 @@ from plugin_server.query import Reading, Vocabulary, describe, read_expression
 from plugin_server.query import definitions as defined
 from plugin_server.query import nodes as q
 from plugin_server.query.refusals import quoted
-from plugin_server.query.vocabulary import Part
+from plugin_server.query.vocabulary import Part, TumourSource
 from plugin_server.query.words import find_words
 
 _CLASS_OF = {class_named(name).role: name for name in CLASSES}
@@ -27,8 +27,12 @@ VOCABULARY = Vocabulary(
         if role not in defined.EPITHELIAL_ROLES[1:]
     ),
     tuple(map(class_named, NUCLEUS_CLASSES)),
+    stated=TumourSource.ASSUMED,
 )
-"""Every tissue can be named, so that a refusal speaks of the weights and not of a tissue model."""
+"""Every tissue can be named, so that a refusal speaks of the weights and not of a tissue model.
+
+A search for tumour reaches the weights only once all that is searched is stated to be tumour.
+"""
 
 
 def read_target(config: Config, text: str) -> tuple[Reading, Target]:

@@ -144,7 +144,7 @@ def test_a_follow_up_reuses_region_patches_and_descriptions(
     first = client.ask(slide, "Any fibrosis?", region=(0, 0, 400, 500), **options)
     first.save(tmp_path / "first.geojson")
     asked = len(server.requests)
-    second = client.ask(slide, "And tumour?", follow=tmp_path / "first.geojson", **options)
+    second = client.ask(slide, "And epithelium?", follow=tmp_path / "first.geojson", **options)
     assert [f["geometry"] for f in second.features] == [f["geometry"] for f in first.features]
     assert [e.said for e in second.summary.evidence] == [e.said for e in first.summary.evidence]
     (request,) = server.requests[asked:]

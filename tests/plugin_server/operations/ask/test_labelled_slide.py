@@ -38,7 +38,8 @@ def test_patches_hold_more_of_the_asked_type_than_controls(
     slide, labels = labelled
 
     def share(**method):
-        boxes = [e.box for e in client.ask(slide, question, vlm="none", **method).summary.evidence]
+        said = client.ask(slide, question, vlm="none", assume_tumour=True, **method).summary
+        boxes = [e.box for e in said.evidence]
         held = Counter(
             name
             for x, y, name in labels

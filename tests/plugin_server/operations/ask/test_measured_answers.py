@@ -163,7 +163,7 @@ def test_value_and_unit(evaluator, question, right):
     assert (found.value, found.unit) == (pytest.approx(right[0], rel=0.02), right[1])
     assert found.basis == "measurement"
     if re.search("tumou?r|TIL|TSR|invasive", question):
-        assert '"Tumour" is all epithelium' in found.text
+        assert "tumour_assumed" in [note.code for note in findings(evaluator, question).notes]
 
 
 @pytest.mark.parametrize("question", REFUSED)

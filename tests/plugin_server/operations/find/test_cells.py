@@ -148,7 +148,9 @@ def test_what_is_absent_is_not_found():
 def test_a_result_is_ranked_stable_and_carries_its_limits(client, demo_slide):
     expression = "viable tumour cells"
 
-    result, best = (client.find(demo_slide, expression, top=top) for top in (None, 2))
+    result, best = (
+        client.find(demo_slide, expression, top=top, assume_tumour=True) for top in (None, 2)
+    )
 
     properties = [feature["properties"] for feature in result.features]
     scores = [each["measurements"]["Score"] for each in properties]
@@ -160,7 +162,7 @@ def test_a_result_is_ranked_stable_and_carries_its_limits(client, demo_slide):
         assert each["classification"]["name"] == "Epithelial"
         assert "tumour" not in each["name"].lower()
         assert each["metadata"]["slidequery.expression"] == expression
-        assert "benign" in each["metadata"]["ANNOTATION_DESCRIPTION"]
+        assert "as you stated" in each["metadata"]["ANNOTATION_DESCRIPTION"]
         assert "viable" in each["metadata"]["slidequery.unused"]
 
 

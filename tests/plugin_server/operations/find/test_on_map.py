@@ -9,6 +9,7 @@ import shapely
 
 from pathrag.nuclei import CLASSES, Nuclei
 from plugin_server.api.find import FindRequest
+from plugin_server.api.requests import Scope
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import BoxPx, PixelSize
 from plugin_server.core.settings import Settings
@@ -67,7 +68,9 @@ def search():
     nuclei = Nuclei.concatenate(parts)
 
     def run(expression, shape="outline", area=WHOLE, bands=((-math.inf, math.inf),)):
-        request = FindRequest(slide="drawn", expression=expression, shape=shape)
+        request = FindRequest(
+            slide="drawn", expression=expression, shape=shape, scope=Scope(assume_tumour=True)
+        )
         found = CellsGrounder(Settings(), request, True).search_with(
             evaluator_of(tissue, nuclei, area, bands)
         )
@@ -248,9 +251,9 @@ def test_only_a_model_with_that_class_says_tumor(client, demo_slide):
     def found(expression, **options):
         result = client.find(demo_slide, expression, shape="outline", **options)
         classes = {each["properties"]["classification"]["name"] for each in result.features}
-        return classes, "is all epithelium" in " ".join(result.summary.notes)
+        return classes, "tumour_assumed" in [note.code for note in result.summary.coded_notes]
 
-    assert found("tumour") == ({"Epithelial"}, True)
+    assert found("tumour", assume_tumour=True) == ({"Epithelial"}, True)
     assert found("tumour; benign glands", tissue_model="colon")[0] & {"Tumor", "Benign"}
     assert not found("tumour", tissue_model="colon")[1]
 

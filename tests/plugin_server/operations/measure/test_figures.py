@@ -11,6 +11,7 @@ from plugin_server.query import nodes as q
 from plugin_server.query.definitions import HPF_MM2, LYMPHOCYTES
 from tests.plugin_server.evaluate import drawn
 from tests.plugin_server.evaluate.drawn import BULK, INNER_STROMA, NECROSIS, NESTS, area_of, mm2
+from tests.plugin_server.query.vocabularies import UNSTATED
 
 HOTSPOT = q.Hotspot(LYMPHOCYTES, HPF_MM2)
 
@@ -62,7 +63,8 @@ def test_each_figure_is_within_two_percent(row):
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=0.02)
     field = Figures(drawn.drawn_evaluator()).field(HOTSPOT)
     assert drawn.CLUSTER.contains(shapely.Point(field.x_um, field.y_um))
-    assert not any("tumor" in name for name in found)
+    unstated = map_columns(UNSTATED, HOTSPOT)
+    assert {quantity for name, quantity in unstated.items() if "tumor" in name} == {None}
 
 
 @pytest.mark.parametrize("seed", range(3))

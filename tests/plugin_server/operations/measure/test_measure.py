@@ -48,7 +48,7 @@ def test_the_row_agrees_with_the_tissue_map_the_nuclei_and_ask(client, demo_slid
         ("What is the peak lymphocyte density?", "hotspot_lymphocytes_per_mm2", 1),
         ("Lymphocytes per mm2?", "lymphocyte_per_mm2", 1),
     ):
-        value = client.ask(demo_slide, question).summary.value
+        value = client.ask(demo_slide, question, assume_tumour=True).summary.value
         assert value == (None if row[column] is None else pytest.approx(scale * row[column], 1e-4))
 
 

@@ -43,21 +43,21 @@ def patches_hit(result):
 
 
 def test_boxes_lie_on_the_cells_and_a_repeat_reads_no_pixels(client, slide, monkeypatch):
-    first = client.find(slide, "viable tumour cells", weights="compact")
+    first = client.find(slide, "viable tumour cells", weights="compact", assume_tumour=True)
     monkeypatch.setattr(Windows, "read", lambda *_: pytest.fail("pixels were read"))
 
-    again = client.find(slide, "viable tumour cells", weights="compact")
+    again = client.find(slide, "viable tumour cells", weights="compact", assume_tumour=True)
 
     assert patches_hit(first) == [True, True]
     assert again == first
     assert (first.summary.grounder, first.summary.unused) == ("pknet", ["viable"])
     assert first.summary.knowledge[0].looks == "epithelial cells"
-    assert any("benign" in note for note in first.summary.notes)
+    assert "tumour_assumed" in [note.code for note in first.summary.coded_notes]
     assert first.features[0]["properties"]["measurements"]["Epithelial nuclei"] > 3
 
 
 def test_the_default_weights_read_the_index_and_know_what_is_absent(client, slide):
-    found = client.find(slide, "viable tumour cells", grounder="pknet")
+    found = client.find(slide, "viable tumour cells", grounder="pknet", assume_tumour=True)
 
     assert found.summary.model == read_card("regions").name
     assert patches_hit(found) == [True, True]
