@@ -34,6 +34,8 @@ class TeachRequest(_Naming):
 
     slides: list[SlideExamples] = Field(default=[], max_length=2000)
     encoder: str = Field(default="", max_length=_MAX_NAME_CHARS)
+    roles: dict[str, str] = Field(default={}, max_length=100)
+    """By class, a role or "none", in place of what its name says."""
 
 
 class PutTissueModelRequest(_Naming):
@@ -59,6 +61,8 @@ class ClassReport(Summary):
     confused_with: str = ""
     """What the left-out examples were most often mistaken for."""
     confused_share: float = 0
+    role: str = ""
+    """What it counts as in definitions, such as "tumour". Empty if it has no role."""
 
 
 class _WithModel(Summary):

@@ -52,6 +52,13 @@ def teach(
             "--names-as-classes", help="Take the name of an unclassified annotation for its class."
         ),
     ] = False,
+    role: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="What a class counts as, such as tumour, stroma or none. Repeat for more.",
+            metavar="CLASS=ROLE",
+        ),
+    ] = None,
     encoder: EncoderOption = "",
     suggestions: Annotated[
         Path | None,
@@ -68,6 +75,7 @@ def teach(
         )
     if suggestions and suggestions.resolve() in [p.resolve() for p in (examples, output) if p]:
         raise RequestError(f"{suggestions} is already used by this command. Choose another name.")
+    roles = _roles(role or [])
     check_outputs(suggestions, overwrite=overwrite)
     with where.connect() as client, progress() as show:
         options = where.options()
@@ -80,6 +88,7 @@ def teach(
             replace=replace,
             encoder=encoder,
             names_as_classes=names_as_classes,
+            roles=roles,
             **options,
         )
     summary = result.summary
@@ -88,12 +97,27 @@ def teach(
     else:
         write("\n".join([*summary.report, ""]))
         say(*summary.notes)
+        if unsaid := [it.name for it in summary.classes if not (it.role or roles)]:
+            say(f'To count a class as tumour, stroma or the like, add --role "{unsaid[0]}=ROLE".')
     if suggestions:
         about = summary.model_copy(update={"content": b""})
         dataclasses.replace(result, summary=about).save(suggestions)
     say(*(f"Wrote {path}" for path in (output, suggestions) if path))
     if name:
         say(f'Use it with --tissue-model "{summary.model}".')
+
+
+def _roles(pairs: list[str]) -> dict[str, str]:
+    roles: dict[str, str] = {}
+    for pair in pairs:
+        name, _, role = (part.strip() for part in pair.rpartition("="))
+        if not name or name.casefold() in map(str.casefold, roles):
+            raise RequestError(
+                f"--role {pair} does not name a class once. Give one for each class, such as "
+                '--role "Lesion=tumour".'
+            )
+        roles[name] = role
+    return roles
 
 
 @with_option_groups

@@ -39,6 +39,7 @@ class TeachCalls(Calls):
         replace: bool = False,
         encoder: str = "",
         names_as_classes: bool = False,
+        roles: Mapping[str, str] | None = None,
         **options: Unpack[Options],
     ) -> Result[TeachSummary]:
         """Fit a tissue model to classified annotations, which are in QuPath's pixels.
@@ -48,11 +49,14 @@ class TeachCalls(Calls):
         file `output`, and kept under `name`; a name that is taken needs `replace`. The features
         are the places where one more example would help most. With `names_as_classes`, an
         annotation without a class is an example of its name, which is then kept in the model.
+        `roles` gives a class a role such as "tumour", or "none", whatever its name says.
         """
         if output is not None:
             check_model_output(Path(output))
         slides, notes = _slides_with_examples(slide, examples, names_as_classes, options)
-        request = TeachRequest(slides=slides, encoder=encoder, name=name, replace=replace)
+        request = TeachRequest(
+            slides=slides, encoder=encoder, name=name, replace=replace, roles=dict(roles or {})
+        )
         taught = self._run(operations.TEACH, request, options)
         if output is not None:
             taught.summary.save(output)

@@ -118,14 +118,30 @@ def open_model_file(path: Path, name: str, settings: Settings, trusted: bool) ->
         )
     if not isinstance(model, TaughtModel):
         return FeatureMapper(_stated_card(name, model, path), model)
-    colours = {each.name: {"colour": each.colour} for each in model.card.classes if each.colour}
-    facts = {**shipped_facts("tissue"), "classes": colours, "taught": True}
     return TaughtMapper(
-        card_of(name, model.version, model.classes, facts),
+        _taught_card(name, model),
         model,
         _nuclei_of(name, model.card.nuclei),
         _encoder_of(name, model.card.encoder, settings, trusted),
     )
+
+
+def _taught_card(name: str, model: TaughtModel) -> Card:
+    """Only in a file that stores no roles do they follow from the names."""
+    roles = model.card.roles
+    classes = {
+        each.name: ({"colour": each.colour} if each.colour else {})
+        | ({} if roles is None else {"role": roles.get(each.name)})
+        for each in model.card.classes
+    }
+    facts = {**shipped_facts("tissue"), "classes": classes, "taught": True}
+    try:
+        return card_of(name, model.version, model.classes, facts)
+    except ValueError as error:
+        raise RequestError(
+            f'The tissue model "{name}" has a role that this release does not know. '
+            "Upgrade slidequery, or teach it again."
+        ) from error
 
 
 def _facts_in(path: Path) -> Any:

@@ -7,7 +7,7 @@ class Batch {
     private static final List<String> COMMON = ['server', 'map', 'transfer', 'scope', 'region', 'assume_he']
     private static final Map<String, List<String>> KEYS = [
         tissue: ['model'], find: ['text', 'shape', 'top', 'min_score', 'grounder', 'model'], like: ['like', 'shape', 'top', 'min_score'],
-        ask: ['text', 'vlm', 'model', 'follow'], teach: ['name', 'replace', 'images'], measure: ['model'], nuclei: [],
+        ask: ['text', 'vlm', 'model', 'follow'], teach: ['name', 'replace', 'images', 'roles'], measure: ['model'], nuclei: [],
     ].collectEntries { kind, keys -> [kind, keys + (kind in Query.ABOUT_TUMOUR ? ['assume_tumour'] : []) + COMMON] }
 
     /** `print` gets each line. */
@@ -81,6 +81,11 @@ class Batch {
             assumeTumour: choice(given, 'assume_tumour', 'false', 'true') == 'true',
             wholeProject: choice(given, 'images', 'this', 'project') == 'project', lesson: kind == 'teach' ? new Lesson(slide) : null,
         )
+        for (pair in given.roles?.tokenize(';')) {
+            int at = pair.lastIndexOf('=')
+            if (at < 1) throw new Failure("roles=${given.roles} is not a list of roles. Give, say, roles=Lesion=tumour;Scar=stroma.")
+            query.roles[pair.take(at).strip()] = pair.drop(at + 1).strip()
+        }
         if (given.min_score) query.options.min_score = given.min_score.toDouble().toString()
         if (choice(given, 'shape', 'box', 'outline') == 'outline') query.options.shape = 'outline'
         if (kind == 'like') query.like = regionsOf('like', given.computeIfAbsent('like') { 'selected' }, slide, '')

@@ -26,6 +26,8 @@ class Query {
     /** For 'teach': the examples on this slide, and whether those on the project's other images count too. */
     Lesson lesson
     boolean wholeProject
+    /** For 'teach': by class, a role in place of what its name says. */
+    Map<String, String> roles = [:]
     /** For 'ask': the answers to follow up. They are the regions of `area`. */
     boolean followUp
 
@@ -45,6 +47,7 @@ class Query {
     /** Adds this query to the image's workflow, as a script that does the same. */
     void record(Slide slide) {
         Map given = [text: text.strip(), model: model, assume_he: assumeHe, assume_tumour: assumeTumour, follow: followUp, images: wholeProject ? 'project' : ''] + options
+        given.roles = roles.collect { name, role -> "${name}=${role}" }.join(';')
         if (like != null) given.like = Scopes.nameOf(like.regions, slide)
         if (area.regions) given.scope = Scopes.nameOf(area.regions, slide)
         else if (area.geometries) given.region = area.bounds.with { String.format(Locale.ROOT, '%.2f,%.2f,%.2f,%.2f', minX, minY, width, height) }

@@ -88,7 +88,7 @@ class Requests {
             [slide: way.slide, scope: scope, examplesGeojson: Json.write(lesson.examples)]
         }
         List<Mark> suggestions = []
-        Map taught = stream('Teach', [slides: slides], suggestions)
+        Map taught = stream('Teach', [slides: slides] + (query.roles ? [roles: query.roles] : [:]), suggestions)
         outcome.marks += suggestions.findAll { lessons[it.metadata[Results.PREFIX + 'slide'] as int].is(query.lesson) }
         model = taught.model
         outcome.summaries << taught << stream('MapTissue', request(query.area), outcome.marks)

@@ -68,6 +68,12 @@ class TaughtCard(BaseModel):
     """The version of the tissue features that it reads."""
     nuclei: NeededWeights
     encoder: NeededWeights | None = None
+    roles: dict[str, str] | None = None
+    """What each class means, for those that mean something. None in files of 0.2."""
+
+    def as_json(self) -> str:
+        """As it is stored. A card without roles reads as in 0.2, and so keeps its digest."""
+        return self.model_dump_json(exclude={"roles"} if self.roles is None else None)
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
@@ -105,7 +111,7 @@ class TaughtModel:
     @cached_property
     def version(self) -> str:
         """A digest of all that its file holds."""
-        digest = hashlib.sha256(self.card.model_dump_json().encode())
+        digest = hashlib.sha256(self.card.as_json().encode())
         for array in self.arrays().values():
             digest.update(array.tobytes())
         return digest.hexdigest()[:16]
@@ -132,7 +138,7 @@ class TaughtModel:
         metadata = {
             "format": FORMAT,
             "format_version": self.head.format_version,
-            "card": self.card.model_dump_json(),
+            "card": self.card.as_json(),
             "version": self.version,
         }
         return bytes(save(self.arrays(), metadata))

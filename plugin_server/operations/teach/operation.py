@@ -31,6 +31,7 @@ from plugin_server.operations.teach.report import (
     suggestions,
     unknown_share,
 )
+from plugin_server.operations.teach.roles import read_roles, roles_of
 
 _MOST_REST_CELLS = 2000
 
@@ -45,9 +46,11 @@ class Teacher:
     def teach(self, request: TeachRequest, job: Job) -> Result[TeachSummary]:
         """Fit a model and keep it. The features are places for one more example."""
         self._shelf.check(request.name, request.replace)
+        stated = read_roles(request.roles)
         encoder = choose_encoder(request.encoder, self._settings, job.trusted)
         nuclei = open_nuclei_model(request.slides[0].scope.nuclei_model if request.slides else "")
         lesson = LessonReader(self._open_study, job, nuclei, encoder).read(request.slides)
+        roles = roles_of([each.name for each in lesson.classes], stated)
         job.emit(Progress("Fitting"))
         rest, count = (
             np.concatenate([lesson.examples[0].rows[:0], *lesson.rest]),
@@ -56,6 +59,7 @@ class Teacher:
         contrast = rest[:: len(rest) // _MOST_REST_CELLS + 1]
         card = TaughtCard(
             classes=lesson.classes,
+            roles=roles,
             features=CURRENT_FEATURES.version,
             nuclei=NeededWeights(name=nuclei.card.name, version=nuclei.card.version),
         )
@@ -65,7 +69,7 @@ class Teacher:
         head = teach_head(lesson.examples, contrast, count)
         model = TaughtModel(card, head, shipped_kind_heads(), lesson.projection)
         assessment = assess(lesson.examples, contrast, count, job.check)
-        classes, places = class_reports(lesson, assessment), suggestions(lesson, head, rest)
+        classes, places = class_reports(lesson, assessment, roles), suggestions(lesson, head, rest)
         content, unknown = model.to_bytes(), unknown_share(lesson, model)
         summary = TeachSummary(
             model=self._shelf.keep(content, model.version, request.name, request.replace),

@@ -1,5 +1,6 @@
 """How good a taught model is, and where one more example would help most."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from plugin_server.annotations.features import Annotation
 from plugin_server.api.features import Feature
 from plugin_server.api.teach import ClassReport
 from plugin_server.operations.teach.lesson import Lesson, Spot
+from plugin_server.operations.teach.roles import roles_line
 
 _NOTABLE_CONFUSION = 0.05
 _SUGGESTIONS = 3
@@ -38,7 +40,9 @@ class Suggestion:
         return annotation.feature(self.spot.fingerprint, "suggestion")
 
 
-def class_reports(lesson: Lesson, assessment: Assessment) -> list[ClassReport]:
+def class_reports(
+    lesson: Lesson, assessment: Assessment, roles: Mapping[str, str]
+) -> list[ClassReport]:
     """A report for each class, in the model's order."""
     names, reports = [*(each.name for each in lesson.classes), UNKNOWN], []
     for label, score in enumerate(assessment.scores):
@@ -53,6 +57,7 @@ def class_reports(lesson: Lesson, assessment: Assessment) -> list[ClassReport]:
         reports.append(
             ClassReport(
                 name=names[label],
+                role=roles.get(names[label], ""),
                 examples=len(areas),
                 area_mm2=round(sum(areas), 6),
                 score=None if score is None else round(score, 3),
@@ -120,6 +125,7 @@ def report_lines(
             "Scores are Dice, from 0 to 1, on annotations that were left out in turn. "
             "Expect less on other slides."
         )
+    lines.append(roles_line(classes))
     if unknown is not None:
         lines.append(
             f"The examples do not speak for about {unknown:.0%} of the tissue, which the model "

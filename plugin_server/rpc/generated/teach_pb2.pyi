@@ -59,10 +59,31 @@ Global___SlideExamples: _TypeAlias = SlideExamples  # noqa: Y015
 class TeachRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class RolesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SLIDES_FIELD_NUMBER: _builtins.int
     ENCODER_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     REPLACE_FIELD_NUMBER: _builtins.int
+    ROLES_FIELD_NUMBER: _builtins.int
     encoder: _builtins.str
     """An image encoder that the server offers. Empty means the built-in features."""
     name: _builtins.str
@@ -71,6 +92,10 @@ class TeachRequest(_message.Message):
     """Without this, a name that another model has is refused."""
     @_builtins.property
     def slides(self) -> _containers.RepeatedCompositeFieldContainer[Global___SlideExamples]: ...
+    @_builtins.property
+    def roles(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """By class, a role such as "tumour", or "none", in place of what the class's name says."""
+
     def __init__(
         self,
         *,
@@ -78,10 +103,11 @@ class TeachRequest(_message.Message):
         encoder: _builtins.str = ...,
         name: _builtins.str = ...,
         replace: _builtins.bool = ...,
+        roles: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder", "name", b"name", "replace", b"replace", "slides", b"slides"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encoder", b"encoder", "name", b"name", "replace", b"replace", "roles", b"roles", "slides", b"slides"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -97,6 +123,7 @@ class ClassReport(_message.Message):
     SCORE_FIELD_NUMBER: _builtins.int
     CONFUSED_WITH_FIELD_NUMBER: _builtins.int
     CONFUSED_SHARE_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     examples: _builtins.int
     area_mm2: _builtins.float
@@ -105,6 +132,8 @@ class ClassReport(_message.Message):
     confused_with: _builtins.str
     """What the left-out examples were most often mistaken for, and the share of their area."""
     confused_share: _builtins.float
+    role: _builtins.str
+    """What it counts as in definitions, such as "tumour". Empty if it has no role."""
     def __init__(
         self,
         *,
@@ -114,10 +143,11 @@ class ClassReport(_message.Message):
         score: _builtins.float | None = ...,
         confused_with: _builtins.str = ...,
         confused_share: _builtins.float = ...,
+        role: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "score", b"score"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "area_mm2", b"area_mm2", "confused_share", b"confused_share", "confused_with", b"confused_with", "examples", b"examples", "name", b"name", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_score", b"_score", "area_mm2", b"area_mm2", "confused_share", b"confused_share", "confused_with", b"confused_with", "examples", b"examples", "name", b"name", "role", b"role", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__score: _TypeAlias = _typing.Literal["score"]  # noqa: Y015
     _WhichOneofArgType__score: _TypeAlias = _typing.Literal["_score", b"_score"]  # noqa: Y015
