@@ -45,7 +45,8 @@ $(PEERS): | $(INSTALLED)
 # do not import without them, and they need the CUDA build of torch, which takes gigabytes.
 $(EXTRAS): Makefile | $(INSTALLED)
 	rm -rf $@
-	$(BIN)/pip install --quiet --no-deps --target $@ timm torchvision==0.15.2
+	$(BIN)/pip install --quiet --no-compile --no-deps --target $@ timm torchvision==0.15.2 \
+		instanseg-torch einops fastremap scikit-image lazy-loader seaborn
 
 protos: $(INSTALLED)
 	$(BIN)/python protos/generate.py

@@ -19,7 +19,8 @@ from plugin_server.api.results import Capabilities, IndexedSummary, Result, Summ
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Precision, Settings
 from plugin_server.errors import library_errors
-from plugin_server.models.registry import offered_nuclei_models, offered_tissue_models
+from plugin_server.models.nuclei_choice import nuclei_model_names
+from plugin_server.models.registry import offered_tissue_models
 from plugin_server.slides.access import path_under, require_parts_under
 from plugin_server.slides.opening import local_path, open_slide
 from plugin_server.slides.readers import Readers
@@ -166,7 +167,7 @@ class Engine:
                 vlms=Models(self.settings, self.pool).offered(),
                 devices=list(self.pool.devices),
                 tissue_models=offered_tissue_models(self.settings),
-                nuclei_models=offered_nuclei_models(),
+                nuclei_models=nuclei_model_names(self.settings),
                 operations=list(operations.BY_RPC),
             )
         )

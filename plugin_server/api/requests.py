@@ -43,7 +43,7 @@ class Scope(Request):
     no_crop: bool = False
     assume_he: bool = False
     series: int | None = Field(default=None, ge=0, lt=2**31)
-    nuclei_model: str = Field(default="", max_length=200)
+    nuclei_model: str = Field(default="", max_length=4096)
     tissue_model: str = Field(default="", max_length=4096, pattern="^[^\\x00]*$")
     cell_model: str = Field(default="", max_length=4096, pattern="^[^\\x00]*$")
     assume_tumour: bool = False

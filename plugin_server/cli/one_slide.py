@@ -60,9 +60,9 @@ class Where:
     series: Annotated[
         int | None, _option(text="Which scene or plane of the file, from 0.", metavar="N")
     ] = None
-    nuclei_model: Annotated[str | None, _option(text="A shipped nuclei model.", metavar="NAME")] = (
-        None
-    )
+    nuclei_model: Annotated[
+        str | None, _option(text="A shipped nuclei model, instanseg, or its file.", metavar="NAME")
+    ] = None
     tissue_model: Annotated[
         str | None, _option(text="default, colon, or one that you taught.", metavar="NAME|PATH")
     ] = None

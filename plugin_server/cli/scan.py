@@ -86,7 +86,10 @@ def scan(
         bool, _option(*ASSUME_TUMOUR, text=ALL_IS_TUMOUR, panel="Settings")
     ] = False,
     nuclei_model: Annotated[
-        str | None, _option(text="A shipped nuclei model.", panel="Settings", metavar="NAME")
+        str | None,
+        _option(
+            text="A shipped nuclei model, instanseg, or its file.", panel="Settings", metavar="NAME"
+        ),
     ] = None,
     hotspot_mm2: Annotated[
         float | None, _option(text="The area of the hottest field to measure.", panel="Settings")

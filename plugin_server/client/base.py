@@ -37,7 +37,7 @@ class Options(TypedDict, total=False):
     """Go on even if the stain does not look like H&E."""
     series: int | None
     """Which scene or focal plane of the file to read, counted from 0."""
-    nuclei_model: str | None
+    nuclei_model: PathLike | None
     """The name of a shipped nuclei model."""
     tissue_model: PathLike | None
     """The name "default", "colon", or the name or file of a taught model."""
@@ -89,7 +89,7 @@ def target_of(slide: PathLike, options: Options) -> dict[str, Any]:
         no_crop=options.get("no_crop", False),
         assume_he=options.get("assume_he", False),
         series=options.get("series"),
-        nuclei_model=options.get("nuclei_model") or "",
+        nuclei_model=os.fspath(options.get("nuclei_model") or ""),
         tissue_model=os.fspath(options.get("tissue_model") or ""),
         cell_model=os.fspath(options.get("cell_model") or ""),
         assume_tumour=options.get("assume_tumour", False),

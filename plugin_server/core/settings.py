@@ -85,6 +85,8 @@ class Settings(BaseSettings, ModelSettings, PKNetSettings, EncoderSettings, Scan
     cache: UserPath = platformdirs.user_cache_path("slidequery")
     tissue_models: UserPath = platformdirs.user_data_path("slidequery") / "tissue-models"
     """Where taught models are kept under their names."""
+    nuclei_models: str = ""
+    """The models of InstanSeg that a server's clients may choose, separated by commas."""
     device: Annotated[str, AfterValidator(_devices)] = "auto"
     precision: Literal["auto"] | Precision = "auto"
     """Of the nuclei and tissue networks. int8 runs on the CPU, and float32 on `device`."""

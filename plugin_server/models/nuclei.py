@@ -11,6 +11,7 @@ from pathrag.nuclei import Nuclei
 from plugin_server.core.geometry import Rgb
 from plugin_server.core.settings import Precision
 from plugin_server.models.cards import Card
+from plugin_server.models.instanseg import InstanSegModel
 from plugin_server.models.precision import device_for
 from plugin_server.workers.pool import WorkerPool
 from plugin_server.workers.task import Worker
@@ -23,10 +24,12 @@ _CPU_BATCH = min(2 * (os.cpu_count() or 1), 16)
 
 @dataclass(frozen=True)
 class NucleiModel:
-    """A nuclei model's card and file. Its version is a digest of the file."""
+    """A nuclei model's card and file. Its version is a digest of the file, and of any outliner."""
 
     card: Card
     weights: Path
+    outliner: InstanSegModel | None = None
+    """What finds the nuclei, if the network in `weights` only types and measures them."""
 
 
 def tiles_in_a_task(pool: WorkerPool) -> int:
@@ -53,5 +56,7 @@ class DetectNuclei:
 
     def run(self, worker: Worker) -> list[Nuclei]:
         detector = detector_of(worker, self.model, self.precision)
+        if outliner := self.model.outliner:
+            return [outliner.detect(worker, image, detector) for image in self.images]
         detect = partial(detector.detect_batch, check=worker.check)
         return worker.in_batches("nuclei", detect, self.images)

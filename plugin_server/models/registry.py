@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,7 +27,7 @@ _TEACH_AGAIN = "Teach it again from its annotations."
 
 
 def offered_nuclei_models() -> list[str]:
-    """The names that a client may give as `nuclei_model`, the default first."""
+    """The names of the shipped nuclei models, the default first."""
     return sorted(nuclei.SHIPPED_MODELS, key=lambda name: name != nuclei.DEFAULT_MODEL)
 
 
@@ -45,13 +44,6 @@ def open_nuclei_model(name: str = "") -> NucleiModel:
     version = f"nuclei-{hashlib.sha256(weights.read_bytes()).hexdigest()[:8]}"
     facts = shipped_facts("nuclei", name)
     return NucleiModel(card_of(name, version, nuclei.CLASSES, facts), weights)
-
-
-def cell_card(model_name: str, own_classes: Sequence[str] | None) -> Card:
-    """The card of the user's own nuclei if there are any, or else that of the named model."""
-    if own_classes is None:
-        return open_nuclei_model(model_name).card
-    return card_of("given nuclei", "", own_classes, {"taught": True})
 
 
 def offered_tissue_models(settings: Settings) -> list[str]:

@@ -9,7 +9,8 @@ from plugin_server.api.results import Result
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings
 from plugin_server.models.cards import Card
-from plugin_server.models.registry import cell_card, open_tissue_model
+from plugin_server.models.nuclei_choice import cell_card
+from plugin_server.models.registry import open_tissue_model
 from plugin_server.query import Reading, Vocabulary, WordingError, describe, to_json
 from plugin_server.query.reader import is_question, read_expression, read_question
 from plugin_server.query.refusals import Cause
@@ -21,7 +22,7 @@ def cards_for(
 ) -> tuple[Card, Card]:
     """The cards of a request's tissue model and nuclei. No slide is opened."""
     tissue = open_tissue_model(scope.tissue_model, settings, trusted).card
-    return tissue, cell_card(scope.nuclei_model, own.classes if own else None)
+    return tissue, cell_card(scope.nuclei_model, own.classes if own else None, settings, trusted)
 
 
 def read_with_help(

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from pknet.config import SHIPPED_MODELS
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.jobs import Job
-from plugin_server.core.settings import Precision
+from plugin_server.core.settings import Precision, Settings
 from plugin_server.errors import RequestError, SlideQueryError, WordingError, library_errors
 from plugin_server.models.encoders.catalogue import with_absolute_folder
+from plugin_server.models.nuclei_choice import with_absolute_file
 from plugin_server.models.precision import choose_precision
 from plugin_server.query.refusals import Cause
 from plugin_server.runs.folder import RunFolder
@@ -61,7 +62,8 @@ def make_plan(engine: "Engine", request: ScanRequest, folder: RunFolder, job: Jo
     shard, reach = Shard.parse(request.shard), Reach(None if job.trusted else engine.roots)
     listed, begun, notes = _listed_queries(request, reach), _begun(folder), list[str]()
     asked_kinds = {query.kind for _, query in listed} | ({"find"} if request.like else set())
-    request = recorded.as_begun(_with_absolute_paths(request, job), begun, asked_kinds, notes)
+    request = _with_absolute_paths(request, engine.settings, job)
+    request = recorded.as_begun(request, begun, asked_kinds, notes)
     named = request.tissue_model
     if copy := model_of_run(named, begun, folder, engine.settings, job.trusted, notes):
         named = copy.name
@@ -132,7 +134,7 @@ def _begun(folder: RunFolder) -> Manifest:
     return manifest if is_bound else Manifest()
 
 
-def _with_absolute_paths(request: ScanRequest, job: Job) -> ScanRequest:
+def _with_absolute_paths(request: ScanRequest, settings: Settings, job: Job) -> ScanRequest:
     """A Ray worker, or a later command, has another working folder."""
     paths = {
         name: Path(text).expanduser().absolute()
@@ -145,6 +147,8 @@ def _with_absolute_paths(request: ScanRequest, job: Job) -> ScanRequest:
     update = {name: str(path) for name, path in paths.items() if is_there[name](path)}
     if job.trusted and request.encoder:
         update["encoder"] = with_absolute_folder(request.encoder)
+    if job.trusted:
+        update["nuclei_model"] = with_absolute_file(request.nuclei_model, settings)
     return request.model_copy(update=update)
 
 

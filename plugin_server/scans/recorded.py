@@ -13,6 +13,7 @@ from plugin_server.api.scans import ScanRequest
 from plugin_server.core.settings import Precision, Settings
 from plugin_server.models.encoders.catalogue import choose_encoder
 from plugin_server.models.language.presets import find_preset
+from plugin_server.models.nuclei_choice import choose_nuclei_model, shipped_part
 from plugin_server.models.registry import open_nuclei_model, open_tissue_model, shipped_tissue_model
 from plugin_server.operations.find import grounders
 from plugin_server.runs.records import TISSUE_VERSION, Manifest, Setting, SettingGroups
@@ -30,7 +31,7 @@ _DEPENDS_ON = {
 }
 """The settings that change results."""
 _ALSO_SHARED = (
-    *("weights", "other_models", "encoders", "text_encoder", "tissue_models"),
+    *("weights", "other_models", "encoders", "text_encoder", "tissue_models", "nuclei_models"),
     *("endpoint_timeout_s", "endpoint_retries", "endpoint_concurrency"),
 )
 _FLAGS_OF = {
@@ -101,8 +102,10 @@ def settings_of(
     """For the manifest: all that the results depend on, and no secret."""
     tissue_model = open_tissue_model(request.tissue_model, settings, trusted)
     default_version = shipped_tissue_model().version
+    nuclei = choose_nuclei_model(request.nuclei_model, settings, trusted)
     models = {
-        "nuclei_model": open_nuclei_model(request.nuclei_model).card.version,
+        "nuclei_model": shipped_part(nuclei).card.version,
+        "nuclei_outlines": nuclei.card.version if nuclei.outliner else None,
         "tissue_model": None if tissue_model.version == default_version else tissue_name,
         TISSUE_VERSION: tissue_model.version,
         DEFAULT_MAP_VERSION: default_version,

@@ -31,9 +31,8 @@ from plugin_server.index.snapshots import Arrays, Snapshot
 from plugin_server.index.tissue import TissueLayer
 from plugin_server.models.cards import HE, Card
 from plugin_server.models.encoders.catalogue import Encoder
+from plugin_server.models.nuclei_choice import cell_card, choose_nuclei_model
 from plugin_server.models.registry import (
-    cell_card,
-    open_nuclei_model,
     open_tissue_model,
     shipped_tissue_model,
 )
@@ -117,7 +116,8 @@ class Study:
 
     @cached_property
     def nuclei_layer(self) -> NucleiLayer:
-        return self.index_use.index.nuclei(open_nuclei_model(self.scope.nuclei_model))
+        model = choose_nuclei_model(self.scope.nuclei_model, self.settings, self.job.trusted)
+        return self.index_use.index.nuclei(model)
 
     def encoder_layer(self, encoder: Encoder, dimensions: int | None = None) -> EncoderLayer:
         self.require_he()  # before the encoder is downloaded
@@ -238,8 +238,8 @@ class Study:
     @cached_property
     def cell_card(self) -> Card:
         """The card of the nuclei's classes, in the order of `Nuclei.class_names`."""
-        own = self.own_nuclei
-        return cell_card(self.scope.nuclei_model, own.classes if own else None)
+        own = self.own_nuclei.classes if self.own_nuclei else None
+        return cell_card(self.scope.nuclei_model, own, self.settings, self.job.trusted)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

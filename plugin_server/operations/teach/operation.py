@@ -21,7 +21,8 @@ from plugin_server.core.jobs import Job, Progress
 from plugin_server.core.settings import Settings
 from plugin_server.errors import RequestError, writing
 from plugin_server.models.encoders.catalogue import choose_encoder
-from plugin_server.models.registry import model_path, open_model_file, open_nuclei_model
+from plugin_server.models.nuclei_choice import choose_nuclei_model, shipped_part
+from plugin_server.models.registry import model_path, open_model_file
 from plugin_server.models.shelf import ModelShelf
 from plugin_server.models.tissue import TaughtMapper
 from plugin_server.operations.teach.lesson import LessonReader, OpenStudy
@@ -48,7 +49,8 @@ class Teacher:
         self._shelf.check(request.name, request.replace)
         stated = read_roles(request.roles)
         encoder = choose_encoder(request.encoder, self._settings, job.trusted)
-        nuclei = open_nuclei_model(request.slides[0].scope.nuclei_model if request.slides else "")
+        named = request.slides[0].scope.nuclei_model if request.slides else ""
+        nuclei = shipped_part(choose_nuclei_model(named, self._settings, job.trusted))
         lesson = LessonReader(self._open_study, job, nuclei, encoder).read(request.slides)
         roles = roles_of([each.name for each in lesson.classes], stated)
         job.emit(Progress("Fitting"))

@@ -163,7 +163,7 @@ def test_another_model_is_refused(client, cohort, run, monkeypatch):
     with monkeypatch.context() as patch:
         model = recorded.open_nuclei_model()
         newer = replace(model, card=replace(model.card, version="nuclei-new"))
-        patch.setattr(recorded, "open_nuclei_model", lambda name="": newer)
+        patch.setattr(recorded, "choose_nuclei_model", lambda *_: newer)
         with pytest.raises(RequestError, match=r"nuclei_model was .* and is now nuclei-new"):
             client.scan(slides, run, find=STROMA)
     manifest = json.loads((run / "manifest.json").read_bytes())

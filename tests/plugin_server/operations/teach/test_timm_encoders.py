@@ -1,5 +1,7 @@
 import dataclasses
 import json
+from importlib import import_module
+from importlib.util import find_spec
 
 import h5py
 import numpy as np
@@ -23,7 +25,9 @@ H_OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
 
 @pytest.fixture(scope="module")
 def timm():
-    return pytest.importorskip("timm", reason="needs the extra timm; run `make test-extras`")
+    if not find_spec("timm"):
+        pytest.skip("needs the extra timm; run `make test-extras`")
+    return import_module("timm")
 
 
 @pytest.fixture(scope="module")
