@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from pathrag.errors import WeightsError
 from pathrag.nuclei import DEFAULT_MODEL, SHIPPED_MODELS
@@ -18,7 +17,7 @@ from pathrag.nuclei.glass import Squeezed, padded, squeezed
 from pathrag.nuclei.looks import cells_around, looks_of
 from pathrag.nuclei.measure import darkness_inside, is_soot
 from pathrag.nuclei.model_file import STRIDE, read_model
-from pathrag.nuclei.peaks import Peaks, find_peaks
+from pathrag.nuclei.peaks import Peaks, class_probabilities, find_peaks
 from pathrag.nuclei.table import DETECTOR_MPP, Floats, Nuclei
 
 if TYPE_CHECKING:
@@ -88,12 +87,12 @@ class NucleiDetector:
         maps, features = (self._quantised or self._floats)(padded(rgb))
         xy_px, radii_px = xy_um / DETECTOR_MPP, radii_um / DETECTOR_MPP
         x, y = (xy_px // STRIDE).astype(np.intp).clip(0, np.array(maps.shape[:0:-1]) - 1).T
-        found = xy_um, softmax(maps[3:6, y, x].T, axis=1), confidence, *shapes(radii_um)
+        found = xy_um, class_probabilities(maps[:, y, x].T), confidence, *shapes(radii_um)
         looks = looks_of(_mean_features(features, xy_px), rgb, xy_px, radii_px)
         return Nuclei(*found, darkness_inside(rgb, xy_px, radii_px), radii_um, looks=looks)
 
     def feature_maps(self, images: Sequence[Rgb]) -> "tuple[Tensor, Tensor]":
-        """Return the last features (N, 32, H/4, W/4) and the output maps (N, 6, H/4, W/4).
+        """Return the last features (N, 32, H/4, W/4) and the maps of `NucleiNet`.
 
         The images are of one size, at `DETECTOR_MPP`; H and W are rounded up to multiples of 16.
         """

@@ -108,7 +108,7 @@ class FloatNetwork:
 def find_peaks_on_device(
     maps: Tensor, threshold: float, measure: Callable[[Tensor, Tensor], Tensor] | None = None
 ) -> list[Peaks]:
-    """The same for a batch (N, 6, H, W). Only the peaks leave the device.
+    """The same for a batch (N, channels, H, W). Only the peaks leave the device.
 
     `measure` takes each peak's image number and position (px), and returns a row of numbers.
     """
@@ -121,4 +121,5 @@ def find_peaks_on_device(
         found = torch.cat([found, measure(places[:, 0], xy_px)], dim=1)
     values, (images, rows, columns) = found.cpu().numpy(), places.cpu().numpy().T
     cells = np.column_stack([columns, rows])
-    return [peaks_at(cells[images == n], values[images == n]) for n in range(len(maps))]
+    parts = cells, values[:, : maps.shape[1]], values[:, maps.shape[1] :]
+    return [peaks_at(*(part[images == n] for part in parts)) for n in range(len(maps))]

@@ -32,13 +32,13 @@ def _block(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.
 
 
 class NucleiNet(nn.Module):
-    """Maps RGB at 0.5 µm/px to six channels at a quarter of the size.
+    """Maps RGB at 0.5 µm/px to maps at a quarter of the size.
 
     Channel 0 is the logit of a centre, 1 and 2 its x and y offset from the middle of the
-    cell (in cells), and 3 to 5 the logits of the classes.
+    cell (in cells), and the rest the logits of the classes. A fourth class is any other cell.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, classes: int = 4) -> None:
         super().__init__()
         self.down4 = nn.Sequential(_block(3, 16, 2), _block(16, 32, 2), _block(32, 32))
         self.down8 = nn.Sequential(_block(32, 64, 2), _block(64, 64))
@@ -48,7 +48,7 @@ class NucleiNet(nn.Module):
         self.up8 = _block(64, 64)
         self.narrow8 = nn.Conv2d(64, 32, 1)
         self.up4 = nn.Sequential(_block(32, 32), _block(32, FEATURE_WIDTH))
-        self.head = nn.Conv2d(FEATURE_WIDTH, 6, 1)
+        self.head = nn.Conv2d(FEATURE_WIDTH, 3 + classes, 1)
 
     def features(self, rgb: Tensor) -> Tensor:
         """The last feature map, for a batch (N, 3, H, W) with values from 0 to 255."""
@@ -121,12 +121,13 @@ def load_network(path: Path, *, frozen: bool = True) -> Trained:
     """A `frozen` network is ready for inference; any other can be trained further."""
     arrays, threshold, ranges = read_model(path)
     state = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    network, contours = NucleiNet(), ContourHead()
+    contours = ContourHead()
     try:
+        network = NucleiNet(len(state["head.bias"]) - 3)
         own = {name: state.pop(CONTOURS + name, None) for name in contours.state_dict()}
         contours.requires_grad_(not frozen).load_state_dict(own)
         network.load_state_dict(state)
-    except RuntimeError as error:
+    except (KeyError, RuntimeError) as error:
         raise WeightsError(path, str(error).splitlines()[0]) from error
     return Trained(for_inference(network) if frozen else network, threshold, ranges, contours)
 

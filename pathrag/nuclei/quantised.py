@@ -55,7 +55,7 @@ class QuantisedNetwork:
         self._contours = _session(graph.contour_model())
 
     def __call__(self, rgb: NDArray[np.uint8]) -> tuple[Floats, NDArray[np.uint8]]:
-        """The maps (6, H/4, W/4) and coded features (H/4, W/4, 32) of an image (H, W, 3).
+        """The maps of `NucleiNet` and the coded features (H/4, W/4, 32) of an image (H, W, 3).
 
         Its sides are multiples of 16.
         """
@@ -107,7 +107,7 @@ class _Graph:
         features = self._part("up4", self._sum("up4.0.0", fine, self._doubled(narrowed)))
         pixels = features._replace(name=self._node("Transpose", features.name, perm=[0, 2, 3, 1]))
         outputs = [
-            (self._head(pixels), TensorProto.FLOAT, [1, 6, "h", "w"]),
+            (self._head(pixels), TensorProto.FLOAT, [1, "c", "h", "w"]),
             (pixels.name, TensorProto.UINT8, [1, "h", "w", FEATURE_WIDTH]),
         ]
         return self._finished([("rgb", TensorProto.UINT8, [1, "H", "W", 3])], outputs)

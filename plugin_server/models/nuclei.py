@@ -3,11 +3,12 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pathrag.nuclei import Nuclei
+from pathrag.nuclei.typer import Typer
 from plugin_server.core.geometry import Rgb
 from plugin_server.core.settings import Precision
 from plugin_server.models.cards import Card
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from pathrag.nuclei.detector import NucleiDetector
 
 _CPU_BATCH = min(2 * (os.cpu_count() or 1), 16)
+_typer_beside = cache(Typer.beside)
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class NucleiModel:
     weights: Path
     outliner: InstanSegModel | None = None
     """What finds the nuclei, if the network in `weights` only types and measures them."""
+
+    @property
+    def typer(self) -> Typer | None:
+        """What joins the network's class probabilities with the tissue."""
+        return _typer_beside(self.weights)
 
 
 def tiles_in_a_task(pool: WorkerPool) -> int:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from pathrag.nuclei import Nuclei
 from pathrag.nuclei.table import Flag
+from pathrag.nuclei.typer import TISSUES, Typer, typer_inputs
 from pathrag.tissue import FIRST_CLASS_LABEL, UNKNOWN_LABEL
 from plugin_server.core.classes import Role
 from plugin_server.core.geometry import Points
@@ -20,25 +21,43 @@ _SURELY_NECROTIC = 204
 """The tissue map's score, out of 255, from which what looks like a nucleus is taken for debris."""
 _SEAM_UM = 32
 """Unknown tissue this near to a named one is a seam, whose nuclei keep their types."""
+_ROLES = {
+    "epithelium": (Role.EPITHELIUM, Role.TUMOUR, Role.BENIGN, Role.IN_SITU),
+    "stroma": (Role.STROMA, Role.MUSCLE, Role.FAT, Role.NEURAL, Role.BONE),
+    "immune": (Role.IMMUNE,),
+}
 
 Mask = NDArray[np.bool_]
 
 
-def typed(nuclei: Nuclei, card: Card, tissue: TissueMap, faults: CellMap) -> Nuclei:
+def typed(
+    nuclei: Nuclei, card: Card, tissue: TissueMap, faults: CellMap, typer: Typer | None = None
+) -> Nuclei:
     """The detector's nuclei with their final probabilities and their flags. None is left out.
 
     `card` is the cell model's, and `tissue` is from `backed_by`. `faults` has a label other than 0
     where the image is blurred or faded.
     """
-    nuclei = with_class_probabilities(nuclei, tissue)
+    nuclei = with_class_probabilities(nuclei, tissue, typer)
     flags = abstentions(nuclei, card, tissue, faults)
     flags[is_debris(tissue, nuclei.xy_um)] = Flag.DEBRIS
     return replace(nuclei, flags=flags)
 
 
-def with_class_probabilities(nuclei: Nuclei, tissue: TissueMap) -> Nuclei:
-    """The nuclei with their `probabilities` and `class_names`, which are the network's own."""
-    return nuclei
+def with_class_probabilities(nuclei: Nuclei, tissue: TissueMap, typer: Typer | None) -> Nuclei:
+    """The nuclei with the `probabilities` that their looks and their tissue give together."""
+    if typer is None:
+        return nuclei
+    tissues, cells = typing_tissues(tissue.card)[tissue.labels], tissue.cells_of(nuclei.xy_um)
+    inputs = typer_inputs(nuclei.probabilities, tissues, cells)
+    return replace(nuclei, probabilities=typer.probabilities(inputs))
+
+
+def typing_tissues(card: Card) -> NDArray[np.uint8]:
+    """For each label of a map, the tissue that a `Typer` takes it for."""
+    numbers = {role: TISSUES.index(name) + 1 for name, roles in _ROLES.items() for role in roles}
+    own = [numbers.get(each.role, 0) if each.role else 0 for each in card.classes]
+    return np.array([0] * FIRST_CLASS_LABEL + own, np.uint8)
 
 
 def abstentions(

@@ -89,7 +89,8 @@ class DetectedNuclei:
 
     def typed(self, detected: Nuclei) -> Nuclei:
         """Nuclei that the detector found in the study's tiles, with their types and flags."""
-        return cell_types.typed(detected, self.card, self.read_map(), self.read_faults())
+        typer = self.layer.model.typer
+        return cell_types.typed(detected, self.card, self.read_map(), self.read_faults(), typer)
 
     def debris_um(self) -> Points:
         """The centres of the debris in the study's tiles. Tiles that can have none are not read."""

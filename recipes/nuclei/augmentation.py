@@ -24,7 +24,6 @@ from recipes.nuclei.painting import (
     smooth_noise,
     turn,
     usual_density,
-    with_blood,
     with_carbon,
     with_gland,
     with_ink,
@@ -40,9 +39,7 @@ class TrainingBatch(NamedTuple):
     images: Tensor
     """(N, 3, H, W)."""
     maps: Tensor
-    """(N, 4, H/4, W/4): heat, the x and y offsets, and the class."""
-    complete: Tensor
-    """(N,) 1 for a crop in which every nucleus is marked, and otherwise 0."""
+    """(N, 4, H/4, W/4): heat, the x and y offsets, and the label."""
     contours: Tensor
     """A row for each outlined nucleus: its crop, x and y near its centre, and its rays (px)."""
 
@@ -50,13 +47,12 @@ class TrainingBatch(NamedTuple):
 def training_batch(
     fields: Sequence[NucleiField], rng: Generator, stamps: Sequence[Stamp] = ()
 ) -> TrainingBatch:
-    """Return one crop of each field. With `stamps`, some have nuclei and blood painted in."""
+    """Return one crop of each field. With `stamps`, some have nuclei painted in."""
     crops = [_painted(field, stamps, rng) for field in fields]
     images = np.stack([_scanned(_restained(crop.density, rng), rng) for crop in crops])
     return TrainingBatch(
         torch.from_numpy(images).permute(0, 3, 1, 2),
         torch.from_numpy(np.stack([_targets(crop.xy_px, crop.classes) for crop in crops])),
-        torch.tensor([float(field.complete) for field in fields]),
         torch.from_numpy(np.vstack([_contours(n, crop, rng) for n, crop in enumerate(crops)])),
     )
 
@@ -64,13 +60,11 @@ def training_batch(
 def _painted(field: NucleiField, stamps: Sequence[Stamp], rng: Generator) -> Canvas:
     shape, draw = _distortion(rng), rng.random()
     crop = _crop(field, shape, rng)
-    if stamps and draw < 0.22 and field.complete and field.outlines_px is None:
+    if stamps and draw < 0.22 and field.outlines_px is None and not field.kind:
         crop = (with_gland if draw < 0.14 else with_slivers)(crop, stamps, rng)
     else:
         crop = _varied(crop, partial(_crop, field, shape, rng), rng)
-    if stamps and rng.random() < 0.1:
-        crop = with_blood(crop, stamps, rng)
-    if rng.random() < 0.1:
+    if rng.random() < 0.06:
         crop = (with_ink if rng.random() < 0.45 else with_carbon)(crop, rng)
     return crop
 

@@ -14,9 +14,18 @@ from scipy import ndimage
 from pathrag.nuclei.contours import directions
 from pathrag.nuclei.table import DETECTOR_MPP, Floats
 
-LABELS = {"tumour_or_epithelial": 0, "lymphocyte": 1, "stromal": 2}
-_SYNONYMS = {"tumour": 0, "mitotic_figure": 0, "plasma_cell": 1, "fibroblast": 2, "macrophage": 2}
-UNTYPED = -1
+EPITHELIAL, LYMPHOCYTE, STROMAL, OTHER = 1, 2, 4, 8
+"""A label has a bit for each of the network's classes that its nucleus may be."""
+UNTYPED, MAYBE_NONE = 15, 0
+"""Where a point may be no nucleus at all, nothing is learned."""
+LABELS = {
+    **dict.fromkeys(("tumour_or_epithelial", "tumour", "mitotic_figure", "epithelial"), EPITHELIAL),
+    **dict.fromkeys(("lymphocyte", "plasma_cell", "plasma"), LYMPHOCYTE),
+    **dict.fromkeys(("stromal", "fibroblast", "endothelial", "muscle"), STROMAL),
+    **dict.fromkeys(("neutrophil", "eosinophil", "other_tumour"), OTHER),
+    "macrophage": STROMAL | OTHER,
+}
+"""By the names of the sets. Plasma cells go with lymphocytes, as they do in the TIL score."""
 CORNERS = 32
 """Corners of the polygon that stands for a drawn outline."""
 _UNKNOWN_SCALE_AREA_PX2 = 150
@@ -36,13 +45,12 @@ class NucleiField:
     image: Image.Image
     xy_px: Floats
     classes: NDArray[np.intp]
-    """Indexes into `CLASSES`, or `UNTYPED`."""
+    """The label of each."""
     outlines_px: Floats | None = None
     """(N, `CORNERS`, 2) corners, measured from each nucleus's centre."""
     kind: str = ""
     """The organ or tissue, where the set names one."""
-    complete: bool = True
-    """Whether every nucleus is marked, so that the field can teach detection."""
+    case: str = ""
 
 
 class Stamp(NamedTuple):
@@ -80,7 +88,7 @@ def read_fields(folder: Path, part: str) -> list[NucleiField]:
     if (folder / "nuclei.csv").exists():
         with (folder / "nuclei.csv").open(newline="") as file:
             for row in csv.DictReader(file):
-                label = (LABELS | _SYNONYMS).get(row["class"], UNTYPED)
+                label = LABELS.get(row["class"], UNTYPED)
                 points[row["image"]].append((float(row["x"]) + 0.5, float(row["y"]) + 0.5, label))
     return [_field(folder, row, points[row["image"]]) for row in index]
 
@@ -109,6 +117,7 @@ def _field(
         classes,
         None if outlines is None else outlines * zooms,
         row.get("class") or row.get("organ", ""),
+        row["patient_or_slide"],
     )
 
 

@@ -88,7 +88,7 @@ def _show(sources: Sources, folder: Path, views: list[str]) -> None:
         numbered = candidates(network, picture)
         stem.with_suffix(".json").write_text(json.dumps(numbered))
         texts = [(place, str(number)) for number, place in enumerate(numbered, 1)]
-        both = Image.fromarray(np.hstack([picture, _written(picture, texts)]))
+        both = Image.fromarray(np.hstack([*map(np.asarray, (picture, _written(picture, texts)))]))
         both.save(stem.with_suffix(".png"), compress_level=1)
         print(view, len(numbered), stem.with_suffix(".png"))
 

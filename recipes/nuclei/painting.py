@@ -1,4 +1,4 @@
-"""What the labelled fields lack, painted into training crops: glands, blood, ink and more."""
+"""What the labelled fields lack, painted into training crops: glands, slivers, ink and soot."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from pathrag.nuclei.contours import directions
 from pathrag.nuclei.table import Floats
-from recipes.nuclei.dataset import CORNERS, LABELS, Stamp
+from recipes.nuclei.dataset import CORNERS, EPITHELIAL, STROMAL, Stamp
 
 Doubles = NDArray[np.float64]
 CROP_PX = 144
@@ -82,31 +82,17 @@ def with_gland(crop: Canvas, stamps: Sequence[Stamp], rng: Generator) -> Canvas:
         free = free[np.hypot(*((free - place) @ turn(angle) / size).T) >= gap]
     hollow = rng.uniform(0, 0.9) * (rng.random() < 0.5)
     crop = crop._replace(density=density).without(off <= half + 2)
-    return _with_nuclei(crop, ovals, LABELS["tumour_or_epithelial"], hollow, stamps, rng)
+    return _with_nuclei(crop, ovals, EPITHELIAL, hollow, stamps, rng)
 
 
 def with_slivers(crop: Canvas, stamps: Sequence[Stamp], rng: Generator) -> Canvas:
     """Thin nuclei in the stroma, which the labels seldom mark."""
-    stromal, angle, ovals = crop.xy_px[crop.classes == LABELS["stromal"]], rng.uniform(0, np.pi), []
+    stromal, angle, ovals = crop.xy_px[crop.classes == STROMAL], rng.uniform(0, np.pi), []
     for _ in range(min(2 * len(stromal), 30)):
         place = rng.choice(stromal) + rng.normal(0, 22, 2)
         if _in_view(place) and np.hypot(*(crop.xy_px - place).T).min() >= 11:
             ovals.append(_Oval(place, angle + rng.normal(0, 0.4), *rng.uniform([8, 3.5], [24, 6])))
-    return _with_nuclei(crop, ovals, LABELS["stromal"], 0, stamps, rng)
-
-
-def with_blood(crop: Canvas, stamps: Sequence[Stamp], rng: Generator) -> Canvas:
-    """Red cells between the nuclei. They have a nucleus's size and shape, but not its colour."""
-    places = rng.uniform(0, CROP_PX, 2) + rng.normal(0, rng.uniform(15, 70), (60, 2))
-    ovals = [
-        _Oval(place, rng.uniform(0, np.pi), *rng.uniform([9, 5], [16, 12]))
-        for place in places[: rng.integers(10, 61)]
-        if _in_view(place) and np.hypot(*(crop.xy_px - place).T).min(initial=np.inf) >= 12
-    ]
-    cells, cover = _stamped(ovals, rng.uniform(0, 0.6), stamps, rng)
-    colour = rng.uniform([0.12, 0.7, 0.55], [0.45, 1, 0.9]).astype(np.float32)
-    cells = ndimage.gaussian_filter(cells * rng.uniform(0.6, 1.7), 0.9)[..., None] * colour
-    return crop._replace(density=crop.density * (1 - 0.6 * cover[..., None]) + cells)
+    return _with_nuclei(crop, ovals, STROMAL, 0, stamps, rng)
 
 
 def with_carbon(crop: Canvas, rng: Generator) -> Canvas:

@@ -1,4 +1,4 @@
-"""What is settled after fitting: the threshold, the shares of the classes, and value ranges."""
+"""What is settled after fitting: the threshold and the value ranges."""
 
 import copy
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial.distance import cdist
@@ -16,12 +15,12 @@ from pathrag.nuclei.glass import padded
 from pathrag.nuclei.model_file import Range
 from pathrag.nuclei.network import NucleiNet, for_inference
 from pathrag.nuclei.peaks import find_peaks
-from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Floats
+from pathrag.nuclei.table import DETECTOR_MPP, Floats
 from recipes.nuclei.augmentation import training_batch
-from recipes.nuclei.dataset import NucleiField
+from recipes.nuclei.dataset import MAYBE_NONE, NucleiField
 
 MATCH_PX = 6 / DETECTOR_MPP
-_AS_GOOD = 0.01
+_AS_GOOD = 0.004
 _RANGE_CROPS = 96
 _CLIPPED = 1e-5
 """The share of values at either end that may fall outside a range."""
@@ -34,32 +33,11 @@ def count_matches(truth: Floats, found: Floats) -> int:
 
 
 def field_maps(network: NucleiNet, fields: list[NucleiField]) -> Iterator[Floats]:
-    """The network's maps (6, H/4, W/4) of each field, in floats on the CPU."""
+    """The network's maps of each field, in floats on the CPU."""
     network = for_inference(copy.deepcopy(network).cpu())
     for field in fields:
         rgb = padded(np.asarray(field.image)).astype(np.float32)
         yield network(torch.from_numpy(rgb).permute(2, 0, 1)[None])[0].numpy()
-
-
-def calibrate(network: NucleiNet, fields: list[NucleiField], threshold: float) -> None:
-    """Shift the class logits until each class is called as often, in share, as it is labelled.
-
-    The loss favours the rarer classes, which would otherwise be counted too high. Only as many
-    peaks count as there are labels: the faintest go unlabelled, and few of them are lymphocytes.
-    """
-    found = [find_peaks(maps, threshold) for maps in field_maps(network, fields)]
-    strongest = np.argsort(-np.concatenate([peaks.confidence for peaks in found]))
-    strongest = strongest[: sum(len(field.classes) for field in fields)]
-    logits = np.log(np.concatenate([peaks.probabilities for peaks in found])[strongest] + 1e-9)
-
-    def shares(classes: NDArray[np.intp]) -> NDArray[np.float64]:
-        return (np.bincount(classes, minlength=len(CLASSES)) + 1) / (len(classes) + len(CLASSES))
-
-    wanted, shift = shares(np.concatenate([field.classes for field in fields])), np.zeros(3)
-    for _ in range(50):
-        shift += np.log(wanted / shares((logits + shift).argmax(axis=1)))
-    bias = network.head.get_parameter("bias").data
-    bias[3:] += torch.from_numpy(shift).to(bias)
 
 
 def tune_threshold(network: NucleiNet, sets: list[list[NucleiField]]) -> tuple[float, list[float]]:
@@ -71,9 +49,12 @@ def tune_threshold(network: NucleiNet, sets: list[list[NucleiField]]) -> tuple[f
     tallies = np.zeros((len(sets), len(thresholds), 2))
     for of_set, fields in zip(tallies, sets, strict=True):
         for field, maps in zip(fields, field_maps(network, fields), strict=True):
+            sure = field.xy_px[field.classes != MAYBE_NONE]
             for tally, threshold in zip(of_set, thresholds, strict=True):
                 found = find_peaks(maps, threshold).xy_px
-                tally += 2 * count_matches(field.xy_px, found), len(field.xy_px) + len(found)
+                matched = count_matches(sure, found)
+                excused = count_matches(field.xy_px, found) - matched
+                tally += 2 * matched, len(sure) + len(found) - excused
     f1 = tallies[..., 0] / np.maximum(tallies[..., 1], 1)
     best = (f1.mean(axis=0) >= f1.mean(axis=0).max() - _AS_GOOD).argmax()
     return float(thresholds[best]), f1[:, best].tolist()

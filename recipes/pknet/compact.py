@@ -32,7 +32,7 @@ from pknet.positions import split_position
 from pknet.scope import CELL_CLASSES
 from pknet.training.loop import Step, train
 from pknet.training.recipe import Recipe
-from recipes.nuclei.dataset import read_fields
+from recipes.nuclei.dataset import EPITHELIAL, LYMPHOCYTE, STROMAL, read_fields
 from recipes.pknet.crops import draw_samples
 from recipes.pknet.mosaics import MosaicExamples
 from recipes.pknet.nuclei_truth import TypedImage
@@ -47,8 +47,9 @@ SUMS |= {"up4": ("down4", "narrow8")}
 
 
 def scenes(folder: Path, part: str) -> list[TypedImage]:
+    names = dict(zip((EPITHELIAL, LYMPHOCYTE, STROMAL), CELL_CLASSES, strict=True))
     return [
-        TypedImage(field.image, field.xy_px, [CELL_CLASSES[number] for number in field.classes])
+        TypedImage(field.image, field.xy_px, [names[label] for label in field.classes])
         for field in read_fields(folder, part)
     ]
 

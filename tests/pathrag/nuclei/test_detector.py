@@ -84,7 +84,7 @@ def test_shipped_models_keep_their_accuracy_quantised_at_their_own_threshold(sha
     def f1(labels):
         matched = total = 0
         for field, found in zip(fields, tables, strict=True):
-            truth = field.xy_px[np.isin(field.classes, labels)]
+            truth = field.xy_px[np.isin(field.classes, 1 << np.array(labels))]
             called = found.xy_um[np.isin(found.classes, labels)] / DETECTOR_MPP
             matched += count_matches(truth, called)
             total += len(truth) + len(called)

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from recipes.nuclei import painting
-from recipes.nuclei.dataset import CORNERS, LABELS, read_stamps
+from recipes.nuclei.dataset import CORNERS, STROMAL, read_stamps
 
 GRID = np.mgrid[16:140:37, 16:140:37].reshape(2, -1).T.astype(float)
 
@@ -26,7 +26,7 @@ def stamps(tmp_path_factory):
 def stroma():
     density = np.full((painting.CROP_PX, painting.CROP_PX, 3), (0.1, 0.3, 0.2), np.float32)
     undrawn = np.full((len(GRID), CORNERS, 2), np.nan)
-    return painting.Canvas(density, GRID, np.full(len(GRID), LABELS["stromal"]), undrawn)
+    return painting.Canvas(density, GRID, np.full(len(GRID), STROMAL), undrawn)
 
 
 def red_at(crop, xy_px):
@@ -44,7 +44,7 @@ def test_each_sliver_is_labelled_where_it_is_painted(stamps, seed):
     crop = painting.with_slivers(stroma(), stamps, np.random.default_rng(seed))
 
     added = crop.xy_px[len(GRID) :]
-    assert len(added) and (crop.classes == LABELS["stromal"]).all()
+    assert len(added) and (crop.classes == STROMAL).all()
     assert (red_at(crop, added) > 0.12).all()
     rows, columns = np.nonzero(crop.density[..., 0] > 0.11)
     assert np.hypot(*(np.c_[columns, rows][:, None] - added).T).min(axis=0).max() < 16
@@ -54,18 +54,15 @@ def test_each_sliver_is_labelled_where_it_is_painted(stamps, seed):
 def test_a_gland_replaces_the_labels_that_it_covers(stamps, seed):
     crop = painting.with_gland(stroma(), stamps, np.random.default_rng(seed))
 
-    kept = crop.xy_px[crop.classes == LABELS["stromal"]]
+    kept = crop.xy_px[crop.classes == STROMAL]
     assert len(kept) < len(GRID) < len(crop.xy_px)
     assert np.median(red_at(crop, kept)) == pytest.approx(0.1)
     assert (red_at(crop, crop.xy_px[len(kept) :]) > 0.15).all()
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_blood_and_ink_get_no_label_and_hide_none(stamps, seed):
-    rng = np.random.default_rng(seed)
-    bloody, inked = painting.with_blood(stroma(), stamps, rng), painting.with_ink(stroma(), rng)
+def test_ink_gets_no_label(seed):
+    inked = painting.with_ink(stroma(), np.random.default_rng(seed))
 
-    assert bloody.density.max() > 0.5 and np.array_equal(bloody.xy_px, GRID)
-    assert red_at(bloody, GRID) == pytest.approx(0.1, abs=0.01)
     assert inked.density.max() > 1 and len(inked.xy_px) <= len(GRID)
     assert np.median(red_at(inked, inked.xy_px)) < 0.5

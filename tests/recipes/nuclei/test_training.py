@@ -7,9 +7,11 @@ from scipy import ndimage
 
 from pathrag.nuclei.contours import directions
 from pathrag.nuclei.detector import NucleiDetector
+from pathrag.nuclei.typer import Typer
 from recipes.nuclei.__main__ import train
+from recipes.nuclei.atlas import MarkedSquare
 from recipes.nuclei.augmentation import training_batch
-from recipes.nuclei.dataset import CORNERS, NucleiField
+from recipes.nuclei.dataset import CORNERS, NucleiField, read_fields
 from tests.pathrag.nuclei.ovals import GRID, drawn
 
 
@@ -51,8 +53,12 @@ def test_training_learns_classes_and_contours(tmp_path):
         with (folder / f"{name}.csv").open("w", newline="") as file:
             csv.writer(file).writerows(rows)
 
-    train(tmp_path, tmp_path / "out.safetensors", steps=20)
+    sets = {"brca_m2c": read_fields(folder, "train")}
+    square = MarkedSquare("a", "immune", Image.fromarray(image), np.zeros((99, 99), np.int32))
+
+    train(sets, sets, [square], [], [2, 100], tmp_path, tmp_path / "out.safetensors")
 
     found = NucleiDetector(tmp_path / "out.safetensors").detect(image)
     assert found.counts()["Lymphocyte"] == pytest.approx(len(GRID), abs=3)
     assert np.median(found.radii_um) == pytest.approx(4.5, rel=0.15)
+    assert Typer.beside(tmp_path / "out.safetensors")
