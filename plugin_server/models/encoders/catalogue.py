@@ -95,6 +95,12 @@ def _preset(name: str) -> EncoderPreset:
                 )
             return replace(preset, source=str(copy), is_copy=True)
     if source := _folder(name):
+        for preset in PRESETS:  # by its own config.json, it would give other vectors by this name
+            if preset.timm and source.name.lower() in (
+                preset.name,
+                Path(preset.source).name.lower(),
+            ):
+                return replace(preset, source=str(source), is_copy=True)
         return EncoderPreset(name=source.name, source=str(source))
     if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
         return EncoderPreset(name=name, source=name)

@@ -155,8 +155,8 @@ def _cause(error: Exception, preset: EncoderPreset) -> str:
     if preset.is_copy:
         return f"{text}. Give the folder into which {preset.name} was downloaded"
     if isinstance(error, MismatchError):
-        return (
-            f"{text}. It may need code of its own, which is never run. "
-            "If a folder holds the weights of a preset, give PRESET=FOLDER"
-        )
-    return f"{text}. Choose an image encoder in the format of transformers or timm"
+        text += ". It may need code of its own, which is never run"
+    return (
+        f"{text}. Choose an image encoder in the format of transformers or timm, or if a folder "
+        "holds the weights of a preset, give PRESET=FOLDER"
+    )

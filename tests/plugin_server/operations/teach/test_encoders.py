@@ -62,6 +62,8 @@ def test_a_preset_takes_its_weights_from_a_folder(tmp_path, monkeypatch):
         choose_encoder("uni2=w", settings, False)
     with pytest.raises(RequestError, match="no folder"):
         choose_encoder("uni2=elsewhere", settings, True)
+    (tmp_path / "w").rename(tmp_path / "UNI2-h")
+    assert choose_encoder("UNI2-h", EncoderSettings(), True).identity == copy.identity
 
 
 def test_a_text_must_beat_every_contrast_but_its_own_synonym():
