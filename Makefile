@@ -4,6 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 PEERS := .venv/peers
+WSINFER ?= .venv/wsinfer
 EXTRAS := .venv/extras
 # Compiled here, as pip would: under PYTHONDONTWRITEBYTECODE each command would do it again.
 PACKAGES := pknet pathrag plugin_server
@@ -32,10 +33,11 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/python protos/generate.py --check
 
-bench: $(INSTALLED) $(PEERS)
+bench: $(INSTALLED) $(PEERS) $(WSINFER)
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	PYTHONPATH=$(PEERS) $(BIN)/python -m benchmarks.networks
 	PYTHONPATH=$(PEERS) $(BIN)/python -m benchmarks.speed $(DATA) $(BENCH_OPTIONS)
+	$(BIN)/python -m benchmarks.wsinfer_peer $(DATA) $(WSINFER)
 
 # What the benchmarks compare with. Nothing else can import from here.
 $(PEERS): | $(INSTALLED)
@@ -47,6 +49,12 @@ $(EXTRAS): Makefile | $(INSTALLED)
 	rm -rf $@
 	$(BIN)/pip install --quiet --no-compile --no-deps --target $@ timm torchvision==0.15.2 \
 		instanseg-torch einops fastremap scikit-image lazy-loader seaborn
+
+# WSInfer needs torchvision and an older zarr, so it has an environment of its own.
+$(WSINFER): | $(INSTALLED)
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet wsinfer==0.6.1 torch==2.14.1 torchvision==0.29.1 safetensors \
+		openslide-python openslide-bin 'zarr<3' 'tiffslide<3' 'tifffile<2025.5' || (rm -r $@; false)
 
 protos: $(INSTALLED)
 	$(BIN)/python protos/generate.py

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 
 class EmulatedGraph:
-    """Knows the operators of the nuclei and tissue networks, with activations in uint8."""
+    """Knows the operators of the nuclei and tissue networks, in uint8, and those of a ResNet."""
 
     def __init__(self, model: bytes, device: torch.device | str) -> None:
         graph = onnx.load_from_string(model).graph
@@ -84,11 +84,17 @@ def _doubled(x: Tensor, *_: Tensor, **__: Any) -> Tensor:
 
 _OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Add": torch.add,
+    "BatchNormalization": lambda x, weight, bias, mean, variance: functional.batch_norm(
+        x, mean, variance, weight, bias
+    ),
     "Cast": lambda x, **_: x,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
     "Conv": _convolution,
     "DequantizeLinear": lambda x, scale, zero: (x - zero).mul_(scale),
     "Div": torch.div,
+    "Flatten": lambda x: x.flatten(1),
+    "Gemm": lambda x, weights, bias: x @ weights + bias,
+    "GlobalAveragePool": lambda x: x.mean((2, 3), keepdim=True),
     "HardSwish": functional.hardswish,
     "MatMulInteger": lambda x, weights, zero: (x - zero) @ weights,
     "MaxPool": lambda x, kernel_shape, strides, pads, **_: functional.max_pool2d(

@@ -3,10 +3,14 @@
 from plugin_server.api.requests import SlideRequest
 from plugin_server.api.results import IndexedSummary
 
+PROBABILITY_PREFIX = "prob_"
+"""Of a tile's measurements, as in WSInfer. The name of a class follows it."""
+
 
 class TissueRequest(SlideRequest):
     provisional: bool = False
     quality: bool = False
+    tiles: bool = False
 
 
 class TissueSummary(IndexedSummary):

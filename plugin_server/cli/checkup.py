@@ -1,4 +1,4 @@
-"""Trying each part for real, for `slidequery doctor`. Nothing is downloaded or sent to a model."""
+"""Trying each part for real, for `slidequery doctor`. Only a model that is named is downloaded."""
 
 import shutil
 import tempfile
@@ -10,21 +10,27 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from plugin_server.api.find import FindRequest
 from plugin_server.assets import DEMO_SLIDE
 from plugin_server.client import Client, connect
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings, load_settings, settings_file
 from plugin_server.engine import Engine
-from plugin_server.errors import SlideQueryError, writing
+from plugin_server.errors import RequestError, SlideQueryError, writing
 from plugin_server.models.language.catalogue import Models
 from plugin_server.models.language.presets import PRESETS, find_preset
+from plugin_server.models.published import catalogue
+from plugin_server.models.published.tasks import ClassifyPatches
 from plugin_server.models.registry import open_nuclei_model, open_tissue_model
 from plugin_server.operations.find.grounders import choose
 from plugin_server.qupath.process import require_qupath
 from plugin_server.rpc.listening import tls_files
 
 State = Literal["ok", "note", "FAIL"]
+_WSINFER_TEST_COLOUR = 160, 32, 240
+_KNOWN_OUTPUT_TOLERANCE = 0.0005
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class _OptionalError(Exception):
     """A part that slidequery works without is not set up."""
 
 
-def check_up(server: str | None) -> Iterator[CheckupLine]:
+def check_up(server: str | None, tissue_model: str | None = None) -> Iterator[CheckupLine]:
     """A "note" is about something optional; only a "FAIL" stops `find` or the named server."""
     yield (first := _try("settings", _settings))
     if first.state != "ok":
@@ -54,6 +60,10 @@ def check_up(server: str | None) -> Iterator[CheckupLine]:
         yield _try("readers", partial(_readers, Client(engine)))
         yield _try("devices", partial(_devices, engine))
         yield _try("models", partial(_limits, settings))
+        asked = [tissue_model] if tissue_model else []
+        downloaded = filter(catalogue.is_at_hand, catalogue.known_names())
+        for source in dict.fromkeys([*asked, *catalogue.configured(settings), *downloaded]):
+            yield _try("published", partial(_published, engine, source, source in asked))
         yield _try("pknet", partial(_pknet, settings))
         yield _try("vlm", partial(_vlm, engine))
     yield _try("qupath", _qupath, "note")
@@ -106,6 +116,29 @@ def _devices(engine: Engine) -> str:
 def _limits(settings: Settings) -> str:
     cards = open_tissue_model("", settings, True).card, open_nuclei_model().card
     return " ".join(f"{card.name}: {' '.join(card.limits)}" for card in cards)
+
+
+def _published(engine: Engine, source: str, may_download: bool) -> str:
+    """Run the model on WSInfer's test image, whose result its card may know."""
+    source = catalogue.configured(engine.settings).get(source, source)
+    if not (may_download or catalogue.is_at_hand(source)):
+        raise _OptionalError(f"{source} is not downloaded. Name it with --tissue-model to try it.")
+    model = catalogue.open_published(source, engine.settings)
+    card, side = model.card, model.network.input_px
+    image = np.full((side, side, 3), _WSINFER_TEST_COLOUR, np.uint8)
+    [found] = engine.pool.run(ClassifyPatches(model, [[image]]), Job(trusted=True))
+    licence = f" Its licence: {card.licence}." if card.licence else ""
+    if not model.known_output:
+        raise _OptionalError(f"{card.name} runs, but has no known output to match.{licence}")
+    name, expected = model.known_output
+    given = float(found[..., card.names.index(name)].mean())
+    text = f"{card.name} gives {name} {given:.5f} on WSInfer's test image"
+    if abs(given - expected) > _KNOWN_OUTPUT_TOLERANCE:
+        raise RequestError(
+            f"{text}, and not the known {expected:.5f}, so do not use its results.",
+            remedy="Download it again. If it still differs, report that.",
+        )
+    return f"{text}, as is known of it.{licence}"
 
 
 def _pknet(settings: Settings) -> str:

@@ -64,7 +64,12 @@ class Where:
         str | None, _option(text="A shipped nuclei model, instanseg, or its file.", metavar="NAME")
     ] = None
     tissue_model: Annotated[
-        str | None, _option(text="default, colon, or one that you taught.", metavar="NAME|PATH")
+        str | None,
+        _option(
+            text="default, colon, breast, lung, prostate, pancreas, lymph-node, one that you "
+            "taught, a WSInfer folder or hub id, or an ONNX file.",
+            metavar="NAME|PATH",
+        ),
     ] = None
     cell_model: Annotated[
         str | None, _option(text="A model of cell types that you taught.", metavar="NAME|PATH")

@@ -16,16 +16,18 @@ class TissueCalls(Calls):
         *,
         provisional: bool = False,
         quality: bool = False,
+        tiles: bool = False,
         **options: Unpack[Options],
     ) -> Result[TissueSummary]:
         """Outline the classes of tissue, in QuPath's pixels. The summary has their areas in mm².
 
         `tissue_model` chooses the classes. With `provisional`, `on_event` also gets a coarse map,
         and then finer parts of it, while the slide is still being indexed. `quality` adds
-        outlines of what is out of focus, weakly stained or under ink.
+        outlines of what is out of focus, weakly stained or under ink. `tiles` gives the squares of
+        a published classifier with their probabilities, in place of the map.
         """
         request = TissueRequest(
-            **target_of(slide, options), provisional=provisional, quality=quality
+            **target_of(slide, options), provisional=provisional, quality=quality, tiles=tiles
         )
         mapped = self._run(operations.TISSUE, request, options)
         return replace(mapped, features=list(mapped.features))

@@ -69,6 +69,15 @@ class EncoderSettings(BaseModel):
     """An image-text encoder, with which `find` takes text that it would otherwise refuse."""
 
 
+class PublishedSettings(BaseModel):
+    """A published model is a short name, a Hugging Face id, a folder or an ONNX file."""
+
+    published_models: str = ""
+    """Those that a server's clients may choose as a tissue model, separated by commas."""
+    allow_torchscript: bool = False
+    """Run a model that comes only as TorchScript, which is a program."""
+
+
 class ScanSettings(BaseModel):
     runs: UserPath = platformdirs.user_data_path("slidequery") / "runs"
     """Where a server keeps the run folders of its clients."""
@@ -78,7 +87,9 @@ class ScanSettings(BaseModel):
     """How long a scan waits while its Ray cluster has no worker for it."""
 
 
-class Settings(BaseSettings, ModelSettings, PKNetSettings, EncoderSettings, ScanSettings):
+class Settings(
+    BaseSettings, ModelSettings, PKNetSettings, EncoderSettings, PublishedSettings, ScanSettings
+):
     model_config = SettingsConfigDict(env_prefix="SLIDEQUERY_", env_ignore_empty=True, frozen=True)
 
     format_version: Literal[1] = 1

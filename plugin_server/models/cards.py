@@ -12,7 +12,16 @@ from pydantic import TypeAdapter, ValidationError
 from plugin_server.core.classes import UNKNOWN, ClassCard, Colour, Role, class_named
 from plugin_server.core.validation import explain_invalid
 
-__all__ = ["HE", "UNKNOWN", "Card", "ClassCard", "Role", "card_of", "shipped_facts"]
+__all__ = [
+    "HE",
+    "UNKNOWN",
+    "Card",
+    "ClassCard",
+    "Role",
+    "card_of",
+    "shipped_facts",
+    "shipped_names",
+]
 
 HE = "H&E"
 
@@ -33,6 +42,8 @@ class Card:
     stains: tuple[str, ...] = (HE,)
     precision: str = ""
     licence: str = ""
+    organ: str = ""
+    """The one that it was made for. Empty for any."""
     limits: tuple[str, ...] = ()
     """Sentences that hold for every result of the model."""
     caveats: tuple[str, ...] = ()
@@ -85,9 +96,18 @@ def card_of(
     return card
 
 
-@cache
 def shipped_facts(kind: str, name: str = "") -> Mapping[str, Any]:
-    """What `cards.toml` says of all "tissue" or "nuclei" models, and of the one called `name`."""
-    table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))[kind]
+    """What `cards.toml` says of all models of a kind, and of the one called `name`."""
+    table = dict(_shipped()[kind])
     named = table.pop("models")
     return {**table, **named.get(name, {})}
+
+
+def shipped_names(kind: str) -> tuple[str, ...]:
+    """The models of that kind that `cards.toml` names."""
+    return tuple(_shipped()[kind]["models"])
+
+
+@cache
+def _shipped() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,11 @@ from plugin_server.errors import AccessError, RequestError
 from plugin_server.models.cards import Card, card_of, shipped_facts
 from plugin_server.models.encoders.catalogue import Encoder, choose_encoder, offered_encoders
 from plugin_server.models.nuclei import NucleiModel
+from plugin_server.models.published import catalogue
+from plugin_server.models.published.model import PatchModel
+from plugin_server.models.published.outlined import outlined_card
 from plugin_server.models.shelf import ModelShelf, is_draft
-from plugin_server.models.tissue import FeatureMapper, TaughtMapper, TissueMapper
+from plugin_server.models.tissue import FeatureMapper, PublishedMapper, TaughtMapper, TissueMapper
 
 _DEFAULT_TISSUE_MODEL = "default"
 _CARD_KEY = "model_card"
@@ -48,7 +52,7 @@ def open_nuclei_model(name: str = "") -> NucleiModel:
 
 def offered_tissue_models(settings: Settings) -> list[str]:
     """The names that any client may give as `tissue_model`."""
-    return [*tissue.SHIPPED_MODELS, *ModelShelf(settings).names()]
+    return [*tissue.SHIPPED_MODELS, *catalogue.configured(settings), *ModelShelf(settings).names()]
 
 
 def shipped_tissue_model(name: str = _DEFAULT_TISSUE_MODEL) -> FeatureMapper:
@@ -59,16 +63,31 @@ def shipped_tissue_model(name: str = _DEFAULT_TISSUE_MODEL) -> FeatureMapper:
 
 
 def open_tissue_model(name: str, settings: Settings, trusted: bool) -> TissueMapper:
-    """The model of that name, or with "" the default one. A path needs a `trusted` caller."""
+    """The model of that name, or with "" the default one.
+
+    Only a `trusted` caller may name a path, or a published model that the settings do not list.
+    """
     name = name or _DEFAULT_TISSUE_MODEL
     if name in tissue.SHIPPED_MODELS:
         return shipped_tissue_model(name)
+    if source := published_source(name, settings, trusted):
+        return _with_outlines(catalogue.open_published(source, settings))
     path = model_path(name, settings, trusted)
     # A file that is called colon.safetensors must not pass for the shipped model.
     shown = path.name if path.stem in tissue.SHIPPED_MODELS else path.stem
     return open_model_file(
         path, name.split(" ", 1)[-1] if is_draft(name) else shown, settings, trusted
     )
+
+
+def published_source(name: str, settings: Settings, trusted: bool) -> str | None:
+    """Where the published model of that name comes from, or None if `name` means no such model."""
+    if source := catalogue.configured(settings).get(name):
+        return source
+    is_ours = not name or name in tissue.SHIPPED_MODELS or is_draft(name)
+    if not trusted or is_ours or ModelShelf(settings).path_of(name):
+        return None
+    return name if catalogue.local_path(name) or catalogue.hub_files(name) else None
 
 
 def model_path(name: str, settings: Settings, trusted: bool) -> Path:
@@ -78,6 +97,15 @@ def model_path(name: str, settings: Settings, trusted: bool) -> Path:
     if is_draft(name):
         raise RequestError(f"The draft {name} is no longer kept. Teach it again.")
     is_path = name.lower().endswith(MODEL_ENDING) or "/" in name or "\\" in name
+    if not trusted and (
+        name.lower() in catalogue.known_names() or catalogue.HUB_ID.fullmatch(name)
+    ):
+        raise AccessError(
+            "This server does not offer that tissue model. "
+            f"It has: {', '.join(offered_tissue_models(settings))}.",
+            remedy="Whoever runs it can add a published one to the setting published_models.",
+            setting="published_models",
+        )
     if is_path and not trusted:
         raise AccessError(
             "A server takes a tissue model by its name, and never a path. "
@@ -86,10 +114,13 @@ def model_path(name: str, settings: Settings, trusted: bool) -> Path:
         )
     if trusted and os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113 (Path's raise)
         return Path(name).expanduser()
-    known = ", ".join(offered_tissue_models(settings))
+    known = ", ".join(
+        dict.fromkeys([*offered_tissue_models(settings), *catalogue.known_names() * trusted])
+    )
+    others = ", a taught file, a folder or an ONNX file" * trusted
     raise RequestError(
         f'There is no tissue model "{name}". These are known: {known}.',
-        remedy=f"Give one of them{' or a taught file' * trusted} as {{tissue_model}}.",
+        remedy=f"Give one of them{others} as {{tissue_model}}.",
     )
 
 
@@ -134,6 +165,13 @@ def _taught_card(name: str, model: TaughtModel) -> Card:
             f'The tissue model "{name}" has a role that this release does not know. '
             "Upgrade slidequery, or teach it again."
         ) from error
+
+
+def _with_outlines(model: PatchModel) -> PublishedMapper:
+    outlines = shipped_tissue_model()
+    card = outlined_card(model.card, outlines.card) if model.outlined else model.card
+    version = hashlib.sha256(f"{card.version} {outlines.version}".encode()).hexdigest()[:16]
+    return PublishedMapper(replace(card, version=version), model, outlines)
 
 
 def _facts_in(path: Path) -> Any:

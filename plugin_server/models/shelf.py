@@ -10,6 +10,7 @@ from plugin_server.api.teach import MODEL_ENDING
 from plugin_server.core.files import replacing
 from plugin_server.core.settings import Settings
 from plugin_server.errors import LimitError, RequestError, writing
+from plugin_server.models.published.catalogue import configured
 
 DRAFT_PREFIX = "draft:"
 MOST_DRAFTS, MOST_NAMED = 500, 2000
@@ -25,6 +26,7 @@ class ModelShelf:
     """Named models last until someone deletes their files. Only the latest drafts are kept."""
 
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._named, self._drafts = settings.tissue_models, settings.cache / "drafts"
 
     def names(self) -> list[str]:
@@ -48,6 +50,8 @@ class ModelShelf:
                 f'"{name[:80]}" cannot be the name of a model. Give up to 60 letters, digits, '
                 "spaces and hyphens, and no path."
             )
+        if _key(name) in map(_key, configured(self._settings)):
+            raise RequestError(f'"{name}" is the name of a published model. Choose another name.')
         if _key(name) in SHIPPED_MODELS:
             raise RequestError(f'"{name}" is the name of a built-in model. Choose another name.')
         if not self.path_of(name):

@@ -17,6 +17,7 @@ from plugin_server.models.cards import Card
 from plugin_server.models.encoders.catalogue import Encoder
 from plugin_server.models.nuclei import NucleiModel
 from plugin_server.models.precision import device_for
+from plugin_server.models.published.model import PatchModel
 from plugin_server.workers.task import Worker
 
 
@@ -53,7 +54,15 @@ class TaughtMapper(_WithCard):
     encoder: Encoder | None
 
 
-TissueMapper = FeatureMapper | TaughtMapper
+@dataclass(frozen=True)
+class PublishedMapper(_WithCard):
+    """A published model, with the map that gives its patches their outlines."""
+
+    model: PatchModel
+    outlines: FeatureMapper
+
+
+TissueMapper = FeatureMapper | TaughtMapper | PublishedMapper
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathrag.tissue import SHIPPED_MODELS
 from plugin_server.api.teach import MODEL_ENDING
 from plugin_server.core.settings import Settings
 from plugin_server.errors import SlideQueryError
-from plugin_server.models.registry import model_path
+from plugin_server.models.registry import model_path, published_source
 from plugin_server.models.shelf import DRAFT_PREFIX, ModelShelf
 from plugin_server.runs.folder import RunFolder
 from plugin_server.runs.records import Manifest
@@ -41,11 +41,12 @@ def model_of_run(
 ) -> ModelCopy | None:
     """The run's copy if `name` is what it began with, or else the file that `name` means now.
 
-    None for a shipped model, and for a name that opening it will explain.
+    None for a shipped or published model, whose digest the run pins, and for a name that opening
+    it will explain.
     """
     now = None
     with suppress(SlideQueryError, OSError):
-        if name and name not in SHIPPED_MODELS:
+        if name and name not in SHIPPED_MODELS and not published_source(name, settings, trusted):
             path = model_path(name, settings, trusted)
             now = ModelCopy(name, path.read_bytes()) if path.suffix == MODEL_ENDING else None
     first = begun.setting("tissue_model")

@@ -16,6 +16,8 @@ from plugin_server.errors import RequestError, SlideQueryError, WordingError, li
 from plugin_server.models.encoders.catalogue import with_absolute_folder
 from plugin_server.models.nuclei_choice import with_absolute_file
 from plugin_server.models.precision import choose_precision
+from plugin_server.models.published.catalogue import local_path
+from plugin_server.models.registry import published_source
 from plugin_server.query.refusals import Cause
 from plugin_server.runs.folder import RunFolder
 from plugin_server.runs.records import Manifest, ScanQuery, SlideEntry
@@ -142,6 +144,9 @@ def _with_absolute_paths(request: ScanRequest, settings: Settings, job: Job) -> 
         if job.trusted and (text := getattr(request, name))
     }
     is_there = {"weights": bool, "tissue_model": os.path.isfile, "cell_model": os.path.isfile}
+    name = request.tissue_model
+    if published_source(name, settings, job.trusted) == name and local_path(name):
+        is_there["tissue_model"] = os.path.exists
     if request.weights in SHIPPED_MODELS:
         paths.pop("weights", None)
     update = {name: str(path) for name, path in paths.items() if is_there[name](path)}

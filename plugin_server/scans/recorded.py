@@ -32,6 +32,7 @@ _DEPENDS_ON = {
 """The settings that change results."""
 _ALSO_SHARED = (
     *("weights", "other_models", "encoders", "text_encoder", "tissue_models", "nuclei_models"),
+    *("published_models", "allow_torchscript"),
     *("endpoint_timeout_s", "endpoint_retries", "endpoint_concurrency"),
 )
 _FLAGS_OF = {

@@ -11,6 +11,7 @@ from plugin_server.evaluate.notes import map_notes
 from plugin_server.index.snapshots import Arrays
 from plugin_server.operations.tissue.annotations import tissue_features
 from plugin_server.operations.tissue.provisional import show_early
+from plugin_server.operations.tissue.tiles import tile_features
 from plugin_server.study.quality import quality_outlines
 from plugin_server.study.study import Study
 
@@ -21,6 +22,12 @@ _REVISION = 2
 def map_tissue(study: Study, request: TissueRequest) -> Result[TissueSummary]:
     """The classes of tissue in the study's area, as annotations in QuPath's pixels."""
     model = study.tissue_model
+    if request.tiles:
+        tiles = tile_features(study)
+        notes = [*study.notes, *map_notes(0, model.card)]
+        return Result(
+            TissueSummary(model=f"{model.name} ({model.version})", coded_notes=notes), tiles
+        )
     if request.provisional:
         show_early(study)
     areas = study.tissue_map.areas_mm2(study.area)

@@ -27,11 +27,16 @@ class TissueRequest(_message.Message):
     SCOPE_FIELD_NUMBER: _builtins.int
     PROVISIONAL_FIELD_NUMBER: _builtins.int
     QUALITY_FIELD_NUMBER: _builtins.int
+    TILES_FIELD_NUMBER: _builtins.int
     slide: _builtins.str
     provisional: _builtins.bool
     """Send a coarse map first, and then finer parts, while the slide is being indexed."""
     quality: _builtins.bool
     """Also outline what is out of focus, weakly stained or under ink. These lie over the classes."""
+    tiles: _builtins.bool
+    """In place of the map, send a published classifier's tiles, with the measurements "prob_CLASS".
+    The summary then has no areas.
+    """
     @_builtins.property
     def scope(self) -> _common_pb2.Scope:
         """Its tissue_model chooses the classes."""
@@ -43,10 +48,11 @@ class TissueRequest(_message.Message):
         scope: _common_pb2.Scope | None = ...,
         provisional: _builtins.bool = ...,
         quality: _builtins.bool = ...,
+        tiles: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["provisional", b"provisional", "quality", b"quality", "scope", b"scope", "slide", b"slide"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["provisional", b"provisional", "quality", b"quality", "scope", b"scope", "slide", b"slide", "tiles", b"tiles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,1 @@
+"""Tissue models that others publish: WSInfer's format, and ONNX files with a card."""
