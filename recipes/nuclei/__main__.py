@@ -35,6 +35,7 @@ SHARES = {
 }
 """The share of crops that each source gives."""
 START = SHIPPED_MODELS["general-2"]
+_EMPHASIS = {"blood": 3, "squamous": 1.5, "parenchyma": 1.5}
 _TUNED_ON = "brca_m2c", "nuinsseg", "tnbc"
 Sets = dict[str, list[NucleiField]]
 
@@ -95,12 +96,12 @@ def _with_other_class(network: NucleiNet) -> NucleiNet:
 
 
 def _shares(sets: Sets) -> NDArray[np.float64]:
-    """Of each field. Among the squares, rare tissues and blood get more than their number."""
+    """Of each field. Among the squares, a rare tissue gets more than its number."""
     shares = []
     for name, fields in sets.items():
         counts = Counter(field.kind for field in fields)
         own = np.array([max(counts[f.kind], 60) ** (-0.6 * (name == SQUARES)) for f in fields])
-        own *= [3 if field.kind == "blood" else 1 for field in fields]
+        own *= [_EMPHASIS.get(field.kind, 1) for field in fields]
         shares.append(own * SHARES[name] / own.sum())
     return np.asarray(np.concatenate(shares) / np.concatenate(shares).sum())
 
@@ -109,7 +110,7 @@ def main() -> None:
     """The command line."""
     parser = argparse.ArgumentParser(description="Train the nuclei model and its typer.")
     parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--rounds", type=int, nargs="+", default=[4000, 20000], help="their steps")
+    parser.add_argument("--rounds", type=int, nargs="+", default=[3000, 24000], help="their steps")
     add_folders(parser)
     args = parser.parse_args()
     sources, work = Sources(args.data, args.clones), args.work / "nuclei"

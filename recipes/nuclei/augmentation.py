@@ -40,6 +40,8 @@ class TrainingBatch(NamedTuple):
     """(N, 3, H, W)."""
     maps: Tensor
     """(N, 4, H/4, W/4): heat, the x and y offsets, and the label."""
+    complete: Tensor
+    """(N,) 1 for a crop in which every nucleus is marked, and otherwise 0."""
     contours: Tensor
     """A row for each outlined nucleus: its crop, x and y near its centre, and its rays (px)."""
 
@@ -53,6 +55,7 @@ def training_batch(
     return TrainingBatch(
         torch.from_numpy(images).permute(0, 3, 1, 2),
         torch.from_numpy(np.stack([_targets(crop.xy_px, crop.classes) for crop in crops])),
+        torch.tensor([float(field.complete) for field in fields]),
         torch.from_numpy(np.vstack([_contours(n, crop, rng) for n, crop in enumerate(crops)])),
     )
 

@@ -51,6 +51,8 @@ class NucleiField:
     kind: str = ""
     """The organ or tissue, where the set names one."""
     case: str = ""
+    complete: bool = True
+    """Whether every nucleus is marked, so that the field can teach detection."""
 
 
 class Stamp(NamedTuple):

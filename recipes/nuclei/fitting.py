@@ -30,7 +30,7 @@ def loss_of(networks: nn.ModuleList, batch: TrainingBatch) -> Tensor:
     features = features.float()
     maps = network.head(features)  # type: ignore[operator]
     heat, labels = batch.maps[:, 0], batch.maps[:, 3].long()
-    known = ((labels != MAYBE_NONE) | (heat < 0.05)).float()
+    known = ((labels != MAYBE_NONE) | (heat < 0.05)) * batch.complete[:, None, None]
     centres = functional.binary_cross_entropy_with_logits(maps[:, 0], heat, known)
     near = (heat > 0.2) & (labels != MAYBE_NONE)
     found, wanted, labels = maps.movedim(1, -1)[near], batch.maps.movedim(1, -1)[near], labels[near]
@@ -46,7 +46,7 @@ def loss_of(networks: nn.ModuleList, batch: TrainingBatch) -> Tensor:
     drawn = batch.contours[:, 3:]
     radii = contours(features.movedim(1, -1), batch.contours[:, 0].long(), batch.contours[:, 1:3])
     shared, joined = (bound(radii, drawn).square().sum(1) for bound in (torch.min, torch.max))
-    loss: Tensor = 14 * centres + at_centres - (shared / joined).log().sum() / (len(drawn) + 10)
+    loss: Tensor = 16 * centres + at_centres - (shared / joined).log().sum() / (len(drawn) + 10)
     return loss
 
 

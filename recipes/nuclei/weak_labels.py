@@ -78,7 +78,10 @@ def typed_by_tissue(square: MarkedSquare, found: Nuclei) -> NucleiField:
     kept = ~empty | bluer & darker & ~within(label_of("artefact"))
     if square.kinds == "blood":  # Red cells also lie beyond the mark.
         kept &= bluer
-    return NucleiField("", square.image, xy_px[kept], labels[kept], None, square.kinds, square.case)
+    # In other tissue, the network would learn to miss what its teacher missed.
+    complete = bool(label_of(square.kinds) & _EMPTY)
+    points = xy_px[kept], labels[kept]
+    return NucleiField("", square.image, *points, None, square.kinds, square.case, complete)
 
 
 def labelled_by(teacher: NucleiDetector, squares: list[MarkedSquare]) -> list[NucleiField]:
