@@ -61,8 +61,10 @@ def columns_of_files(slides: Sequence[SlideEntry], reach: Reach) -> dict[str, st
         has_endings = any(map(DRAWINGS_ENDING.search, cells))
         is_plain = kinds and re.fullmatch(f"({_NUCLEI}|{_REGIONS}|{_FORMS})+", "".join(words))
         # `roi` and `region_file` can mean nothing else, but `region` may hold "left breast".
-        says_files = re.search(r"^rois?$|file|path|json|xml", "".join(words)) or any(
-            re.search(r"\w\.[a-z]{3,}$", cell) for cell in cells
+        says_files = (
+            re.search(r"^rois?$|file|path|json|xml", "".join(words))
+            or any(re.search(r"\w\.[a-z]{3,}$", cell) for cell in cells)
+            or any(_is_named_after(entry, _cell(entry, header)) for entry in slides)
         )
         if (kinds and has_endings) or (is_plain and cells and says_files):
             found[header] = kinds[0]
@@ -148,6 +150,11 @@ def names_of(entry: SlideEntry) -> Iterator[str]:
     for name in (Path(entry.name.removesuffix(suffix)).name, Path(entry.path).name):
         stem = re.sub(r"\.[a-z][a-z0-9]*$", "", _plain(name))
         yield from (each + suffix for each in (_plain(name), stem, stem.removesuffix(".ome")))
+
+
+def _is_named_after(entry: SlideEntry, cell: str) -> bool:
+    names = "|".join(map(re.escape, names_of(entry)))
+    return bool(re.search(rf"(?<![^\W_])({names})(?![^\W_])", _plain(cell))) and " " not in cell
 
 
 def _lies_alike(file: Path, entry: SlideEntry) -> bool:

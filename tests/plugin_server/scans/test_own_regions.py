@@ -47,6 +47,16 @@ def test_a_column_of_region_files_is_used(header, cell, file, client, cohort, ru
     assert areas_px(run) == {"s0.tiff": 10_000, "s1.tiff": 0}
 
 
+@pytest.mark.parametrize("cell", ["s0", "drawn/s0_tumour"])
+def test_a_slide_whose_region_file_is_lost_is_not_measured_whole(cell, client, cohort, run):
+    slides = cohort(1)
+    (slides / "list.csv").write_text(f"slide,annotations\ns0.tiff,{cell}\n")
+
+    client.scan(slides / "list.csv", run, measure=True)
+
+    assert list(pd.read_csv(run / "summary.csv").status) == ["failed"]
+
+
 @pytest.mark.parametrize("headers", ["roi,annotations", "arm,tumour"])
 def test_a_doubtful_column_must_be_chosen(headers, client, cohort, run):
     slides, last = cohort(1), headers.split(",")[1]
