@@ -21,6 +21,7 @@ from plugin_server.core.settings import Precision, Settings
 from plugin_server.errors import library_errors
 from plugin_server.models.nuclei_choice import nuclei_model_names
 from plugin_server.models.registry import offered_tissue_models
+from plugin_server.models.shelf import ModelShelf
 from plugin_server.slides.access import path_under, require_parts_under
 from plugin_server.slides.opening import local_path, open_slide
 from plugin_server.slides.readers import Readers
@@ -74,6 +75,8 @@ class Engine:
             operations.TEACH: lambda request, job: self._teacher().teach(request, job),
             operations.PUT_TISSUE_MODEL: lambda request, job: self._teacher().put(request, job),
             operations.GET_TISSUE_MODEL: lambda request, job: self._teacher().get(request, job),
+            operations.PUT_CELL_MODEL: lambda request, _: self._teacher().put_cells(request),
+            operations.GET_CELL_MODEL: lambda request, _: self._teacher().get_cells(request),
         }
 
     def run(self, operation: Operation[Q, S], request: Q, job: Job) -> Result[S]:
@@ -167,6 +170,7 @@ class Engine:
                 vlms=Models(self.settings, self.pool).offered(),
                 devices=list(self.pool.devices),
                 tissue_models=offered_tissue_models(self.settings),
+                cell_models=ModelShelf(self.settings, "cell").names(),
                 nuclei_models=nuclei_model_names(self.settings),
                 operations=list(operations.BY_RPC),
             )

@@ -19,7 +19,7 @@ def cells_around(maps: NDArray[np.uint8], xy_px: Floats) -> NDArray[np.uint8]:
     steps = np.arange(-1, 2)
     x, y = np.floor(xy_px / STRIDE).astype(np.intp).T[..., None, None]
     places = (y + steps[:, None]).clip(0, height - 1) * width + (x + steps).clip(0, width - 1)
-    return maps.reshape(-1, depth).take(places.reshape(-1, 9), axis=0)
+    return np.asarray(maps.reshape(-1, depth).take(places.reshape(-1, 9), axis=0))
 
 
 def looks_of(features: Floats, rgb: NDArray[np.uint8], xy_px: Floats, radii_px: Floats) -> Looks:
@@ -37,4 +37,5 @@ def looks_of(features: Floats, rgb: NDArray[np.uint8], xy_px: Floats, radii_px: 
     pixels = rgb.reshape(-1, 3).take(places, axis=0).astype(np.float32)
     mean = pixels.mean(axis=1)
     spread = np.sqrt(np.maximum(np.square(pixels).mean(axis=1) - mean**2, 0))
-    return np.rint(np.hstack([features, *mean, *(_SPREAD_GAIN * spread)]).clip(0, 255)).astype("u1")
+    levels = np.hstack([features, *mean, *(_SPREAD_GAIN * spread)])
+    return np.asarray(np.rint(levels).clip(0, 255), np.uint8)

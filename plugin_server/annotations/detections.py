@@ -104,6 +104,6 @@ class NucleusFeatures(LazyFeatures):
                     "objectType": "detection",
                     "classification": classification(name),
                     "measurements": dict(zip(figures, values, strict=True)),
-                    "metadata": {"slidequery.kind": "nucleus", **reasons},
+                    "metadata": {"slidequery.kind": "nucleus", "slidequery.class": name, **reasons},
                 },
             }

@@ -1,7 +1,9 @@
 """The annotations that a user draws to show what some tissue looks like."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import shapely
 
@@ -46,6 +48,11 @@ class Drawn:
     """The class of each point and line."""
 
 
+class _Outlined(Protocol):
+    @property
+    def outline_px(self) -> shapely.Geometry: ...
+
+
 class _NotAnExample(Exception):
     """The argument says what the object is."""
 
@@ -73,7 +80,7 @@ def read_examples(
     areas = areas_of([each for each, *_ in meanings], holes)
     for (each, outline_px), (_, name, rejected) in zip(areas, meanings, strict=True):
         if outline_px.area:
-            drawn.examples.append(Example(name, outline_px, rejected, _colour(each)))
+            drawn.examples.append(Example(name, outline_px, rejected, colour_of(each)))
         elif any(shapely.area(each.parts())):
             drawn.left_out["areas that are ignored"] += 1
         else:
@@ -96,11 +103,12 @@ def no_area_error(what: str) -> RequestError:
     )
 
 
-def require_on_slide(examples: list[Example], extent: BoxPx, slide_name: str) -> None:
+def require_on_slide(examples: Sequence[_Outlined], extent: BoxPx, slide_name: str) -> None:
     """Raise if an example is off the slide, since the others are then misplaced too."""
     whole = shapely.box(*extent.corners)
-    if off := [each for each in examples if not each.outline_px.intersection(whole).area]:
-        x, y = off[0].outline_px.centroid.coords[0]
+    outlines = [each.outline_px for each in examples]
+    if off := [it for it in outlines if it.disjoint(whole) or it.touches(whole)]:
+        x, y = off[0].centroid.coords[0]
         raise RequestError(
             f"{len(off)} of {len(examples)} examples {'lies' if len(off) == 1 else 'lie'} off "
             f"{slide_name}, which is {extent.width:.0f} x {extent.height:.0f} px; the first is at "
@@ -138,7 +146,8 @@ def _meaning(drawing: Drawing, classified: bool, names_as_classes: bool) -> tupl
     return name, rejected
 
 
-def _colour(drawing: Drawing) -> tuple[int, int, int] | None:
+def colour_of(drawing: Drawing) -> tuple[int, int, int] | None:
+    """The colour of its class, if the file has one."""
     match property_of(drawing.feature, "classification"):
         case {"color": [int(red), int(green), int(blue), *_]}:
             return red % 256, green % 256, blue % 256

@@ -157,6 +157,7 @@ class Capabilities(Summary):
     devices: list[str] = []
     """Of the workers that have started."""
     tissue_models: list[str] = []
+    cell_models: list[str] = []
     nuclei_models: list[str] = []
     operations: list[str] = []
     """The methods of the service."""

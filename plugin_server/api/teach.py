@@ -13,7 +13,7 @@ from plugin_server.errors import RequestError
 
 MODEL_ENDING = ".safetensors"
 _MAX_NAME_CHARS = 4096
-_TAUGHT_MARK = b"slidequery-taught-model"
+_MARKS = {"tissue": b"slidequery-taught-model", "cells": b"slidequery-taught-cells"}
 
 
 class SlideExamples(SlideRequest):
@@ -30,8 +30,9 @@ class _Naming(Request):
 
 
 class TeachRequest(_Naming):
-    """Fit a tissue model to the examples on one slide or several."""
+    """Fit a tissue model, or with `cells` a cell model, to the examples on some slides."""
 
+    cells: bool = False
     slides: list[SlideExamples] = Field(default=[], max_length=2000)
     encoder: str = Field(default="", max_length=_MAX_NAME_CHARS)
     roles: dict[str, str] = Field(default={}, max_length=100)
@@ -50,6 +51,14 @@ class GetTissueModelRequest(Request):
     model: str = Field(min_length=1, max_length=_MAX_NAME_CHARS)
 
 
+class PutCellModelRequest(PutTissueModelRequest):
+    """Keep a cell model's file, so that requests can name it."""
+
+
+class GetCellModelRequest(GetTissueModelRequest):
+    """Fetch the file of a cell model."""
+
+
 class ClassReport(Summary):
     """How well one class was learnt."""
 
@@ -63,19 +72,21 @@ class ClassReport(Summary):
     confused_share: float = 0
     role: str = ""
     """What it counts as in definitions, such as "tumour". Empty if it has no role."""
+    share: float | None = None
+    """Of a sample of the slides' nuclei, for a class of cells."""
 
 
 class _WithModel(Summary):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     model: str
-    """Give this as `tissue_model`."""
+    """Give this as `tissue_model`, or if it is a cell model as `cell_model`."""
     content: bytes = Field(default=b"", repr=False)
     """The model as a safetensors file."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model's file. It may take the place of a taught model, and of nothing else."""
-        check_model_output(Path(path))
+        """Write the model's file. It may take the place of a taught model of its kind only."""
+        check_model_output(Path(path), _MARKS["cells"] in self.content[: 1 << 20])
         with replacing(Path(path)) as file:
             file.write(self.content)
 
@@ -101,13 +112,19 @@ class TissueModelFile(_WithModel):
     classes: list[str] = []
 
 
-def check_model_output(path: Path) -> None:
+class CellModelFile(TissueModelFile):
+    """A cell model that is kept under a name, or as a draft."""
+
+
+def check_model_output(path: Path, cells: bool = False) -> None:
     """Raise if writing a taught model to `path` would misname it or destroy other weights."""
     if path.suffix.lower() != MODEL_ENDING or path.is_dir():
         raise RequestError(f"{path} is not the name of a model's file. End it in {MODEL_ENDING}.")
     if path.is_file() and path.stat().st_size:
         with path.open("rb") as file:
-            if _TAUGHT_MARK not in file.read(1 << 20):
+            kind = "cells" if cells else "tissue"
+            if _MARKS[kind] not in file.read(1 << 20):
                 raise RequestError(
-                    f"{path} holds something other than a taught model. Choose another name."
+                    f"{path} holds something other than a taught model of {kind}. "
+                    "Choose another name."
                 )

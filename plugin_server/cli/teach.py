@@ -33,6 +33,9 @@ def teach(
         str, typer.Argument(metavar="SLIDE|PROJECT", help="A slide, or a QuPath project.")
     ],
     where: Where,
+    cells: Annotated[
+        bool, typer.Option("--cells", help="Teach cell types, from points on nuclei.")
+    ] = False,
     examples: Annotated[
         Path | None, typer.Option(help="Classified annotations of the slide, as GeoJSON or XML.")
     ] = None,
@@ -67,7 +70,7 @@ def teach(
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Teach a tissue model your own classes from a few annotations."""
+    """Teach your own classes of tissue, or of cells, from a few examples."""
     if not (output or name):
         raise RequestError(
             "The model needs a place. Write it to a file with -o MODEL.safetensors, or keep it "
@@ -83,6 +86,7 @@ def teach(
         result = client.teach(
             slide,
             examples,
+            cells=cells,
             output=output,
             name=name,
             replace=replace,
@@ -104,7 +108,7 @@ def teach(
         dataclasses.replace(result, summary=about).save(suggestions)
     say(*(f"Wrote {path}" for path in (output, suggestions) if path))
     if name:
-        say(f'Use it with --tissue-model "{summary.model}".')
+        say(f'Use it with --{"cell" if cells else "tissue"}-model "{summary.model}".')
 
 
 def _roles(pairs: list[str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The client's teaching of tissue models, and its embeddings."""
+"""The client's teaching of tissue and cell models, and its embeddings."""
 
 import json
 import os
@@ -10,9 +10,13 @@ from typing import Any, Unpack
 
 from plugin_server.api import operations
 from plugin_server.api.embed import Embeddings, EmbedRequest
+from plugin_server.api.features import Feature
 from plugin_server.api.results import Result
 from plugin_server.api.teach import (
+    CellModelFile,
+    GetCellModelRequest,
     GetTissueModelRequest,
+    PutCellModelRequest,
     PutTissueModelRequest,
     SlideExamples,
     TeachRequest,
@@ -34,6 +38,7 @@ class TeachCalls(Calls):
         slide: PathLike | Mapping[PathLike, GeoJson],
         examples: GeoJson | None = None,
         *,
+        cells: bool = False,
         output: PathLike | None = None,
         name: str = "",
         replace: bool = False,
@@ -50,12 +55,20 @@ class TeachCalls(Calls):
         are the places where one more example would help most. With `names_as_classes`, an
         annotation without a class is an example of its name, which is then kept in the model.
         `roles` gives a class a role such as "tumour", or "none", whatever its name says.
+
+        With `cells`, the model is of cell types, and is given as `cell_model`. Its examples are
+        points, classified detections, or areas whose nuclei all have one class.
         """
         if output is not None:
-            check_model_output(Path(output))
-        slides, notes = _slides_with_examples(slide, examples, names_as_classes, options)
+            check_model_output(Path(output), cells)
+        slides, notes = _slides_with_examples(slide, examples, names_as_classes, cells, options)
         request = TeachRequest(
-            slides=slides, encoder=encoder, name=name, replace=replace, roles=dict(roles or {})
+            slides=slides,
+            cells=cells,
+            encoder=encoder,
+            name=name,
+            replace=replace,
+            roles=dict(roles or {}),
         )
         taught = self._run(operations.TEACH, request, options)
         if output is not None:
@@ -69,16 +82,23 @@ class TeachCalls(Calls):
         self, path: PathLike, name: str = "", *, replace: bool = False
     ) -> TissueModelFile:
         """Hand over a taught model's file, to be kept under `name`, or else as a draft."""
-        try:
-            content = Path(path).read_bytes()
-        except OSError as error:
-            raise NotFoundError(f"Cannot read {path}: {error.strerror}. Check the name.") from None
-        request = PutTissueModelRequest(content=content, name=name, replace=replace)
+        request = PutTissueModelRequest(content=_content_of(path), name=name, replace=replace)
         return self._run(operations.PUT_TISSUE_MODEL, request, {}).summary
 
     def get_tissue_model(self, name: str) -> TissueModelFile:
         """The file of the taught model that is kept under `name`. Its `save` writes it."""
         return self._run(operations.GET_TISSUE_MODEL, GetTissueModelRequest(model=name), {}).summary
+
+    def put_cell_model(
+        self, path: PathLike, name: str = "", *, replace: bool = False
+    ) -> CellModelFile:
+        """Hand over a cell model's file, to be kept under `name`, or else as a draft."""
+        request = PutCellModelRequest(content=_content_of(path), name=name, replace=replace)
+        return self._run(operations.PUT_CELL_MODEL, request, {}).summary
+
+    def get_cell_model(self, name: str) -> CellModelFile:
+        """The file of the cell model that is kept under `name`. Its `save` writes it."""
+        return self._run(operations.GET_CELL_MODEL, GetCellModelRequest(model=name), {}).summary
 
     def embed(
         self, slide: PathLike, *, encoder: str = "", **options: Unpack[Options]
@@ -97,10 +117,18 @@ class TeachCalls(Calls):
         return Embeddings.from_parts(summary, parts)
 
 
+def _content_of(path: PathLike) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise NotFoundError(f"Cannot read {path}: {error.strerror}. Check the name.") from None
+
+
 def _slides_with_examples(
     slide: PathLike | Mapping[PathLike, GeoJson],
     examples: GeoJson | None,
     by_name: bool,
+    cells: bool,
     options: Options,
 ) -> tuple[list[SlideExamples], list[Note]]:
     """What to teach from, and notes on what was left out."""
@@ -117,7 +145,7 @@ def _slides_with_examples(
             "A project or a mapping brings its own examples.", remedy="Leave out {examples}."
         )
     if not isinstance(slide, Mapping):
-        return _examples_of_project(slide, by_name, options)
+        return _examples_of_project(slide, by_name, cells, options)
     return [
         SlideExamples(
             **target_of(path, options),
@@ -134,9 +162,9 @@ def _is_project(path: Path) -> bool:
 
 
 def _examples_of_project(
-    project: PathLike, by_name: bool, options: Options
+    project: PathLike, by_name: bool, cells: bool, options: Options
 ) -> tuple[list[SlideExamples], list[Note]]:
-    from plugin_server.annotations.examples import left_out_note, read_examples
+    from plugin_server.annotations.examples import left_out_note
     from plugin_server.qupath import project_images, read_objects
 
     if options.get("region") or options.get("roi"):
@@ -144,17 +172,12 @@ def _examples_of_project(
             "A project has several slides, so no one area applies.",
             remedy="Leave out {region} and {roi}.",
         )
-    slides, notes, objects = [], [], read_objects(project)
+    slides, notes, objects = [], [], read_objects(project, detections=cells)
     left_out: Counter[str] = Counter()
     for image in project_images(project):
         # A project also holds rulers and results, which would only swell the request.
-        drawn = [
-            read_examples(json.dumps(each), classified=True, names_as_classes=by_name)
-            for each in objects[image.id]
-        ]
-        left_out.update(kind for each in drawn for kind in each.left_out.elements())
-        areas = list(compress(objects[image.id], (each.examples for each in drawn)))
-        if not areas:
+        used = (_cells_among if cells else _areas_among)(objects[image.id], by_name, left_out)
+        if not used:
             continue
         if image.problem or image.path is None:
             text = f"Its examples were not used: {image.problem}"
@@ -165,12 +188,32 @@ def _examples_of_project(
         slides.append(
             SlideExamples(
                 **target_of(image.path, own),
-                examples_geojson=json.dumps(areas),
+                examples_geojson=json.dumps(used),
                 names_as_classes=by_name,
             )
         )
     notes += left_out_note(left_out)
     if not slides:
-        cause = f"There are no examples in {project}. Draw areas, give each a class, and save."
+        advice = "Put points on nuclei" if cells else "Draw areas"
+        cause = f"There are no examples in {project}. {advice}, give each a class, and save."
         raise RequestError(" ".join([cause, *(note.text for note in notes)]))
     return slides, notes
+
+
+def _areas_among(objects: list[Feature], by_name: bool, left_out: Counter[str]) -> list[Feature]:
+    from plugin_server.annotations.examples import read_examples
+
+    drawn = [
+        read_examples(json.dumps(each), classified=True, names_as_classes=by_name)
+        for each in objects
+    ]
+    left_out.update(kind for each in drawn for kind in each.left_out.elements())
+    return list(compress(objects, (each.examples for each in drawn)))
+
+
+def _cells_among(objects: list[Feature], by_name: bool, left_out: Counter[str]) -> list[Feature]:
+    from plugin_server.annotations.cell_examples import read_cell_examples
+
+    drawn = read_cell_examples(json.dumps(objects), names_as_classes=by_name)
+    left_out.update(drawn.left_out)
+    return drawn.features if drawn.examples else []

@@ -60,6 +60,16 @@ def class_named(name: str) -> ClassCard:
     return ClassCard(name, role, colour, tuple(standard.get("synonyms", ())))
 
 
+def cell_type_of(role: Role | None) -> Role | None:
+    """The role of the shipped class of nuclei that takes in this one: tumour is epithelium."""
+    return Role.EPITHELIUM if role in (Role.TUMOUR, Role.BENIGN, Role.IN_SITU) else role
+
+
+def is_cell_synonym(name: str, shipped: str) -> bool:
+    """Whether a user's class of cells means the same as the shipped class of that name."""
+    return _key(name) in map(_key, [shipped, *_table()["cell_synonyms"].get(shipped, [])])
+
+
 @cache
 def _table() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))

@@ -1,6 +1,7 @@
 """The maps that PKNet's region network reads, made from the tissue features and the nuclei."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,10 +10,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pathrag import tissue
+from pathrag.nuclei import CLASSES as NUCLEUS_CLASSES
 from pathrag.nuclei import Nuclei
 from pknet.card import Card
 from pknet.cell_maps import CELL_UM, CLASSES, FIRST_CLASS, GLASS, UNKNOWN, CellMaps
-from plugin_server.core.classes import ClassCard, Role, class_named
+from plugin_server.core.classes import ClassCard, Role, cell_type_of, class_named
 from plugin_server.errors import RequestError
 from plugin_server.models.registry import shipped_tissue_model
 from plugin_server.models.tissue import FeatureMapper
@@ -43,6 +45,14 @@ def network_labels(labels: NDArray[np.uint8], classes: Sequence[ClassCard]) -> N
     """The labels of a map of `classes` as PKNet's. A class that PKNet lacks is unknown to it."""
     order = [GLASS, UNKNOWN, *(_LABELS.get(each.role, UNKNOWN) for each in classes)]
     return np.array(order, np.uint8)[labels]
+
+
+def with_network_classes(nuclei: Nuclei, classes: Sequence[ClassCard]) -> Nuclei:
+    """With the three types that PKNet reads. Each of `classes` goes by its role."""
+    roles = [class_named(name).role for name in NUCLEUS_CLASSES]
+    kin = np.array([[cell_type_of(each.role) is role for role in roles] for each in classes])
+    probabilities = nuclei.probabilities @ kin.astype(np.float32)
+    return replace(nuclei, probabilities=probabilities, class_names=NUCLEUS_CLASSES)
 
 
 def count_nuclei(

@@ -1,9 +1,10 @@
-"""Where taught tissue models are kept: under the names that users gave them, or as drafts."""
+"""Where taught models are kept: under the names that users gave them, or as drafts."""
 
 import re
 import unicodedata
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from pathrag.tissue import SHIPPED_MODELS
 from plugin_server.api.teach import MODEL_ENDING
@@ -25,9 +26,10 @@ def is_draft(name: str) -> bool:
 class ModelShelf:
     """Named models last until someone deletes their files. Only the latest drafts are kept."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._named, self._drafts = settings.tissue_models, settings.cache / "drafts"
+    def __init__(self, settings: Settings, kind: Literal["tissue", "cell"] = "tissue") -> None:
+        self._settings, self._kind = settings, kind
+        self._named = settings.tissue_models / ("cells" if kind == "cell" else "")
+        self._drafts = settings.cache / "drafts"
 
     def names(self) -> list[str]:
         """The names of the kept models, without the drafts."""
@@ -62,7 +64,7 @@ class ModelShelf:
                 )
         elif not replace:
             raise RequestError(
-                f'There is already a tissue model "{name}".',
+                f'There is already a {self._kind} model "{name}".',
                 remedy="Choose another name, or give {replace} to replace it.",
             )
 

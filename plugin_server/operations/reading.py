@@ -9,6 +9,7 @@ from plugin_server.api.results import Result
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import Settings
 from plugin_server.models.cards import Card
+from plugin_server.models.cells import cell_model_of
 from plugin_server.models.nuclei_choice import cell_card
 from plugin_server.models.registry import open_tissue_model
 from plugin_server.query import Reading, Vocabulary, WordingError, describe, to_json
@@ -22,6 +23,8 @@ def cards_for(
 ) -> tuple[Card, Card]:
     """The cards of a request's tissue model and nuclei. No slide is opened."""
     tissue = open_tissue_model(scope.tissue_model, settings, trusted).card
+    if taught := cell_model_of(scope, own, settings, trusted):
+        return tissue, taught.card
     return tissue, cell_card(scope.nuclei_model, own.classes if own else None, settings, trusted)
 
 

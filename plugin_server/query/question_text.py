@@ -101,9 +101,9 @@ class Question:
 
     def each_class(self) -> list[q.Nuclei]:
         """The nuclei of each class."""
-        given, cards = self.vocabulary.given, self.vocabulary.cells
+        own, cards = self.vocabulary.has_own_cells, self.vocabulary.cells
         return [
-            q.Nuclei(name=it.name, exactly=True) if given or not it.role else q.Nuclei(it.role)
+            q.Nuclei(name=it.name, exactly=True) if own or not it.role else q.Nuclei(it.role)
             for it in cards
         ]
 

@@ -16,6 +16,7 @@ from plugin_server.query import nodes as q
 from plugin_server.query.definitions import EPITHELIAL_ROLES, NOUNS
 
 ARTICLES = frozenset({"a", "an", "the", "this", "my"})
+_SHIPPED_CELL_ROLES = Role.EPITHELIUM, Role.IMMUNE, Role.STROMA
 _UNTYPED = "unknown", "untyped", "unclassified"
 
 
@@ -134,6 +135,11 @@ class Vocabulary:
     def cell_labels(self) -> tuple[ClassCard, ...]:
         """The classes of the nuclei, and last of all Unknown."""
         return *self.cells, ClassCard(UNKNOWN)
+
+    @property
+    def has_own_cells(self) -> bool:
+        """Whether the classes of the nuclei are a user's, which roles alone do not tell apart."""
+        return self.given or tuple(each.role for each in self.cells) != _SHIPPED_CELL_ROLES
 
     def is_typed(self, node: q.Node) -> bool:
         """Whether `node` is nuclei of some types, which an Unknown nucleus might belong to."""

@@ -110,13 +110,13 @@ class RunFolder:
     def save(self, manifest: Manifest) -> None:
         _write(self.path / _MANIFEST, _encoded(manifest.model_dump()))
 
-    def model_file(self, manifest: Manifest) -> Path:
-        """Where the run keeps its copy of a tissue model that is not shipped."""
-        return self.path / _MODELS / f"{digest(manifest.setting(TISSUE_VERSION))}.safetensors"
+    def model_file(self, manifest: Manifest, setting: str = TISSUE_VERSION) -> Path:
+        """Where the run keeps its copy of the taught model whose version is in that `setting`."""
+        return self.path / _MODELS / f"{digest(manifest.setting(setting))}.safetensors"
 
-    def keep_model(self, manifest: Manifest, content: bytes) -> None:
-        if manifest.setting(TISSUE_VERSION) and not os.path.exists(self.model_file(manifest)):
-            _write(self.model_file(manifest), content)
+    def keep_model(self, manifest: Manifest, content: bytes, setting: str) -> None:
+        if manifest.setting(setting) and not os.path.exists(self.model_file(manifest, setting)):
+            _write(self.model_file(manifest, setting), content)
 
     def editing(self, check: Callable[[], None]) -> AbstractContextManager[bool]:
         """Wait to be the only one who writes the manifest, the summary and the report."""

@@ -15,7 +15,7 @@ from plugin_server.api.results import SlideInfo
 from plugin_server.core.text import encodable
 
 FORMAT_VERSION = 1
-TISSUE_VERSION = "tissue_model_version"
+TISSUE_VERSION, CELL_VERSION = "tissue_model_version", "cell_model_version"
 Kind = Literal["find", "ask", "measure", "embed"]
 Setting = str | int | float | bool | None
 SettingGroups = dict[str, dict[str, Setting]]
@@ -112,6 +112,9 @@ class SlideFigures(Record):
 
     tissue_mm2: float | None = None
     counts: dict[str, int] = {}
+    """Of the shipped types. A cell model's classes are summed by their roles."""
+    own_counts: dict[str, int] = {}
+    """By class, where a cell model has classes of its own."""
     unreliable_share: float | None = None
 
 

@@ -26,7 +26,7 @@ from plugin_server.scans.inputs import own_files
 from plugin_server.scans.inputs.pairing import columns_of_files
 from plugin_server.scans.inputs.queries import read_queries
 from plugin_server.scans.inputs.sources import Reach, list_slides, with_scenes
-from plugin_server.scans.model_copy import model_of_run
+from plugin_server.scans.model_copy import cell_model_of_run, model_of_run
 
 if TYPE_CHECKING:
     from plugin_server.engine import Engine
@@ -66,10 +66,11 @@ def make_plan(engine: "Engine", request: ScanRequest, folder: RunFolder, job: Jo
     asked_kinds = {query.kind for _, query in listed} | ({"find"} if request.like else set())
     request = _with_absolute_paths(request, engine.settings, job)
     request = recorded.as_begun(request, begun, asked_kinds, notes)
-    named = request.tissue_model
-    if copy := model_of_run(named, begun, folder, engine.settings, job.trusted, notes):
-        named = copy.name
-        request = request.model_copy(update={"tissue_model": copy.lend(engine.settings)})
+    named, copies = request.model_dump(include={"tissue_model", "cell_model"}), {}
+    for option, of_run in ("tissue_model", model_of_run), ("cell_model", cell_model_of_run):
+        if copy := of_run(named[option], begun, folder, engine.settings, job.trusted, notes):
+            named[option], copies[f"{option}_version"] = copy.name, copy
+            request = request.model_copy(update={option: copy.lend(engine.settings)})
     slides = with_scenes(list_slides(request.input, reach, job, notes), request.series, reach, job)
     columns = columns_of_files(slides, reach)
     request = _with_own_files(request, slides, columns, begun, notes)
@@ -88,7 +89,7 @@ def make_plan(engine: "Engine", request: ScanRequest, folder: RunFolder, job: Jo
         wanted,
         shard,
         own,
-        recorded.pinned_models(settings, begun, precision, copy),
+        recorded.pinned_models(settings, begun, precision, copies),
         reach,
         notes,
     )

@@ -8,15 +8,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pathrag import tissue
+from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.find import FindRequest
+from plugin_server.api.requests import Scope
 from plugin_server.api.scans import ScanRequest
 from plugin_server.core.settings import Precision, Settings
+from plugin_server.models.cells import cell_model_of
 from plugin_server.models.encoders.catalogue import choose_encoder
 from plugin_server.models.language.presets import find_preset
 from plugin_server.models.nuclei_choice import choose_nuclei_model, shipped_part
 from plugin_server.models.registry import open_nuclei_model, open_tissue_model, shipped_tissue_model
 from plugin_server.operations.find import grounders
-from plugin_server.runs.records import TISSUE_VERSION, Manifest, Setting, SettingGroups
+from plugin_server.runs.records import (
+    CELL_VERSION,
+    TISSUE_VERSION,
+    Manifest,
+    Setting,
+    SettingGroups,
+)
 from plugin_server.scans.model_copy import ModelCopy
 
 if TYPE_CHECKING:
@@ -51,7 +60,8 @@ class PinnedModels:
     vlms: Mapping[str, str] = field(default_factory=dict)
     """By query id, the model that "auto" meant when the run began."""
     precision: Precision | None = None
-    tissue_copy: ModelCopy | None = None
+    copies: Mapping[str, ModelCopy] = field(default_factory=dict)
+    """Of the taught models, by the setting that holds the version of each."""
 
 
 def versions() -> dict[str, str]:
@@ -88,30 +98,41 @@ def as_begun(
 
 
 def pinned_models(
-    recorded: SettingGroups, begun: Manifest, precision: Precision, copy: ModelCopy | None
+    recorded: SettingGroups, begun: Manifest, precision: Precision, copies: Mapping[str, ModelCopy]
 ) -> PinnedModels:
     """From the settings that the run is to have, and from what it has done so far."""
     was_auto = recorded["ask"]["vlm"] == "auto"
     presets = {id: find_preset(model) for id, model in begun.models.items() if was_auto}
     vlms = {id: preset.name for id, preset in presets.items() if preset}
-    return PinnedModels(str(recorded["ask"][TISSUE_VERSION]), vlms, precision, copy)
+    return PinnedModels(str(recorded["ask"][TISSUE_VERSION]), vlms, precision, copies)
 
 
 def settings_of(
-    settings: Settings, request: ScanRequest, tissue_name: str, trusted: bool, precision: Precision
+    settings: Settings,
+    request: ScanRequest,
+    named: Mapping[str, str],
+    trusted: bool,
+    precision: Precision,
 ) -> SettingGroups:
-    """For the manifest: all that the results depend on, and no secret."""
+    """For the manifest: all that the results depend on, and no secret.
+
+    `named` has the tissue model and the cell model as the user named them.
+    """
+    scope = Scope(nuclei_model=request.nuclei_model, cell_model=request.cell_model)
+    cells = cell_model_of(scope, OwnNuclei() if request.nuclei else None, settings, trusted)
     tissue_model = open_tissue_model(request.tissue_model, settings, trusted)
     default_version = shipped_tissue_model().version
-    nuclei = choose_nuclei_model(request.nuclei_model, settings, trusted)
+    nuclei = cells.nuclei if cells else choose_nuclei_model(request.nuclei_model, settings, trusted)
     models = {
         "nuclei_model": shipped_part(nuclei).card.version,
         "nuclei_outlines": nuclei.card.version if nuclei.outliner else None,
-        "tissue_model": None if tissue_model.version == default_version else tissue_name,
+        "tissue_model": None if tissue_model.version == default_version else named["tissue_model"],
         TISSUE_VERSION: tissue_model.version,
         DEFAULT_MAP_VERSION: default_version,
         "precision": precision,
-        **request.model_dump(include={"cell_model", "assume_tumour"}),
+        "cell_model": named["cell_model"],
+        CELL_VERSION: cells.card.version if cells else None,
+        "assume_tumour": request.assume_tumour,
     }
     search = FindRequest(
         slide="-", expression="lymphocytes", grounder=request.grounder, weights=request.weights

@@ -46,8 +46,8 @@ class Scan:
         notes = list(plan.notes)
         with folder.editing(job.check):
             self._manifest = joined(folder, plan.wanted, plan.reach, notes)
-            if copy := plan.pinned.tissue_copy:
-                folder.keep_model(self._manifest, copy.content)
+            for setting, copy in plan.pinned.copies.items():
+                folder.keep_model(self._manifest, copy.content, setting)
             folder.save(self._manifest)
         named = {entry.key for entry in plan.wanted.slides}
         mine = [entry for entry in self._manifest.slides if entry.key in named]

@@ -13,6 +13,7 @@ from plugin_server.api.features import Feature
 from plugin_server.api.requests import SlideRequest
 from plugin_server.api.results import Result, Summary
 from plugin_server.api.scans import ScanRequest
+from plugin_server.core.classes import UNKNOWN, cell_type_of
 from plugin_server.core.jobs import Job
 from plugin_server.core.notes import Code
 from plugin_server.core.settings import Precision
@@ -28,6 +29,7 @@ from plugin_server.errors import (
     UnsuitableSlideError,
     library_errors,
 )
+from plugin_server.models.cells import TaughtCells
 from plugin_server.operations.find.grounders import PKNET
 from plugin_server.operations.slide import describe
 from plugin_server.runs.folder import THUMBNAIL, result_name, view_name
@@ -79,8 +81,8 @@ class SlideJob:
         study = None
         try:
             with library_errors(), ExitStack() as stack:
-                if self.pinned.tissue_copy:
-                    self.pinned.tissue_copy.lend(engine.settings)
+                for copy in self.pinned.copies.values():
+                    copy.lend(engine.settings)
                 study = open_study(
                     engine,
                     self.entry,
@@ -141,6 +143,13 @@ class SlideJob:
     def _measure_slide(self, study: Study, outcome: Outcome) -> None:
         if any(query.kind != "embed" for query in self.queries):
             outcome.counts = study.nuclei.counts()
+            if study.cell_model:
+                own, outcome.counts = (
+                    outcome.counts,
+                    _by_shipped_type(outcome.counts, study.cell_model),
+                )
+                if study.vocabulary.has_own_cells:
+                    outcome.own_counts = {name: own[name] for name in study.cell_card.names}
         outcome.tissue_mm2 = study.tissue_mm2
         outcome.unreliable_share = quality_of(study).unreliable
 
@@ -226,6 +235,16 @@ def open_study(
         text = f"It states no pixel size, so {options.mpp:g} µm/px was taken, as asked."
         study.notes.add(text, Code.GIVEN_SCALE, mpp=options.mpp)
     return study
+
+
+def _by_shipped_type(counts: dict[str, int], model: TaughtCells) -> dict[str, int]:
+    """A cell model's counts, summed by role under the shipped names. The rest are "Other"."""
+    names = {each.role: each.name for each in model.nuclei.card.classes}
+    totals = {**dict.fromkeys(names.values(), 0), UNKNOWN: counts[UNKNOWN]}
+    for each in model.card.classes:
+        name = names.get(cell_type_of(each.role), "Other")
+        totals[name] = totals.get(name, 0) + counts[each.name]
+    return totals
 
 
 def _cause(error: Exception, job: Job) -> str:

@@ -6,9 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from plugin_server.core.area import Area
-from plugin_server.core.geometry import BoxPx, Rgb
+from plugin_server.core.geometry import BoxPx, Points, Rgb
 from plugin_server.errors import LimitError
 from plugin_server.slides.slide import Slide
 
@@ -73,6 +74,17 @@ class TileGrid:
         )
         origin = core.x - self.halo * self.step_x, core.y - self.halo * self.step_y
         return slide.read(BoxPx(*origin, width * self.step_x, height * self.step_y), width, height)
+
+    def rows_by_tile(self, xy_px: Points) -> dict[Tile, NDArray[np.intp]]:
+        """Which of the points lie in each tile that has any."""
+        cells = (xy_px // (self.side * self.step_x, self.side * self.step_y)).astype(int)
+        keys = cells[:, 1] * self.shape[1] + cells[:, 0]
+        order = np.argsort(keys, kind="stable")
+        tiles, starts = np.unique(keys[order], return_index=True)
+        return {
+            Tile(*divmod(key, self.shape[1])): rows
+            for key, rows in zip(tiles.tolist(), np.split(order, starts[1:]), strict=False)
+        }
 
     def tiles(self, area: Area) -> list[Tile]:
         """The tiles whose cores share more than an edge with `area`, row by row."""

@@ -31,15 +31,19 @@ Mask = NDArray[np.bool_]
 
 
 def typed(
-    nuclei: Nuclei, card: Card, tissue: TissueMap, faults: CellMap, typer: Typer | None = None
+    nuclei: Nuclei, card: Card, tissue: TissueMap, faults: CellMap, familiar: Mask | None = None
 ) -> Nuclei:
-    """The detector's nuclei with their final probabilities and their flags. None is left out.
+    """Nuclei that have their final probabilities, with their flags. None is left out.
 
     `card` is the cell model's, and `tissue` is from `backed_by`. `faults` has a label other than 0
-    where the image is blurred or faded.
+    where the image is blurred or faded. Nuclei that are `familiar` to a taught model keep their
+    class in Unknown tissue.
     """
-    nuclei = with_class_probabilities(nuclei, tissue, typer)
     flags = abstentions(nuclei, card, tissue, faults)
+    if familiar is not None:
+        flags[familiar] &= ~np.uint8(Flag.UNKNOWN_TISSUE)
+    if nuclei.flags is not None:
+        flags |= nuclei.flags
     flags[is_debris(tissue, nuclei.xy_um)] = Flag.DEBRIS
     return replace(nuclei, flags=flags)
 

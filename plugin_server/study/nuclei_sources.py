@@ -14,11 +14,13 @@ from plugin_server.index.layer import CELLS, Layer, digest_of
 from plugin_server.index.nuclei import NucleiLayer
 from plugin_server.index.snapshots import recent
 from plugin_server.models.cards import Card
+from plugin_server.models.cells import TaughtCells
 from plugin_server.models.tissue import TissueMapper
 from plugin_server.slides.tiles import Tile
 from plugin_server.study import cell_types, quality_checks
 from plugin_server.study.layers import AreaLayers
 from plugin_server.study.mapping import layers_read_by
+from plugin_server.study.taught_cells import retyped
 from plugin_server.study.tissue_map import TissueMap
 
 _WORTH_REMEMBERING_TILES = 128
@@ -52,6 +54,7 @@ class DetectedNuclei:
     """The tissue models that `read_map` rests on."""
     read_map: Callable[[], TissueMap]
     read_faults: Callable[[], CellMap]
+    taught: TaughtCells | None = None
 
     @property
     def name(self) -> str:
@@ -65,7 +68,8 @@ class DetectedNuclei:
 
     def layers(self) -> Sequence[Layer[Any]]:
         read = (layer for each in self.mappers for layer in layers_read_by(each, self.area))
-        return list({layer.name: layer for layer in (self.layer, *read)}.values())
+        own = [self.area.use.index.tissue(self.taught.features)] if self.taught else []
+        return list({layer.name: layer for layer in (self.layer, *read, *own)}.values())
 
     def of_tiles(self, tiles: Sequence[Tile]) -> Nuclei:
         """Those of many tiles stay in memory for the next request, and are read-only."""
@@ -84,13 +88,16 @@ class DetectedNuclei:
 
     def with_debris(self, tiles: Sequence[Tile]) -> Nuclei:
         """All that was detected in some of the study's tiles."""
-        found = self.area.read(self.layer, tiles)
+        found = self.area.read(self.layer.with_looks() if self.taught else self.layer, tiles)
         return self.typed(Nuclei.concatenate([found[tile] for tile in sorted(found)]))
 
     def typed(self, detected: Nuclei) -> Nuclei:
         """Nuclei that the detector found in the study's tiles, with their types and flags."""
-        typer = self.layer.model.typer
-        return cell_types.typed(detected, self.card, self.read_map(), self.read_faults(), typer)
+        tissue, familiar = self.read_map(), None
+        nuclei = cell_types.with_class_probabilities(detected, tissue, self.layer.model.typer)
+        if self.taught:
+            nuclei, familiar = retyped(nuclei, self.area, self.taught)
+        return cell_types.typed(nuclei, self.card, tissue, self.read_faults(), familiar)
 
     def debris_um(self) -> Points:
         """The centres of the debris in the study's tiles. Tiles that can have none are not read."""

@@ -30,6 +30,7 @@ from plugin_server.index.quality import QualityLayer
 from plugin_server.index.snapshots import Arrays, Snapshot
 from plugin_server.index.tissue import TissueLayer
 from plugin_server.models.cards import HE, Card
+from plugin_server.models.cells import TaughtCells, cell_model_of
 from plugin_server.models.encoders.catalogue import Encoder
 from plugin_server.models.nuclei_choice import cell_card, choose_nuclei_model
 from plugin_server.models.registry import (
@@ -116,6 +117,8 @@ class Study:
 
     @cached_property
     def nuclei_layer(self) -> NucleiLayer:
+        if self.cell_model:
+            return self.index_use.index.nuclei(self.cell_model.nuclei)
         model = choose_nuclei_model(self.scope.nuclei_model, self.settings, self.job.trusted)
         return self.index_use.index.nuclei(model)
 
@@ -187,6 +190,7 @@ class Study:
             [self.default_tissue_model, self.tissue_model],
             lambda: self.backed_map,
             lambda: quality_checks.fault_map(self.layers, self.quality_verdicts),
+            self.cell_model,
         )
 
     @cached_property
@@ -236,8 +240,15 @@ class Study:
         return self.tissue_model.card
 
     @cached_property
+    def cell_model(self) -> TaughtCells | None:
+        """The taught model of cell types that the request names."""
+        return cell_model_of(self.scope, self.own_nuclei, self.settings, self.job.trusted)
+
+    @cached_property
     def cell_card(self) -> Card:
         """The card of the nuclei's classes, in the order of `Nuclei.class_names`."""
+        if self.cell_model:
+            return self.cell_model.card
         own = self.own_nuclei.classes if self.own_nuclei else None
         return cell_card(self.scope.nuclei_model, own, self.settings, self.job.trusted)
 

@@ -16,7 +16,7 @@ from plugin_server.core.geometry import Points, Rgb
 from plugin_server.core.jobs import FilePiece, Progress
 from plugin_server.errors import AccessError
 from plugin_server.models.nuclei import NucleiModel, detector_of
-from plugin_server.operations.ask.normalised import fit_normaliser, read_tiles, rows_by_tile
+from plugin_server.operations.ask.normalised import fit_normaliser, read_tiles
 from plugin_server.operations.ask.scenes import scene_of
 from plugin_server.study.study import Study
 from plugin_server.workers.task import Worker
@@ -93,7 +93,7 @@ def _features(
     if not count:  # an empty graph still has features of the width that the others have
         task = DescribeNuclei(source, np.zeros((16, 16, 3), np.uint8), scene.xy_px, model)
         return study.pool.run(task, study.job)
-    by_tile = rows_by_tile(grid, scene.xy_px)
+    by_tile = grid.rows_by_tile(scene.xy_px)
     in_tile = [
         (scene.xy_px[rows] - grid.core(tile).corners[:2]) / (grid.step_x, grid.step_y) + grid.halo
         for tile, rows in by_tile.items()

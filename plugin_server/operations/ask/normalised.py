@@ -5,7 +5,6 @@ from contextlib import closing
 from itertools import chain, islice
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pathrag.method import Normalisation
 from pathrag.normalisation import Normaliser
@@ -16,7 +15,7 @@ from plugin_server.core.notes import Code
 from plugin_server.index.nuclei import placed
 from plugin_server.models.nuclei import tiles_in_a_task
 from plugin_server.slides.streaming import read_ahead
-from plugin_server.slides.tiles import Tile, TileGrid
+from plugin_server.slides.tiles import Tile
 from plugin_server.study.nuclei_sources import without_debris
 from plugin_server.study.study import Study
 
@@ -39,18 +38,6 @@ def fit_normaliser(study: Study, xy_um: Points, kind: Normalisation) -> Normalis
     return normaliser
 
 
-def rows_by_tile(grid: TileGrid, xy_px: Points) -> dict[Tile, NDArray[np.intp]]:
-    """Which of the points lie in each tile that has any."""
-    cells = (xy_px // (grid.side * grid.step_x, grid.side * grid.step_y)).astype(int)
-    keys = cells[:, 1] * grid.shape[1] + cells[:, 0]
-    order = np.argsort(keys, kind="stable")
-    tiles, starts = np.unique(keys[order], return_index=True)
-    return {
-        Tile(*divmod(key, grid.shape[1])): rows
-        for key, rows in zip(tiles.tolist(), np.split(order, starts[1:]), strict=False)
-    }
-
-
 def read_tiles(
     study: Study, tiles: Sequence[Tile], normaliser: Normaliser | None
 ) -> Generator[Rgb, None, None]:
@@ -70,7 +57,7 @@ def normalised_nuclei(study: Study, kind: Normalisation) -> Nuclei:
     if normaliser is None:
         return study.nuclei
     grid, size = study.layers.grid, study.slide.pixel_size
-    tiles = list(rows_by_tile(grid, size.points_px(study.nuclei.xy_um)))
+    tiles = list(grid.rows_by_tile(size.points_px(study.nuclei.xy_um)))
     parts = []
     with closing(read_tiles(study, tiles, normaliser)) as images:
         batches = iter(lambda: list(islice(images, tiles_in_a_task(study.pool))), [])

@@ -34,7 +34,7 @@ def count_columns(vocabulary: Vocabulary) -> Columns:
         f"{it}_nuclei": q.Nuclei(role) for it, role in CELL_TYPES.items()
     }
     columns["unknown_nuclei"] = q.Nuclei(name=UNKNOWN)
-    names = [card.name for card in vocabulary.cells if vocabulary.given]
+    names = [card.name for card in vocabulary.cells if vocabulary.has_own_cells]
     for word, name in zip(column_words(names), names, strict=True):
         columns[f"own_{word}_nuclei"] = q.Nuclei(name=name, exactly=True)
     return _bound(((name, q.Count(it)) for name, it in columns.items()), vocabulary)

@@ -146,7 +146,7 @@ class _RowMaker:
     def notes(self) -> list[Note]:
         """What must be said of the rows that were made."""
         study, notes = self._study, [it for each in self._readings.values() for it in each.notes]
-        for kind, role in CELL_TYPES.items() if study.own_nuclei else ():
+        for kind, role in CELL_TYPES.items() if study.vocabulary.has_own_cells else ():
             names = study.vocabulary.cell_classes(q.Nuclei(role))
             if names and [name.casefold() for name in names] != [kind]:
                 text = f"Counted as {kind} nuclei: {_listed(list(map(quoted, names)))}."

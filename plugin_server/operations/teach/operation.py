@@ -1,5 +1,7 @@
 """Teaching a tissue model, and handing taught models to and from the place where they are kept."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,7 +13,10 @@ from pathrag.tissue.teaching.kinds import shipped_kind_heads
 from pathrag.tissue.teaching.model import NeededWeights, TaughtCard, TaughtModel
 from plugin_server.api.results import Result
 from plugin_server.api.teach import (
+    CellModelFile,
+    GetCellModelRequest,
     GetTissueModelRequest,
+    PutCellModelRequest,
     PutTissueModelRequest,
     TeachRequest,
     TeachSummary,
@@ -20,11 +25,13 @@ from plugin_server.api.teach import (
 from plugin_server.core.jobs import Job, Progress
 from plugin_server.core.settings import Settings
 from plugin_server.errors import RequestError, writing
+from plugin_server.models.cells import cell_model_path, cell_shelf, open_cell_file
 from plugin_server.models.encoders.catalogue import choose_encoder
 from plugin_server.models.nuclei_choice import choose_nuclei_model, shipped_part
 from plugin_server.models.registry import model_path, open_model_file
 from plugin_server.models.shelf import ModelShelf
 from plugin_server.models.tissue import TaughtMapper
+from plugin_server.operations.teach.cells import teach_cells
 from plugin_server.operations.teach.lesson import LessonReader, OpenStudy
 from plugin_server.operations.teach.report import (
     class_reports,
@@ -46,6 +53,8 @@ class Teacher:
 
     def teach(self, request: TeachRequest, job: Job) -> Result[TeachSummary]:
         """Fit a model and keep it. The features are places for one more example."""
+        if request.cells:
+            return teach_cells(request, self._settings, self._open_study, job)
         self._shelf.check(request.name, request.replace)
         stated = read_roles(request.roles)
         encoder = choose_encoder(request.encoder, self._settings, job.trusted)
@@ -86,10 +95,7 @@ class Teacher:
 
     def put(self, request: PutTissueModelRequest, job: Job) -> Result[TissueModelFile]:
         """Keep a model's file, once it has proved to be one that can be used."""
-        with TemporaryDirectory() as folder:
-            path = Path(folder, "model")
-            with writing(path):
-                path.write_bytes(request.content)
+        with _as_file(request.content) as path:
             mapper = self._opened(path, "the given file", job)
         name = self._shelf.keep(request.content, mapper.version, request.name, request.replace)
         return Result(
@@ -104,8 +110,33 @@ class Teacher:
             TissueModelFile(model=request.model, classes=classes, content=path.read_bytes())
         )
 
+    def put_cells(self, request: PutCellModelRequest) -> Result[CellModelFile]:
+        """As `put`, for a cell model."""
+        with _as_file(request.content) as path:
+            model, card = open_cell_file(path, "the given file")
+        shelf = cell_shelf(self._settings)
+        name = shelf.keep(request.content, model.version, request.name, request.replace)
+        return Result(CellModelFile(model=name, classes=list(card.names), content=request.content))
+
+    def get_cells(self, request: GetCellModelRequest) -> Result[CellModelFile]:
+        """As `get`, for a cell model."""
+        path = cell_model_path(request.model, self._settings, trusted=False)
+        classes = list(open_cell_file(path, request.model)[1].names)
+        return Result(
+            CellModelFile(model=request.model, classes=classes, content=path.read_bytes())
+        )
+
     def _opened(self, path: Path, name: str, job: Job) -> TaughtMapper:
         mapper = open_model_file(path, name, self._settings, job.trusted)
         if not isinstance(mapper, TaughtMapper):
             raise RequestError("That model was not taught. Give one that `slidequery teach` wrote.")
         return mapper
+
+
+@contextmanager
+def _as_file(content: bytes) -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model")
+        with writing(path):
+            path.write_bytes(content)
+        yield path

@@ -113,9 +113,9 @@ def report_lines(
     slides = len({each.slide for each in lesson.examples})
     rejected = sum(each.rejected for each in lesson.examples)
     lines = [
-        f"Taught {_counted(len(classes), 'class')} from "
-        f"{_counted(len(lesson.examples), 'annotation')}"
-        f"{f' ({rejected} negative)' if rejected else ''} on {_counted(slides, 'slide')}."
+        f"Taught {counted(len(classes), 'class')} from "
+        f"{counted(len(lesson.examples), 'annotation')}"
+        f"{f' ({rejected} negative)' if rejected else ''} on {counted(slides, 'slide')}."
     ]
     lines += [_class_line(each, assessment) for each in classes]
     if assessment.left_out == "slides":
@@ -146,7 +146,7 @@ def report_lines(
 
 
 def _class_line(report: ClassReport, assessment: Assessment) -> str:
-    start = f"{report.name}: {_counted(report.examples, 'example')}"
+    start = f"{report.name}: {counted(report.examples, 'example')}"
     if report.score is None:
         need = (
             "Draw it on another slide too"
@@ -160,6 +160,7 @@ def _class_line(report: ClassReport, assessment: Assessment) -> str:
     return f"{line}."
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
+    """As in "2 classes"."""
     ending = "es" if noun.endswith("s") else "s"
     return f"{count:,} {noun}{'' if count == 1 else ending}"

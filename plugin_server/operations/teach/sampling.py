@@ -67,10 +67,10 @@ class SlideSampler:
         grid, available = study.layers.grid, set(study.layers.tiles)
         self._cell_px = np.array([grid.step_x, grid.step_y]) * grid.side / CELLS
         self._tiles_of = [
-            _spread(grid.tiles(Area(each.outline_px)), _TILES_OF_AN_EXAMPLE)
+            spread(grid.tiles(Area(each.outline_px)), _TILES_OF_AN_EXAMPLE)
             for each in self._examples
         ]
-        self._rest = _tiles_with_tissue(study, rest_tiles)
+        self._rest = tiles_with_tissue(study, rest_tiles)
         needed = set(self._rest)
         for example, tiles in zip(self._examples, self._tiles_of, strict=True):
             for tile in tiles:
@@ -94,7 +94,7 @@ class SlideSampler:
                 own = (shares > 0) & (shares >= shares.max(initial=0) / 2) & cells.seen
                 rows.append(cells.rows[own])
                 glass.append(cells.glass[own])
-            some = _spread(range(sum(map(len, rows))), _CELLS_OF_AN_EXAMPLE)
+            some = spread(range(sum(map(len, rows))), _CELLS_OF_AN_EXAMPLE)
             area_mm2 = example.outline_px.area * size.x_um * size.y_um / 1e6
             kept = np.concatenate(rows)[some], np.concatenate(glass)[some]
             found.append(ExampleCells(example, *kept, area_mm2))
@@ -186,14 +186,15 @@ def _without_inner_examples(examples: Sequence[Example]) -> list[Example]:
     return kept
 
 
-def _spread(items: Sequence[T], count: int) -> list[T]:
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """At most `count` of the items, evenly spaced."""
     places: NDArray[np.intp] = np.linspace(0, len(items) - 1, min(count, len(items))).astype(
         np.intp
     )
     return [items[place] for place in places]
 
 
-def _tiles_with_tissue(study: Study, count: int) -> list[Tile]:
+def tiles_with_tissue(study: Study, count: int) -> list[Tile]:
     """Tiles from all over the area. They are the same whatever the index already holds."""
     tiles, found = study.layers.tiles, list[Tile]()
     order = [tiles[n] for n in np.random.default_rng(0).permutation(len(tiles))]

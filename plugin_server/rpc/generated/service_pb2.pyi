@@ -47,6 +47,7 @@ class Capabilities(_message.Message):
     TISSUE_MODELS_FIELD_NUMBER: _builtins.int
     NUCLEI_MODELS_FIELD_NUMBER: _builtins.int
     OPERATIONS_FIELD_NUMBER: _builtins.int
+    CELL_MODELS_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     @_builtins.property
     def grounders(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -68,6 +69,10 @@ class Capabilities(_message.Message):
     def operations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The methods of this service."""
 
+    @_builtins.property
+    def cell_models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names that a client may give as Scope.cell_model."""
+
     def __init__(
         self,
         *,
@@ -78,10 +83,11 @@ class Capabilities(_message.Message):
         tissue_models: _abc.Iterable[_builtins.str] | None = ...,
         nuclei_models: _abc.Iterable[_builtins.str] | None = ...,
         operations: _abc.Iterable[_builtins.str] | None = ...,
+        cell_models: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "grounders", b"grounders", "nuclei_models", b"nuclei_models", "operations", b"operations", "tissue_models", b"tissue_models", "version", b"version", "vlms", b"vlms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cell_models", b"cell_models", "devices", b"devices", "grounders", b"grounders", "nuclei_models", b"nuclei_models", "operations", b"operations", "tissue_models", b"tissue_models", "version", b"version", "vlms", b"vlms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

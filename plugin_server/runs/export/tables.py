@@ -13,9 +13,10 @@ from plugin_server.api.find import FindSummary, caveats
 from plugin_server.api.tables import GEOMETRY, TableRow, column_name
 from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.text import encodable
+from plugin_server.operations.measure.columns import column_words
 from plugin_server.runs.export.selection import RunPart, Scanned, StoredMark
 from plugin_server.runs.export.writing import OutputTable
-from plugin_server.runs.records import Outcome, QueryOutcome, ScanQuery, SlideEntry
+from plugin_server.runs.records import CELL_VERSION, Outcome, QueryOutcome, ScanQuery, SlideEntry
 from plugin_server.runs.shapes import count_hits
 
 _SIDES = ("x", "y", "width", "height")
@@ -52,14 +53,19 @@ _OUTLINE_COLUMNS: dict[str, type] = {
 
 def slide_table(part: RunPart) -> OutputTable:
     """Slides and queries that have been neither finished nor failed have no row."""
-    extra = ListColumns(part.manifest.slides, part.queries, _SLIDE_COLUMNS)
+    own: dict[str, int] = {}
+    if part.manifest.setting(CELL_VERSION):
+        outcomes = part.folder.outcomes(part.manifest)
+        own = next(filter(None, (outcome.own_counts for _, outcome in outcomes)), {})
+    ours = _SLIDE_COLUMNS | dict.fromkeys(_own_nuclei(own), int)
+    extra = ListColumns(part.manifest.slides, part.queries, ours)
     rows = (
         _slide_row(part, entry, outcome, query) | extra.cells(entry, query)
         for entry, outcome in part.folder.outcomes(part.manifest)
         for query in part.queries
         if query.id in outcome.queries
     )
-    return OutputTable(_SLIDE_COLUMNS | extra.columns, rows)
+    return OutputTable(ours | extra.columns, rows)
 
 
 def box_table(part: RunPart) -> OutputTable:
@@ -126,6 +132,12 @@ class ListColumns:
         return cells | {self._queries[name]: text for name, text in query.columns.items()}
 
 
+def _own_nuclei(counts: dict[str, int]) -> dict[str, int]:
+    """The counts of a cell model's classes, under the columns that `measure` gives them."""
+    names = (f"own_{word}_nuclei" for word in column_words(counts))
+    return dict(zip(names, counts.values(), strict=True))
+
+
 def _slide_row(part: RunPart, entry: SlideEntry, outcome: Outcome, query: ScanQuery) -> TableRow:
     result, info = outcome.queries[query.id], outcome.info
     figures = result.figures or outcome
@@ -133,6 +145,7 @@ def _slide_row(part: RunPart, entry: SlideEntry, outcome: Outcome, query: ScanQu
     row: TableRow = {"slide": entry.name, "query": query.text, "status": result.status}
     row |= {"kind": query.kind, "error": result.error or None, "path": encodable(entry.path)}
     row |= {column: figures.counts.get(name) for name, column in _NUCLEI.items()}
+    row |= _own_nuclei(figures.own_counts)
     row["unreliable_share"] = figures.unreliable_share
     if info:
         row |= {"width_px": info.width, "height_px": info.height, "tissue_mm2": tissue}

@@ -11,7 +11,12 @@ from pknet.card import Card
 from pknet.cell_maps import GLASS, MARGIN_CELLS, CellMaps
 from plugin_server.core.jobs import Progress
 from plugin_server.index.layer import CELLS
-from plugin_server.models.cell_maps import count_nuclei, features_of, network_labels
+from plugin_server.models.cell_maps import (
+    count_nuclei,
+    features_of,
+    network_labels,
+    with_network_classes,
+)
 from plugin_server.models.pknet import EncodedText, MatchCells
 from plugin_server.operations.find.pknet.stitching import MatchMap
 from plugin_server.slides.tiles import Tile
@@ -26,6 +31,7 @@ def match_cells(study: Study, card: Card, text: EncodedText) -> MatchMap:
     study.prepare(study.tissue_layer, layer, *study.nuclei_source.layers())
     tissue, nuclei = study.map_by(study.default_tissue_model), study.nuclei_of_tiles()
     labels = network_labels(tissue.labels, tissue.card.classes)
+    nuclei = with_network_classes(nuclei, study.cell_card.classes)
     counts = count_nuclei(nuclei, *tissue.cells_of(nuclei.xy_um), labels.shape)
     rows, columns = study.layers.span
 
