@@ -20,3 +20,5 @@ class TissueSummary(IndexedSummary):
     """By class, with `Unknown` for tissue to which the model gives no class."""
     tissue_mm2: float = 0
     """The sum of those areas without `Artefact`. Glass and ink are left out."""
+    not_tissue: list[str] = []
+    """The classes that are drawn but are not tissue, such as `Artefact`."""

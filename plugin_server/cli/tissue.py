@@ -76,12 +76,7 @@ def _write_tiles(tiles: "Sequence[Feature]", path: Path) -> None:
 
 def report(summary: "TissueSummary") -> list[str]:
     """The area of each class, largest first, and the notes."""
-    from plugin_server.core.classes import Role, class_named
-
-    total, artefacts = (
-        summary.tissue_mm2,
-        [it for it in summary.areas_mm2 if class_named(it).role is Role.IGNORE],
-    )
+    total, artefacts = summary.tissue_mm2, summary.not_tissue
     found = sorted(summary.areas_mm2.items(), key=lambda pair: (-pair[1], pair[0]))
     parts = [
         f"{name} {mm2:.3g} mm2 ({mm2 / total:.0%})"

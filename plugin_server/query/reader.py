@@ -174,7 +174,9 @@ def _epithelium_offer(query: q.Query, vocabulary: Vocabulary) -> str:
         (to_json(wanted), wanted),
     ):
         with suppress(WordingError):
-            if read(words, _assuming(vocabulary)).query == meant:
+            found = read(words, _assuming(vocabulary)).query
+            is_open = isinstance(found, q.Open) and isinstance(meant, q.Open)
+            if found == meant or (is_open and not tumour_needed(found)):
                 return words
     return ""
 

@@ -209,14 +209,14 @@ def test_a_refusal_for_tumour_names_the_windows_own_tick_box(groovy, server, pic
 
 def test_tumour_is_measured_once_a_class_or_an_argument_says_what_it_is(batch):
     def figures(arguments, *drawn):
-        done = batch("measure", arguments, drawn=[[0, 0, 200, 200, "Core"], *drawn])
+        done = batch("measure", arguments, drawn=[[0, 0, 690, 550, "Core"], *drawn])
         row = done["marks"][0]["measurements"]
         return row.get("tumor_cellularity"), row["epithelium_cellularity"], done["workflow"][0]
 
     scope = ["scope=class:Core"]
     unsaid, epithelial, _ = figures(scope)
     assumed, _, step = figures([*scope, "assume_tumour=true"])
-    by_class, *_ = figures(scope, [0, 0, 220, 220, "Tumor"])
+    by_class, *_ = figures(scope, [0, 0, 700, 560, "Tumor"])
 
     assert unsaid is None and assumed == by_class == epithelial > 0
     assert "assume_tumour=true" in step
@@ -227,3 +227,10 @@ def test_every_class_that_bears_on_tumour_is_sent(groovy):
     names = [name for role in ("tumour", "benign", "in_situ") for name in table[role]]
     script = "names.findAll { n -> !Scopes.mayBearOnTumour([getClassification: { n }] as Mark) }"
     assert groovy(script, names=names) == []
+
+
+def test_a_script_sets_the_roles_of_taught_classes(batch):
+    done = batch("teach", [f"roles={TAUGHT}=tumour"], drawn=DRAWN)
+
+    assert f"{TAUGHT} = tumour" in str(done["lines"])
+    assert f"roles={TAUGHT}=tumour" in done["workflow"][0]

@@ -37,6 +37,7 @@ def map_tissue(study: Study, request: TissueRequest) -> Result[TissueSummary]:
         model=f"{model.name} ({model.version})",
         areas_mm2=areas,
         tissue_mm2=sum(of_tissue.values()),
+        not_tissue=[name for name in areas if name not in of_tissue],
         coded_notes=[*study.notes, *map_notes(unknown, model.card)],
     )
     return Result(summary, _features(study, summary, request.quality))

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from plugin_server.rpc.generated import common_pb2 as slidequery_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aslidequery/v1/tissue.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"x\n\rTissueRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x13\n\x0bprovisional\x18\x03 \x01(\x08\x12\x0f\n\x07quality\x18\x04 \x01(\x08\x12\r\n\x05tiles\x18\x05 \x01(\x08\"\xee\x01\n\rTissueSummary\x12\r\n\x05model\x18\x01 \x01(\t\x12=\n\tareas_mm2\x18\x02 \x03(\x0b\x32*.slidequery.v1.TissueSummary.AreasMm2Entry\x12\x12\n\ntissue_mm2\x18\x03 \x01(\x01\x12\r\n\x05notes\x18\x04 \x03(\t\x12(\n\x0b\x63oded_notes\x18\x1f \x03(\x0b\x32\x13.slidequery.v1.Note\x12\x11\n\tprecision\x18\x1e \x01(\t\x1a/\n\rAreasMm2Entry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xd4\x01\n\x0eTissueResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12.\n\x0bprovisional\x18\x02 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12+\n\x08\x66\x65\x61tures\x18\x03 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12/\n\x07summary\x18\x04 \x01(\x0b\x32\x1c.slidequery.v1.TissueSummaryH\x00\x42\x07\n\x05\x65ventb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aslidequery/v1/tissue.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"x\n\rTissueRequest\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x13\n\x0bprovisional\x18\x03 \x01(\x08\x12\x0f\n\x07quality\x18\x04 \x01(\x08\x12\r\n\x05tiles\x18\x05 \x01(\x08\"\x82\x02\n\rTissueSummary\x12\r\n\x05model\x18\x01 \x01(\t\x12=\n\tareas_mm2\x18\x02 \x03(\x0b\x32*.slidequery.v1.TissueSummary.AreasMm2Entry\x12\x12\n\ntissue_mm2\x18\x03 \x01(\x01\x12\r\n\x05notes\x18\x04 \x03(\t\x12(\n\x0b\x63oded_notes\x18\x1f \x03(\x0b\x32\x13.slidequery.v1.Note\x12\x11\n\tprecision\x18\x1e \x01(\t\x12\x12\n\nnot_tissue\x18\x14 \x03(\t\x1a/\n\rAreasMm2Entry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xd4\x01\n\x0eTissueResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12.\n\x0bprovisional\x18\x02 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12+\n\x08\x66\x65\x61tures\x18\x03 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12/\n\x07summary\x18\x04 \x01(\x0b\x32\x1c.slidequery.v1.TissueSummaryH\x00\x42\x07\n\x05\x65ventb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,9 +37,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TISSUEREQUEST']._serialized_start=73
   _globals['_TISSUEREQUEST']._serialized_end=193
   _globals['_TISSUESUMMARY']._serialized_start=196
-  _globals['_TISSUESUMMARY']._serialized_end=434
-  _globals['_TISSUESUMMARY_AREASMM2ENTRY']._serialized_start=387
-  _globals['_TISSUESUMMARY_AREASMM2ENTRY']._serialized_end=434
-  _globals['_TISSUERESPONSE']._serialized_start=437
-  _globals['_TISSUERESPONSE']._serialized_end=649
+  _globals['_TISSUESUMMARY']._serialized_end=454
+  _globals['_TISSUESUMMARY_AREASMM2ENTRY']._serialized_start=407
+  _globals['_TISSUESUMMARY_AREASMM2ENTRY']._serialized_end=454
+  _globals['_TISSUERESPONSE']._serialized_start=457
+  _globals['_TISSUERESPONSE']._serialized_end=669
 # @@protoc_insertion_point(module_scope)

@@ -88,6 +88,7 @@ class TissueSummary(_message.Message):
     NOTES_FIELD_NUMBER: _builtins.int
     CODED_NOTES_FIELD_NUMBER: _builtins.int
     PRECISION_FIELD_NUMBER: _builtins.int
+    NOT_TISSUE_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The tissue model's name and version."""
     tissue_mm2: _builtins.float
@@ -104,6 +105,10 @@ class TissueSummary(_message.Message):
 
     @_builtins.property
     def coded_notes(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Note]: ...
+    @_builtins.property
+    def not_tissue(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The classes that are drawn but are not tissue, such as Artefact."""
+
     def __init__(
         self,
         *,
@@ -113,10 +118,11 @@ class TissueSummary(_message.Message):
         notes: _abc.Iterable[_builtins.str] | None = ...,
         coded_notes: _abc.Iterable[_common_pb2.Note] | None = ...,
         precision: _builtins.str = ...,
+        not_tissue: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["areas_mm2", b"areas_mm2", "coded_notes", b"coded_notes", "model", b"model", "notes", b"notes", "precision", b"precision", "tissue_mm2", b"tissue_mm2"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["areas_mm2", b"areas_mm2", "coded_notes", b"coded_notes", "model", b"model", "not_tissue", b"not_tissue", "notes", b"notes", "precision", b"precision", "tissue_mm2", b"tissue_mm2"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -81,10 +81,12 @@ def test_json_columns_and_reading_are_refused_alike(client, demo_slide):
     refused(client.measure, demo_slide, columns={"n": "number of TILs"})
 
 
-@pytest.mark.parametrize("question", ["Describe the tumour.", "Is there tumour?"])
+@pytest.mark.parametrize(
+    "question", ["Describe the tumour.", "Are TILs brisk?", "Is there tumour?"]
+)
 def test_an_open_question_is_refused_without_a_model(client, demo_slide, question):
     offer = refused(client.ask, demo_slide, question, vlm="none")
-    assert client.ask(demo_slide, offer, vlm="none").summary.evidence
+    assert "{" not in offer and client.ask(demo_slide, offer, vlm="none").summary.evidence
 
 
 def test_a_model_may_be_asked_if_there_is_tumour_but_not_told_so(client, demo_slide, endpoint):

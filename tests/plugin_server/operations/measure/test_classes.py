@@ -146,7 +146,9 @@ def test_a_map_with_much_unknown_does_not_deny_what_a_model_saw():
 
 
 def test_the_command_gives_an_artefact_no_share():
-    summary = TissueSummary(model="", areas_mm2={"Fat": 2, "Artefact": 3}, tissue_mm2=2)
+    summary = TissueSummary(
+        model="", areas_mm2={"Fat": 2, "Artefact": 3}, tissue_mm2=2, not_tissue=["Artefact"]
+    )
 
     assert report(summary) == [
         "2 mm2 of tissue: Fat 2 mm2 (100%).",

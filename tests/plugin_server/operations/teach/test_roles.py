@@ -89,5 +89,7 @@ def test_the_command_takes_a_role_for_each_class(run_cli, demo_slide, tmp_path):
     teach = "teach", demo_slide, "--examples", "drawn.geojson", "-o", "m.safetensors"
 
     assert run_cli(*teach, "--role", "tumour").returncode
-    assert not run_cli(*teach, "--role", "Ki=67=in situ", "--role", "Stroma=muscle").returncode
-    assert stored_roles(tmp_path / "m.safetensors") == {"Ki=67": "in_situ", "Stroma": "muscle"}
+    assert not run_cli(*teach, "--role", "Ki=67=in situ", "--role", "Stroma=ignore").returncode
+    assert stored_roles(tmp_path / "m.safetensors") == {"Ki=67": "in_situ", "Stroma": "ignore"}
+    said = run_cli("tissue", demo_slide, "--tissue-model", "m.safetensors", "-o", "map.geojson")
+    assert "Stroma, which is not tissue" in said.stdout + said.stderr
