@@ -50,7 +50,8 @@ def warnings_of(client, folder, pixels, mpp):
     path.unlink(missing_ok=True)
     scale = {"resolution": (1e4 / mpp,) * 2, "resolutionunit": "centimeter"}
     tifffile.imwrite(path, np.asarray(pixels), tile=(256, 256), metadata=None, **scale)
-    codes = {note.code for note in client.nuclei(path, assume_he=True).summary.coded_notes}
+    found = client.nuclei(path, assume_he=True, mpp=mpp)  # with mpp, a wrong scale is only noted
+    codes = {note.code for note in found.summary.coded_notes}
     return [kind for kind, code in WARNINGS.items() if code in codes]
 
 

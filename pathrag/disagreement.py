@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from pathrag.measured import percent
+from pathrag.quality.counts import TYPED
 from pathrag.scene import Box, Scene
 from pathrag.tissue import UNKNOWN
 
@@ -65,7 +66,7 @@ def measured_disagreement(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
         view: f"mostly {name}"
         for view, table in counts.items()
         for name, count in table.items()
-        if 2 * count > sum(table.values())
+        if 2 * count > sum(table.values()) and TYPED not in table
     }
     return _split("The patches differ in their nuclei", leaders)
 

@@ -30,7 +30,8 @@ class NucleiMeasures:
         total = sum(counts.values())
         labels, areas_um2 = scene.nuclei.classes, scene.nuclei.area_um2
         known = np.isfinite(areas_um2) & scene.calibrated
-        sizes = {name: areas_um2[known & (labels == label)] for label, name in enumerate(counts)}
+        named = [(label, name) for label, name in enumerate(scene.nuclei.names) if name in counts]
+        sizes = {name: areas_um2[known & (labels == label)] for label, name in named}
         return cls(
             stain=str(scene.stain),
             counts=counts,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pathrag.nuclei import Nuclei
 from pathrag.nuclei.table import CLASS_ROLES
+from pathrag.quality.counts import reportable
 from pathrag.stain import Stain
 
 Rgb = NDArray[np.uint8]
@@ -73,11 +74,12 @@ class Scene:
         return self.given or self.stain in (Stain.HE, Stain.BLANK)
 
     def counts(self, box: Box | None = None) -> dict[str, int]:
-        """Nuclei by class, in `box` or in all. Empty unless the scene is `typed`."""
+        """Nuclei by class as they are `reportable`, in `box` or in all. Empty unless `typed`."""
         names, labels = self.nuclei.names, self.nuclei.classes
         chosen = labels if box is None else labels[box.holds(self.xy_px)]
         totals = np.bincount(chosen, minlength=len(names)).tolist()
-        return dict(zip(names, totals, strict=True)) if self.typed else {}
+        counts = dict(zip(names, totals, strict=True)) if self.typed else {}
+        return counts if self.given else reportable(counts)
 
     def tissue(self, box: Box | None = None) -> dict[str, float]:
         """The mm² of each class of tissue, in `box` or in all. Empty without a map."""

@@ -72,6 +72,10 @@ class UnsuitableSlideError(SlideQueryError):
     """A slide is not H&E, or is too coarse for nuclei."""
 
 
+class ContradictedPixelSizeError(SlideQueryError):
+    """A slide's nuclei do not fit its pixel size, and the caller has not confirmed that."""
+
+
 class AccessError(SlideQueryError):
     """The server does not let this client do that."""
 

@@ -1,6 +1,7 @@
 """What the scripts that go through every image of a project share."""
 
 import argparse
+import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -34,8 +35,17 @@ def project_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument(
         "--assume-tumour", "--assume-tumor", action="store_true", help="all epithelium is tumour"
     )
+    parser.add_argument(
+        "--confirm-mpp", action="store_true", help="go on if nuclei contradict the pixel size"
+    )
     parser.add_argument("--server", metavar="HOST:PORT")
     return parser
+
+
+def unless_the_files(client: plugin_server.Client, path: Path, frame: dict[str, Any]) -> Any:
+    """The entry's pixel size, or None if it only repeats the file's and so confirms nothing."""
+    stated = client.describe(path, **frame | {"mpp": None}).mpp_x
+    return None if math.isclose(frame["mpp"] or 0, stated or 0, rel_tol=1e-3) else frame["mpp"]
 
 
 def run_on_project(args: argparse.Namespace, work: Work) -> int:
@@ -58,6 +68,8 @@ def run_on_project(args: argparse.Namespace, work: Work) -> int:
             try:
                 if roi != [] and image.problem:
                     raise plugin_server.SlideQueryError(image.problem)
+                if roi != [] and not args.confirm_mpp:
+                    options["mpp"] = unless_the_files(client, image.path or Path(), frame)
                 done = None if roi == [] else work(client, image.path or Path(), image, options)
             except plugin_server.SlideQueryError as error:
                 print(f"{image.name}: {error}", file=sys.stderr)

@@ -12,17 +12,23 @@ from pathrag.quality.readings import QualityReading
 Mask = NDArray[np.bool_]
 SHARPEST_BLUR = 0.32
 """`sharpness` below this is out of focus. A Gaussian blur of 0.5 µm gives about this much."""
-WEAKEST_STAIN = 0.45
+WEAKEST_STAIN = 0.4
 """A nucleus in a well-stained section reaches this optical density of haematoxylin."""
+_STRONG_STAIN, _LEAST_BLUE = 0.8, 0.4
+"""Nuclei under that density are faded too, if the tissue's density in red is under this share of
+that in green. Haematoxylin absorbs both alike, and eosin only green."""
 _JUDGED = 0.5
 """The share of a cell that must be tissue before its readings count."""
 _NOISE, _DETAIL = 0.7, 6
 """The mean square change that rounding alone gives, and the least that says anything of focus."""
 _EVEN = 40
 """Glass changes less than this over four pixels, in the mean square, and tissue far more."""
-_FEWEST_NUCLEI = 50
+FEWEST_NUCLEI = 50
+"""With fewer, the scale is not judged."""
 _SMALLEST_UM2, _LARGEST_IF_SOFT_UM2, _LARGEST_UM2 = 12, 33, 65
 """Limits of the median area of nuclei."""
+_LARGEST_TENTH_UM2 = 21
+"""Where cells are merely small, as in lymphoid tissue, a tenth of the nuclei are still larger."""
 _SOFT = 0.295, 0.372
 """The `sharpness` of a well-focused scan at twice its size."""
 _FADED_CELLS = 5
@@ -50,12 +56,23 @@ def out_of_focus(readings: Floats, tissue: Floats) -> Mask:
 
 
 def faded(readings: Floats, tissue: Floats) -> Mask:
-    """The cells in a patch of tissue, 320 µm a side, where hardly any nucleus is dark."""
+    """The cells in a patch of tissue, 320 µm a side, that has lost its haematoxylin.
+
+    Either hardly any nucleus there is dark, or nuclei are all over it, none of them strongly
+    stained, and the tissue is nearly pure eosin. That finds a section that was dark before.
+    """
     judged = tissue >= _JUDGED
-    dark = judged & (readings[..., QualityReading.HAEMATOXYLIN] >= WEAKEST_STAIN)
+    darkest = readings[..., QualityReading.HAEMATOXYLIN] * judged
     cells = _around(judged, _FADED_CELLS)
-    enough = cells >= np.clip(judged.sum(), 4, _FADED_CELLS**2 // 2)
-    middles = enough & (_around(dark, _FADED_CELLS) <= 0.12 * cells)
+    pale = _around(darkest >= WEAKEST_STAIN, _FADED_CELLS) <= 0.12 * cells
+    top = ndimage.maximum_filter(darkest, _FADED_CELLS, mode="constant")
+    cellular = _around(judged & (darkest >= 0.75 * top), _FADED_CELLS) >= cells / 2
+    red, green = (
+        _around(-np.log10((readings[..., colour] + 1) / 256) * judged, _FADED_CELLS)
+        for colour in (QualityReading.RED, QualityReading.GREEN)
+    )
+    pink = cellular & (top < _STRONG_STAIN) & (red < _LEAST_BLUE * green)
+    middles = (pale | pink) & (cells >= np.clip(judged.sum(), 4, _FADED_CELLS**2 // 2))
     return np.asarray(ndimage.maximum_filter(middles, _FADED_CELLS) & (tissue > 0))
 
 
@@ -74,12 +91,14 @@ def scale_doubt(areas_um2: Floats, usual_sharpness: float) -> Literal["large", "
 
     Tumours have large nuclei too, and the detector shrinks what is far larger than it has seen.
     But an image at twice its size is also a little soft, so less is needed of the size then.
+    In an image that is softer still, blur has swollen the nuclei, and they say nothing.
     """
-    if len(areas_um2) < _FEWEST_NUCLEI:
+    if len(areas_um2) < FEWEST_NUCLEI or usual_sharpness <= _SOFT[0]:
         return None
-    largest = _LARGEST_IF_SOFT_UM2 if _SOFT[0] < usual_sharpness < _SOFT[1] else _LARGEST_UM2
+    largest = _LARGEST_IF_SOFT_UM2 if usual_sharpness < _SOFT[1] else _LARGEST_UM2
     area = np.median(areas_um2)
-    return "large" if area > largest else "small" if area < _SMALLEST_UM2 else None
+    small = area < _SMALLEST_UM2 and np.percentile(areas_um2, 90) < _LARGEST_TENTH_UM2
+    return "large" if area > largest else "small" if small else None
 
 
 def _around(values: NDArray[np.generic], side: int) -> Floats:

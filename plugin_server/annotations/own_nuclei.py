@@ -8,6 +8,7 @@ import shapely
 
 from plugin_server.annotations.drawings import Drawing, read_drawings
 from plugin_server.api.ask import MAX_CLASSES, OwnNuclei
+from plugin_server.core.classes import DEBRIS
 from plugin_server.core.text import read_text
 from plugin_server.errors import RequestError
 
@@ -21,7 +22,7 @@ def read_own_nuclei(path: Path) -> OwnNuclei:
     drawings = read_drawings(read_text(path), str(path))
     objects = [each for each in drawings.objects if not each.negative]
     marked = [each for each in objects if each.kind in ("detection", "cell")]
-    counted = (each for each in marked or objects if not each.is_ignored)
+    counted = (each for each in marked or objects if not (each.is_ignored or _is_debris(each)))
     # A detection that was exported both nested and by itself is one nucleus.
     rows = dict.fromkeys(row for each in counted for row in _rows(each))
     if not rows:
@@ -34,6 +35,11 @@ def read_own_nuclei(path: Path) -> OwnNuclei:
         raise RequestError(f"{path} has {len(classes)} classes. Merge them to {MAX_CLASSES}.")
     label = list(map(classes.index, names))
     return OwnNuclei(classes=classes, x=x, y=y, area=area, label=label, viewer=drawings.viewer)
+
+
+def _is_debris(drawing: Drawing) -> bool:
+    """Whether slidequery flagged it so, and the user has not given it another class since."""
+    return drawing.class_name == DEBRIS and drawing.metadata.get("slidequery.kind") == "nucleus"
 
 
 def _rows(drawing: Drawing) -> Iterator[tuple[float, float, float, str]]:

@@ -7,6 +7,7 @@ from pydantic import Field
 from plugin_server.api.ask import OwnNuclei
 from plugin_server.api.requests import MAX_TEXT_CHARS, SlideRequest
 from plugin_server.api.results import QuerySummary, Summary
+from plugin_server.core.notes import Code
 
 
 class FindRequest(SlideRequest):
@@ -42,6 +43,11 @@ class FindSummary(QuerySummary):
     """What was searched for, as JSON. Only the `cells` grounder has one."""
     count: int | None = None
     """How many nuclei or structures the query names, as `ask` would count them."""
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """Whether too many nuclei are Unknown to take what was not found for absent."""
+        return any(note.code == Code.TOO_MANY_UNKNOWN for note in self.coded_notes)
 
 
 def caveats(summary: FindSummary) -> list[str]:

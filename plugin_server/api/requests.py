@@ -40,6 +40,8 @@ class Scope(Request):
     roi_geojson: str = ""
     roi_class: str = Field(default="", max_length=MAX_TEXT_CHARS)
     mpp: float | None = Field(default=None, ge=0.01, le=100)
+    mpp_confirmed: bool | None = None
+    """Whether to go on if the nuclei contradict the pixel size. By default, if `mpp` is given."""
     no_crop: bool = False
     assume_he: bool = False
     series: int | None = Field(default=None, ge=0, lt=2**31)

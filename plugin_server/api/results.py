@@ -120,7 +120,7 @@ class Result(Generic[S]):
 class NucleiSummary(IndexedSummary):
     model: str
     counts: dict[str, int] = {}
-    """By class, with "Unknown" for the nuclei that have no type."""
+    """By class, with "Unknown". If that is over a fifth, all the others stand as "Typed"."""
     debris: int = 0
     """The detections in necrosis or artefacts. They are features too, but are not in `counts`."""
     area_mm2: float = 0

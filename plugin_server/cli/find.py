@@ -87,6 +87,7 @@ def report(summary: "FindSummary") -> list[str]:
     """The lines that tell the user what was found and what limits it."""
     from plugin_server.api.find import caveats
 
-    count = {0: "Nothing found", 1: "1 region"}.get(summary.hits, f"{summary.hits} regions")
+    none = "No result" if summary.is_inconclusive else "Nothing found"
+    count = {0: none, 1: "1 region"}.get(summary.hits, f"{summary.hits} regions")
     query = f'"{summary.expression}"' if summary.expression else "the examples"
     return [f"{count} for {query} ({summary.grounder}).", *caveats(summary)]

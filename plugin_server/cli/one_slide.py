@@ -50,7 +50,9 @@ class Where:
     roi_class: Annotated[
         str | None, _option(text="Of those, only this class and its subclasses.", metavar="NAME")
     ] = None
-    mpp: Annotated[float | None, _option(text="µm per pixel, if the file lacks it.")] = None
+    mpp: Annotated[float | None, _option(text="µm per pixel: gives, corrects or confirms it.")] = (
+        None
+    )
     no_crop: Annotated[
         bool, _option("--no-crop", text="The slide is open in QuPath with --no-crop.")
     ] = False

@@ -37,6 +37,8 @@ class Code(StrEnum):
     UNKNOWN = auto()
     TOO_MUCH_UNKNOWN = auto()
     UNKNOWN_NUCLEI = auto()
+    TOO_MANY_UNKNOWN = auto()
+    TOO_FEW_NUCLEI = auto()
     DEBRIS = auto()
     ARTEFACT = auto()
     GIVEN_NUCLEI = auto()

@@ -1,10 +1,14 @@
 """The place and class of every nucleus that a query may count."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pathrag.nuclei import Nuclei
+from pathrag.nuclei.table import Flag
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import PixelSize, Points
 from plugin_server.core.lazy import cached_property
@@ -27,7 +31,33 @@ class Census:
     xy_um: Points
     labels: NDArray[np.uint8]
     """An index into the classes of the nuclei."""
+    likeliest: NDArray[np.uint8]
+    """The same before any nucleus was left Unknown."""
+    flags: NDArray[np.uint8]
+    """The bits of `Flag`, which are 0 for a nucleus that has a type."""
     size: PixelSize
+
+    @classmethod
+    def of(cls, tables: Iterable[tuple[Nuclei, NDArray[np.bool_]]], size: PixelSize) -> Self:
+        """From tables of nuclei, each with a mask of the rows that count."""
+        parts = []
+        for nuclei, own in tables:
+            likeliest = nuclei.probabilities.argmax(axis=1).astype(np.uint8)[own]
+            flags = np.zeros_like(likeliest) if nuclei.flags is None else nuclei.flags[own]
+            labels = np.where(flags, np.uint8(len(nuclei.class_names)), likeliest)
+            parts.append((nuclei.xy_um[own], labels, likeliest, flags))
+        xy_um, labels, likeliest, flags = map(np.concatenate, zip(*parts, strict=True))
+        return cls(xy_um, labels, likeliest, flags, size)
+
+    @cached_property
+    def has_unknown(self) -> bool:
+        """Whether any nucleus was left Unknown."""
+        return bool(self.flags.any())
+
+    @cached_property
+    def is_unseen(self) -> NDArray[np.bool_]:
+        """Which nuclei lie in blurred, faded or Unknown tissue."""
+        return self.flags & np.uint8(Flag.POOR_IMAGE | Flag.UNKNOWN_TISSUE) > 0
 
     def rows_in(self, area: Area) -> Rows:
         """The rows of the nuclei in `area`. Only those in its level strips are looked at."""

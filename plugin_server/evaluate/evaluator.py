@@ -4,13 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from plugin_server.core.classes import UNKNOWN
+from plugin_server.core.lazy import cached_property
 from plugin_server.evaluate.distances import Mask
 from plugin_server.evaluate.groups import groups_of
+from plugin_server.evaluate.masks import TissueZone
 from plugin_server.evaluate.parts import Parts
 from plugin_server.evaluate.selector import Selector
 from plugin_server.evaluate.source import Source
+from plugin_server.evaluate.unknown_tissue import Part, may_belong
 from plugin_server.query import nodes as q
 from plugin_server.query.definitions import CELL_ROLES, NUCLEI, SMALLEST_UM2, TISSUE
+from plugin_server.query.vocabulary import TumourSource
+from plugin_server.study.tissue_map import TissueMap
 
 _HALF_SCORE_AT_UM2 = 1000.0
 """The area at which a structure's score is half of the model's confidence in it."""
@@ -22,6 +28,7 @@ class Evaluator(Selector):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._structures: dict[q.Structures, Parts] = {}
+        self._may_be: dict[tuple[q.Zone, q.Zone], TissueZone] = {}
 
     def structures(self, node: q.Structures) -> Parts:
         """The structures that fit `node`. Each is judged whole, even where it leaves the area."""
@@ -35,6 +42,32 @@ class Evaluator(Selector):
                 parts = parts.keeping((ranks < node.largest) & (cells > 0))
             self._structures[node] = parts
         return self._structures[node]
+
+    def may_be(self, part: Part) -> TissueZone:
+        """The Unknown tissue in the part's frame that may belong to its classes."""
+        if (key := (part.classes, part.frame)) not in self._may_be:
+            named = (it for it in q.walk(part.classes) if isinstance(it, q.Tissue))
+            names = {name for it in named for name in self.vocabulary.tissue_classes(it)}
+            mask = may_belong(self.map, self.default_map, names - {UNKNOWN})
+            is_drawn = self.vocabulary.tumour_source is TumourSource.REGIONS
+            if is_drawn and self.vocabulary.is_part_of_epithelium(part.classes):
+                mask = mask & self._marked_tumour.mask
+            self._may_be[key] = self._masked(mask) & self.zone(part.frame)
+        return self._may_be[key]
+
+    @cached_property
+    def default_map(self) -> TissueMap:
+        """The default model's map, on the grid of `map`."""
+        return self.source.read_default_map() if self.source.read_default_map else self.map
+
+    @cached_property
+    def unnamed(self) -> TissueZone:
+        """The tissue that neither the map nor the default one names."""
+        return self._masked(self.map.mask(UNKNOWN) & self.default_map.mask(UNKNOWN))
+
+    def _touch_unseen(self, parts: Parts, zone: q.Zone) -> Mask:
+        unseen = self.near_unseen(zone)
+        return parts.cells_in(unseen.mask) > 0 if unseen else np.zeros_like(parts.kept)
 
     def _sized(self, node: q.Structures) -> Parts:
         if isinstance(node.of, q.Nuclei):
@@ -70,7 +103,7 @@ class Evaluator(Selector):
             case q.Or(zones):
                 return np.logical_or.reduce([self._placed(parts, each) for each in zones])  # type: ignore[no-any-return]
             case q.Not(inner):
-                return ~self._placed(parts, inner)
+                return ~(self._placed(parts, inner) | self._touch_unseen(parts, inner))
             case q.Within(_, from_um, to_um):
                 near, nearer = (
                     None
@@ -79,7 +112,9 @@ class Evaluator(Selector):
                     for um in (to_um, from_um or None)
                 )
                 placed = parts.kept if near is None else near
-                return placed if nearer is None else placed & ~nearer
+                if nearer is None:
+                    return placed
+                return placed & ~nearer & ~self._touch_unseen(parts, replace(zone, to_um=from_um))
         mask = self.zone(zone).mask
         held = parts.cells_in(mask)
         surrounded = isinstance(zone, q.Tissue) and parts.bordering_on(mask, self.zone(TISSUE).mask)

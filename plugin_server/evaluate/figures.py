@@ -1,32 +1,33 @@
 """The figure that a quantity has in one region, or the reason that it has none."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
+from pathrag.quality.counts import MOST_UNKNOWN_NUCLEI
 from plugin_server.core.area import Area
-from plugin_server.core.classes import UNKNOWN, Role
+from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.lazy import cached_property
+from plugin_server.core.notes import Code
 from plugin_server.evaluate.census import Rows
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.hotspots import RoundField, hottest_fields
 from plugin_server.evaluate.masks import Plot
 from plugin_server.evaluate.parts import Parts
+from plugin_server.evaluate.unknown_nuclei import FEWEST_TO_DIVIDE, share_unknown, why_untyped
+from plugin_server.evaluate.unknown_tissue import MOST_UNKNOWN, Part, compared_parts
 from plugin_server.query import nodes as q
 from plugin_server.query.definitions import LYMPHOCYTE_UM2, TISSUE
 from plugin_server.query.printer import describe
 from plugin_server.query.vocabulary import Vocabulary
 
-NOTABLE_UNKNOWN = 0.05
-"""A result says how much of the tissue is Unknown from this share on."""
-MOST_UNKNOWN = 0.25
-"""Where more of the tissue than this is Unknown, a shipped model does not speak for it.
-
-Unknown takes more stroma than epithelium: with a third of it, the stroma has read half its area.
-"""
 _LEAST_MM2 = 0.001
 """On less tissue than this, a density or a share would be noise."""
+_LEAST_TYPED_MM2 = 0.01
+"""The density of a type needs this much tissue, or else `FEWEST_TO_DIVIDE` nuclei of any type."""
+_FEWEST_TO_AVERAGE = 20
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,13 @@ class Figure:
     under: float = 0
     reason: str = ""
     """Why there is no value."""
+    code: Code | None = None
+    """Set if the value is withheld because it could not be trusted."""
 
 
 class _NoFigureError(Exception):
-    """Carries the reason."""
+    def __init__(self, reason: str, code: Code | None = None) -> None:
+        self.reason, self.code = reason, code
 
 
 class Figures:
@@ -50,18 +54,36 @@ class Figures:
     def __init__(self, evaluator: Evaluator, region: Area | None = None) -> None:
         self._evaluator, self._region = evaluator, region or evaluator.area
         self._fields: dict[q.Hotspot, RoundField | None] = {}
+        self._why_untyped: dict[q.Nuclei, str] = {}
 
     def of(self, quantity: q.Quantity) -> Figure:
         """Shares run from 0 to 1. Areas are in mm² unless they say otherwise, and extents in mm."""
         try:
-            if _compares_parts(quantity, self._evaluator.vocabulary) and self.is_too_unknown:
-                raise _NoFigureError(
-                    f"The map leaves {self.unknown_share:.0%} of the tissue Unknown, which is too "
-                    "much for this figure."
-                )
+            if reason := self._why_unmapped(quantity):
+                raise _NoFigureError(reason, Code.TOO_MUCH_UNKNOWN)
+            if reason := self.why_untyped(quantity):
+                raise _NoFigureError(reason, Code.TOO_MANY_UNKNOWN)
             return self._figure(quantity)
-        except _NoFigureError as reason:
-            return Figure(None, reason=str(reason))
+        except _NoFigureError as error:
+            return Figure(None, reason=error.reason, code=error.code)
+
+    def typed_nuclei(self, query: q.Node) -> tuple[q.Nuclei, ...]:
+        """The nuclei of some types that a query rests on."""
+        return _typed_nuclei(query, self._evaluator.vocabulary)
+
+    def why_untyped(self, query: q.Node) -> str:
+        """Why too many nuclei are Unknown to say anything of the query's types, or else ""."""
+        for node in self.typed_nuclei(query):
+            if node not in self._why_untyped:
+                self._why_untyped[node] = why_untyped(self._evaluator, node, self._rows)
+            if self._why_untyped[node]:
+                return self._why_untyped[node]
+        return ""
+
+    @property
+    def has_unknown_nuclei(self) -> bool:
+        """Whether the cell model left any nucleus of the evaluator's area Unknown."""
+        return self._evaluator.census.has_unknown
 
     @cached_property
     def class_mm2(self) -> dict[str, float]:
@@ -73,10 +95,12 @@ class Figures:
         """Of the region's tissue."""
         return self.class_mm2[UNKNOWN] / (self.mm2(TISSUE) or 1)
 
-    @property
-    def is_too_unknown(self) -> bool:
-        """Whether too much is Unknown. A taught model may name only some tissue, and is exempt."""
-        return self.unknown_share > MOST_UNKNOWN and not self._evaluator.vocabulary.taught
+    def may_read_low(self, zone: q.Zone) -> bool:
+        """Whether much of the tissue is Unknown, and may belong to the classes of `zone`."""
+        if self._unnamed_share > MOST_UNKNOWN:
+            return True
+        mm2 = self._may_be_mm2(Part(zone, TISSUE)) if isinstance(zone, q.Tissue) else 0
+        return mm2 > MOST_UNKNOWN * self.mm2(TISSUE)
 
     def mm2(self, zone: q.Zone) -> float:
         """The area of a zone's tissue."""
@@ -115,14 +139,15 @@ class Figures:
             case q.Density(q.Hotspot() as hotspot, per_mm2):
                 return _quotient(self._count(hotspot), hotspot.mm2, per_mm2)
             case q.Density(q.Nuclei() | q.Structures() as objects, per_mm2):
-                return _quotient(self._count(objects), self._enough(objects.inside), per_mm2)
+                return _quotient(self._count(objects), self._searched_mm2(objects), per_mm2)
             case q.Cover(nuclei):
                 found = _quotient(
-                    self._count(nuclei), self._enough(nuclei.inside), LYMPHOCYTE_UM2 / 1e6
+                    self._count(nuclei), self._searched_mm2(nuclei), LYMPHOCYTE_UM2 / 1e6
                 )
                 return Figure(min(found.value or 0, 1), found.over, found.under)
             case q.Share(q.Nuclei() as part, q.Nuclei() as whole):
                 rows = self._some(whole)
+                self._require(FEWEST_TO_DIVIDE, len(rows), whole, quantity)
                 return _quotient(int(self._evaluator.chosen(part)[rows].sum()), len(rows))
             case q.Share(part, whole):
                 assert not (isinstance(part, q.Nuclei) or isinstance(whole, q.Nuclei))
@@ -134,11 +159,16 @@ class Figures:
                 first, second = (self._figure(each).value or 0 for each in (over, under))
                 if second < (_LEAST_MM2 if isinstance(under, q.Area) else 1e-12):
                     raise _NoFigureError(f"Here {describe(under)} is too small to divide by.")
+                if isinstance(under, q.Count | q.Density) and isinstance(under.of, q.Nuclei):
+                    self._require(FEWEST_TO_DIVIDE, self._count(under.of), under.of, quantity)
                 return _quotient(first, second, per)
             case q.Statistic(nuclei, column, average):
-                return _average(self._evaluator.column(column)[self._some(nuclei)], average)
+                rows = self._some(nuclei)
+                self._require(_FEWEST_TO_AVERAGE, len(rows), nuclei, quantity)
+                return _average(self._evaluator.column(column)[rows], average)
             case q.Distance(nuclei, other, average):
                 xy_um = self._evaluator.census.xy_um[self._some(nuclei)]
+                self._require(_FEWEST_TO_AVERAGE, len(xy_um), nuclei, quantity)
                 return _average(self._evaluator.distances(xy_um, other), average)
         assert isinstance(quantity, q.Extent)
         self._enough(quantity.of)
@@ -155,7 +185,59 @@ class Figures:
                 f"The {tissue_mm2:.3g} mm² of tissue here do not fill a field of {objects.mm2:g} "
                 'mm². Ask for a smaller one, as in "the hottest 0.05 mm²".'
             )
-        return field.count if (field := self.field(objects)) else 0
+        if not (field := self.field(objects)):
+            return 0
+        if self.typed_nuclei(objects) and self.has_unknown_nuclei:
+            census, rows = self._evaluator.census, self.rows(q.Nuclei(inside=objects.of.inside))
+            apart_um = np.hypot(*(census.xy_um[rows] - (field.x_um, field.y_um)).T)
+            flags = census.flags[rows[np.pi * apart_um**2 <= objects.mm2 * 1e6]]
+            if np.count_nonzero(flags) > MOST_UNKNOWN_NUCLEI * len(flags):
+                raise _NoFigureError(share_unknown(flags, "in that field"), Code.TOO_MANY_UNKNOWN)
+        return field.count
+
+    def _searched_mm2(self, objects: q.Nuclei | q.Structures) -> float:
+        mm2 = self._enough(objects.inside)
+        if mm2 < _LEAST_TYPED_MM2 and isinstance(objects, q.Nuclei):
+            every = q.Nuclei(inside=objects.inside)
+            self._require(FEWEST_TO_DIVIDE, len(self.rows(every)), every, objects)
+        return mm2
+
+    def _require(self, fewest: int, count: int, nuclei: q.Nuclei, query: q.Node) -> None:
+        """A user's own types are taken as they are, however few."""
+        if count < fewest and self.typed_nuclei(query) and not self._evaluator.vocabulary.given:
+            raise _NoFigureError(
+                f"It would rest on only {count} {describe(nuclei)}, and needs {fewest}.",
+                Code.TOO_FEW_NUCLEI,
+            )
+
+    def _why_unmapped(self, quantity: q.Quantity) -> str:
+        parts = compared_parts(quantity, self._evaluator.vocabulary)
+        if parts is None or not self.unknown_share:
+            return ""
+        if self._unnamed_share > MOST_UNKNOWN:
+            return (
+                f"The map leaves {self.unknown_share:.0%} of the tissue Unknown, which is too much "
+                "for this figure."
+            )
+        for part in parts:
+            zone, frame_mm2 = q.both(part.classes, part.frame), self.mm2(part.frame)
+            unknown, named = self._may_be_mm2(part), self.mm2(zone)
+            floor = math.inf if part.twofold_from is None else part.twofold_from
+            too_much = part.most_of_frame and unknown > MOST_UNKNOWN * frame_mm2
+            if too_much or (unknown > named and unknown > floor * frame_mm2):
+                return (
+                    f"Beside {named:.2g} mm² of {describe(zone)}, the map leaves {unknown:.2g} mm² "
+                    "Unknown that may be more of it, which could overturn this figure."
+                )
+        return ""
+
+    def _may_be_mm2(self, part: Part) -> float:
+        return self._plot.mm2(self._evaluator.may_be(part))
+
+    @cached_property
+    def _unnamed_share(self) -> float:
+        """Of the region's tissue, that which the default map does not name either."""
+        return self._plot.mm2(self._evaluator.unnamed) / (self.mm2(TISSUE) or 1)
 
     def _enough(self, zone: q.Zone | None) -> float:
         if (mm2 := self.mm2(zone or TISSUE)) < _LEAST_MM2:
@@ -191,19 +273,5 @@ def _average(values: np.ndarray, average: q.Average) -> Figure:
 
 
 @lru_cache(256)
-def _compares_parts(quantity: q.Quantity, vocabulary: Vocabulary) -> bool:
-    """Whether it compares parts of the map. Counts, areas and shares of all tissue do not."""
-    if isinstance(quantity, q.Count | q.Area) or getattr(quantity, "whole", None) == TISSUE:
-        return False
-    of_areas = isinstance(quantity, q.Share) and not isinstance(quantity.whole, q.Nuclei)
-    to_tissue = isinstance(quantity, q.Distance) and not isinstance(quantity.to, q.Nuclei)
-    return (
-        of_areas
-        or to_tissue
-        or any(
-            isinstance(node, q.Bulk | q.Margin | q.Area)
-            or node == q.Tissue(Role.TUMOUR)
-            or (isinstance(node, q.Nuclei) and vocabulary.is_told_by_map(node))
-            for node in q.walk(quantity)
-        )
-    )
+def _typed_nuclei(query: q.Node, vocabulary: Vocabulary) -> tuple[q.Nuclei, ...]:
+    return tuple(it for it in q.walk(query) if isinstance(it, q.Nuclei) and vocabulary.is_typed(it))

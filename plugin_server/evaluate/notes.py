@@ -1,7 +1,9 @@
-"""What a result that rests on the tissue map must say of that map."""
+"""What a result must say of the tissue map and the nuclei that it rests on."""
 
+from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.notes import Code, Note
-from plugin_server.evaluate.figures import NOTABLE_UNKNOWN
+from plugin_server.evaluate.figures import Figures
+from plugin_server.evaluate.unknown_tissue import NOTABLE_UNKNOWN
 from plugin_server.models.cards import Card
 from plugin_server.query import nodes as q
 from plugin_server.query.vocabulary import Vocabulary
@@ -16,6 +18,19 @@ def reads_map(query: q.Node, vocabulary: Vocabulary) -> bool:
         for node in q.walk(query)
         if node != q.Tissue()
     )
+
+
+def nuclei_notes(query: q.Node, figures: Figures) -> list[Note]:
+    """What a result that rests on some types of nuclei must say of those that have no type."""
+    if not figures.typed_nuclei(query):
+        return []
+    count = len(figures.rows(q.Nuclei(name=UNKNOWN))) if figures.has_unknown_nuclei else 0
+    facts = {"count": count, "share": (share := count / max(len(figures.rows(q.Nuclei())), 1))}
+    if reason := figures.why_untyped(query):
+        text = f"{reason} So what was sought may be there, though it was not found or counted."
+        return [Note(text, Code.TOO_MANY_UNKNOWN, facts)]
+    text = f"{share:.0%} of the nuclei are Unknown, and count as no type."
+    return [Note(text, Code.UNKNOWN_NUCLEI, facts)] * (count > 0 and share >= NOTABLE_UNKNOWN)
 
 
 def map_notes(unknown_share: float, card: Card) -> list[Note]:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import and_, or_
 from weakref import proxy
 
@@ -78,9 +78,7 @@ class Selector(ABC):
     @cached_property
     def census(self) -> Census:
         """The nuclei of the area, and some around it."""
-        parts = [(it.xy_um[own], it.classes[own].astype(np.uint8)) for it, own in self._tables()]
-        xy_um, labels = map(np.concatenate, zip(*parts, strict=True))
-        return Census(xy_um, labels, self.source.size)
+        return Census.of(self._tables(), self.source.size)
 
     def graphs(self, linked: bool = True) -> Iterator[tuple[NeighbourGraph, Band]]:
         """The cell graph in bands. An only band is read once."""
@@ -131,7 +129,7 @@ class Selector(ABC):
 
     def probability(self, nuclei: Nuclei, node: q.Nuclei) -> Floats:
         """That each nucleus has a class of `node`."""
-        kind = nuclei.probability_of(self._named(node))
+        kind = nuclei.probability_of(self.named(node))
         if self.vocabulary.is_told_by_tissue(node):
             kind *= self._in_own_tissue(node, kind > 0, nuclei.xy_um)
         if node.others:
@@ -168,6 +166,20 @@ class Selector(ABC):
         named = any(isinstance(each, q.Tissue) for each in q.conjuncts(node))
         return self.zone(node if named else q.And((node, TISSUE)))
 
+    def near_unseen(self, zone: q.Zone) -> TissueZone | None:
+        """Where a zone that lies near some type of nuclei may hold, for all that can be seen.
+
+        No type is known to be absent from blurred, faded or Unknown tissue.
+        """
+        near = []
+        for node in q.walk(zone):
+            match node:
+                case q.Within(q.Nuclei() as of, _, um) if um and self.vocabulary.is_typed(of):
+                    unseen = self.chosen(q.Nuclei(inside=of.inside)) & self.census.is_unseen
+                    if len(xy_um := self.census.xy_um[unseen]):
+                        near.append(TissueZone(self._grid, partial(_near, self.map, xy_um, um)))
+        return reduce(or_, near) if near else None
+
     @abstractmethod
     def structures(self, node: q.Structures) -> Parts:
         """The structures that fit `node`."""
@@ -202,6 +214,8 @@ class Selector(ABC):
                 if from_um is None and near:
                     return near
                 inner = self._within(node, from_um or 0)
+                if unseen := self.near_unseen(replace(node, from_um=None, to_um=from_um)):
+                    inner |= unseen
                 return near - inner if near else ~inner
             case q.Rich(of, share):
                 return self._masked(self._rich_in(self.zone(of).mask, share))
@@ -212,7 +226,8 @@ class Selector(ABC):
                 return reduce(and_ if isinstance(node, q.And) else or_, map(self.zone, zones))
             case q.Not(zone):
                 of_classes = all(isinstance(it, q.Tissue | q.Or) for it in q.walk(zone))
-                return ~self.zone(q.either(zone, q.Tissue(name=UNKNOWN)) if of_classes else zone)
+                inner = self.zone(q.either(zone, q.Tissue(name=UNKNOWN)) if of_classes else zone)
+                return ~(inner | unseen) if (unseen := self.near_unseen(zone)) else ~inner
         assert isinstance(node, q.Structures)
         return self._masked(self.structures(node).mask)
 
@@ -226,9 +241,7 @@ class Selector(ABC):
         def shares() -> NDArray[np.uint8]:
             cells, xy_um = weak.map, weak.census.xy_um[weak.chosen(other)]
             if node.nth == 1:
-                size = np.multiply(cells.labels.shape[::-1], cells.cell_um)
-                points = (xy_um - cells.origin_um).clip(0, size - 1e-3)
-                return Edge(points, cells.labels.shape, cells.cell_um).near(um)
+                return _near(cells, xy_um, um)
             counts = np.zeros(cells.labels.shape, np.int16)
             np.add.at(counts, cells.cells_of(xy_um), 1)
             return weak._masked(disc_sums(counts, um, cells.cell_um) >= node.nth).shares
@@ -292,18 +305,19 @@ class Selector(ABC):
     def _tables(self) -> Iterator[tuple[Nuclei, Mask]]:
         return ((graph.nuclei, own) for graph, own in self.bands(linked=False))
 
-    def _named(self, node: q.Nuclei) -> Mask:
+    def named(self, node: q.Nuclei) -> Mask:
+        """Which labels of the census `node` names, whatever its `others`."""
         names = self.vocabulary.cell_classes(node)
         return np.array([card.name in names for card in self.vocabulary.cell_labels], bool)
 
     @cached_property
     def _has_type(self) -> Mask:
         """An Unknown nucleus is not known to lie outside any class."""
-        return ~self._named(q.Nuclei(name=UNKNOWN))
+        return ~self.named(q.Nuclei(name=UNKNOWN))
 
     def _of_class(self, node: q.Nuclei, labels: NDArray[np.integer], xy_um: Points) -> Mask:
-        mask: Mask = self._named(node)[labels]
-        others: Mask = (self._has_type & ~self._named(node))[labels] if node.others else mask
+        mask: Mask = self.named(node)[labels]
+        others: Mask = (self._has_type & ~self.named(node))[labels] if node.others else mask
         if not self.vocabulary.is_told_by_tissue(node):
             return others
         if not node.others:
@@ -317,6 +331,12 @@ class Selector(ABC):
         if self.vocabulary.is_told_by_map(node):
             return self.narrowed(mask, xy_um, q.Tissue(node.role))
         return mask & self._marked_tumour.holds(xy_um)
+
+
+def _near(cells: TissueMap, xy_um: Points, um: float) -> NDArray[np.uint8]:
+    size = np.multiply(cells.labels.shape[::-1], cells.cell_um)
+    points = (xy_um - cells.origin_um).clip(0, size - 1e-3)
+    return Edge(points, cells.labels.shape, cells.cell_um).near(um)
 
 
 def _block_sums(mask: Mask, step: int) -> np.ndarray:

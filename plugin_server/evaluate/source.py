@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from pathrag.nuclei import Nuclei
@@ -42,6 +42,8 @@ class Source:
     check: Callable[[], None] = lambda: None
     tumour_regions: Area | None = None
     """What the user has classed as tumour."""
+    read_default_map: Callable[[], TissueMap] | None = None
+    """None if `read_map` gives the default model's."""
 
 
 def source_of(study: Study, query: object, nuclei: Nuclei | None = None) -> Source:
@@ -64,9 +66,10 @@ def source_of(study: Study, query: object, nuclei: Nuclei | None = None) -> Sour
 
     size, faults = assumed_pixel_size(study.slide), lambda: fault_masks(wide())
     drawn = Area(study.tumour_px) if study.tumour_px else None
-    return Source(
+    source = Source(
         study.area, size, study.vocabulary, read_map, read_bands, faults, study.job.check, drawn
     )
+    return replace(source, read_default_map=lambda: wide().map_by(study.default_tissue_model))
 
 
 def reach_um(query: object) -> float:

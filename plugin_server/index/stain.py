@@ -1,4 +1,4 @@
-"""Sampling a slide for the stain check."""
+"""Sampling a slide for the checks of its stain and its pixel size."""
 
 import math
 from collections.abc import Sequence
@@ -41,10 +41,7 @@ def sample_stain(
     is judged last: it may be greyscale or fluorescence, but beside tissue it is a pen mark.
     """
     job.emit(Progress("Checking the stain"))
-    rows, columns = (
-        sorted({int((n + 0.5) * count / _GLANCES) for n in range(_GLANCES)}) for count in grid.shape
-    )
-    spread = [Tile(row, column) for row in rows for column in columns]
+    spread = _spread(grid)
     spots: list[_Spot] = []
     for tiles in (spread, sorted(set(asked) - set(spread))):
         for tile in tiles:
@@ -55,6 +52,23 @@ def sample_stain(
         if stain is not Stain.BLANK:
             return stain, True
     return _judge(slide, [spot for spot in spots if spot.fullness > 0]), False
+
+
+def tiles_with_tissue(slide: Slide, grid: TileGrid, job: Job) -> list[Tile]:
+    """Of some tiles from all over the slide, those that show tissue at a glance."""
+    tiles = []
+    for tile in _spread(grid):
+        job.check()
+        with suppress(UnreadableSlideError):
+            tiles += [tile] * _fullest_spot(slide, grid, tile).is_tissue
+    return tiles
+
+
+def _spread(grid: TileGrid) -> list[Tile]:
+    rows, columns = (
+        sorted({int((n + 0.5) * count / _GLANCES) for n in range(_GLANCES)}) for count in grid.shape
+    )
+    return [Tile(row, column) for row in rows for column in columns]
 
 
 def _judge(slide: Slide, spots: list[_Spot]) -> Stain:

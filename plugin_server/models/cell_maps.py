@@ -58,9 +58,13 @@ def with_network_classes(nuclei: Nuclei, classes: Sequence[ClassCard]) -> Nuclei
 def count_nuclei(
     nuclei: Nuclei, rows: NDArray[np.intp], columns: NDArray[np.intp], shape: tuple[int, ...]
 ) -> NDArray[np.float32]:
-    """(rows, columns, 3): the types' probabilities, summed over the nuclei in each cell."""
+    """(rows, columns, 3): the types' probabilities, summed over the nuclei in each cell.
+
+    An Unknown nucleus counts as one, and for no type more than another.
+    """
     counts = np.zeros((*shape, 3), np.float32)
-    np.add.at(counts, (rows, columns), nuclei.probabilities)
+    unknown = nuclei.classes[:, None] == len(nuclei.class_names)
+    np.add.at(counts, (rows, columns), np.where(unknown, 1 / 3, nuclei.probabilities))
     return counts
 
 

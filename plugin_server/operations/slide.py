@@ -6,10 +6,13 @@ from dataclasses import replace
 
 from PIL import Image
 
+from pathrag.quality.counts import has_too_many_unknown, reportable
 from plugin_server.annotations.detections import NucleusFeatures
 from plugin_server.api.requests import SlideRequest, TilesRequest
 from plugin_server.api.results import IndexSummary, NucleiSummary, Result, SlideInfo
+from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.jobs import EncodedTile
+from plugin_server.core.notes import Code
 from plugin_server.slides.streaming import read_ahead
 from plugin_server.slides.tiles import Tile, TileGrid
 from plugin_server.study.bands import count_nuclei
@@ -60,9 +63,10 @@ def detect_nuclei(study: Study, _request: SlideRequest) -> Result[NucleiSummary]
     study.prepare_nuclei()
     slide, found = study.slide, study.detected_nuclei.with_debris(study.layers.tiles)
     found = found[study.area.holds(slide.pixel_size.points_px(found.xy_um))]
+    counts = _reported(study, without_debris(found).counts())
     summary = NucleiSummary(
         model=study.nuclei_source.name,
-        counts=without_debris(found).counts(),
+        counts=counts,
         debris=len(study.debris_um),
         area_mm2=study.tissue_mm2,
         coded_notes=list(study.notes),
@@ -77,7 +81,7 @@ def index(study: Study, _request: SlideRequest) -> Result[IndexSummary]:
     study.map_by(study.tissue_model)
     summary = IndexSummary(
         model=study.nuclei_source.name,
-        counts=count_nuclei(study),
+        counts=_reported(study, count_nuclei(study)),
         debris=len(study.debris_um),
         area_mm2=study.tissue_mm2,
         coded_notes=list(study.notes),
@@ -85,3 +89,11 @@ def index(study: Study, _request: SlideRequest) -> Result[IndexSummary]:
         new_tiles=study.index_use.computed[study.nuclei_layer.array.folder],
     )
     return Result(summary)
+
+
+def _reported(study: Study, counts: dict[str, int]) -> dict[str, int]:
+    if has_too_many_unknown(counts):
+        share = counts[UNKNOWN] / sum(counts.values())
+        text = f"{share:.0%} of the nuclei are Unknown, which is too many to count the types."
+        study.notes.add(text, Code.TOO_MANY_UNKNOWN, count=counts[UNKNOWN], share=share)
+    return reportable(counts)

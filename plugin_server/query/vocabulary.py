@@ -141,9 +141,9 @@ class Vocabulary:
         """Whether the classes of the nuclei are a user's, which roles alone do not tell apart."""
         return self.given or tuple(each.role for each in self.cells) != _SHIPPED_CELL_ROLES
 
-    def is_typed(self, node: q.Node) -> bool:
-        """Whether `node` is nuclei of some types, which an Unknown nucleus might belong to."""
-        return isinstance(node, q.Nuclei) and bool(node.role or node.name) and node.name != UNKNOWN
+    def is_typed(self, node: q.Nuclei) -> bool:
+        """Whether `node` names nuclei of some types, which an Unknown nucleus might belong to."""
+        return bool(node.role or node.name) and node.name != UNKNOWN
 
     def is_told_by_tissue(self, node: q.Nuclei) -> bool:
         """Whether these are the epithelial nuclei in some tissue, as tumour cells mostly are."""

@@ -19,6 +19,7 @@ _CODES: dict[type[errors.SlideQueryError], str] = {
     errors.UnreadableSlideError: "FAILED_PRECONDITION",
     errors.ReaderCrashError: "FAILED_PRECONDITION",
     errors.UnknownPixelSizeError: "FAILED_PRECONDITION",
+    errors.ContradictedPixelSizeError: "FAILED_PRECONDITION",
     errors.AccessError: "PERMISSION_DENIED",
     errors.AuthenticationError: "UNAUTHENTICATED",
     errors.LimitError: "RESOURCE_EXHAUSTED",

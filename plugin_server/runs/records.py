@@ -67,6 +67,8 @@ class SlideEntry(Record):
     id: _FileName = ""
     """The name of its folder, given when it joins a run."""
     mpp: float | None = None
+    from_project: bool = False
+    """Then `mpp` is QuPath's, which only repeats the file's unless the user has corrected it."""
     no_crop: bool = False
     series: int | None = None
     problem: str = ""

@@ -3,12 +3,14 @@
 import hashlib
 import json
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pathrag.quality.counts import has_too_many_unknown, reportable
 from plugin_server.api.features import Feature
 from plugin_server.api.requests import SlideRequest
 from plugin_server.api.results import Result, Summary
@@ -20,6 +22,7 @@ from plugin_server.core.settings import Precision
 from plugin_server.core.text import encodable
 from plugin_server.errors import (
     CancelledError,
+    ContradictedPixelSizeError,
     ReaderCrashError,
     RequestError,
     SlideQueryError,
@@ -46,6 +49,7 @@ from plugin_server.study.study import Study
 if TYPE_CHECKING:
     from plugin_server.engine import Engine
 
+_SAME_SCALE = 0.05
 _KEPT = (
     *("model", "notes", "coded_notes", "grounder", "understood", "unused"),
     *("basis", "general_purpose", "value", "unit", "tumour_source"),
@@ -142,8 +146,9 @@ class SlideJob:
 
     def _measure_slide(self, study: Study, outcome: Outcome) -> None:
         if any(query.kind != "embed" for query in self.queries):
-            outcome.counts = study.nuclei.counts()
-            if study.cell_model:
+            counts = study.nuclei.counts()
+            outcome.counts = counts if study.own_nuclei else reportable(counts)
+            if study.cell_model and not has_too_many_unknown(counts):
                 own, outcome.counts = (
                     outcome.counts,
                     _by_shipped_type(outcome.counts, study.cell_model),
@@ -220,7 +225,10 @@ def open_study(
     stack: ExitStack,
     precision: Precision | None,
 ) -> Study:
-    """Open a slide until `stack` closes. The scan's `mpp` is only for a slide that states none."""
+    """Open a slide until `stack` closes.
+
+    The scan's `mpp` is for a slide that states none, and confirms that of one that states the same.
+    """
 
     def open_with(mpp: float | None) -> Study:
         view = {"no_crop": entry.no_crop, "series": entry.series}
@@ -234,6 +242,12 @@ def open_study(
         study = open_with(options.mpp)
         text = f"It states no pixel size, so {options.mpp:g} µm/px was taken, as asked."
         study.notes.add(text, Code.GIVEN_SCALE, mpp=options.mpp)
+    elif stated := study.slide.stated_pixel_size:
+        used = study.slide.pixel_size.x_um
+        is_the_files = entry.from_project and math.isclose(used, stated.x_um, rel_tol=1e-3)
+        confirmed = bool(entry.mpp) and not is_the_files
+        confirmed |= math.isclose(options.mpp or 0, used, rel_tol=_SAME_SCALE)
+        study.scope = study.scope.model_copy(update={"mpp_confirmed": confirmed})
     return study
 
 
@@ -251,7 +265,8 @@ def _cause(error: Exception, job: Job) -> str:
     job.check()
     if isinstance(error, CancelledError | StorageError):
         raise error
-    if isinstance(error, UnsuitableSlideError):  # a scan's --mpp does not overrule a file
+    if isinstance(error, UnsuitableSlideError | ContradictedPixelSizeError):
+        # A scan's --mpp does not overrule a file.
         return encodable(error.worded({"mpp": "the mpp column of a slide list"}))
     if isinstance(error, SlideQueryError):
         return encodable(error.worded())

@@ -1,58 +1,53 @@
-"""Judging an area's focus, stain, glass and scale, from the layer of quality readings."""
+"""Judging an area's focus, stain and glass, from the layer of quality readings."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pathrag.nuclei import Nuclei
 from pathrag.quality.marks import is_tinted
-from pathrag.quality.verdicts import faded, glass_colour, out_of_focus, scale_doubt, sharpness
+from pathrag.quality.verdicts import faded, glass_colour, out_of_focus
 from plugin_server.core.area import Area
 from plugin_server.core.notes import Code
 from plugin_server.core.raster import CellMap
 from plugin_server.index.layer import CELLS
-from plugin_server.index.nuclei import NucleiLayer
 from plugin_server.index.quality import GLASS_SHARE, QUALITY_CELLS, TISSUE_SHARE
 from plugin_server.index.snapshots import Arrays
 from plugin_server.study.layers import AreaLayers
 from plugin_server.study.notes import Notes
 
-REVISION = 1
+REVISION = 2
 """Raise this when the limits of `pathrag.quality` change, so that kept verdicts are not used."""
 NOTABLE_SHARE = 0.05
 """A fault gets a note from this share of the tissue on."""
 BLURRED, FADED = 1, 2
 """The bits of a cell's label."""
-_SCALE_TILES = 12
 
 
 def judge_cells(layers: AreaLayers) -> Arrays:
-    """Each 64 µm cell's `labels` and share of `tissue`, and the usual `sharpness` and `glass`."""
+    """Each 64 µm cell's `labels` and share of `tissue`, and the usual colour of the `glass`."""
     layers.fill(layers.use.index.ground, layers.use.index.quality)
     cells = _stitched(layers)
     tissue = cells[..., TISSUE_SHARE]
     labels = BLURRED * out_of_focus(cells, tissue) + FADED * faded(cells, tissue)
-    sharp = sharpness(cells, tissue)
-    judged = sharp[np.isfinite(sharp)]
     return {
         "labels": labels.astype(np.uint8),
         "tissue": tissue.astype(np.float16),
-        "sharpness": np.array(np.median(judged) if len(judged) else np.nan),
         "glass": glass_colour(cells, cells[..., GLASS_SHARE]),
     }
 
 
-def note_quality(
-    layers: AreaLayers, verdicts: Arrays, notes: Notes, nuclei: NucleiLayer | None
-) -> None:
-    """Add a note for each fault of the area. With `nuclei`, its scale is judged too."""
+def note_quality(layers: AreaLayers, verdicts: Arrays, notes: Notes) -> None:
+    """Add a note for each fault of the area."""
     blurred, weak, _ = faulty_shares(layers, verdicts, layers.area)
     if blurred >= NOTABLE_SHARE:
-        text = f"{blurred:.0%} of the tissue is out of focus, so results there are unreliable."
+        text = (
+            f"{blurred:.0%} of the tissue is out of focus, so results there are unreliable "
+            "and its nuclei get no type."
+        )
         notes.add(text, Code.FOCUS, share=blurred)
     if weak >= NOTABLE_SHARE:
         text = (
             f"{weak:.0%} of the tissue has a weak or faded haematoxylin stain, so results there "
-            "are unreliable; lymphocytes in particular are missed."
+            "are unreliable and its nuclei get no type."
         )
         notes.add(text, Code.WEAK_STAIN, share=weak)
     if len(verdicts["glass"]) and is_tinted(verdicts["glass"]):
@@ -62,8 +57,6 @@ def note_quality(
             "tissue, but the tint makes nuclei read darker than they are."
         )
         notes.add(text, Code.TINTED_GLASS, colour=colour)
-    if nuclei:
-        _note_scale(layers, verdicts, notes, nuclei)
 
 
 def fault_map(layers: AreaLayers, verdicts: Arrays) -> CellMap:
@@ -92,21 +85,3 @@ def _stitched(layers: AreaLayers) -> NDArray[np.float32]:
     for tile, cells in layers.read(layers.use.index.quality).items():
         whole[tile.row - rows[0], :, tile.column - columns[0]] = cells
     return whole.reshape(len(rows) * side, len(columns) * side, depth)
-
-
-def _note_scale(layers: AreaLayers, verdicts: Arrays, notes: Notes, nuclei: NucleiLayer) -> None:
-    """The scale is one for the whole slide, so a few tiles from all over the tissue will do."""
-    rows, columns = layers.span
-    amounts = verdicts["tissue"].reshape(len(rows), QUALITY_CELLS, len(columns), -1).sum((1, 3))
-    enough = amounts >= amounts.max() / 2
-    tiles = [tile for tile in layers.tiles if enough[tile.row - rows[0], tile.column - columns[0]]]
-    sample = layers.read(nuclei, tiles[:: len(tiles) // _SCALE_TILES + 1])
-    areas = Nuclei.concatenate(list(sample.values())).area_um2
-    if doubt := scale_doubt(areas, float(verdicts["sharpness"])):
-        mpp, area = layers.slide.pixel_size.x_um, float(np.median(areas))
-        text = (
-            f"The nuclei look too {doubt} for a pixel size of {mpp:.3g} µm (their median area is "
-            f"{area:.0f} µm²). Check the scale: if the true pixel size is "
-            f"{'smaller' if doubt == 'large' else 'larger'}, the areas and counts are wrong."
-        )
-        notes.add(text, Code.IMPLAUSIBLE_SCALE, mpp=mpp, median_area_um2=area)

@@ -46,6 +46,7 @@ from plugin_server.study.layers import AreaLayers, IndexUse, OnTile, Order
 from plugin_server.study.notes import Notes
 from plugin_server.study.nuclei_sources import DetectedNuclei, GivenNuclei, NucleiSource
 from plugin_server.study.own_nuclei import placed_nuclei
+from plugin_server.study.pixel_size import check_pixel_size
 from plugin_server.study.suitability import check_he, check_scale, stain_of
 from plugin_server.study.tissue_map import TissueMap
 from plugin_server.workers.pool import WorkerPool
@@ -148,9 +149,10 @@ class Study:
             self.require_he()
         self.layers.fill(*layers, on_tile=on_tile, order=order)
         self._note_what_was_not_seen()
+        quality_checks.note_quality(self.layers, self.quality_verdicts, self.notes)
+        if nuclei := next((layer for layer in layers if isinstance(layer, NucleiLayer)), None):
+            check_pixel_size(self.layers, self.quality_verdicts, nuclei, self.scope, self.notes)
         self._prepared |= folders
-        nuclei = next((layer for layer in layers if isinstance(layer, NucleiLayer)), None)
-        quality_checks.note_quality(self.layers, self.quality_verdicts, self.notes, nuclei)
 
     @cached_property
     def quality_verdicts(self) -> Arrays:

@@ -4,10 +4,10 @@ import java.awt.geom.Rectangle2D
 
 /** A query from a script's `KEY=VALUE` arguments, with its result printed. */
 class Batch {
-    private static final List<String> COMMON = ['server', 'map', 'transfer', 'scope', 'region', 'assume_he']
+    private static final List<String> COMMON = ['server', 'map', 'transfer', 'scope', 'region', 'assume_he', 'confirm_mpp']
     private static final Map<String, List<String>> KEYS = [
         tissue: ['model'], find: ['text', 'shape', 'top', 'min_score', 'grounder', 'model'], like: ['like', 'shape', 'top', 'min_score'],
-        ask: ['text', 'vlm', 'model', 'follow'], teach: ['name', 'replace', 'images', 'roles'], measure: ['model'], nuclei: [],
+        ask: ['text', 'vlm', 'model', 'follow'], teach: ['name', 'replace', 'images', 'roles'], measure: ['model'], nuclei: ['model'],
     ].collectEntries { kind, keys -> [kind, keys + (kind in Query.ABOUT_TUMOUR ? ['assume_tumour'] : []) + COMMON] }
 
     /** `print` gets each line. */
@@ -79,6 +79,7 @@ class Batch {
             kind: kind, text: given.text ?: '', model: given.model ?: '', area: areaOf(given, slide), options: given.subMap(['top', 'grounder', 'vlm']),
             assumeHe: choice(given, 'assume_he', 'false', 'true') == 'true', followUp: choice(given, 'follow', 'false', 'true') == 'true',
             assumeTumour: choice(given, 'assume_tumour', 'false', 'true') == 'true',
+            confirmMpp: choice(given, 'confirm_mpp', 'false', 'true') == 'true',
             wholeProject: choice(given, 'images', 'this', 'project') == 'project', lesson: kind == 'teach' ? new Lesson(slide) : null,
         )
         for (pair in given.roles?.tokenize(';')) {

@@ -19,18 +19,22 @@ class Outcome {
     String headline() {
         switch (query.kind) {
             case 'ask': return basis()
-            case 'nuclei': return marks ? String.format(Locale.ROOT, '%,d nuclei in %.2f mm² of tissue', marks.size(), summary.areaMm2 ?: 0d) : 'No nuclei found'
+            case 'nuclei': return marks ? String.format(Locale.ROOT, '%,d nuclei in %.2f mm² of tissue', marks.size() - (int) summaries.sum { it.debris ?: 0 }, summary.areaMm2 ?: 0d) : 'No nuclei found'
             case 'tissue': return marks ? "${counted(marks.size(), 'outline')} of tissue" : 'No tissue found'
             case 'teach': return "Taught ${summary.classes*.name.join(', ')}"
             case 'measure': return "Measured ${counted(summary.regions?.size() ?: 0, 'region')}"
-            default: return "${marks ? counted(marks.size(), 'region') : 'Nothing found'} ${query.like ? 'like the example' : "for \"${summary.expression}\""}"
+            default: return "${marks ? counted(marks.size(), 'region') : inconclusive() ? 'No result' : 'Nothing found'} ${query.like ? 'like the example' : "for \"${summary.expression}\""}"
         }
     }
+
+    /** The note that too many nuclei have no type to count the types, or to take one for absent. */
+    private String inconclusive() { summaries.collectMany { it.codedNotes ?: [] }.find { it.code == 'too_many_unknown' }?.text }
 
     /** What the reader must not miss, or ''. */
     String warning() {
         if (summary.unused) return "Not understood or not measurable, so not used: ${summary.unused.join(', ')}"
         if (query.lesson?.unclassified) return "Not learned from, for want of a class: ${counted(query.lesson.unclassified, 'region')} that you drew."
+        if (query.kind != 'measure' && inconclusive()) return inconclusive()
         summaries.collectMany { it.failures ?: [] }.unique().join('\n')
     }
 

@@ -17,6 +17,8 @@ class Query {
     boolean assumeHe
     /** The user states that all the epithelium is tumour. */
     boolean assumeTumour
+    /** Go on even if the nuclei contradict the pixel size. */
+    boolean confirmMpp
     /** As TissueModels names it. '' is the server's default. */
     String model = ''
     /** Further fields of the request, named as the arguments of scripts are, such as `min_score`. */
@@ -30,6 +32,9 @@ class Query {
     Map<String, String> roles = [:]
     /** For 'ask': the answers to follow up. They are the regions of `area`. */
     boolean followUp
+
+    /** What the user vouches for, as fields of a scope. */
+    Map vouched() { [assumeHe: assumeHe] + (confirmMpp ? [mppConfirmed: true] : [:]) }
 
     /** The name under which the window lists this query's results. */
     String group() {
@@ -46,7 +51,7 @@ class Query {
 
     /** Adds this query to the image's workflow, as a script that does the same. */
     void record(Slide slide) {
-        Map given = [text: text.strip(), model: model, assume_he: assumeHe, assume_tumour: assumeTumour, follow: followUp, images: wholeProject ? 'project' : ''] + options
+        Map given = [text: text.strip(), model: model, assume_he: assumeHe, confirm_mpp: confirmMpp, assume_tumour: assumeTumour, follow: followUp, images: wholeProject ? 'project' : ''] + options
         given.roles = roles.collect { name, role -> "${name}=${role}" }.join(';')
         if (like != null) given.like = Scopes.nameOf(like.regions, slide)
         if (area.regions) given.scope = Scopes.nameOf(area.regions, slide)

@@ -6,19 +6,22 @@ class Remedies {
     private static final Map<String, String> BOTH = [mpp: '"Pixel width" in the Image tab', ask: 'ask']
 
     static final Map<String, String> WINDOW = BOTH + [
-        assume_he: 'a tick to "Treat as H&E"', tissue_model: 'the Model', shape: 'the tick box "Outlines"',
+        assume_he: 'a tick to "Treat as H&E"', confirm_mpp: 'a tick to "Pixel size is right"',
+        tissue_model: 'the Model', shape: 'the tick box "Outlines"',
         region: 'Selection or Visible area', roi: 'Selection', like: 'More like this', like_geojson: 'More like this',
         replace: 'Replace', name: '"Save as"', top: 'Top', min_score: 'the Score slider', teach: 'the Teach tab',
         assume_tumour: 'a tick to "All epithelium is tumour"',
     ]
     static final Map<String, String> SCRIPT = BOTH + [
-        assume_he: 'assume_he=true', tissue_model: 'model=NAME', shape: 'shape=box', region: 'region=X,Y,W,H', roi: 'scope=',
+        assume_he: 'assume_he=true', confirm_mpp: 'confirm_mpp=true',
+        tissue_model: 'model=NAME', shape: 'shape=box', region: 'region=X,Y,W,H', roi: 'scope=',
         like: 'like.groovy', like_geojson: 'like.groovy', replace: 'replace=true', name: 'name=', top: 'top=',
         min_score: 'min_score=', grounder: 'grounder=', vlm: 'vlm=', teach: 'teach.groovy', assume_tumour: 'assume_tumour=true',
     ]
 
     /** What needs an option that is not among `terms` cannot be done from QuPath, and is left out. */
     static String word(String remedy, Map<String, String> terms) {
+        remedy = remedy.replace('confirm it with {mpp}', 'confirm it with {confirm_mpp}')  // QuPath has a pixel size already
         List<String> sentences = remedy.replaceAll(/`slidequery (teach|ask)`/, '{$1}').split(/(?<=[.?!])\s+(?=[A-Z])/).findAll()
         String usable = sentences.findResults { possiblePart(it, terms.keySet()) }.join(' ')
         usable || !sentences ? usable.replaceAll(OPTION) { all, option -> terms[option] } : 'This needs a change on the server: ask whoever runs it.'

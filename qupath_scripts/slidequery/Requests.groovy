@@ -84,7 +84,7 @@ class Requests {
         List<Map> slides = lessons.collect { Lesson lesson ->
             Area around = lesson.surroundings()
             Map way = lesson.is(query.lesson) ? target : reach.call(lesson.slide, around)
-            Map scope = way.scope + (way.because ? around.scope() : [:]) + [assumeHe: query.assumeHe]
+            Map scope = way.scope + (way.because ? around.scope() : [:]) + query.vouched()
             [slide: way.slide, scope: scope, examplesGeojson: Json.write(lesson.examples)]
         }
         List<Mark> suggestions = []
@@ -95,7 +95,7 @@ class Requests {
     }
 
     private Map request(Area area) {
-        Map scope = target.scope + area.scope() + [assumeHe: query.assumeHe] + (model ? [tissueModel: model] : [:])
+        Map scope = target.scope + area.scope() + query.vouched() + (model ? [tissueModel: model] : [:])
         if (query.assumeTumour) scope.assumeTumour = true
         // A follow-up's conversation carries the tumour of its first question.
         if (area.regions) scope.roiGeojson = Json.write(regionsAndIgnored(area) + (query.followUp ? [] : tumourAround(area)))

@@ -234,3 +234,11 @@ def test_a_script_sets_the_roles_of_taught_classes(batch):
 
     assert f"{TAUGHT} = tumour" in str(done["lines"])
     assert f"roles={TAUGHT}=tumour" in done["workflow"][0]
+
+
+@pytest.mark.parametrize("transfer", ["auto", "pixels"])
+def test_qupaths_pixel_size_confirms_nothing_until_the_user_does(batch, save, tissue, transfer):
+    enlarged = save(tissue.crop((50, 250, 400, 560)).resize((700, 620), Image.LANCZOS), "enlarged")
+    with pytest.raises(GroovyError, match="confirm_mpp=true"):
+        batch("nuclei", [f"transfer={transfer}"], **enlarged)
+    assert batch("nuclei", [f"transfer={transfer}", "confirm_mpp=true"], **enlarged)["marks"]

@@ -11,7 +11,7 @@ from plugin_server.core.notes import Code, Note
 from plugin_server.errors import UnknownPixelSizeError, UnsuitableSlideError
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.figures import Figures
-from plugin_server.evaluate.notes import map_notes, reads_map
+from plugin_server.evaluate.notes import map_notes, nuclei_notes, reads_map
 from plugin_server.models.cards import Card
 from plugin_server.operations.ask import sentences
 from plugin_server.operations.ask.focus import focus_on, focus_on_each_class
@@ -82,6 +82,8 @@ def findings_of(
         found = replace(found, finding=finding, shown=_sources(query) if finding.exact else ())
     on_map = areas_mm2 and reads_map(query, evaluator.vocabulary)
     notes = [*reading.notes, *(map_notes(figures.unknown_share, card) if on_map else ())]
+    if found.finding and found.finding.exact:
+        notes += nuclei_notes(query, figures)
     return replace(found, notes=notes, shown=found.shown if areas_mm2 else ())
 
 

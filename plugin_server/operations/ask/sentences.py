@@ -34,6 +34,8 @@ def presence(target: q.Target, figures: Figures, assumes_tumour: bool) -> Findin
     if assumes_tumour and Role.IMMUNE not in (getattr(it, "role", None) for it in q.walk(target)):
         return Finding("Whether there is tumour is not measured.")
     words = describe(target)
+    if reason := figures.why_untyped(target):
+        return Finding(f"The measurements cannot tell. {reason}")
     if isinstance(target, q.Nuclei | q.Structures | q.Hotspot):
         count = int(figures.of(q.Count(target)).value or 0)
         text = f"Yes: {count:,} {words} were counted." if count else f"No {words} were found."
@@ -109,7 +111,7 @@ def _may_read_low(quantity: q.Quantity, figures: Figures) -> bool:
     """Whether much of what it adds up may lie in the tissue that the map leaves Unknown."""
     adds_up = isinstance(quantity, q.Count | q.Area | q.Share)
     named = (it for it in q.walk(quantity) if isinstance(it, q.Tissue | q.Bulk | q.Margin))
-    return adds_up and any(it != defined.TISSUE for it in named) and figures.is_too_unknown
+    return adds_up and any(it != defined.TISSUE and figures.may_read_low(it) for it in named)
 
 
 def _amount(quantity: q.Quantity, value: float) -> str:

@@ -1,11 +1,13 @@
 """The measurements that a hit carries about the nuclei in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pathrag.nuclei import Nuclei
+from pathrag.quality.counts import MOST_UNKNOWN_NUCLEI
+from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.geometry import BoxUm
 
 AREA = "Area µm^2"
@@ -30,11 +32,17 @@ def totals(
 
 
 def figures(
-    found: Totals, class_names: Sequence[str], areas_um2: NDArray[np.floating]
+    found: Totals, class_names: tuple[str, ...], areas_um2: NDArray[np.floating]
 ) -> Iterator[dict[str, float]]:
-    """Each hit's measurements. A mean over no nuclei is NaN, which an annotation leaves out."""
+    """Each hit's measurements. An annotation leaves out those that are NaN.
+
+    They are a mean over no nuclei, and the counts of the types if too many nuclei are Unknown.
+    """
     by_class, sums = np.split(found, [len(class_names)], axis=1)
     count = by_class.sum(axis=1)
+    if class_names[-1:] == (UNKNOWN,):
+        by_class = by_class.copy()
+        by_class[by_class[:, -1] > MOST_UNKNOWN_NUCLEI * count, :-1] = np.nan
     with np.errstate(invalid="ignore", divide="ignore"):
         columns = [count, by_class, np.rint(1e6 * count / areas_um2), sums / count[:, None]]
     names = ["Nuclei", *(f"{name} nuclei" for name in class_names), "Nuclei per mm^2", *_MEANS]

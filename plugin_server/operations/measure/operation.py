@@ -10,8 +10,9 @@ from plugin_server.core.jobs import Progress
 from plugin_server.core.lazy import cached_property
 from plugin_server.core.notes import Code, Note
 from plugin_server.errors import RequestError
+from plugin_server.evaluate.census import in_area
 from plugin_server.evaluate.evaluator import Evaluator
-from plugin_server.evaluate.figures import MOST_UNKNOWN, Figures
+from plugin_server.evaluate.figures import Figures
 from plugin_server.evaluate.notes import map_notes
 from plugin_server.evaluate.source import source_of
 from plugin_server.operations.measure.columns import CELL_TYPES, Columns, count_columns, map_columns
@@ -28,8 +29,13 @@ Row = dict[str, float | None]
 _REPORT_EVERY = 50
 _LONGEST_LIST = 8
 _FAULTS = "blurred", "faded", "unreliable", "inked"
+_WITHHELD = {
+    Code.TOO_MUCH_UNKNOWN: "the tissue that is Unknown could overturn them",
+    Code.TOO_MANY_UNKNOWN: "too many of their nuclei are Unknown",
+    Code.TOO_FEW_NUCLEI: "they would rest on too few nuclei",
+}
 _OTHER_COLUMNS = (
-    *("tissue_mm2", "hotspot_mm2", "hotspot_x_px", "hotspot_y_px"),
+    *("tissue_mm2", "debris_nuclei", "hotspot_mm2", "hotspot_x_px", "hotspot_y_px"),
     *(f"{fault}_share" for fault in _FAULTS),
 )
 
@@ -104,7 +110,8 @@ class _RowMaker:
         self._readings = (
             read_columns(request.columns, known, request.each) if request.columns else {}
         )
-        self._too_unknown: list[str] = []
+        self._withheld: dict[Code, dict[str, list[str]]] = {}
+        """By reason, the names of the rows in which each column was left empty."""
         self.is_mapped = not study.own_nuclei or study.stain is Stain.HE or study.scope.assume_he
         self._columns: Columns = count_columns(known)
         if self.is_mapped:
@@ -131,15 +138,16 @@ class _RowMaker:
         for name, quantity in self._columns.items():
             if name == "hotspot_lymphocytes":
                 row["hotspot_mm2"] = self._hotspot.mm2
-            row[name] = figures.of(quantity).value if quantity else None
+            row[name] = self._value(figures, quantity, name, region) if quantity else None
+            if name == "unknown_nuclei":
+                row["debris_nuclei"] = self._debris_in(region.area)
         if self.is_mapped:
             field = figures.field(self._hotspot) if row["hotspot_lymphocytes"] else None
             row["hotspot_x_px"] = field.x_um / size.x_um if field else None
             row["hotspot_y_px"] = field.y_um / size.y_um if field else None
             row |= self._of_quality(region.area, bool(row["tissue_mm2"]))
-            self._too_unknown += [region.name] * figures.is_too_unknown
         return row | {
-            name: Figures(evaluator, region.area).of(quantity).value
+            name: self._value(Figures(evaluator, region.area), quantity, name, region)
             for name, (quantity, evaluator) in self.added.items()
         }
 
@@ -165,15 +173,28 @@ class _RowMaker:
                 "tumour, regions of the class Tumor, or your word that all epithelium is tumour."
             )
             notes.append(Note(text, Code.NO_TUMOUR))
-        if self._too_unknown:
+        for code, columns in self._withheld.items():
+            rows = list(dict.fromkeys(row for each in columns.values() for row in each))
             text = (
-                f"Over {MOST_UNKNOWN:.0%} of the tissue is Unknown in: "
-                f"{_listed(self._too_unknown)}. There the area of a class may be far too small, "
-                "and no share, ratio or density is given for the tumour as a whole, its stroma "
-                "or its margin."
+                f"These are left empty, since {_WITHHELD[code]}: {_listed(list(columns))} "
+                f"(in {_listed(rows)})."
             )
-            notes.append(Note(text, Code.TOO_MUCH_UNKNOWN, {"rows": len(self._too_unknown)}))
+            notes.append(Note(text, code, {"rows": len(rows), "columns": list(columns)}))
         return notes
+
+    def _value(
+        self, figures: Figures, quantity: q.Quantity, column: str, region: RegionToMeasure
+    ) -> float | None:
+        figure = figures.of(quantity)
+        if figure.code:
+            self._withheld.setdefault(figure.code, {}).setdefault(column, []).append(region.name)
+        return figure.value
+
+    def _debris_in(self, area: Area) -> int:
+        study = self._study
+        if study.own_nuclei:
+            return 0
+        return int(in_area(area, study.slide.pixel_size, study.debris_um).sum())
 
     def _of_quality(self, area: Area, has_tissue: bool) -> Row:
         quality = self._quality

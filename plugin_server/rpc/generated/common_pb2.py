@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aslidequery/v1/common.proto\x12\rslidequery.v1\x1a\x1cgoogle/protobuf/struct.proto\"=\n\x06Region\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\r\n\x05width\x18\x03 \x01(\x01\x12\x0e\n\x06height\x18\x04 \x01(\x01\"\x8b\x02\n\x05Scope\x12%\n\x06region\x18\x01 \x01(\x0b\x32\x15.slidequery.v1.Region\x12\x13\n\x0broi_geojson\x18\x02 \x01(\t\x12\x11\n\troi_class\x18\x14 \x01(\t\x12\x10\n\x03mpp\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07no_crop\x18\x04 \x01(\x08\x12\x11\n\tassume_he\x18\x05 \x01(\x08\x12\x13\n\x06series\x18\x06 \x01(\rH\x01\x88\x01\x01\x12\x14\n\x0cnuclei_model\x18\x07 \x01(\t\x12\x14\n\x0ctissue_model\x18\x08 \x01(\t\x12\x12\n\ncell_model\x18\t \x01(\t\x12\x15\n\rassume_tumour\x18\n \x01(\x08\x42\x06\n\x04_mppB\t\n\x07_series\"6\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\r\x12\r\n\x05total\x18\x03 \x01(\r\"J\n\x04Note\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12&\n\x05\x66\x61\x63ts\x18\x03 \x01(\x0b\x32\x17.google.protobuf.Struct\"\x1b\n\x08\x46\x65\x61tures\x12\x0f\n\x07geojson\x18\x01 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aslidequery/v1/common.proto\x12\rslidequery.v1\x1a\x1cgoogle/protobuf/struct.proto\"=\n\x06Region\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\r\n\x05width\x18\x03 \x01(\x01\x12\x0e\n\x06height\x18\x04 \x01(\x01\"\xb9\x02\n\x05Scope\x12%\n\x06region\x18\x01 \x01(\x0b\x32\x15.slidequery.v1.Region\x12\x13\n\x0broi_geojson\x18\x02 \x01(\t\x12\x11\n\troi_class\x18\x14 \x01(\t\x12\x10\n\x03mpp\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x1a\n\rmpp_confirmed\x18\x15 \x01(\x08H\x01\x88\x01\x01\x12\x0f\n\x07no_crop\x18\x04 \x01(\x08\x12\x11\n\tassume_he\x18\x05 \x01(\x08\x12\x13\n\x06series\x18\x06 \x01(\rH\x02\x88\x01\x01\x12\x14\n\x0cnuclei_model\x18\x07 \x01(\t\x12\x14\n\x0ctissue_model\x18\x08 \x01(\t\x12\x12\n\ncell_model\x18\t \x01(\t\x12\x15\n\rassume_tumour\x18\n \x01(\x08\x42\x06\n\x04_mppB\x10\n\x0e_mpp_confirmedB\t\n\x07_series\"6\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\r\x12\r\n\x05total\x18\x03 \x01(\r\"J\n\x04Note\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12&\n\x05\x66\x61\x63ts\x18\x03 \x01(\x0b\x32\x17.google.protobuf.Struct\"\x1b\n\x08\x46\x65\x61tures\x12\x0f\n\x07geojson\x18\x01 \x03(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,11 +35,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REGION']._serialized_start=75
   _globals['_REGION']._serialized_end=136
   _globals['_SCOPE']._serialized_start=139
-  _globals['_SCOPE']._serialized_end=406
-  _globals['_PROGRESS']._serialized_start=408
-  _globals['_PROGRESS']._serialized_end=462
-  _globals['_NOTE']._serialized_start=464
-  _globals['_NOTE']._serialized_end=538
-  _globals['_FEATURES']._serialized_start=540
-  _globals['_FEATURES']._serialized_end=567
+  _globals['_SCOPE']._serialized_end=452
+  _globals['_PROGRESS']._serialized_start=454
+  _globals['_PROGRESS']._serialized_end=508
+  _globals['_NOTE']._serialized_start=510
+  _globals['_NOTE']._serialized_end=584
+  _globals['_FEATURES']._serialized_start=586
+  _globals['_FEATURES']._serialized_end=613
 # @@protoc_insertion_point(module_scope)

@@ -59,6 +59,7 @@ class Scope(_message.Message):
     ROI_GEOJSON_FIELD_NUMBER: _builtins.int
     ROI_CLASS_FIELD_NUMBER: _builtins.int
     MPP_FIELD_NUMBER: _builtins.int
+    MPP_CONFIRMED_FIELD_NUMBER: _builtins.int
     NO_CROP_FIELD_NUMBER: _builtins.int
     ASSUME_HE_FIELD_NUMBER: _builtins.int
     SERIES_FIELD_NUMBER: _builtins.int
@@ -74,6 +75,8 @@ class Scope(_message.Message):
     """Of the ROI, only the objects of this class and of its subclasses."""
     mpp: _builtins.float
     """Microns per pixel, in place of what the file states."""
+    mpp_confirmed: _builtins.bool
+    """Whether to go on if the nuclei contradict the pixel size. By default, if mpp is given."""
     no_crop: _builtins.bool
     assume_he: _builtins.bool
     """Go on even if the stain does not look like H&E."""
@@ -96,6 +99,7 @@ class Scope(_message.Message):
         roi_geojson: _builtins.str = ...,
         roi_class: _builtins.str = ...,
         mpp: _builtins.float | None = ...,
+        mpp_confirmed: _builtins.bool | None = ...,
         no_crop: _builtins.bool = ...,
         assume_he: _builtins.bool = ...,
         series: _builtins.int | None = ...,
@@ -104,16 +108,20 @@ class Scope(_message.Message):
         cell_model: _builtins.str = ...,
         assume_tumour: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_series", b"_series", "mpp", b"mpp", "region", b"region", "series", b"series"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_mpp_confirmed", b"_mpp_confirmed", "_series", b"_series", "mpp", b"mpp", "mpp_confirmed", b"mpp_confirmed", "region", b"region", "series", b"series"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_series", b"_series", "assume_he", b"assume_he", "assume_tumour", b"assume_tumour", "cell_model", b"cell_model", "mpp", b"mpp", "no_crop", b"no_crop", "nuclei_model", b"nuclei_model", "region", b"region", "roi_class", b"roi_class", "roi_geojson", b"roi_geojson", "series", b"series", "tissue_model", b"tissue_model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mpp", b"_mpp", "_mpp_confirmed", b"_mpp_confirmed", "_series", b"_series", "assume_he", b"assume_he", "assume_tumour", b"assume_tumour", "cell_model", b"cell_model", "mpp", b"mpp", "mpp_confirmed", b"mpp_confirmed", "no_crop", b"no_crop", "nuclei_model", b"nuclei_model", "region", b"region", "roi_class", b"roi_class", "roi_geojson", b"roi_geojson", "series", b"series", "tissue_model", b"tissue_model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mpp: _TypeAlias = _typing.Literal["mpp"]  # noqa: Y015
     _WhichOneofArgType__mpp: _TypeAlias = _typing.Literal["_mpp", b"_mpp"]  # noqa: Y015
+    _WhichOneofReturnType__mpp_confirmed: _TypeAlias = _typing.Literal["mpp_confirmed"]  # noqa: Y015
+    _WhichOneofArgType__mpp_confirmed: _TypeAlias = _typing.Literal["_mpp_confirmed", b"_mpp_confirmed"]  # noqa: Y015
     _WhichOneofReturnType__series: _TypeAlias = _typing.Literal["series"]  # noqa: Y015
     _WhichOneofArgType__series: _TypeAlias = _typing.Literal["_series", b"_series"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mpp) -> _WhichOneofReturnType__mpp | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mpp_confirmed) -> _WhichOneofReturnType__mpp_confirmed | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__series) -> _WhichOneofReturnType__series | None: ...
 

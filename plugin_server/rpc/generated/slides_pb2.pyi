@@ -232,7 +232,9 @@ class NucleiSummary(_message.Message):
     """Of the nuclei and tissue networks: "int8" or "float32". Empty if no index was read."""
     @_builtins.property
     def counts(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """By class: Epithelial (tumour and benign alike), Lymphocyte, Stromal and Unknown."""
+        """By class: Epithelial (tumour and benign alike), Lymphocyte, Stromal and Unknown.
+        If over a fifth are Unknown, the others are given together as Typed.
+        """
 
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...

@@ -12,8 +12,9 @@ from shapely.geometry import shape
 
 from pathrag.graph import CellGraph
 from pathrag.nuclei import Nuclei
+from pathrag.nuclei.table import Flag
 from pathrag.scene import Box
-from plugin_server.annotations.detections import NucleusFeatures
+from plugin_server.annotations.detections import NucleusFeatures, flag_words
 from plugin_server.api.features import Feature
 from plugin_server.api.tables import GEOMETRY, TableRow, row_of
 from plugin_server.core.outputs import output_file
@@ -30,6 +31,8 @@ _FIGURES = ("confidence", "class_probability", "nucleus_area_um2", "elongation",
 _COLUMNS: dict[str, type] = {
     **dict.fromkeys(("id", "class", "compartment"), str),
     **dict.fromkeys(("x_px", "y_px", "x_um", "y_um", *_FIGURES), float),
+    "debris": bool,
+    "flags": str,
     GEOMETRY: shapely.Geometry,
 }
 
@@ -78,11 +81,15 @@ def _rows(detections: NucleusFeatures, tissue: Sequence[Feature]) -> Iterator[Ta
     xy_px = detections.pixel_size.points_px(xy_um)
     places = np.hstack([xy_px, xy_um]).round(2)
     compartments = compartments_at(places[:, :2], tissue)
-    for feature, place, compartment in zip(detections, places, compartments, strict=True):
+    flags = np.zeros(len(nuclei), np.uint8) if nuclei.flags is None else nuclei.flags
+    columns = detections, places, compartments, flags.tolist()
+    for feature, place, compartment, flag in zip(*columns, strict=True):
         yield {
             **row_of(feature),
             **dict(zip(("x_px", "y_px", "x_um", "y_um"), place.tolist(), strict=True)),
             "compartment": compartment,
+            "debris": flag == Flag.DEBRIS,
+            "flags": flag_words(flag),
             GEOMETRY: shapely.Polygon(feature["geometry"]["coordinates"][0]),
         }
 
@@ -98,14 +105,17 @@ def _write_anndata(path: Path, rows: Iterator[TableRow], about: dict[str, Any]) 
     table = pd.DataFrame(([row[name] for name in names] for row in rows), columns=names)
     table.index = pd.Index(table["id"].to_numpy(object), dtype=object)
     obs = pd.DataFrame(index=table.index)
-    for name in ("class", "compartment"):
+    for name in ("class", "compartment", "flags"):
         kinds = pd.Index(sorted(set(table[name])), dtype=object)
         obs[name] = pd.Categorical(table[name].to_numpy(object), kinds)
+    obs["debris"] = table["debris"].to_numpy(bool)
     xy_um = table[["x_um", "y_um"]].to_numpy(float)
+    cells = np.flatnonzero(~obs["debris"].to_numpy())
+    bare = np.empty((len(cells), 0))
     graph = CellGraph.build(
-        xy_um, np.empty((len(xy_um), 0)), Box(0, 0, 1, 1), neighbours=NEIGHBOURS, reach=REACH_UM
+        xy_um[cells], bare, Box(0, 0, 1, 1), neighbours=NEIGHBOURS, reach=REACH_UM
     )
-    sources, targets = graph.edge_index
+    sources, targets = cells[graph.edge_index]
     lengths_um = np.linalg.norm(xy_um[sources] - xy_um[targets], axis=1)
     distances = csr_matrix((lengths_um, (sources, targets)), shape=(len(xy_um),) * 2)
     distances = distances.maximum(distances.T)

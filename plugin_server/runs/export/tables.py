@@ -37,6 +37,7 @@ _SLIDE_COLUMNS: dict[str, type] = {
     "unreliable_share": float,
     "revision": int,
 }
+_OF_ALL_HITS = [name for name in _SLIDE_COLUMNS if name.startswith(("box_", "outline_", "hits_"))]
 _BOX_COLUMNS: dict[str, type] = {
     **dict.fromkeys(("slide", "query", "id", "class"), str),
     "score": float,
@@ -94,6 +95,12 @@ def share_of_tissue(area_px: float | None, result: QueryOutcome, outcome: Outcom
     """One of a result's areas over the tissue's. Boxes may hold glass, so theirs can pass 1."""
     area, tissue = _mm2(area_px, outcome), (result.figures or outcome).tissue_mm2
     return area / tissue if area is not None and tissue else None
+
+
+def is_inconclusive(result: QueryOutcome) -> bool:
+    """Whether a search may have missed much, so that its hits add up to no figure."""
+    summary = result.summary
+    return "grounder" in summary and FindSummary(expression="", **summary).is_inconclusive
 
 
 def caveats_of(result: QueryOutcome) -> list[str]:
@@ -164,11 +171,13 @@ def _slide_row(part: RunPart, entry: SlideEntry, outcome: Outcome, query: ScanQu
             row |= {f"{shape}_area_px": area_px, f"{shape}_area_mm2": _mm2(area_px, outcome)}
             row[f"{shape}_share"] = share_of_tissue(area_px, result, outcome)
         row["hits_per_mm2"] = result.hits / tissue if tissue else None
+        if is_inconclusive(result):
+            row |= dict.fromkeys(_OF_ALL_HITS) | {"hits": result.hits or None}
     row |= {name: result.summary.get(name) for name in ("grounder", "model", "value", "unit")}
     row["model"] = row["model"] or result.summary.get("encoder")
     row["revision"] = result.revision
     row["answer"] = " ".join(result.summary.get("answer", "").split()) or None
-    return row | {"hits": result.hits, "notes": " ".join(caveats_of(result)) or None}
+    return {"hits": result.hits} | row | {"notes": " ".join(caveats_of(result)) or None}
 
 
 def _box_row(slide: Scanned, hit: StoredMark) -> TableRow:

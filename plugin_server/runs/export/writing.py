@@ -45,6 +45,7 @@ class OutputTable:
 
         types = {
             str: pa.string(),
+            bool: pa.bool_(),
             int: pa.int64(),
             float: pa.float64(),
             shapely.Geometry: pa.binary(),

@@ -93,7 +93,7 @@ function cropped(crop, outlined, ...caption) {
 const wide = (crop) => crop.width_um && html("p", "", `${whole(crop.width_um)} µm across`);
 
 function hits(result, view) {
-  if (!result.hits) return [html("p", "", "Nothing found.")];
+  if (!result.hits) return [html("p", "", result.inconclusive ? "No result." : "Nothing found.")];
   const facts = [
     count(result.hits, "region"),
     "share" in result &&

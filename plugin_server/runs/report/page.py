@@ -21,7 +21,7 @@ from plugin_server.core.text import encodable
 from plugin_server.query.asking import topics
 from plugin_server.query.subjects import nuclei_of
 from plugin_server.query.vocabulary import Vocabulary
-from plugin_server.runs.export.tables import caveats_of, share_of_tissue
+from plugin_server.runs.export.tables import caveats_of, is_inconclusive, share_of_tissue
 from plugin_server.runs.folder import THUMBNAIL, RunFolder, view_name
 from plugin_server.runs.records import Manifest, Outcome, ScanQuery, SlideEntry
 
@@ -104,7 +104,8 @@ def _slide(
         values = {
             "hits": found.hits,
             "best": found.best_score,
-            "share": share_of_tissue(area_px, found, outcome),
+            "share": None if is_inconclusive(found) else share_of_tissue(area_px, found, outcome),
+            "inconclusive": is_inconclusive(found) or None,
             "outlined": by_outline or None,
             "revision": found.revision,
             "value": found.summary.get("value"),

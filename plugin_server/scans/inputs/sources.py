@@ -133,6 +133,7 @@ def _in_project(project: Path, reach: Reach) -> list[SlideEntry]:
             name=f"{image.name} ({image.id})" if image.name in names else image.name,
             path=str(image.path or ""),
             mpp=image.mpp,
+            from_project=True,
             no_crop=image.no_crop,
             series=image.series,
             columns=dict(image.metadata),

@@ -41,6 +41,7 @@ class QueryForm {
     final ToggleGroup kinds = new ToggleGroup(), scopes = new ToggleGroup()
     final CheckBox assumeHe = option('assume', 'Treat as H&E', 'Go on even if the stain does not look like H&E')
     final CheckBox assumeTumour = option('tumour', 'All epithelium is tumour', 'State that there is no benign epithelium here, so that words such as "tumour" and "TILs" can be used')
+    final CheckBox confirmMpp = option('scale', 'Pixel size is right', 'Go on even if the nuclei look too large or too small for it')
     final CheckBox outlines = option('outlines', 'Outlines', 'Draw outlines, not boxes')
     final CheckBox followUp = option('follow', 'Follow up', 'Go on from the last answer, or from the one that you select')
     final CheckBox wholeProject = option('project', 'All images', 'Learn from the saved annotations of every image in the project')
@@ -61,7 +62,7 @@ class QueryForm {
         outlines.selected = true
         scopeRow.disableProperty().bind(followUp.selectedProperty())
         HBox.setHgrow(help, Priority.ALWAYS)
-        view = new VBox(8d, kindRow, Controls.row(text, text, help, go), scopeRow, models.view, classes.view, new FlowPane(12d, 4d, outlines, followUp, wholeProject, assumeTumour, assumeHe))
+        view = new VBox(8d, kindRow, Controls.row(text, text, help, go), scopeRow, models.view, classes.view, new FlowPane(12d, 4d, outlines, followUp, wholeProject, assumeTumour, assumeHe, confirmMpp))
     }
 
     String getKind() { kinds.selectedToggle?.id }
@@ -72,7 +73,7 @@ class QueryForm {
         help.visible = !text.visible
         text.promptText = help.text = TABS[kind][2]
         go.text = TABS[kind][1]
-        models.view.visible = !(kind in ['teach', 'nuclei'])
+        models.view.visible = kind != 'teach'
         classes.view.visible = kind == 'teach'
         outlines.visible = kind == 'find'
         assumeTumour.visible = kind in Query.ABOUT_TUMOUR
@@ -88,9 +89,9 @@ class QueryForm {
 
     /** `kind` is the tab's, or 'like'. */
     Query query(String kind, QuPathSlide slide) {
-        def query = new Query(kind: kind, text: kind in ['find', 'ask'] ? text.text : '', assumeHe: assumeHe.selected)
+        def query = new Query(kind: kind, text: kind in ['find', 'ask'] ? text.text : '', assumeHe: assumeHe.selected, confirmMpp: confirmMpp.selected)
         if (kind in ['find', 'ask'] && query.text.isBlank()) throw new Failure("Type something first, such as \"${text.promptText}\"")
-        if (kind in ['tissue', 'find', 'ask', 'measure']) query.model = models.chosen
+        if (kind in ['tissue', 'find', 'ask', 'measure', 'nuclei']) query.model = models.chosen
         query.assumeTumour = kind in Query.ABOUT_TUMOUR && assumeTumour.selected
         if (kind in ['find', 'like'] && outlines.selected) query.options.shape = 'outline'
         if (kind == 'teach') {

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import shapely
-from PIL import Image
 from scipy import ndimage
 
 GLASS = 243
@@ -51,13 +50,6 @@ def test_the_share_is_that_of_the_region_asked_about(notes, dense):
 
     assert notes(half)["focus"]["share"] == pytest.approx(0.5, abs=0.005)
     assert notes(half, region=(0, 0, 500, 500)) == {}
-
-
-def test_a_wrong_pixel_size_is_noted(notes, dense):
-    enlarged = np.asarray(Image.fromarray(dense).resize((1024, 1024), Image.Resampling.LANCZOS))
-
-    assert notes(enlarged)["implausible_scale"]["mpp"] == 0.5
-    assert notes(enlarged, mpp=0.25) == {}
 
 
 def test_tinted_glass_is_noted(notes, dense):

@@ -51,7 +51,8 @@ def _of_band(
     cells = grid.cells_of(xy_um)
     fit = np.where(mask[cells], 0.5 + grid.scores[cells] / 510, 0)
     if len(nuclei) and isinstance(zone, q.Tissue):
-        fit[: len(nuclei)] = _fit_of_nuclei(selector, graph, kind, mask)
+        typed = nuclei.classes < len(nuclei.class_names)  # For the others the map speaks.
+        np.copyto(fit[: len(nuclei)], _fit_of_nuclei(selector, graph, kind, mask), where=typed)
     members = (
         (fit >= 0.5) & selector.in_area(xy_um) & (xy_um[:, 1] >= band[0]) & (xy_um[:, 1] < band[1])
     )

@@ -18,6 +18,10 @@ from plugin_server.core.geometry import BoxPx, PixelSize
 from plugin_server.core.jobs import Progress
 from plugin_server.core.notes import Code, Note
 from plugin_server.core.settings import Settings
+from plugin_server.evaluate.evaluator import Evaluator
+from plugin_server.evaluate.figures import Figures
+from plugin_server.evaluate.notes import nuclei_notes
+from plugin_server.evaluate.source import source_of
 from plugin_server.models.language.catalogue import Models
 from plugin_server.models.pknet import EncodedText, EncodeText
 from plugin_server.operations.find.hits import ANY_CLASS, Found, Hit, class_of
@@ -31,7 +35,8 @@ from plugin_server.operations.find.pknet.sweep import sweep
 from plugin_server.operations.find.pknet.targets import VOCABULARY, restatement, subject_roles
 from plugin_server.operations.find.pknet.windows import Windows
 from plugin_server.query import to_json
-from plugin_server.query.nodes import Bounds, Find
+from plugin_server.query.definitions import CELL_ROLES
+from plugin_server.query.nodes import Bounds, Find, Nuclei, walk
 from plugin_server.query.printer import short_name
 from plugin_server.slides.tiles import Tile
 from plugin_server.study.study import Study
@@ -52,7 +57,7 @@ _LEAST_INSIDE = 0.5
 class PKNetGrounder:
     """Searches with the weights that the request names, the configured ones or the shipped."""
 
-    revision = 2
+    revision = 3
 
     def __init__(self, settings: Settings, request: FindRequest, trusted: bool) -> None:
         self._card = weights_for(settings, request, trusted)
@@ -78,8 +83,17 @@ class PKNetGrounder:
                     hits.append(Hit(shape, each.score, name, classification, figures))
         notes = [*_notes(card, query), *(Note(each, Code.PKNET) for each in text.prompt.notes)]
         notes += [Note(outlining.NOTE, Code.SHAPE)] * (self._outline and not card.config.has_map)
+        if area and (nuclei := self._typed_nuclei()):
+            sought = Find(nuclei)
+            notes += nuclei_notes(sought, Figures(Evaluator(source_of(study, sought)), area))
         typed = to_json(query.reading.query) if query.reading else ""
         return Found(hits, [_understood(card, query)], query.unused, notes, knowledge, query=typed)
+
+    def _typed_nuclei(self) -> tuple[Nuclei, ...]:
+        """The types of nuclei that the expression names, wherever they lie."""
+        reading = self._query.reading
+        named = (it for it in walk(reading.measured if reading else ()) if isinstance(it, Nuclei))
+        return tuple(Nuclei(it.role) for it in named if it.role in CELL_ROLES)
 
     def _sightings(
         self, study: Study, text: EncodedText, area: Area
@@ -87,7 +101,8 @@ class PKNetGrounder:
         """What passes the threshold, merged over the weights' magnifications."""
         config, query, size = self._card.config, self._query, study.slide.pixel_size
         if config.features:
-            found, evidence = match_cells(study, self._card, text), IndexEvidence(study)
+            found = match_cells(study, self._card, text, bool(self._typed_nuclei()))
+            evidence = IndexEvidence(study)
             extent = query.trained.size if query.trained else None
             area_um2 = _AREAS_UM2[extent] if extent else None
             sightings = regions_of(found, area, size, None, self._outline, area_um2)

@@ -20,13 +20,17 @@ from plugin_server.models.cell_maps import (
 from plugin_server.models.pknet import EncodedText, MatchCells
 from plugin_server.operations.find.pknet.stitching import MatchMap
 from plugin_server.slides.tiles import Tile
+from plugin_server.study.quality import fault_masks
 from plugin_server.study.study import Study
 
 _TILES_IN_A_TASK = 8
 
 
-def match_cells(study: Study, card: Card, text: EncodedText) -> MatchMap:
-    """The network's answer for each 8 µm cell of the study's tiles. Glass never matches."""
+def match_cells(study: Study, card: Card, text: EncodedText, typed: bool) -> MatchMap:
+    """The network's answer for each 8 µm cell of the study's tiles.
+
+    Glass never matches, and nor does blurred or faded tissue if the text is about `typed` nuclei.
+    """
     layer = study.index_use.index.tissue(features_of(card))
     study.prepare(study.tissue_layer, layer, *study.nuclei_source.layers())
     tissue, nuclei = study.map_by(study.default_tissue_model), study.nuclei_of_tiles()
@@ -67,6 +71,9 @@ def match_cells(study: Study, card: Card, text: EncodedText) -> MatchMap:
             done += len(result)
             study.job.emit(Progress("PKNet, matching the text", done, len(tiles)))
     answers[:, labels == GLASS] = 0
+    if typed:
+        faults = fault_masks(study)
+        answers[:, faults["blur"] | faults["fading"]] = 0
     size = study.slide.pixel_size
     origin_px, cell_px = size.points_px(np.array([tissue.origin_um, tissue.cell_um]))
     return MatchMap(answers[0], answers[1], origin_px, cell_px, least_fill=0.85)

@@ -1,6 +1,7 @@
 """What `measure` and `ask` make of muscle, artefacts and Unknown, on drawn shapes."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import shapely
@@ -9,7 +10,8 @@ from pathrag.disagreement import contradicted
 from pathrag.tissue import UNKNOWN_LABEL
 from plugin_server.api.tissue import TissueSummary
 from plugin_server.cli.tissue import report
-from plugin_server.core.classes import class_named
+from plugin_server.core.classes import Role, class_named
+from plugin_server.evaluate.evaluator import Evaluator
 from tests.pathrag.scenes import nuclei_at, scene_of
 from tests.plugin_server.evaluate import drawn
 from tests.plugin_server.evaluate.drawn import BULK, INNER_STROMA, NESTS, TISSUE, mm2
@@ -31,13 +33,16 @@ def evaluator():
 
 
 def unknown_below(evaluator, y_um, taught=False):
+    """What a `taught` map leaves Unknown is fat to the default map."""
     labels = evaluator.map.labels.copy()
     below = labels[y_um // 8 :]
     below[below > 0] = UNKNOWN_LABEL
     card = replace(evaluator.map.card, taught=taught)
-    return drawn.evaluator_of(
-        replace(evaluator.map, labels=labels, card=card), drawn.drawn_nuclei()
-    )
+    mapped, default = replace(evaluator.map, labels=labels, card=card), labels.copy()
+    default[labels == UNKNOWN_LABEL] = evaluator.map.labels_of(Role.FAT)[0]
+    source = drawn.evaluator_of(mapped, drawn.drawn_nuclei()).source
+    read = partial(replace, evaluator.map, labels=default) if taught else None
+    return Evaluator(replace(source, read_default_map=read))
 
 
 def test_an_artefact_has_an_area_but_is_not_tissue(evaluator):
@@ -117,7 +122,7 @@ def test_some_unknown_is_stated_beside_a_figure(evaluator):
 
 
 @pytest.mark.parametrize("taught", [False, True])
-def test_mostly_unknown_tissue_leaves_a_shipped_models_figures_empty(evaluator, taught):
+def test_mostly_unknown_tissue_leaves_figures_empty_unless_it_is_irrelevant(evaluator, taught):
     mostly = unknown_below(evaluator, 1800, taught)
     row, found = measuring(mostly)(), asked(mostly, "What is the tumour area?")
 

@@ -1,0 +1,152 @@
+"""Figures that Unknown nuclei, too few nuclei or Unknown tissue leave empty, on drawn shapes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+
+from pathrag.nuclei import Nuclei
+from pathrag.nuclei.table import Flag
+from plugin_server.core.notes import Code
+from plugin_server.evaluate.evaluator import Evaluator
+from plugin_server.evaluate.figures import Figures
+from plugin_server.query import nodes as q
+from plugin_server.query import read_expression, read_question
+from plugin_server.query.binding import bound
+from plugin_server.query.definitions import QUANTITIES
+from tests.pathrag.scenes import nuclei_at
+from tests.plugin_server.evaluate import drawn
+from tests.plugin_server.evaluate.drawn import BULK, NESTS, STROMA, TISSUE, area_of, disc
+
+
+def flagged(shape, nuclei=None, flag=Flag.POOR_IMAGE):
+    nuclei = drawn.drawn_nuclei() if nuclei is None else nuclei
+    flags = flag * shapely.contains_xy(shape, nuclei.xy_um)
+    return drawn.evaluator_of(drawn.drawn_map(), replace(nuclei, flags=flags.astype(np.uint8)))
+
+
+def figure(evaluator, question, shape=None):
+    (quantity,) = read_question(question, evaluator.vocabulary).measured.quantities
+    return Figures(evaluator, shape and area_of(shape)).of(quantity)
+
+
+@pytest.fixture(scope="module")
+def blurred_nests():
+    """A third of all the nuclei are Unknown, and none of those in the stroma."""
+    return flagged(NESTS)
+
+
+def test_unknown_counts_as_a_nucleus_and_as_no_type():
+    evaluator = flagged(disc(3300, 3300, 300))
+    every, unknown, named, others = (
+        figure(evaluator, f"How many {words} are there?").value
+        for words in ("nuclei", "unknown nuclei", "lymphocytes", "non-lymphocytes")
+    )
+    assert every == len(drawn.drawn_nuclei()) == unknown + named + others
+    assert unknown == pytest.approx(3500 * drawn.mm2(disc(0, 0, 300)), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "How many lymphocytes are there?",
+        "How many non-lymphocytes are there?",
+        "What is the density of lymphocytes in the epithelium?",
+        "What share of the nuclei are lymphocytes?",
+        "What is the ratio of lymphocytes to stromal cells?",
+        "How many lymphocytes are in the hottest 0.1 mm²?",
+        "What is the median area of the nuclei of lymphocytes?",
+        "What is the median distance from lymphocytes to fat?",
+        "How many lymphoid aggregates are there?",
+    ],
+)
+def test_a_typed_figure_is_empty_among_many_unknown(blurred_nests, question):
+    found = figure(blurred_nests, question)
+    assert (found.value, found.code) == (None, Code.TOO_MANY_UNKNOWN)
+
+
+@pytest.mark.parametrize(
+    "question", ["How many nuclei are there?", "What is the density of lymphocytes in the stroma?"]
+)
+def test_unknown_nuclei_outside_a_figure_do_not_touch_it(blurred_nests, question):
+    clean = figure(drawn.drawn_evaluator(), question).value
+    assert figure(blurred_nests, question).value == pytest.approx(clean, rel=0.002)
+
+
+def test_a_true_zero_is_a_figure(blurred_nests):
+    fat = drawn.FAT.buffer(-50)
+    assert figure(blurred_nests, "How many epithelial cells are there?", fat).value == 0
+    assert figure(blurred_nests, "What is the density of epithelial cells?", fat).value == 0
+
+
+def test_a_rare_type_that_lies_in_one_blurred_patch_is_not_absent():
+    parts = [(TISSUE, 1000, 2), (drawn.CLUSTER, 5000, 1)]
+    nuclei = [nuclei_at(drawn.even_points(shape, n), label, 20) for shape, n, label in parts]
+    evaluator = flagged(drawn.CLUSTER, Nuclei.concatenate(nuclei))
+    assert figure(evaluator, "How many lymphocytes are there?").code == Code.TOO_MANY_UNKNOWN
+    assert figure(evaluator, "How many stromal cells are there?").value > 14_000
+
+
+def test_a_hotspot_that_is_partly_unknown_is_empty():
+    evaluator = flagged(disc(700, 3400, 90))
+    found = figure(evaluator, "How many lymphocytes are in the hottest 0.07 mm²?")
+    assert found.code == Code.TOO_MANY_UNKNOWN
+
+
+@pytest.mark.parametrize(
+    "words", ["epithelium without lymphocytes", "epithelium far from lymphocytes"]
+)
+def test_no_type_is_absent_from_blurred_tissue(words):
+    evaluator = flagged(NESTS.buffer(300))
+    (target,) = read_expression(words, evaluator.vocabulary).measured.targets
+    assert not evaluator.tissue_in(target).mask.any()
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "How many intraepithelial lymphocytes are there per 100 epithelial cells?",
+        "What share of the nuclei are lymphocytes?",
+        "What is the density of lymphocytes?",
+        "What is the median area of the nuclei of lymphocytes?",
+    ],
+)
+def test_a_typed_figure_needs_enough_nuclei(question):
+    evaluator = drawn.drawn_evaluator()
+    assert figure(evaluator, question, disc(1900, 1400, 30)).code == Code.TOO_FEW_NUCLEI
+    assert figure(evaluator, question, disc(1900, 1400, 200)).value > 0
+
+
+CORE = disc(1900, 2000, 500)
+SLIVER = disc(1900, 2000, 100)
+
+
+def taught_figure(name, lost_is):
+    """A taught map that names a sliver of the bulk's core, and leaves the rest of it Unknown."""
+    classes, outside = ("Tumor", "Stroma"), STROMA - BULK
+    taught = drawn.drawn_map({"Tumor": BULK - CORE, "Stroma": SLIVER | outside}, classes)
+    taught.labels[drawn.drawn_map({"Fat": CORE - SLIVER}).labels > 0] = 1
+    default = drawn.drawn_map({"Stroma": TISSUE, "Epithelium": BULK - CORE, lost_is: CORE - SLIVER})
+    taught = replace(taught, card=replace(taught.card, taught=True))
+    source = drawn.evaluator_of(taught, drawn.drawn_nuclei()).source
+    evaluator = Evaluator(replace(source, read_default_map=lambda: default))
+    return Figures(evaluator).of(bound(QUANTITIES[name], evaluator.vocabulary))
+
+
+@pytest.mark.parametrize("name", ["tumour-stroma ratio", "stroma share", "TIL score"])
+def test_a_taught_maps_unknown_counts_only_if_it_may_be_a_part_of_the_figure(name):
+    assert taught_figure(name, "Muscle").code == Code.TOO_MUCH_UNKNOWN
+    assert taught_figure(name, "Fat").value > 0
+
+
+def test_unknown_that_could_double_the_stroma_empties_the_ratio_of_the_default_map():
+    def ratio(unknown_radius_um):
+        mapped = drawn.drawn_map()
+        mapped.labels[drawn.drawn_map({"Fat": disc(1900, 1400, unknown_radius_um)}).labels > 0] = 1
+        evaluator = drawn.evaluator_of(mapped, drawn.drawn_nuclei())
+        areas = (q.Area(q.Tissue(name=it)) for it in ("Epithelium", "Necrosis"))
+        return Figures(evaluator).of(q.Ratio(*areas))
+
+    assert ratio(250).value > 0
+    assert ratio(320).code == Code.TOO_MUCH_UNKNOWN
