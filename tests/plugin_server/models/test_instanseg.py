@@ -136,6 +136,24 @@ def test_a_model_of_another_pixel_size_sees_the_tissue_at_its_own(
 
 
 @needs_instanseg
+def test_a_cell_model_is_taught_and_used_on_its_nuclei(client, slide, fitted, tmp_path):
+    before = client.nuclei(slide, nuclei_model=fitted).features.nuclei
+    shown = np.flatnonzero(before.classes == before.names.index("Epithelial"))[::3]
+    clicks = {
+        "type": "Feature",
+        "geometry": {"type": "MultiPoint", "coordinates": (before.xy_um[shown] * 2).tolist()},
+        "properties": {"objectType": "annotation", "classification": {"name": "Keratinocyte"}},
+    }
+    model = tmp_path / "skin.safetensors"
+
+    client.teach(slide, [clicks], cells=True, nuclei_model=fitted, output=model)
+
+    after = client.nuclei(slide, nuclei_model=fitted, cell_model=model).features.nuclei
+    np.testing.assert_array_equal(after.xy_um, before.xy_um)
+    assert np.mean(after.classes[shown] == after.names.index("Keratinocyte")) > 0.7
+
+
+@needs_instanseg
 def test_a_scan_keeps_to_the_outlines_that_it_began_with(run_cli, client, slide, fitted, tmp_path):
     shutil.copy(fitted, tmp_path)
     scan = "scan", slide.parent, "-o", "run", "--measure"
