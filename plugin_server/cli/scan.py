@@ -76,7 +76,7 @@ def scan(
     ] = None,
     tissue_model: Annotated[
         str | None,
-        _option(text="A shipped or taught tissue model.", panel="Settings", metavar="NAME|PATH"),
+        _option(text="A shipped, taught or published one.", panel="Settings", metavar="NAME|PATH"),
     ] = None,
     cell_model: Annotated[
         str | None,

@@ -215,7 +215,7 @@ class _Outlining:
             np.copyto(scores[band], of_patches, where=coarse)
         return labels, scores
 
-    def _counts(self, band: Cells, columns: NDArray[np.intp]) -> list[NDArray[np.floating]]:
+    def _counts(self, band: Cells, columns: NDArray[np.intp]) -> list[NDArray[np.number]]:
         """The cells of epithelium, of Unknown and of all tissue, in each patch of a row."""
         masks = np.isin(band, self._epithelial), band == UNKNOWN_LABEL, band != GLASS_LABEL
         return [np.bincount(columns, it.sum(axis=0), self._frame.shape[1]) for it in masks]

@@ -125,10 +125,16 @@ def read_card(kind: type[M], path: Path, name: str, known: Mapping[str, Any] | N
     """The card in `path`, if there is one, on top of what is `known` of the model `name`."""
     try:
         stated = tomllib.loads(read_text(path)) if path.is_file() else {}
-        return kind.model_validate({**(known or {}), **stated})
+        return kind.model_validate(_merged(known or {}, stated))
     except (ValueError, RecursionError) as error:
         cause = explain_invalid(error) if isinstance(error, ValidationError) else error
         raise unusable(name, cause, f"Correct {path.name}; {_DOCS} lists its fields.") from None
+
+
+def _merged(under: Any, over: Any) -> Any:
+    if not (isinstance(under, Mapping) and isinstance(over, Mapping)):
+        return over
+    return {**under, **{key: _merged(under.get(key), it) for key, it in over.items()}}
 
 
 def open_onnx(path: Path, name: str) -> PatchModel:

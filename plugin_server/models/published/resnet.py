@@ -102,7 +102,8 @@ def onnx_graph(architecture: str, tensors: Tensors, side_px: int) -> bytes:
     """The network for float32 (N, 3, `side_px`, `side_px`), which gives (N, classes) logits."""
     from onnx import TensorProto, helper, numpy_helper
 
-    nodes, constants, steps = [], [], _steps(architecture)
+    nodes, steps = [], _steps(architecture)
+    constants: list[TensorProto] = []
     for step in steps:
         arrays, options = _parameters(step, tensors)
         names = [f"{step.output}.{number}" for number in range(len(arrays))]

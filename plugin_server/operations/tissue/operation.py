@@ -7,6 +7,7 @@ from plugin_server.api.results import Result
 from plugin_server.api.tissue import TissueRequest, TissueSummary
 from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.jobs import Progress
+from plugin_server.errors import RequestError
 from plugin_server.evaluate.notes import map_notes
 from plugin_server.index.snapshots import Arrays
 from plugin_server.operations.tissue.annotations import tissue_features
@@ -22,6 +23,8 @@ _REVISION = 2
 def map_tissue(study: Study, request: TissueRequest) -> Result[TissueSummary]:
     """The classes of tissue in the study's area, as annotations in QuPath's pixels."""
     model = study.tissue_model
+    if request.tiles and request.quality:
+        raise RequestError("Tiles come without outlines.", remedy="Give {tiles} or {quality}.")
     if request.tiles:
         tiles = tile_features(study)
         notes = [*study.notes, *map_notes(0, model.card)]

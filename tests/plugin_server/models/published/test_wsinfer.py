@@ -154,6 +154,7 @@ def test_new_weights_in_the_same_folder_never_meet_old_tiles(client, small_slide
 def test_a_clone_of_a_known_model_has_its_card(tmp_path, name):
     folder, classes = PUBLISHED[name]
     write_wsinfer(tmp_path / folder, names=classes)
+    write_card(tmp_path / folder / "card.toml", **{f"classes.{classes[0]}.colour": [1, 2, 3]})
 
     mapper = open_tissue_model(str(tmp_path / folder), load_settings(), True)
 
