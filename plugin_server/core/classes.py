@@ -48,6 +48,8 @@ class ClassCard:
     role: Role | None = None
     colour: Colour | None = None
     synonyms: tuple[str, ...] = ()
+    coarse: bool = False
+    """It is drawn as whole patches, and so takes in other tissue."""
 
 
 def class_named(name: str) -> ClassCard:

@@ -12,6 +12,7 @@ from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.lazy import cached_property
 from plugin_server.core.notes import Code
 from plugin_server.evaluate.census import Rows
+from plugin_server.evaluate.coarse_tumour import why_too_coarse
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.hotspots import RoundField, hottest_fields
 from plugin_server.evaluate.masks import Plot
@@ -131,6 +132,8 @@ class Figures:
         )
 
     def _figure(self, quantity: q.Quantity) -> Figure:
+        if reason := why_too_coarse(quantity, self._evaluator.vocabulary, self.mm2):
+            raise _NoFigureError(reason)
         match quantity:
             case q.Count(objects):
                 return Figure(self._count(objects))

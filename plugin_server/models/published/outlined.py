@@ -6,7 +6,7 @@ from plugin_server.core.classes import ClassCard, Role, class_named
 from plugin_server.models.cards import Card
 
 TUMOUR = class_named("Tumor")
-COARSE = ClassCard("Tumor: Coarse", Role.TUMOUR, (255, 120, 140))
+COARSE = ClassCard("Tumor: Coarse", Role.TUMOUR, (255, 120, 140), coarse=True)
 """Tissue in a patch of tumour where the default map has no epithelium to give an outline."""
 BENIGN = class_named("Benign")
 IN_SITU = ClassCard("In situ", Role.IN_SITU, (200, 0, 160))

@@ -12,6 +12,8 @@ from tests.plugin_server.models.published.made import PATCH_PX, dot_reader, dott
 from tests.plugin_server.operations.tissue.test_map_tissue import outlines
 
 GRID = 10, 6
+_TOPS, _LEFTS = np.indices(GRID) * PATCH_PX
+PATCHES = shapely.box(_LEFTS, _TOPS, _LEFTS + PATCH_PX, _TOPS + PATCH_PX)
 UPPER, LOWER = shapely.box(0, 0, 768, 384), shapely.box(0, 384, 768, 1280)
 
 
@@ -78,11 +80,9 @@ def test_sure_neighbours_do_not_decide_an_unsure_patch(client, slide_of, model):
 
 def test_tumour_that_the_default_map_misses_is_shown_and_found(client, slide_of, model):
     stroma = outlines(client.tissue(slide_of(0.0)).features)["Stroma"]
-    rows, columns = np.indices(GRID) * PATCH_PX
-    patches = shapely.box(columns, rows, columns + PATCH_PX, rows + PATCH_PX)
-    in_stroma = shapely.area(patches & stroma).argmax()
-    slide = slide_of(0.9 * (np.arange(patches.size) == in_stroma).reshape(GRID))
-    patch = patches.flat[in_stroma]
+    in_stroma = shapely.area(PATCHES & stroma).argmax()
+    slide = slide_of(0.9 * (np.arange(PATCHES.size) == in_stroma).reshape(GRID))
+    patch = PATCHES.flat[in_stroma]
 
     drawn = outlines(client.tissue(slide, tissue_model=model).features)
     [hit] = client.find(slide, "tumour", tissue_model=model, shape="outline").features
@@ -155,6 +155,20 @@ def test_words_and_figures_rest_on_the_published_tumour(client, halves, model):
     assert row["tumor_mm2"] + row["tumor_coarse_mm2"] == pytest.approx(tumour, 0.01)
     assert cells
     assert all(UPPER.contains(shape(each["geometry"]).centroid) for each in cells)
+
+
+def test_no_ratio_rests_on_tumour_that_took_in_its_stroma(client, slide_of, model):
+    everywhere = slide_of(1.0)
+    epithelium = outlines(client.tissue(everywhere).features)["Epithelium"]
+    in_epithelium = slide_of(1.0 * (shapely.area(PATCHES & epithelium) > 0.1 * PATCH_PX**2))
+
+    coarse, outlined = (
+        client.ask(slide, "What is the tumour-stroma ratio?", tissue_model=model).summary
+        for slide in (everywhere, in_epithelium)
+    )
+
+    assert coarse.value is None
+    assert outlined.value > 0
 
 
 def test_tile_probabilities_are_exported_in_wsinfers_columns(run_cli, halves, model, tmp_path):
