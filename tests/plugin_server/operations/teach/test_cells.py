@@ -188,7 +188,8 @@ def test_nuclei_like_the_examples_have_a_type_in_unknown_tissue(
 
     found = client.nuclei(demo_slide, region=VIEW, cell_model=taught[1])
 
-    counts, table = found.summary.counts, found.features.nuclei
+    table = found.features.nuclei
+    counts = table.counts()  # the summary withholds them beside so many Unknown
     assert counts[OWN] == retyped.summary.counts[OWN] > 0
     assert [counts[name] for name in SHIPPED] == [0, 0, 0]
     assert (table.flags & Flag.UNKNOWN_TISSUE > 0).any()
