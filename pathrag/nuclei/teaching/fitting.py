@@ -12,6 +12,7 @@ from pathrag.nuclei.teaching.classifier import (
     NO_FAMILY,
     CellClassifier,
     Labels,
+    Mask,
     likeness,
     shared_out,
     squared_distances,
@@ -68,10 +69,14 @@ class Fitted:
 def fit_cells(
     examples: CellExamples,
     sample: Floats,
+    typed: Mask,
     families: Sequence[int],
     check: Callable[[], None] = lambda: None,
 ) -> Fitted:
-    """`sample` stands for all the slides' nuclei. `families` are those of the added classes."""
+    """`families` are those of the added classes.
+
+    `sample` stands for all the slides' nuclei, and `typed` marks those that have a shipped type.
+    """
     rows, labels = np.concatenate([examples.rows, sample]), examples.labels
     centre, scale, chosen = rows.mean(axis=0), scaling(rows), _landmarks(labels, len(sample))
     points = (rows - centre) * scale
@@ -99,11 +104,12 @@ def fit_cells(
         around = likeness(squared_distances(beside, points[chosen])) @ whitening @ weights[:, added]
         lift = _mean_of_kin(around, examples.beside[own], sources[n])
         lift -= _mean_of_kin(logits[len(labels) :, added], sample, sources[n])
-        share = _LIFT_OF_SHEETS if families[n] == _SHEETS else _LIFT
+        in_sheets = families[n] == _SHEETS
+        share = _LIFT_OF_SHEETS if in_sheets else _LIFT
         lift = max(lift, 0) * share / places_of(examples, added) ** 1.5
-        if families[n] == _SHEETS:  # a few examples may all score high by chance
+        if in_sheets:  # a few examples may all score high by chance
             lift += float(np.nan_to_num(held[own, added].std())) / np.sqrt(own.sum())
-        cut, gain = problem.threshold(added, logits, held, lift)
+        cut, gain = problem.threshold(added, logits, held, lift, None if in_sheets else typed)
         weights[:, added] *= gain
         biases[added], held[:, added] = -cut * gain, (held[:, added] - cut) * gain
 

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, ndtr, softmax
 
 from pathrag.nuclei.table import Floats
-from pathrag.nuclei.teaching.classifier import FAMILIES, NO_FAMILY, Labels
+from pathrag.nuclei.teaching.classifier import FAMILIES, NO_FAMILY, Labels, Mask
 
 _PENALTY = 0.04
 _NETWORK_WORTH = 2.0
@@ -20,6 +20,14 @@ _PREVALENCE = 0.5
 _LEAST_CORRECTIONS, _LEAST_ALIKE = 3, 0.15
 _RECALL_POWER = 1.3
 """With 2, precision and recall would count alike. A new class had better take too few."""
+_LEAST_ENRICHMENT = 5.0
+"""Of an added class's examples, this many times the share must be taken as of typed nuclei."""
+_LEAST_TAKEN = 0.01
+"""The share of all nuclei that it takes where no threshold is as good as that."""
+_AKIN = 0.65
+"""A family is not so guarded if the network puts this share of the examples in it."""
+_AGAINST = 10.0
+"""The other nuclei together count as this many times an added class's examples."""
 _SHARPNESS = 8.0
 _ADDED_OFFSETS = np.array([0, -5], np.float32)
 """So that a nucleus which is like nothing that was seen is of no added class."""
@@ -58,34 +66,43 @@ class Problem:
             rivals = worth * (labels != added) * ((family_of == family) | (family == NO_FAMILY))
             if own.any():
                 against = np.concatenate([rivals, rest * own.sum() / max(rest.sum(), 1)])
-                against *= own.sum() / max(against.sum(), 1e-6)
+                against *= _AGAINST * own.sum() / max(against.sum(), 1e-6)
                 targets = np.column_stack([against, np.pad(own, (0, len(rest)))])
                 fitted = _regression(self.features, _ADDED_OFFSETS, targets)
                 weights[:, added] = fitted[:, 1] - fitted[:, 0]
         return weights
 
     def threshold(
-        self, added: int, logits: Floats, left_out: Floats, lift: float
+        self, added: int, logits: Floats, left_out: Floats, lift: float, typed: Mask | None
     ) -> tuple[float, float]:
         """The score from which a nucleus is of an added class, and the factor that makes logits.
 
         Nobody says how common the class is. But precision is in proportion to recall over the
         share of all nuclei that is taken, so the best balance can be found without knowing.
         The class is expected to score as its examples did when `left_out`, less `lift`.
+        The sample's `typed` nuclei are taken only on good evidence. With None, they are not
+        spared, and most of the examples must be taken.
         """
         labels, count = self.labels, len(self.labels)
         within, scores = _within(logits, self.families[added - FAMILIES]), logits[:, added]
         held = np.where(np.isnan(left_out[:, added]), scores[:count], left_out[:, added])
         own = held[labels == added] - lift
         spread = max(float(own.std()), 0.25)
-        cuts = own.mean() + spread * np.linspace(-4, -0.4, 37)
+        cuts = own.mean() + spread * np.arange(-4, -0.35 if typed is None else 2, 0.1)
         recall, rest = ndtr((own.mean() - cuts) / spread), within[count:]
         taken = (rest @ (scores[count:, None] > cuts) + recall) / (rest.sum() + 1)
         spared = np.ones(len(cuts))
         for rival in np.setdiff1d(labels, added):
             mistaken = (within[:count, None] * (held[:, None] > cuts))[labels == rival]
             spared = np.minimum(spared, 1 - mistaken.sum(axis=0) / (len(mistaken) + 1))
-        return float(cuts[(recall**_RECALL_POWER * spared / taken).argmax()]), _SHARPNESS / spread
+        merit = recall**_RECALL_POWER * spared / taken
+        if typed is not None:
+            said = self.prior.argmax(axis=1)
+            is_akin = _one_hot(said[:count][labels == added]).mean(axis=0) >= _AKIN
+            lost = (rest * typed * ~is_akin[said[count:]]) @ (scores[count:, None] > cuts)
+            merit *= recall >= _LEAST_ENRICHMENT * lost / len(rest)
+        cut = cuts[merit.argmax()] if merit.any() else np.quantile(scores[count:], 1 - _LEAST_TAKEN)
+        return float(cut), _SHARPNESS / spread
 
     def _family_targets(self, shown: Floats) -> Floats:
         """`shown`, and then the sample under the network's types, which holds the rest in place."""

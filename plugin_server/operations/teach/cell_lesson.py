@@ -62,6 +62,11 @@ class CellLesson:
     places: list[Place]
     notes: list[Note]
 
+    @property
+    def typed(self) -> Mask:
+        """Which of the sample lie where the shipped model gives types."""
+        return np.array([not each.flags for each in self.places])
+
 
 @dataclass
 class CellLessonReader:

@@ -144,10 +144,9 @@ class CellReport:
     def _losses(self) -> list[str]:
         """A sentence for each class without examples that an added class takes much of."""
         before, lines = log_prior(self.lesson.sample).argmax(axis=1), []
-        had_type = np.array([not each.flags for each in self.lesson.places])
         for family in np.setdiff1d(range(FAMILIES), self.lesson.examples.labels):
             now = np.bincount(
-                self._typed[(before == family) & had_type], minlength=len(self._names)
+                self._typed[(before == family) & self.lesson.typed], minlength=len(self._names)
             )
             for added in FAMILIES + np.flatnonzero(now[FAMILIES:-1] > _NOTABLE_LOSS * now.sum()):
                 lines.append(

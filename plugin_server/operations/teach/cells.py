@@ -41,7 +41,9 @@ def teach_cells(
     classes_of = partial(cell_classes, shipped=network.classes, roles=read_roles(request.roles))
     lesson = CellLessonReader(open_study, job).read(request.slides, classes_of)
     job.emit(Progress("Fitting"))
-    fitted = fit_cells(lesson.examples, lesson.sample, lesson.classes.families, job.check)
+    fitted = fit_cells(
+        lesson.examples, lesson.sample, lesson.typed, lesson.classes.families, job.check
+    )
     card = CellCard(
         classes=lesson.classes.classes,
         nuclei_model=network.name,

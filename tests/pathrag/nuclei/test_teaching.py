@@ -24,6 +24,7 @@ SAID = np.where(KINDS == OTHER, LYMPHOCYTE, KINDS)
 """The network takes the fourth kind for lymphocytes."""
 ROWS = (10 * RNG.normal(size=(4, WIDTH))[KINDS] + RNG.normal(0, 9, (2000, WIDTH))).astype("f4")
 ROWS[:, :3] = np.log(np.where(np.eye(3)[SAID], 0.9, 0.05))
+TYPED = np.ones(1000, bool)
 XY_UM = RNG.uniform(0, 5000, (2000, 2)).astype("f4")
 
 
@@ -34,7 +35,7 @@ def taught(clicks, families=(), slides=1):
     numbers = np.arange(len(rows))
     beside = ROWS[-len(rows) :]
     examples = CellExamples(ROWS[rows], labels, numbers, numbers % slides, XY_UM[rows], beside)
-    return fit_cells(examples, ROWS[1000:], families)
+    return fit_cells(examples, ROWS[1000:], TYPED, families)
 
 
 def types(fitted, rows=ROWS):
@@ -61,6 +62,15 @@ def test_clicks_on_one_shipped_class_do_not_spread_it(count):
     assert np.mean(types(taught({STROMAL: (STROMAL, count)})) == SAID) > 0.99
 
 
+@pytest.mark.parametrize("start", range(5))
+def test_examples_with_nothing_in_common_take_few_typed_nuclei(start):
+    rows = np.array([np.flatnonzero(kind == KINDS)[start::5][:2] for kind in range(4)]).ravel()
+    labels, numbers = np.full(8, 3), np.arange(8)
+    examples = CellExamples(ROWS[rows], labels, numbers, 0 * numbers, XY_UM[rows], ROWS[-8:])
+
+    assert np.mean(types(fit_cells(examples, ROWS[1000:], TYPED, [NO_FAMILY])) == SAID) > 0.95
+
+
 def test_one_wrong_click_changes_little():
     assert np.mean(types(taught({STROMAL: (LYMPHOCYTE, 1)})) == SAID) > 0.98
 
@@ -84,7 +94,7 @@ def test_examples_that_are_left_out_expose_classes_that_cannot_be_told_apart():
     labels, numbers = 3 + np.arange(60) % 2, np.arange(60)
     examples = CellExamples(ROWS[rows], labels, numbers, 0 * numbers, XY_UM[rows], ROWS[-60:])
 
-    fitted = fit_cells(examples, ROWS[1000:], [EPITHELIAL, EPITHELIAL])
+    fitted = fit_cells(examples, ROWS[1000:], TYPED, [EPITHELIAL, EPITHELIAL])
 
     assert np.mean(fitted.left_out.argmax(axis=1) == labels) < 0.7
 
