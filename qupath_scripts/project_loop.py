@@ -32,6 +32,7 @@ def project_parser(description: str | None) -> argparse.ArgumentParser:
         "--within", nargs="?", const="", metavar="CLASS", help="only in your annotations (of CLASS)"
     )
     parser.add_argument("--tissue-model", default="", metavar="NAME|PATH")
+    parser.add_argument("--cell-model", default="", metavar="NAME|PATH")
     parser.add_argument(
         "--assume-tumour", "--assume-tumor", action="store_true", help="all epithelium is tumour"
     )
@@ -62,6 +63,7 @@ def run_on_project(args: argparse.Namespace, work: Work) -> int:
                 "roi": roi,
                 "roi_class": args.within,
                 "tissue_model": args.tissue_model,
+                "cell_model": args.cell_model,
                 "assume_tumour": args.assume_tumour,
                 **frame,
             }
@@ -79,8 +81,10 @@ def run_on_project(args: argparse.Namespace, work: Work) -> int:
             if done:
                 script, arguments = done.step
                 where = {"model": args.tissue_model, "scope": _scope(args.within, roi)}
-                if args.assume_tumour and script in ("find", "measure"):
-                    where["assume_tumour"] = "true"
+                where["confirm_mpp"] = "true" * args.confirm_mpp
+                if script in ("find", "measure"):
+                    where["cell_model"] = args.cell_model
+                    where["assume_tumour"] = "true" * args.assume_tumour
                 additions.append(
                     Addition(image, done.features, step=(script, where | {**arguments}))
                 )

@@ -10,7 +10,7 @@ from plugin_server.errors import WordingError as WordingError
 from plugin_server.query.vocabulary import Part, Vocabulary, listed, wording
 from plugin_server.query.words import Word
 
-EXAMPLES = 'such as "lymphocytes near tumour" or "stroma without inflammation"'
+EXAMPLES = 'such as "lymphocytes near epithelium" or "stroma without inflammation"'
 _MOST_NAMED = 4
 
 

@@ -240,9 +240,14 @@ def _merge(hierarchy: Any, objects: list[Any]) -> list[Any]:
         old = by_id.get(identity)
         if old is None and by_place:
             old = by_place.get(_place(item) or ())
-        if old is None or _is_outdated(old, item):
+        if old is None:
             fresh.append(item)
-            outdated += [] if old is None else [old]
+        elif _is_outdated(old, item):
+            fresh.append(item)
+            outdated.append(old)
+            for column, value in _figures(old).items() if old.isDetection() else ():
+                if not item.getMeasurementList().containsKey(column):  # the user's own
+                    item.getMeasurementList().put(column, value)
     hierarchy.removeObjects(_list(outdated), True)
     hierarchy.addObjects(_list(fresh))
     return fresh
@@ -262,12 +267,14 @@ def _place(item: Any) -> tuple[str, ...] | None:
 def _is_outdated(old: Any, new: Any) -> bool:
     """Whether `old` is a result that the user has left alone, and `new` says something else."""
     was, now = _ours(old), _ours(new)
+    # Another model may give a nucleus another class.
+    given = was.get(f"{_OURS}class") if old.isDetection() else None
     return (
         f"{_OURS}kind" in was
         and (was != now or _score(old) != _score(new))
         and f"{_OURS}review" not in was
         and not (old.isAnnotation() and old.isLocked())
-        and old.getPathClass() == new.getPathClass()
+        and str(old.getPathClass()) == (given or str(new.getPathClass()))
         and old.getName() == new.getName()
         and old.getROI().getGeometry().equalsTopo(new.getROI().getGeometry())
     )

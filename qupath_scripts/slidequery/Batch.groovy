@@ -8,7 +8,9 @@ class Batch {
     private static final Map<String, List<String>> KEYS = [
         tissue: ['model'], find: ['text', 'shape', 'top', 'min_score', 'grounder', 'model'], like: ['like', 'shape', 'top', 'min_score'],
         ask: ['text', 'vlm', 'model', 'follow'], teach: ['name', 'replace', 'images', 'roles'], measure: ['model'], nuclei: ['model'],
-    ].collectEntries { kind, keys -> [kind, keys + (kind in Query.ABOUT_TUMOUR ? ['assume_tumour'] : []) + COMMON] }
+    ].collectEntries { kind, keys ->
+        [kind, keys + (kind in Query.ABOUT_CELLS ? ['cell_model'] : []) + (kind in Query.ABOUT_TUMOUR ? ['assume_tumour'] : []) + COMMON]
+    }
 
     /** `print` gets each line. */
     static void run(String kind, List<String> arguments, Slide slide, Closure print) {
@@ -33,7 +35,7 @@ class Batch {
         if (given.name) print(TissueModels.save(client, slide, given.name, outcome.summary.content, replace, job))
         def results = Results.apply(slide, outcome)
         int kept = outcome.marks.size() - results.added
-        if (kept) print("${kept} ${unit} were there already")
+        if (kept) print("${kept} ${unit} were there already${results.retyped ? ", and ${results.retyped} of them changed class" : ''}")
         print(kind == 'measure' && outcome.figures ? "Measured ${outcome.figures.size()} objects" : "Added ${results.added} ${unit}")
     }
 
@@ -78,7 +80,7 @@ class Batch {
         def query = new Query(
             kind: kind, text: given.text ?: '', model: given.model ?: '', area: areaOf(given, slide), options: given.subMap(['top', 'grounder', 'vlm']),
             assumeHe: choice(given, 'assume_he', 'false', 'true') == 'true', followUp: choice(given, 'follow', 'false', 'true') == 'true',
-            assumeTumour: choice(given, 'assume_tumour', 'false', 'true') == 'true',
+            cellModel: given.cell_model ?: '', assumeTumour: choice(given, 'assume_tumour', 'false', 'true') == 'true',
             confirmMpp: choice(given, 'confirm_mpp', 'false', 'true') == 'true',
             wholeProject: choice(given, 'images', 'this', 'project') == 'project', lesson: kind == 'teach' ? new Lesson(slide) : null,
         )

@@ -28,6 +28,9 @@ interface Mark {
     /** Changes to this map are changes to the object. */
     Map<String, String> getMetadata()
 
+    /** Its columns of QuPath's measurement table. */
+    Map<String, Double> getMeasurements()
+
     /** Sets a column of QuPath's measurement table. Null empties it. */
     void measure(String column, Double value)
 

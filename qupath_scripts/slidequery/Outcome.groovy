@@ -3,6 +3,7 @@ package slidequery
 /** What the server returned for a query, and how to say it. */
 class Outcome {
     private static final int ROWS_SHOWN = 3
+    private static final List<String> DOUBTS = ['too_many_unknown', 'implausible_scale']
 
     Query query
     /** The last message of each stream: one for each region asked about, or Teach's and then its map's. JSON leaves out what is zero or empty. */
@@ -27,26 +28,41 @@ class Outcome {
         }
     }
 
-    /** The note that too many nuclei have no type to count the types, or to take one for absent. */
-    private String inconclusive() { summaries.collectMany { it.codedNotes ?: [] }.find { it.code == 'too_many_unknown' }?.text }
+    private List<Map> codedNotes() { summaries.collectMany { it.codedNotes ?: [] } }
+
+    /** Whether too many nuclei have no type to count the types, or to take one for absent. */
+    private boolean inconclusive() { codedNotes().any { it.code == 'too_many_unknown' } }
+
+    /** Measure's notes on the columns that it left empty. */
+    private List<Map> withheld() { query.kind == 'measure' ? codedNotes().findAll { it.facts?.columns } : [] }
+
+    /** The notes that put the whole result in doubt. */
+    private List<String> doubts() { (codedNotes().findAll { it.code in DOUBTS } - withheld())*.text.unique() }
 
     /** What the reader must not miss, or ''. */
     String warning() {
-        if (summary.unused) return "Not understood or not measurable, so not used: ${summary.unused.join(', ')}"
-        if (query.lesson?.unclassified) return "Not learned from, for want of a class: ${counted(query.lesson.unclassified, 'region')} that you drew."
-        if (query.kind != 'measure' && inconclusive()) return inconclusive()
-        summaries.collectMany { it.failures ?: [] }.unique().join('\n')
+        int empty = withheld().collectMany { it.facts.columns }.unique().size()
+        [
+            summary.unused ? "Not understood or not measurable, so not used: ${summary.unused.join(', ')}" : '',
+            query.lesson?.unclassified ? "Not learned from, for want of a class: ${counted(query.lesson.unclassified, 'region')} that you drew." : '',
+            *doubts(),
+            empty ? "Left empty: ${counted(empty, 'figure')}. The reason is below." : '',
+            *summaries.collectMany { it.failures ?: [] }.unique(),
+        ].findAll().join('\n')
     }
 
     /** Plain text, which may hold what a model wrote. */
     String details() {
-        if (query.kind == 'ask') return [*answers(), '', "Model: ${summaries.collectMany { [it.model, it.reasoner] }.findAll().unique().join(', ') ?: 'none'}.", route].join('\n')
-        List lines = query.kind == 'teach' ? [*summary.report] : []
+        if (query.kind == 'ask') {
+            String spoke = summaries.collectMany { [it.model, it.reasoner] }.findAll().unique().join(', ')
+            return [*answers(), '', *(spoke ? ["Model: ${spoke}."] : []), route].join('\n')
+        }
+        List lines = query.kind == 'teach' ? [*summary.report] : withheld()*.text
         if (query.kind == 'measure') lines << "The figures are in Measure > Show ${query.area.regions.any { it.core } ? 'TMA' : 'annotation'} measurements."
         if (summary.understood) lines << "Searched for: ${summary.understood.join('; or ')}."
         summary.counts?.sort()?.each { name, count -> lines << String.format(Locale.ROOT, '%s: %,.0f', name, count) }
         if (query.kind == 'tissue') summary.areasMm2?.sort { -it.value }?.each { name, mm2 -> lines << "${name}: ${number(mm2)} mm²" }
-        lines += summaries.collectMany { it.notes ?: [] }.unique()
+        lines += summaries.collectMany { it.notes ?: [] }.unique() - doubts() - withheld()*.text
         if (query.kind != 'teach') lines << "Model: ${models()}${summary.grounder ? " (${summary.grounder})" : ''}."
         lines << route
         if (query.kind == 'measure' && summary.regions?.size() <= ROWS_SHOWN) lines += rows()

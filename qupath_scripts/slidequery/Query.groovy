@@ -9,6 +9,8 @@ class Query {
 
     /** The kinds that may need to know what the tumour is. */
     static final List<String> ABOUT_TUMOUR = ['find', 'ask', 'measure']
+    /** The kinds that read the types of nuclei. */
+    static final List<String> ABOUT_CELLS = ABOUT_TUMOUR + 'nuclei'
 
     /** A key of TITLES. */
     String kind
@@ -21,6 +23,8 @@ class Query {
     boolean confirmMpp
     /** As TissueModels names it. '' is the server's default. */
     String model = ''
+    /** A taught model of cell types: its name on the server, or its file. '' is the built-in types. */
+    String cellModel = ''
     /** Further fields of the request, named as the arguments of scripts are, such as `min_score`. */
     Map<String, String> options = [:]
     /** For 'like': the regions to find more of. */
@@ -51,7 +55,7 @@ class Query {
 
     /** Adds this query to the image's workflow, as a script that does the same. */
     void record(Slide slide) {
-        Map given = [text: text.strip(), model: model, assume_he: assumeHe, confirm_mpp: confirmMpp, assume_tumour: assumeTumour, follow: followUp, images: wholeProject ? 'project' : ''] + options
+        Map given = [text: text.strip(), model: model, cell_model: cellModel, assume_he: assumeHe, confirm_mpp: confirmMpp, assume_tumour: assumeTumour, follow: followUp, images: wholeProject ? 'project' : ''] + options
         given.roles = roles.collect { name, role -> "${name}=${role}" }.join(';')
         if (like != null) given.like = Scopes.nameOf(like.regions, slide)
         if (area.regions) given.scope = Scopes.nameOf(area.regions, slide)

@@ -7,14 +7,14 @@ class Remedies {
 
     static final Map<String, String> WINDOW = BOTH + [
         assume_he: 'a tick to "Treat as H&E"', confirm_mpp: 'a tick to "Pixel size is right"',
-        tissue_model: 'the Model', shape: 'the tick box "Outlines"',
+        tissue_model: 'the Model', cell_model: '"Cell types"', shape: 'the tick box "Outlines"',
         region: 'Selection or Visible area', roi: 'Selection', like: 'More like this', like_geojson: 'More like this',
         replace: 'Replace', name: '"Save as"', top: 'Top', min_score: 'the Score slider', teach: 'the Teach tab',
         assume_tumour: 'a tick to "All epithelium is tumour"',
     ]
     static final Map<String, String> SCRIPT = BOTH + [
         assume_he: 'assume_he=true', confirm_mpp: 'confirm_mpp=true',
-        tissue_model: 'model=NAME', shape: 'shape=box', region: 'region=X,Y,W,H', roi: 'scope=',
+        tissue_model: 'model=NAME', cell_model: 'cell_model=NAME', shape: 'shape=box', region: 'region=X,Y,W,H', roi: 'scope=',
         like: 'like.groovy', like_geojson: 'like.groovy', replace: 'replace=true', name: 'name=', top: 'top=',
         min_score: 'min_score=', grounder: 'grounder=', vlm: 'vlm=', teach: 'teach.groovy', assume_tumour: 'assume_tumour=true',
     ]

@@ -9,7 +9,7 @@ class Requests {
     private final Closure<Map> reach
     private final Outcome outcome
     private Map target
-    private String model = ''
+    private String model = '', cellModel = ''
 
     /** `reach` takes a Slide and an Area, and returns what Session.reach does. */
     Requests(Client client, Slide slide, Query query, Job job, Closure<Map> reach) {
@@ -23,6 +23,7 @@ class Requests {
 
     Outcome send() {
         model = TissueModels.resolve(client, slide, query.model, job)
+        cellModel = TissueModels.resolveCells(client, query.cellModel, job)
         target = reach.call(slide, [query.area, query.like, query.lesson?.examples ? query.lesson.surroundings() : null].findAll().sum())
         outcome.route = target.because ? "Pixels were sent, because ${target.because}." : 'The server read the slide from its file.'
         switch (query.kind) {
@@ -57,13 +58,19 @@ class Requests {
                 marks.each { it.metadata[Results.REGION] = label.tokenize().join(' ') }
                 marks.find { Results.kindOf(it) == 'answer' }?.metadata?.put(Results.REGION_ID, asked.id)
                 // "And lymphocytes?" means nothing as the heading of a column.
-                if (summary.value != null && !query.followUp) {
-                    outcome.figures[asked.id] = [("${query.text.tokenize().join(' ')}${summary.unit ? " (${summary.unit})" : ''}".toString()): summary.value]
-                }
+                Map<String, Double> figures = query.followUp ? [:] : figuresOf(summary, asked)
+                if (figures) outcome.figures[asked.id] = figures
             }
             outcome.summaries << summary + [label: label]
             outcome.marks += marks
         }
+    }
+
+    /** An answer as a column of its region. Without a number, it empties the column of an earlier answer. */
+    private Map<String, Double> figuresOf(Map answer, Mark region) {
+        String question = query.text.tokenize().join(' ')
+        if (answer.value != null) return [("${question}${answer.unit ? " (${answer.unit})" : ''}".toString()): answer.value]
+        region.measurements.keySet().findAll { it == question || it.startsWith("${question} (") }.collectEntries { [it, null] }
     }
 
     private void measure() {
@@ -96,6 +103,7 @@ class Requests {
 
     private Map request(Area area) {
         Map scope = target.scope + area.scope() + query.vouched() + (model ? [tissueModel: model] : [:])
+        if (cellModel) scope.cellModel = cellModel
         if (query.assumeTumour) scope.assumeTumour = true
         // A follow-up's conversation carries the tumour of its first question.
         if (area.regions) scope.roiGeojson = Json.write(regionsAndIgnored(area) + (query.followUp ? [] : tumourAround(area)))

@@ -19,6 +19,7 @@ class Results {
     static final String REGION_ID = 'slidequery.region_id'
     /** QuPath's brush would reshape these, where the user means to draw an example on top of them. */
     static final List<String> LOCKED_KINDS = ['tissue', 'suggestion']
+    private static final String FLAGS = 'slidequery.flags'
     private static final String COLUMNS = 'slidequery.columns'
     private static final String MEASURED_BY = 'slidequery.measured_by'
     private static final List<String> REPLACED_KINDS = ['hit', 'tissue', 'suggestion']
@@ -27,6 +28,8 @@ class Results {
     /** For each of the marks that were given, in order: itself, or the twin that was there already. */
     final List<Mark> shown = []
     int added
+    /** How many nuclei that were there already now have another class. */
+    int retyped
     /** How many regions got no figures, because they were changed or removed while they were being measured. */
     int unwritten
     private final List<Mark> fresh = [], removed = [], edited = []
@@ -61,6 +64,7 @@ class Results {
     /** What the user should know of how it went, or ''. */
     String note() {
         if (unwritten) return "${Outcome.counted(unwritten, 'region')} changed meanwhile, and got no figures. Run it again."
+        if (retyped) return "${shown.size() - added} of these were on the image already, and ${retyped} of them changed class."
         shown.size() > added ? "${shown.size() - added} of these were on the image already." : ''
     }
 
@@ -123,9 +127,9 @@ class Results {
         else if (edited) slide.edited(edited)
     }
 
-    /** The one of two twins that stays. It is in the groups of both. A nucleus is never replaced: the user may have changed its class, which leaves no trace. */
+    /** The one of two twins that stays. It is in the groups of both. */
     private Mark chooseBetween(Mark old, Mark mark, String group) {
-        if (kindOf(old) == 'nucleus') return old
+        if (kindOf(old) == 'nucleus') return retype(old, mark)
         Map<String, Double> groups = Groups.of(old)
         boolean sameQuery = groups.containsKey(group)
         boolean replaced = sameQuery && !Review.isTouched(old) && isOutdated(old, mark)
@@ -136,6 +140,18 @@ class Results {
             edited << kept
         }
         kept
+    }
+
+    /** A nucleus keeps what the user measured on it, and takes the new class unless the user changed the old one. Those of 0.2 do not show if so. */
+    private Mark retype(Mark old, Mark mark) {
+        if (old.classification == mark.classification || old.classification != old.metadata[Review.GIVEN_CLASS]) return old
+        old.classification = mark.classification
+        old.metadata.remove(FLAGS)
+        old.metadata.putAll(mark.metadata)
+        mark.measurements.each { column, value -> old.measure(column, value) }
+        edited << old
+        retyped++
+        old
     }
 
     /** The query has run again in `area`, and did not give `old`. Only its part outside that area still stands. */

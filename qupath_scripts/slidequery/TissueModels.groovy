@@ -29,6 +29,14 @@ class TissueModels {
         client.call('PutTissueModel', [content: Files.readAllBytes(file).encodeBase64().toString()], job).model
     }
 
+    /** The same for a model of cell types, which is on the server or in a file. */
+    static String resolveCells(Client client, String name, Job job) {
+        if (!name.endsWith(ENDING)) return name
+        def file = new File(name)
+        if (!file.isFile() || !file.canRead()) throw new Failure("Cannot read the cell model ${file}. Give its whole path, or its name on the server.")
+        client.call('PutCellModel', [content: file.bytes.encodeBase64().toString()], job).model
+    }
+
     /** Keeps `content`, a model's file in Base64, as `name`. Returns what to tell the user. */
     static String save(Client client, Slide slide, String name, String content, boolean replace, Job job) {
         if (!name.startsWith(IN_PROJECT)) {

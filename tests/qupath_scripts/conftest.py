@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import openslide
 import pytest
+import shapely
 import tifffile
 
 import plugin_server
@@ -13,7 +14,7 @@ from plugin_server.assets import DEMO_SLIDE
 from plugin_server.core.settings import load_settings
 from plugin_server.engine import Engine
 from plugin_server.rpc.connect_server import ConnectServer
-from tests.qupath_scripts.support import JVM, GroovyError, qupath  # noqa: F401
+from tests.qupath_scripts.support import CELL, JVM, GroovyError, qupath  # noqa: F401
 
 HERE = Path(__file__).parent
 BATCH = """
@@ -130,6 +131,20 @@ def save(root):
 @pytest.fixture(scope="session")
 def picture(save, tissue):
     return save(tissue, "skin")
+
+
+@pytest.fixture(scope="session")
+def cell_model(client, picture, tmp_path_factory):
+    """The `name` and the `file` of a model that calls epithelial nuclei CELL."""
+    found = client.nuclei(picture["path"]).features
+    epithelial = found.nuclei.classes == found.nuclei.names.index("Epithelial")
+    clicks = shapely.MultiPoint(found.pixel_size.points_px(found.nuclei.xy_um[epithelial][::5]))
+    drawn = {"geometry": clicks.__geo_interface__, "properties": {"classification": CELL}}
+    file = tmp_path_factory.mktemp("cells") / "skin.safetensors"
+    client.teach(
+        picture["path"], [{"type": "Feature", **drawn}], cells=True, name="skin cells", output=file
+    )
+    return {"name": "skin cells", "file": file}
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from plugin_server.qupath.install import find_launchers
 JVM = Path(__file__).resolve().parents[2] / ".tools" / "jvm"
 HOSTILE = "How many lymphocytes are there? <script>document.title=1</script> ![a](a.png) 2*3*4 <b>"
 TAUGHT = "Spinosum"
+CELL = "Keratinocyte"
 EXAMPLES = [(315, 140, 55, 60), (320, 210, 80, 55), (290, 275, 110, 50)]
 """Epidermis in the `tissue` fixture, each as x, y, width and height in pixels."""
 

@@ -63,7 +63,7 @@ def test_ask_shows_the_answer_its_source_and_its_evidence(batch, client, picture
     expected = client.ask(picture["path"], question)
     done = batch("ask", [f"text={question}"])
     assert expected.summary.answer in said(done)
-    assert "Answered from measurements" in said(done) and "Model: none." in said(done)
+    assert "Answered from measurements" in said(done) and "Model:" not in said(done)
     assert [mark["id"] for mark in done["marks"]] == [f["id"] for f in expected.features]
 
 

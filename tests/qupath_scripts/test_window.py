@@ -13,7 +13,7 @@ from plugin_server.annotations.marks import Verdict, read_marks
 from plugin_server.assets import DEMO_SLIDE
 from plugin_server.operations.find import operation
 from plugin_server.qupath import read_objects
-from tests.qupath_scripts.support import EXAMPLES, HOSTILE, TAUGHT
+from tests.qupath_scripts.support import CELL, EXAMPLES, HOSTILE, TAUGHT
 
 pytestmark = pytest.mark.slow
 
@@ -81,6 +81,24 @@ def test_the_menu(qupath, server, client, root, tmp_path, monkeypatch):
     assert accepted.verdict is Verdict.ACCEPTED
     in_file = (top, 2967 - right, bottom, 2967 - left)
     assert accepted.outline_px.bounds == pytest.approx(in_file, abs=0.02)
+
+
+def test_ticks_hold_for_one_image_and_a_cell_model_is_chosen(
+    qupath, server, client, picture, cell_model, tmp_path
+):
+    slide, question = picture["path"], "How many tumour cells are there?"
+    project = qupath.make_project(tmp_path / "project", slide, "plain", "plain")
+    order = {"server": server.url, "question": question, "cells": cell_model["name"]}
+    seen = qupath.tour("ticks_tour.groovy", project, **order)
+
+    refusal = seen["refused"]["warning"]
+    assert '"All epithelium is tumour"' in refusal and "--" not in refusal
+    count = client.ask(slide, question, assume_tumour=True).summary.value
+    assert all(f" {count:.0f} " in seen[way]["details"] for way in ("ticked", "drawn"))
+    assert seen["classes"] == client.nuclei(slide, cell_model=order["cells"]).summary.counts
+    assert {CELL, "Unknown"} <= set(seen["listed"])
+    assert (seen["ticks on the same image"], seen["ticks on the next image"]) == (3, 0)
+    assert seen["headline on the next image"] == ""
 
 
 def test_map_teach_find_measure_and_export(qupath, server, client, picture, tmp_path):

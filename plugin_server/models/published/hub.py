@@ -47,6 +47,6 @@ class HubFiles:
                 f"Cannot download {name} of {self.repository} from the Hugging Face hub "
                 f"({type(error).__name__}).",
                 remedy="Check the name and the connection, or give a folder with the model's "
-                "files as {tissue_model}.",
+                "files as {tissue_model}. A server must list it in its setting published_models.",
                 repository=self.repository,
             ) from error

@@ -12,11 +12,13 @@ import slidequery.Job
 import slidequery.Settings
 import slidequery.TissueModels
 
-/** The list of tissue models, and the controls that save the one that was taught last. */
+/** The lists of tissue models and of cell models, and the controls that save the tissue model that was taught last. */
 class ModelChoice {
     final ComboBox<String> list = new ComboBox<>(id: 'model', maxWidth: Double.MAX_VALUE, prefWidth: 150)
     final TextField name = new TextField(id: 'name', promptText: 'a name', prefColumnCount: 6)
     final HBox view = Controls.row(list, 'Model', list)
+    final ComboBox<String> cells = new ComboBox<>(id: 'cells', maxWidth: Double.MAX_VALUE, prefWidth: 150, converter: new Names())
+    final HBox cellsView = Controls.row(cells, 'Cell types', cells)
     final HBox saving
     final Viewers viewers
     /** Gets a sentence for the user, and whether it is a warning. */
@@ -40,15 +42,19 @@ class ModelChoice {
     /** As TissueModels names it. */
     String getChosen() { list.value ?: '' }
 
+    /** The name of a cell model on the server, or ''. */
+    String getChosenCells() { cells.value ?: '' }
+
     /** Asks the server for its models. If it cannot be reached, the next query will say so. */
     void refresh() {
         fill(chosen)
         Thread.startDaemon('slidequery') {
             try {
-                List<String> names = new Client(Settings.load()).capabilities(new Job()).tissueModels ?: []
+                Map offered = new Client(Settings.load()).capabilities(new Job())
                 Platform.runLater {
-                    onServer = names
+                    onServer = offered.tissueModels ?: []
                     fill(chosen)
+                    offer(cells, ['', *(offered.cellModels ?: [])], chosenCells)
                 }
             } catch (Failure ignored) {
             }
@@ -63,9 +69,12 @@ class ModelChoice {
 
     void fill(String wanted) {
         def slide = viewers.gui.imageData == null ? null : viewers.current()
-        List<String> names = ['', *(onServer - 'default'), *TissueModels.inProject(slide), *(draft ? [draft.model] : [])]
-        if (list.items != names) list.items.setAll(names)
-        list.value = wanted in names ? wanted : ''
+        offer(list, ['', *(onServer - 'default'), *TissueModels.inProject(slide), *(draft ? [draft.model] : [])], wanted)
+    }
+
+    protected static void offer(ComboBox<String> box, List<String> names, String wanted) {
+        if (box.items != names) box.items.setAll(names)
+        box.value = wanted in names ? wanted : ''
     }
 
     void save(String place, boolean replace) {

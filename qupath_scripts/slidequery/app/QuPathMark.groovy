@@ -43,6 +43,8 @@ class QuPathMark implements Mark {
 
     Map<String, String> getMetadata() { object.metadata }
 
+    Map<String, Double> getMeasurements() { object.measurementList.names.collectEntries { [it, object.measurementList.get(it)] } as Map<String, Double> }
+
     void measure(String column, Double value) {
         if (value == null) object.measurementList.removeAll(column)
         else object.measurementList.put(column, (double) value)

@@ -1,5 +1,6 @@
 package slidequery.app
 
+import javafx.collections.ListChangeListener
 import javafx.scene.control.Button
 import javafx.scene.control.CheckBox
 import javafx.scene.control.Label
@@ -61,8 +62,9 @@ class QueryForm {
         kinds.toggles.each { toggle -> toggle.setOnAction { choose(toggle.id) } }
         outlines.selected = true
         scopeRow.disableProperty().bind(followUp.selectedProperty())
+        models.cells.items.addListener({ showCellModels() } as ListChangeListener)
         HBox.setHgrow(help, Priority.ALWAYS)
-        view = new VBox(8d, kindRow, Controls.row(text, text, help, go), scopeRow, models.view, classes.view, new FlowPane(12d, 4d, outlines, followUp, wholeProject, assumeTumour, assumeHe, confirmMpp))
+        view = new VBox(8d, kindRow, Controls.row(text, text, help, go), scopeRow, models.view, models.cellsView, classes.view, new FlowPane(12d, 4d, outlines, followUp, wholeProject, assumeTumour, assumeHe, confirmMpp))
     }
 
     String getKind() { kinds.selectedToggle?.id }
@@ -74,6 +76,7 @@ class QueryForm {
         text.promptText = help.text = TABS[kind][2]
         go.text = TABS[kind][1]
         models.view.visible = kind != 'teach'
+        showCellModels()
         classes.view.visible = kind == 'teach'
         outlines.visible = kind == 'find'
         assumeTumour.visible = kind in Query.ABOUT_TUMOUR
@@ -84,6 +87,12 @@ class QueryForm {
         text.requestFocus()
     }
 
+    /** These ticks vouch for one image, and would give wrong results on the next. */
+    void untick() { [assumeHe, assumeTumour, confirmMpp]*.selected = false }
+
+    /** Most servers have none, and then the list would only take room. */
+    void showCellModels() { models.cellsView.visible = kind in Query.ABOUT_CELLS && models.cells.items.size() > 1 }
+
     /** Stepping through results moves the view and the selection, so a result says which it was about. */
     String where(Query query) { SCOPES[query.area.regions ? 'selected' : query.area.geometries ? 'visible' : 'slide'][1] }
 
@@ -92,6 +101,7 @@ class QueryForm {
         def query = new Query(kind: kind, text: kind in ['find', 'ask'] ? text.text : '', assumeHe: assumeHe.selected, confirmMpp: confirmMpp.selected)
         if (kind in ['find', 'ask'] && query.text.isBlank()) throw new Failure("Type something first, such as \"${text.promptText}\"")
         if (kind in ['tissue', 'find', 'ask', 'measure', 'nuclei']) query.model = models.chosen
+        if (kind in Query.ABOUT_CELLS) query.cellModel = models.chosenCells
         query.assumeTumour = kind in Query.ABOUT_TUMOUR && assumeTumour.selected
         if (kind in ['find', 'like'] && outlines.selected) query.options.shape = 'outline'
         if (kind == 'teach') {

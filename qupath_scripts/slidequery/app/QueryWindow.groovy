@@ -36,6 +36,8 @@ class QueryWindow {
     final Session session = new Session()
     final PathObjectSelectionListener onSelection = { object, before, all -> Platform.runLater { selected(object) } } as PathObjectSelectionListener
     ImageData watched
+    /** The identity of the image that the ticks and the last result are about. */
+    String about
     Run running
     /** The warning of the last result, which stays when another is shown beside it. */
     String caveat = ''
@@ -80,6 +82,11 @@ class QueryWindow {
     void watch(ImageData data) {
         watched?.hierarchy?.selectionModel?.removePathObjectSelectionListener(onSelection)
         if (!watched.is(data)) form.answers = []
+        if (data != null && Viewers.identityOf(data) != about) {
+            about = Viewers.identityOf(data)
+            form.untick()
+            if (running == null) present('', '', '')
+        }
         watched = data
         watched?.hierarchy?.selectionModel?.addPathObjectSelectionListener(onSelection)
         results.queries.watch(data)

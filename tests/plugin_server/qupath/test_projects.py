@@ -81,6 +81,26 @@ def test_writing_again_adds_no_twins_and_keeps_the_users_work(qupath, slide, tmp
     assert changed["properties"]["metadata"] == hit(200, "two")["properties"]["metadata"]
 
 
+def test_nuclei_take_a_new_class_unless_the_user_gave_one(qupath, slide, client, tmp_path):
+    def nuclei(name):
+        features = [client.nuclei(slide).features[number] for number in range(2)]
+        for about in (feature["properties"] for feature in features):
+            about["classification"] = {"name": name, "color": [0, 0, 0]}
+            about["metadata"]["slidequery.class"] = name
+        return [Addition(slide, features)]
+
+    project = write_project(tmp_path / "p", nuclei("Before")).project
+    edit = """
+        getDetectionObjects().each { it.measurements['My column'] = 1 }
+        getDetectionObjects()[0].classification = 'Mine'
+    """
+    qupath.evaluate(edit, "-p", project, "--save")
+    write_project(project, nuclei("After"))
+    code = "getDetectionObjects().collect { [it.classification, it.measurements['My column']] }"
+    [saved] = qupath.evaluate(code, "-p", project)
+    assert sorted(saved) == [["After", 1], ["Mine", 1]]
+
+
 def test_failures_leave_the_project_as_it_was(qupath, slide, demo_slide, tmp_path, contents):
     project = qupath.make_project(tmp_path / "p", demo_slide, "plain", "rotated")
     before, refused = contents(project.parent), hit(0) | {"properties": None}
