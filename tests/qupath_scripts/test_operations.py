@@ -21,7 +21,8 @@ pytestmark = pytest.mark.slow
 
 RELEASE = "a593877"
 DRAWN = [[*box, TAUGHT] for box in EXAMPLES]
-HALVES = [[0, 0, 350, 560, None], [350, 0, 350, 560, None]]
+TYPED = [[0, 0, 350, 560, None], [270, 40, 180, 280, None]]
+"""Regions with few enough Unknown nuclei that their types are counted."""
 WORDED = """
 try {
     new Client(new Settings(server: url)).stream('Find', [slide: slide, expression: text], new Job()) {}
@@ -51,9 +52,9 @@ def test_each_annotation_gets_its_own_figures(batch, client, picture):
         "measure",
         ["scope=annotations"],
         ["ask", f"text={question}", "scope=annotations"],
-        drawn=HALVES,
+        drawn=TYPED,
     )
-    for mark, (*box, _) in zip(done["marks"], HALVES, strict=False):
+    for mark, (*box, _) in zip(done["marks"], TYPED, strict=False):
         [row] = client.measure(picture["path"], region=tuple(box)).summary.rows
         figures = {key: value for key, value in row.items() if isinstance(value, int | float)}
         [asked] = [value for key, value in mark["measurements"].items() if question in key]
