@@ -46,8 +46,9 @@ class FindSummary(QuerySummary):
 
     @property
     def is_inconclusive(self) -> bool:
-        """Whether too many nuclei are Unknown to take what was not found for absent."""
-        return any(note.code == Code.TOO_MANY_UNKNOWN for note in self.coded_notes)
+        """Whether too much is Unknown to take what was not found for absent."""
+        codes = Code.TOO_MANY_UNKNOWN, Code.TOO_MUCH_UNKNOWN
+        return any(note.code in codes for note in self.coded_notes)
 
 
 def caveats(summary: FindSummary) -> list[str]:

@@ -12,11 +12,10 @@ from plugin_server.evaluate.masks import TissueZone
 from plugin_server.evaluate.parts import Parts
 from plugin_server.evaluate.selector import Selector
 from plugin_server.evaluate.source import Source
-from plugin_server.evaluate.unknown_tissue import Part, may_belong
+from plugin_server.evaluate.unknown_tissue import Part, epithelium_of, may_belong
 from plugin_server.query import nodes as q
 from plugin_server.query.definitions import CELL_ROLES, NUCLEI, SMALLEST_UM2, TISSUE
 from plugin_server.query.vocabulary import TumourSource
-from plugin_server.study.tissue_map import TissueMap
 
 _HALF_SCORE_AT_UM2 = 1000.0
 """The area at which a structure's score is half of the model's confidence in it."""
@@ -56,9 +55,9 @@ class Evaluator(Selector):
         return self._may_be[key]
 
     @cached_property
-    def default_map(self) -> TissueMap:
-        """The default model's map, on the grid of `map`."""
-        return self.source.read_default_map() if self.source.read_default_map else self.map
+    def epithelium(self) -> TissueZone:
+        """What the map or the default one calls epithelium of any kind."""
+        return self._masked(epithelium_of(self.map) | epithelium_of(self.default_map))
 
     @cached_property
     def unnamed(self) -> TissueZone:

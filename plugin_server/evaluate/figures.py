@@ -60,7 +60,7 @@ class Figures:
     def of(self, quantity: q.Quantity) -> Figure:
         """Shares run from 0 to 1. Areas are in mm² unless they say otherwise, and extents in mm."""
         try:
-            if reason := self._why_unmapped(quantity):
+            if reason := self.why_undecided(quantity) or self._why_unmapped(quantity):
                 raise _NoFigureError(reason, Code.TOO_MUCH_UNKNOWN)
             if reason := self.why_untyped(quantity):
                 raise _NoFigureError(reason, Code.TOO_MANY_UNKNOWN)
@@ -80,6 +80,15 @@ class Figures:
             if self._why_untyped[node]:
                 return self._why_untyped[node]
         return ""
+
+    def why_undecided(self, query: q.Node) -> str:
+        """Why too much epithelium is Unknown to say anything of the query's kinds, or else ""."""
+        undecided = self._evaluator.undecided(query)
+        if not undecided or (mm2 := self._plot.mm2(undecided)) < _LEAST_MM2:
+            return ""
+        share = mm2 / self._plot.mm2(self._evaluator.epithelium)
+        reason = f"The model leaves the kind of {share:.0%} of the epithelium Unknown."
+        return reason if share > MOST_UNKNOWN else ""
 
     @property
     def has_unknown_nuclei(self) -> bool:

@@ -8,6 +8,8 @@ from plugin_server.models.cards import Card
 from plugin_server.query import nodes as q
 from plugin_server.query.vocabulary import Vocabulary
 
+_MAY_BE_THERE = "So what was sought may be there, though it was not found or counted."
+
 
 def reads_map(query: q.Node, vocabulary: Vocabulary) -> bool:
     """Whether the classes of the tissue map decide what a query names."""
@@ -27,10 +29,15 @@ def nuclei_notes(query: q.Node, figures: Figures) -> list[Note]:
     count = len(figures.rows(q.Nuclei(name=UNKNOWN))) if figures.has_unknown_nuclei else 0
     facts = {"count": count, "share": (share := count / max(len(figures.rows(q.Nuclei())), 1))}
     if reason := figures.why_untyped(query):
-        text = f"{reason} So what was sought may be there, though it was not found or counted."
-        return [Note(text, Code.TOO_MANY_UNKNOWN, facts)]
+        return [Note(f"{reason} {_MAY_BE_THERE}", Code.TOO_MANY_UNKNOWN, facts)]
     text = f"{share:.0%} of the nuclei are Unknown, and count as no type."
     return [Note(text, Code.UNKNOWN_NUCLEI, facts)] * (count > 0 and share >= NOTABLE_UNKNOWN)
+
+
+def undecided_notes(query: q.Node, figures: Figures) -> list[Note]:
+    """What a search must say if the model could not tell the kind of much of the epithelium."""
+    reason = figures.why_undecided(query)
+    return [Note(f"{reason} {_MAY_BE_THERE}", Code.TOO_MUCH_UNKNOWN)] if reason else []
 
 
 def map_notes(unknown_share: float, card: Card) -> list[Note]:

@@ -24,11 +24,17 @@ from plugin_server.evaluate.masks import Plot, TissueZone, disc_sums
 from plugin_server.evaluate.parts import Parts
 from plugin_server.evaluate.source import EVERYWHERE, Band, Source
 from plugin_server.evaluate.traits import trait_fit
-from plugin_server.evaluate.tumour import among_tumour_nuclei, drawn_zone
+from plugin_server.evaluate.tumour import (
+    among_tumour_nuclei,
+    among_unknown_nuclei,
+    drawn_zone,
+    needs_votes,
+)
+from plugin_server.evaluate.unknown_tissue import epithelium_of, rests_on_epithelium
 from plugin_server.index.cell_graph import Mask, NeighbourGraph
 from plugin_server.query import nodes as q
 from plugin_server.query.binding import bound
-from plugin_server.query.definitions import RICH_RADIUS_UM, TISSUE
+from plugin_server.query.definitions import RICH_RADIUS_UM, TISSUE, TUMOUR
 from plugin_server.query.vocabulary import TumourSource
 from plugin_server.study.tissue_map import TissueMap
 
@@ -61,6 +67,11 @@ class Selector(ABC):
     def map(self) -> TissueMap:
         """The tissue map of the area and its surroundings."""
         return self.source.read_map()
+
+    @cached_property
+    def default_map(self) -> TissueMap:
+        """The default model's map, on the grid of `map`."""
+        return self.source.read_default_map() if self.source.read_default_map else self.map
 
     @cached_property
     def plot(self) -> Plot:
@@ -166,18 +177,28 @@ class Selector(ABC):
         named = any(isinstance(each, q.Tissue) for each in q.conjuncts(node))
         return self.zone(node if named else q.And((node, TISSUE)))
 
-    def near_unseen(self, zone: q.Zone) -> TissueZone | None:
-        """Where a zone that lies near some type of nuclei may hold, for all that can be seen.
+    def undecided(self, query: q.Node) -> TissueZone | None:
+        """The epithelium, if any, whose kind a query needs to know and no model could tell."""
+        if not rests_on_epithelium(query, self.vocabulary):
+            return None
+        return self._unvoted if needs_votes(query, self.vocabulary) else self._unmapped
 
-        No type is known to be absent from blurred, faded or Unknown tissue.
+    def near_unseen(self, zone: q.Zone) -> TissueZone | None:
+        """Where a zone near tumour or some type of nuclei may hold, for all that can be seen.
+
+        No type is known to be absent from blurred, faded or Unknown tissue, and no tumour from
+        `undecided` epithelium.
         """
         near = []
         for node in q.walk(zone):
-            match node:
-                case q.Within(q.Nuclei() as of, _, um) if um and self.vocabulary.is_typed(of):
-                    unseen = self.chosen(q.Nuclei(inside=of.inside)) & self.census.is_unseen
-                    if len(xy_um := self.census.xy_um[unseen]):
-                        near.append(TissueZone(self._grid, partial(_near, self.map, xy_um, um)))
+            if not (isinstance(node, q.Within) and (um := node.to_um)):
+                continue
+            if isinstance(of := node.of, q.Nuclei) and self.vocabulary.is_typed(of):
+                unseen = self.chosen(q.Nuclei(inside=of.inside)) & self.census.is_unseen
+                if len(xy_um := self.census.xy_um[unseen]):
+                    near.append(TissueZone(self._grid, partial(_near, self.map, xy_um, um)))
+            if undecided := self.undecided(of):
+                near.append(undecided.within(um))
         return reduce(or_, near) if near else None
 
     @abstractmethod
@@ -227,6 +248,8 @@ class Selector(ABC):
             case q.Not(zone):
                 of_classes = all(isinstance(it, q.Tissue | q.Or) for it in q.walk(zone))
                 inner = self.zone(q.either(zone, q.Tissue(name=UNKNOWN)) if of_classes else zone)
+                if of_classes and (undecided := self.undecided(zone)):
+                    inner |= undecided
                 return ~(inner | unseen) if (unseen := self.near_unseen(zone)) else ~inner
         assert isinstance(node, q.Structures)
         return self._masked(self.structures(node).mask)
@@ -298,6 +321,22 @@ class Selector(ABC):
             return self._masked(among_tumour_nuclei(self.map, self.census, self.vocabulary))
         assert self.source.tumour_regions
         return drawn_zone(self._grid, self.source.tumour_regions, self.source.size)
+
+    @cached_property
+    def _unmapped(self) -> TissueZone | None:
+        """The default map's epithelium that `map` leaves Unknown."""
+        if self.default_map is self.map:
+            return None
+        mask = self.map.mask(UNKNOWN) & epithelium_of(self.default_map)
+        return self._masked(mask) if mask.any() else None
+
+    @cached_property
+    def _unvoted(self) -> TissueZone | None:
+        """That, and the epithelium that is no tumour only because its nuclei are Unknown."""
+        mask = among_unknown_nuclei(self.map, self.census, self.vocabulary)
+        mask &= self.map.mask(*self.vocabulary.tissue_classes(TUMOUR)) & ~self._marked_tumour.mask
+        mask |= self._unmapped.mask if self._unmapped else False
+        return self._masked(mask) if mask.any() else None
 
     def _masked(self, mask: Mask) -> TissueZone:
         return TissueZone.of_mask(self._grid, mask)

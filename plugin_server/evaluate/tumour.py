@@ -3,7 +3,7 @@
 import numpy as np
 
 from plugin_server.core.area import Area
-from plugin_server.core.classes import UNKNOWN, Role
+from plugin_server.core.classes import UNKNOWN, ClassCard, Role
 from plugin_server.core.geometry import PixelSize
 from plugin_server.core.raster import CellMap
 from plugin_server.evaluate.census import Census, in_area
@@ -35,11 +35,21 @@ def drawn_zone(grid: Grid, regions: Area, size: PixelSize) -> TissueZone:
 
 def among_tumour_nuclei(cells: CellMap, census: Census, vocabulary: Vocabulary) -> Mask:
     """The cells near which tumour nuclei outnumber all others that may be epithelial."""
-    abstaining = Role.STROMA, Role.IMMUNE
-    by_class = [
-        1 if card.role is Role.TUMOUR else -(card.role not in abstaining and card.name != UNKNOWN)
-        for card in vocabulary.cell_labels
-    ]
+    by_class = [1 if it.role is Role.TUMOUR else -_votes(it) for it in vocabulary.cell_labels]
+    return _in_majority(cells, census, by_class)
+
+
+def among_unknown_nuclei(cells: CellMap, census: Census, vocabulary: Vocabulary) -> Mask:
+    """The cells near which Unknown nuclei outnumber all others that may be epithelial."""
+    by_class = [1 if it.name == UNKNOWN else -_votes(it) for it in vocabulary.cell_labels]
+    return _in_majority(cells, census, by_class)
+
+
+def _votes(card: ClassCard) -> bool:
+    return card.role not in (Role.STROMA, Role.IMMUNE) and card.name != UNKNOWN
+
+
+def _in_majority(cells: CellMap, census: Census, by_class: list[int]) -> Mask:
     places = (census.xy_um - cells.origin_um) / cells.cell_um
     on_map = ((places >= 0) & (places < cells.labels.shape[::-1])).all(axis=1)
     votes = np.zeros(cells.labels.shape, np.int16)

@@ -78,6 +78,22 @@ def may_belong(tissue: TissueMap, default: TissueMap, names: set[str]) -> Mask:
     return np.asarray(unknown & possible[default.labels])
 
 
+@lru_cache(256)
+def rests_on_epithelium(query: q.Node, vocabulary: Vocabulary) -> bool:
+    """Whether it depends on which of the map's tissue is epithelium, or some kind of that."""
+    return any(
+        isinstance(it, q.Bulk | q.Margin)
+        or (isinstance(it, q.Tissue) and vocabulary.role_of(it) in EPITHELIAL_ROLES)
+        or (isinstance(it, q.Nuclei) and vocabulary.is_told_by_map(it))
+        for it in q.walk(query)
+    )
+
+
+def epithelium_of(tissue: TissueMap) -> Mask:
+    """The cells of tumour and of any other epithelium."""
+    return tissue.mask(*(name for role in EPITHELIAL_ROLES for name in tissue.card.with_role(role)))
+
+
 def _parts(quantity: q.Quantity, vocabulary: Vocabulary) -> Iterator[Part]:
     match quantity:
         case q.Ratio(over, under):

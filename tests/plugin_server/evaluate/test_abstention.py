@@ -8,6 +8,7 @@ import shapely
 
 from pathrag.nuclei import Nuclei
 from pathrag.nuclei.table import Flag
+from plugin_server.core.classes import Role
 from plugin_server.core.notes import Code
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.figures import Figures
@@ -116,6 +117,24 @@ def test_a_typed_figure_needs_enough_nuclei(question):
     evaluator = drawn.drawn_evaluator()
     assert figure(evaluator, question, disc(1900, 1400, 30)).code == Code.TOO_FEW_NUCLEI
     assert figure(evaluator, question, disc(1900, 1400, 200)).value > 0
+
+
+@pytest.mark.parametrize("question", ["What is the area of tumour?", "How many TILs are there?"])
+def test_unknown_nuclei_do_not_say_that_their_epithelium_is_no_tumour(question):
+    nuclei = replace(drawn.drawn_nuclei(), class_names=("Tumor", "Lymphocyte", "Stromal"))
+
+    def evaluator(shape):
+        flags = Flag.UNCERTAIN * (shapely.contains_xy(shape, nuclei.xy_um) & (nuclei.classes == 0))
+        source = drawn.evaluator_of(
+            drawn.drawn_map(), replace(nuclei, flags=flags.astype(np.uint8))
+        ).source
+        return Evaluator(replace(source, vocabulary=replace(source.vocabulary, stated=None)))
+
+    unsure = evaluator(NESTS)
+    assert figure(unsure, question).code == Code.TOO_MUCH_UNKNOWN
+    assert figure(unsure, "What is the area of epithelium?").value > 2
+    assert Figures(unsure, area_of(NESTS.buffer(-50))).mm2(q.Not(q.Tissue(Role.TUMOUR))) == 0
+    assert figure(evaluator(disc(1900, 1400, 200)), question).value > 2
 
 
 CORE = disc(1900, 2000, 500)

@@ -66,6 +66,32 @@ def test_epithelium_that_the_model_is_unsure_of_is_unknown(client, slide_of, mod
     assert areas["Unknown"] == pytest.approx(default["Unknown"] + default["Epithelium"], 0.02)
 
 
+def test_a_model_that_is_unsure_does_not_say_that_there_is_no_tumour(client, slide_of, model):
+    unsure, benign = slide_of(0.6), slide_of(0.02)
+    for question in "Is there tumour?", "What is the area of tumour?", "How many TILs are there?":
+        assert client.ask(unsure, question, tissue_model=model).summary.value is None
+        assert client.ask(benign, question, tissue_model=model).summary.value == 0
+
+    empty, zero = (
+        client.measure(it, tissue_model=model).summary.regions[0].values for it in (unsure, benign)
+    )
+    for column in "tumor_mm2", "tumor_share", "tumor_bulk_mm2", "intratumoral_til_nuclei":
+        assert (empty.get(column), zero[column]) == (None, 0)
+    assert empty["stroma_mm2"] == pytest.approx(zero["stroma_mm2"], 0.02)
+
+    assert client.find(unsure, "tumour cells", tissue_model=model).summary.is_inconclusive
+    assert not client.find(benign, "tumour cells", tissue_model=model).summary.is_inconclusive
+
+
+def test_nothing_is_far_from_tumour_beside_unsure_epithelium(client, slide_of, model):
+    slide, words = slide_of(0.6), "stroma more than 50 um from tumour"
+    epithelium = outlines(client.tissue(slide).features)["Epithelium"]
+
+    hits = client.find(slide, words, tissue_model=model, shape="outline").features
+
+    assert min(shape(hit["geometry"]).distance(epithelium) for hit in hits) > 70
+
+
 def test_sure_neighbours_do_not_decide_an_unsure_patch(client, slide_of, model):
     probabilities = np.ones(GRID)
     probabilities[2, 2] = 0.5
