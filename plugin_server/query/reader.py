@@ -130,7 +130,9 @@ def reading_of(query: q.Query, vocabulary: Vocabulary) -> Reading:
             raise tumour_refusal(query, vocabulary)
         return replace(reading_of(about_epithelium(query), vocabulary), query=query)
     if not isinstance(query, q.Open):
-        return Reading(query, bound(query, vocabulary), notes=notes, tumour_source=source)
+        measured = bound(query, vocabulary)
+        notes += _pooled_classes(measured, vocabulary)
+        return Reading(query, measured, notes=notes, tumour_source=source)
     focus = []
     for target in query.focus:
         with suppress(WordingError):
@@ -138,6 +140,16 @@ def reading_of(query: q.Query, vocabulary: Vocabulary) -> Reading:
     measure = None if query.measure == "presence" and not focus else query.measure
     measured = replace(query, focus=tuple(dict.fromkeys(focus)), measure=measure)
     return Reading(query, measured, notes=notes, tumour_source=source)
+
+
+def _pooled_classes(query: q.Query, vocabulary: Vocabulary) -> tuple[Note, ...]:
+    """A note for each type of cell that takes in several of a user's classes."""
+    notes = []
+    for role in dict.fromkeys(it.role for it in q.walk(query) if isinstance(it, q.Nuclei)):
+        if role and len(names := vocabulary.cell_classes(q.Nuclei(role))) > 1:
+            text = f"Counted as {describe(q.Nuclei(role))}: {', '.join(map(quoted, names))}."
+            notes.append(Note(text, Code.GIVEN_CLASSES, {"type": role.value, "classes": [*names]}))
+    return tuple(notes)
 
 
 def tumour_refusal(query: q.Query, vocabulary: Vocabulary) -> WordingError:
@@ -261,8 +273,10 @@ def _stand_ins(words: Sequence[Word], vocabulary: Vocabulary) -> list[Note]:
                 for it, of in wording()["stand_ins"].items()
                 if f"@{word.term.name}" in listed(of)
             ]
-            of_given = vocabulary.given and isinstance(word.value, q.Nuclei)
-            notes += [_stand_in(word, it) for it in texts if not of_given]
+            of_own = isinstance(word.value, q.Nuclei) and (
+                vocabulary.given or vocabulary.cell_classes(word.value)[1:]
+            )
+            notes += [_stand_in(word, it) for it in texts if not of_own]
         elif word.value == "infiltrating" and not any(
             getattr(it.value, "role", None) is Role.IMMUNE for it in words
         ):

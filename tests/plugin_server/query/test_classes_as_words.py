@@ -88,3 +88,13 @@ def test_a_role_and_synonyms_come_from_the_card():
         ("Zone B",),
     ]
     assert not reading.notes
+
+
+@pytest.mark.parametrize("words", ["immune cells", "lymphoid aggregates"])
+def test_a_word_that_takes_in_a_taught_type_of_cell_says_so(words):
+    known = Vocabulary(DEFAULT.tissue, (*DEFAULT.cells, ClassCard("Plasma cell", Role.IMMUNE)))
+
+    [note] = read_question(f"How many {words} are there?", known).notes
+
+    assert (note.code, note.facts["classes"]) == ("given_classes", ["Lymphocyte", "Plasma cell"])
+    assert not read_question("How many lymphocytes are there?", known).notes
