@@ -79,7 +79,7 @@ class Scene:
         chosen = labels if box is None else labels[box.holds(self.xy_px)]
         totals = np.bincount(chosen, minlength=len(names)).tolist()
         counts = dict(zip(names, totals, strict=True)) if self.typed else {}
-        return counts if self.given else reportable(counts)
+        return reportable(counts)
 
     def tissue(self, box: Box | None = None) -> dict[str, float]:
         """The mm² of each class of tissue, in `box` or in all. Empty without a map."""

@@ -16,7 +16,7 @@ def has_too_many_unknown(counts: Mapping[str, int]) -> bool:
 
 
 def reportable(counts: Mapping[str, int]) -> dict[str, int]:
-    """Counts of detected nuclei by class, or only `TYPED` and `UNKNOWN` if too many are that."""
+    """Counts of nuclei by class, or only `TYPED` and `UNKNOWN` if too many are that."""
     if not has_too_many_unknown(counts):
         return dict(counts)
     return {TYPED: sum(counts.values()) - counts[UNKNOWN], UNKNOWN: counts[UNKNOWN]}

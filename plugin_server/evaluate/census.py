@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pathrag.nuclei import Nuclei
 from pathrag.nuclei.table import Flag
 from plugin_server.core.area import Area
+from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.geometry import PixelSize, Points
 from plugin_server.core.lazy import cached_property
 
@@ -44,6 +45,8 @@ class Census:
         for nuclei, own in tables:
             likeliest = nuclei.probabilities.argmax(axis=1).astype(np.uint8)[own]
             flags = np.zeros_like(likeliest) if nuclei.flags is None else nuclei.flags[own]
+            if UNKNOWN in nuclei.class_names:  # as in a result that a user gives back
+                flags[likeliest == nuclei.class_names.index(UNKNOWN)] |= np.uint8(Flag.UNCERTAIN)
             labels = np.where(flags, np.uint8(len(nuclei.class_names)), likeliest)
             parts.append((nuclei.xy_um[own], labels, likeliest, flags))
         xy_um, labels, likeliest, flags = map(np.concatenate, zip(*parts, strict=True))

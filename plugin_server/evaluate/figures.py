@@ -105,12 +105,15 @@ class Figures:
         """Of the region's tissue."""
         return self.class_mm2[UNKNOWN] / (self.mm2(TISSUE) or 1)
 
-    def may_read_low(self, zone: q.Zone) -> bool:
-        """Whether much of the tissue is Unknown, and may belong to the classes of `zone`."""
-        if self._unnamed_share > MOST_UNKNOWN:
-            return True
-        mm2 = self._may_be_mm2(Part(zone, TISSUE)) if isinstance(zone, q.Tissue) else 0
-        return mm2 > MOST_UNKNOWN * self.mm2(TISSUE)
+    def may_miss(self, query: q.Node) -> bool:
+        """Whether much of the tissue is Unknown, and may belong to the classes that it names."""
+        known = self._evaluator.vocabulary
+        nodes = (
+            q.Tissue(it.role) if isinstance(it, q.Nuclei) and known.is_told_by_map(it) else it
+            for it in q.walk(query)
+        )
+        zones = (it for it in nodes if isinstance(it, q.Tissue | q.Bulk | q.Margin))
+        return any(it != TISSUE and self._may_read_low(it) for it in zones)
 
     def mm2(self, zone: q.Zone) -> float:
         """The area of a zone's tissue."""
@@ -242,6 +245,12 @@ class Figures:
                     "Unknown that may be more of it, which could overturn this figure."
                 )
         return ""
+
+    def _may_read_low(self, zone: q.Zone) -> bool:
+        if self._unnamed_share > MOST_UNKNOWN:
+            return True
+        mm2 = self._may_be_mm2(Part(zone, TISSUE)) if isinstance(zone, q.Tissue) else 0
+        return mm2 > MOST_UNKNOWN * self.mm2(TISSUE)
 
     def _may_be_mm2(self, part: Part) -> float:
         return self._plot.mm2(self._evaluator.may_be(part))

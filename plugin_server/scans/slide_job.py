@@ -147,7 +147,7 @@ class SlideJob:
     def _measure_slide(self, study: Study, outcome: Outcome) -> None:
         if any(query.kind != "embed" for query in self.queries):
             counts = study.nuclei.counts()
-            outcome.counts = counts if study.own_nuclei else reportable(counts)
+            outcome.counts = reportable(counts)
             if study.cell_model and not has_too_many_unknown(counts):
                 own, outcome.counts = (
                     outcome.counts,

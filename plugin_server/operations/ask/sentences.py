@@ -11,6 +11,7 @@ from plugin_server.query.printer import COLUMN_WORDS, UNITS, cells, describe, fi
 _FEWEST_TO_AFFIRM = 10
 _SPECK_UM2, _SPECK_SHARE = 10_000, 0.05
 """A tissue with no piece of this area, and less than this share, is not said to be present."""
+_UNMAPPED = Finding("The measurements cannot tell. The map leaves too much of the tissue Unknown.")
 
 
 def measured(query: q.Measure, figures: Figures, assumes_tumour: bool) -> Finding:
@@ -38,11 +39,15 @@ def presence(target: q.Target, figures: Figures, assumes_tumour: bool) -> Findin
         return Finding(f"The measurements cannot tell. {reason}")
     if isinstance(target, q.Nuclei | q.Structures | q.Hotspot):
         count = int(figures.of(q.Count(target)).value or 0)
+        if not count and figures.may_miss(target):
+            return _UNMAPPED
         text = f"Yes: {count:,} {words} were counted." if count else f"No {words} were found."
         if isinstance(target, q.Nuclei) and 0 < count < _FEWEST_TO_AFFIRM:
             text = f"Only {count} {words}, so few that they may be errors of the detector."
         return Finding(text, True, count, _counted(target))
     mm2 = figures.mm2(target)
+    if mm2 < 1e-6 and figures.may_miss(target):
+        return _UNMAPPED
     large = figures.structures(q.Structures(target, area_um2=q.Bounds(_SPECK_UM2))).kept.any()
     text = f"Yes, by the tissue map: there is {figure(mm2)} mm² of {words}."
     if not large and mm2 < _SPECK_SHARE * figures.mm2(defined.TISSUE):
@@ -110,8 +115,7 @@ def _stated(quantity: q.Quantity, found: Figure, figures: Figures) -> tuple[str,
 def _may_read_low(quantity: q.Quantity, figures: Figures) -> bool:
     """Whether much of what it adds up may lie in the tissue that the map leaves Unknown."""
     adds_up = isinstance(quantity, q.Count | q.Area | q.Share)
-    named = (it for it in q.walk(quantity) if isinstance(it, q.Tissue | q.Bulk | q.Margin))
-    return adds_up and any(it != defined.TISSUE and figures.may_read_low(it) for it in named)
+    return adds_up and figures.may_miss(quantity)
 
 
 def _amount(quantity: q.Quantity, value: float) -> str:

@@ -12,6 +12,7 @@ from plugin_server.core.classes import Role
 from plugin_server.core.notes import Code
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.figures import Figures
+from plugin_server.operations.ask.sentences import presence
 from plugin_server.query import nodes as q
 from plugin_server.query import read_expression, read_question
 from plugin_server.query.binding import bound
@@ -73,6 +74,30 @@ def test_a_typed_figure_is_empty_among_many_unknown(blurred_nests, question):
 def test_unknown_nuclei_outside_a_figure_do_not_touch_it(blurred_nests, question):
     clean = figure(drawn.drawn_evaluator(), question).value
     assert figure(blurred_nests, question).value == pytest.approx(clean, rel=0.002)
+
+
+def test_given_nuclei_of_the_class_unknown_have_no_type():
+    nuclei = replace(drawn.drawn_nuclei(), class_names=("Unknown", "Lymphocyte", "Stromal"))
+    evaluator = drawn.evaluator_of(drawn.drawn_map(), nuclei)
+    question = "How many lymphocytes are there?"
+
+    assert figure(evaluator, question, NESTS).code == Code.TOO_MANY_UNKNOWN
+    assert figure(evaluator, question, STROMA).value > 0
+    unknown = figure(evaluator, "How many unknown nuclei are there?")
+    assert unknown.value == np.count_nonzero(nuclei.classes == 0)
+
+
+@pytest.mark.parametrize("question", ["Is there tumour?", "Are there tumour cells?"])
+def test_nothing_is_said_to_be_absent_from_a_map_that_is_largely_unknown(question):
+    def answer(unknown):
+        mapped = drawn.drawn_map({"Stroma": TISSUE}, ("Tumor", "Stroma"))
+        mapped.labels[drawn.drawn_map({"Fat": unknown}).labels > 0] = 1
+        evaluator = drawn.evaluator_of(mapped, drawn.drawn_nuclei())
+        (target,) = read_question(question, evaluator.vocabulary).measured.focus
+        return presence(target, Figures(evaluator), False).value
+
+    assert answer(disc(2000, 2000, 300)) == 0
+    assert answer(disc(2000, 2000, 1500)) is None
 
 
 def test_a_true_zero_is_a_figure(blurred_nests):
