@@ -37,6 +37,8 @@ class Conversation(BaseModel):
     """GeoJSON. Empty if it is too long to carry about: then the request must repeat it."""
     tumour: str = ""
     """The regions that were classed as tumour, in the same way."""
+    models: list[Literal["tissue_model", "cell_model"]] = []
+    """The options that chose another model than the default one."""
     patches: list[tuple[int, int, int, int]] = Field(max_length=MOST_PATCHES)
     turns: list[tuple[str, str]] = Field(max_length=_TURNS)
     describer: str = ""
@@ -65,7 +67,10 @@ class Conversation(BaseModel):
             describer = answer.model
             said = {OVERVIEW: answer.overview or ""}
             said |= {f"[{patch.number}]": patch.said or "" for patch in answer.patches}
+        is_default = study.tissue_model.version == study.default_tissue_model.version
+        models: list[Any] = ["tissue_model"] * (not is_default)
         return cls(
+            models=models + ["cell_model"] * bool(study.scope.cell_model),
             slide=_identity(study),
             bounds=study.area.outline_px.bounds,
             outline=_carried(study.area.outline_px),
@@ -77,11 +82,17 @@ class Conversation(BaseModel):
         )
 
     def study_of(self, study: Study) -> Study:
-        """`study` on the earlier region. Raises if it is another slide or names another place."""
+        """`study` on the earlier region. Raises for another slide or place, or a missing model."""
         if self.slide != _identity(study):
             raise RequestError(
                 "The earlier answer is about another slide, or this one cropped otherwise. "
                 "Follow it up on that slide, or ask afresh."
+            )
+        if lacking := [f"{{{it}}}" for it in self.models if not getattr(study.scope, it)]:
+            raise RequestError(
+                "The earlier answer used a model that this question lacks, so their figures "
+                "would not agree.",
+                remedy=f"Give {' and '.join(lacking)} again, or ask afresh.",
             )
         if self.outline and not (study.scope.region or study.scope.roi_geojson):
             study = study.within(Area.of(study.slide.box, None, read_roi(self.outline)))

@@ -112,6 +112,18 @@ def test_its_classes_are_words_and_count_by_their_roles(client, demo_slide, taug
     assert OWN in client.read("keratinocytes near stroma", cell_model=taught[1]).understood
 
 
+@pytest.mark.parametrize("option", ["cell_model", "tissue_model"])
+def test_a_follow_up_does_not_fall_back_to_the_default_model(client, demo_slide, taught, option):
+    chosen = {option: taught[1] if option == "cell_model" else "colon"}
+    first = client.ask(demo_slide, "How many nuclei are there?", region=VIEW, **chosen)
+
+    with pytest.raises(RequestError) as refused:
+        client.ask(demo_slide, "And stromal cells?", follow=first)
+
+    assert f"{{{option}}}" in refused.value.remedy
+    assert client.ask(demo_slide, "And per mm2?", follow=first, **chosen).summary.value > 0
+
+
 def test_pknet_reads_its_classes_by_their_roles(client, demo_slide, taught):
     options = {"region": VIEW, "grounder": "pknet", "cell_model": taught[1]}
 
