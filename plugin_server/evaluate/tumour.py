@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pathrag.quality.counts import MOST_UNKNOWN_NUCLEI
 from plugin_server.core.area import Area
 from plugin_server.core.classes import UNKNOWN, ClassCard, Role
 from plugin_server.core.geometry import PixelSize
@@ -40,9 +41,11 @@ def among_tumour_nuclei(cells: CellMap, census: Census, vocabulary: Vocabulary) 
 
 
 def among_unknown_nuclei(cells: CellMap, census: Census, vocabulary: Vocabulary) -> Mask:
-    """The cells near which Unknown nuclei outnumber all others that may be epithelial."""
-    by_class = [1 if it.name == UNKNOWN else -_votes(it) for it in vocabulary.cell_labels]
-    return _in_majority(cells, census, by_class)
+    """The cells near which too many nuclei are Unknown, and those outnumber the epithelial."""
+    labels, weight = vocabulary.cell_labels, round(1 / MOST_UNKNOWN_NUCLEI) - 1
+    of_all = [weight if it.name == UNKNOWN else -1 for it in labels]
+    of_voters = [1 if it.name == UNKNOWN else -_votes(it) for it in labels]
+    return _in_majority(cells, census, of_all) & _in_majority(cells, census, of_voters)
 
 
 def _votes(card: ClassCard) -> bool:

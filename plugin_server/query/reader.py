@@ -130,9 +130,9 @@ def reading_of(query: q.Query, vocabulary: Vocabulary) -> Reading:
             raise tumour_refusal(query, vocabulary)
         return replace(reading_of(about_epithelium(query), vocabulary), query=query)
     if not isinstance(query, q.Open):
-        measured = bound(query, vocabulary)
-        notes += _pooled_classes(measured, vocabulary)
-        return Reading(query, measured, notes=notes, tumour_source=source)
+        counted = bound(query, vocabulary)
+        notes += _pooled_classes(counted, vocabulary)
+        return Reading(query, counted, notes=notes, tumour_source=source)
     focus = []
     for target in query.focus:
         with suppress(WordingError):
