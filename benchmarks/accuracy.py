@@ -59,6 +59,17 @@ def score(shared, slide, result, task, *options):
     return json.loads(tool(shared, "score.py", task, *files, *options))
 
 
+def score_without_abstaining(shared, slide, result):
+    """The mean class F1 if every nucleus took its most probable class."""
+    nuclei, path = result.features.nuclei, slide.with_suffix(".geojson")
+    saved = json.loads(path.read_text("utf-8"))
+    for feature, best in zip(saved["features"], nuclei.probabilities.argmax(axis=1), strict=True):
+        feature["properties"]["classification"] = {"name": nuclei.class_names[best]}
+    path.write_text(json.dumps(saved), "utf-8")
+    scores = json.loads(tool(shared, "score.py", "nuclei", slide.with_suffix(".csv"), path))
+    return scores["mean_class_f1"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("shared", type=Path)
@@ -73,6 +84,9 @@ def main():
                 slide = make_slide(args.shared, name, args.split, Path(folder))
                 nuclei = client.nuclei(slide, nuclei_model=args.model)
                 print(name, "nuclei", score(args.shared, slide, nuclei, "nuclei"), flush=True)
+                unknown = np.mean(nuclei.features.nuclei.flags > 0)
+                forced = score_without_abstaining(args.shared, slide, nuclei)
+                print(f"  {unknown:.1%} have no type; with their best class, {forced}", flush=True)
 
 
 if __name__ == "__main__":

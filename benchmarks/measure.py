@@ -66,12 +66,12 @@ def correlations(client, data):
         pairs["epithelium_cellularity"].append((row["epithelium_cellularity"], share))
         density = labelled["lymphocyte"] / row["region_mm2"]
         pairs["lymphocyte_per_mm2"].append((row["lymphocyte_per_mm2"], density))
-    print(f"\n| Over {len(fields)} fields | Pearson r | Mean measured | Mean labelled |")
-    print("| --- | --- | --- | --- |")
+    print(f"\n| Over {len(fields)} fields | With a figure | Pearson r | Measured | Labelled |")
+    print("| --- " * 5 + "|")
     for name, values in pairs.items():
-        found, labelled = np.transpose(values)
+        found, labelled = np.transpose([each for each in values if each[0] is not None])
         r = np.corrcoef(found, labelled)[0, 1]
-        print(f"| `{name}` | {r:.2f} | {found.mean():.3g} | {labelled.mean():.3g} |")
+        print(f"| `{name}` | {len(found)} | {r:.2f} | {found.mean():.3g} | {labelled.mean():.3g} |")
 
 
 def cores(info, count):

@@ -5,7 +5,7 @@ from pathlib import Path
 from pathrag.nuclei.contours import RAYS
 from pathrag.nuclei.table import CLASSES, DETECTOR_MPP, Nuclei
 
-DEFAULT_MODEL = "general-2"
+DEFAULT_MODEL = "general-3"
 SHIPPED_MODELS = {path.stem: path for path in Path(__file__).parent.glob("weights/*.safetensors")}
 """The weights file of each model that comes with the package."""
 

@@ -13,8 +13,8 @@ _BAND_PX = SIDE_MULTIPLE
 """The network's coarsest step, so that what is kept meets its grid as it did before."""
 _BLANK = 222
 """No channel of glass is darker than this. The palest nucleus has pixels that are."""
-_MARGIN = 1
-"""Blank bands that stay on each side of anything else."""
+_MARGIN = 3
+"""Blank bands that stay on each side of anything else. With fewer, nuclei at an edge change."""
 
 
 class Squeezed(NamedTuple):

@@ -13,15 +13,19 @@ from pathrag.nuclei.table import CLASSES, Floats
 
 TISSUES = ("epithelium", "stroma", "immune")
 """The tissues that say something of a nucleus's type. A map of them has 1 to 3, or 0 for none."""
-INPUTS = len(CLASSES) + 1 + 2 * len(TISSUES) + 1
+INPUTS = len(CLASSES) + 1 + 2 * len(TISSUES) + 2
+_LOOK_ALIKE_GAIN = 4
+"""So that the penalty on weights holds this input back no more than the others."""
 _AROUND_CELLS = -2, 0, 2
+_BLOCK_CELLS = 8
+"""Neighbours are those of one block, which never crosses a tile: any region gives the same types."""
 _LEAST_PROBABILITY = 1e-3
 
 
 def typer_inputs(
     probabilities: Floats, tissues: NDArray[np.uint8], cells: tuple[NDArray[np.intp], ...]
 ) -> Floats:
-    """(N, `INPUTS`): log probabilities, the tissue under and around each nucleus, and a 1.
+    """(N, `INPUTS`): log probabilities, the tissue under and around, look-alikes, and a 1.
 
     `cells` are the nuclei's rows and columns on `tissues`, whose cells are 8 µm wide.
     """
@@ -35,7 +39,21 @@ def typer_inputs(
     with_other = np.column_stack([probabilities, 1 - probabilities.sum(axis=1)])
     logs = np.log(with_other.clip(_LEAST_PROBABILITY))
     shares = one_hot[tissues[rows, columns]], around / np.float32(len(_AROUND_CELLS) ** 2)
-    return np.column_stack([logs, *shares, np.ones(len(logs), np.float32)])
+    blocks = rows // _BLOCK_CELLS * -(-width // _BLOCK_CELLS) + columns // _BLOCK_CELLS
+    alike = _lymphocyte_look_alikes(probabilities, shares[0][:, 0], blocks)
+    return np.column_stack([logs, *shares, alike, np.ones(len(logs), np.float32)])
+
+
+def _lymphocyte_look_alikes(
+    probabilities: Floats, in_epithelium: Floats, blocks: NDArray[np.intp]
+) -> Floats:
+    """For a nucleus in epithelium, the share of its neighbours there that look like lymphocytes.
+
+    A lymphocyte in epithelium stands out, while small tumour cells all look like one.
+    """
+    own = probabilities[:, CLASSES.index("Lymphocyte")] * in_epithelium
+    alike, others = (np.bincount(blocks, each)[blocks] - each for each in (own, in_epithelium))
+    return np.asarray(_LOOK_ALIKE_GAIN * in_epithelium * alike / (others + 2), np.float32)
 
 
 @dataclass(frozen=True, eq=False)

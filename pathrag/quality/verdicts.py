@@ -25,7 +25,7 @@ _EVEN = 40
 """Glass changes less than this over four pixels, in the mean square, and tissue far more."""
 FEWEST_NUCLEI = 50
 """With fewer, the scale is not judged."""
-_SMALLEST_UM2, _LARGEST_IF_SOFT_UM2, _LARGEST_UM2 = 12, 33, 65
+_SMALLEST_UM2, _LARGEST_IF_SOFT_UM2, _LARGEST_UM2 = 12, 45, 65
 """Limits of the median area of nuclei."""
 _LARGEST_TENTH_UM2 = 21
 """Where cells are merely small, as in lymphoid tissue, a tenth of the nuclei are still larger."""

@@ -22,7 +22,7 @@ from plugin_server.slides.slide import Slide
 from plugin_server.slides.tiles import HALO_PX, Tile, TileGrid
 from plugin_server.workers.pool import WorkerPool
 
-METHOD = 2
+METHOD = 3
 """Raise this when the placing or measuring of nuclei changes, so old tiles are not mixed in."""
 _CAPACITY = 8192
 """Nuclei that a tile can hold: 31,000 a mm², half as many again as packed lymphocytes reach."""

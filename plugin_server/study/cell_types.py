@@ -15,7 +15,7 @@ from plugin_server.core.raster import CellMap
 from plugin_server.models.cards import Card
 from plugin_server.study.tissue_map import TissueMap
 
-REVISION = 1
+REVISION = 2
 """Raise this when a rule here changes, so that nothing kept from the old one is used."""
 _SURELY_NECROTIC = 204
 """The tissue map's score, out of 255, from which what looks like a nucleus is taken for debris."""

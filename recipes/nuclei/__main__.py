@@ -1,6 +1,7 @@
 """Train the nuclei model: `python -m recipes.nuclei -o general-3.safetensors`."""
 
 import argparse
+import copy
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from pathrag.nuclei.detector import NucleiDetector
 from pathrag.nuclei.network import NucleiNet, Trained, load_network, save_network
 from recipes.nuclei.atlas import KEPT_BACK_CASES, MarkedSquare, marked_squares, typed_fields
 from recipes.nuclei.dataset import NucleiField, Stamp, read_fields, read_stamps
-from recipes.nuclei.fitting import fit
+from recipes.nuclei.fitting import blend, fit
 from recipes.nuclei.tuning import tune_threshold, value_ranges
 from recipes.nuclei.typer import abstention_table, fit_typer, typed_examples
 from recipes.nuclei.weak_labels import FAINTEST, labelled_by, typed_by_organ
@@ -72,7 +73,10 @@ def train(
         fields = [field for part in sets.values() for field in part]
         network = _with_other_class(trained.network)
         networks = nn.ModuleList([network, trained.contours])
-        fit(networks, fields, _shares(sets), stamps, steps, work / f"round-{number}-{steps}.pt")
+        earlier, shares = copy.deepcopy(networks), _shares(sets)
+        fit(networks, fields, shares, stamps, steps, work / f"round-{number}-{steps}.pt")
+        if number:
+            blend(networks, earlier, fields, shares)
         threshold, scores = tune_threshold(network, list(kept_back.values()))
         for name, score in zip(kept_back, scores, strict=True):
             print(f"{name}, kept back: detection F1 {score:.3f} at threshold {threshold:.2f}")

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.swa_utils import update_bn
 
 from plugin_server.core.files import replacing
 from recipes.nuclei.augmentation import TrainingBatch, training_batch
@@ -20,6 +21,7 @@ BATCH = 12
 _CHECKPOINT_EVERY = 500
 _RATE, _WARM_STEPS, _DECAY = 2e-3, 100, 0.05
 _SMOOTHING = 0.02
+_BACK, _NORM_BATCHES = 0.2, 100
 
 
 def loss_of(networks: nn.ModuleList, batch: TrainingBatch) -> Tensor:
@@ -86,3 +88,19 @@ def fit(
                 torch.save((step, [part.state_dict() for part in parts]), file)
             print(f"step {step}: loss {np.mean(losses[-_CHECKPOINT_EVERY:]):.3f}", flush=True)
     networks.cpu()
+
+
+@torch.no_grad()
+def blend(
+    networks: nn.ModuleList,
+    earlier: nn.ModuleList,
+    fields: Sequence[NucleiField],
+    shares: NDArray[np.float64],
+) -> None:
+    """Move the weights a little back toward `earlier` ones, which undoes some overfitting."""
+    for own, other in zip(networks.parameters(), earlier.parameters(), strict=True):
+        own.lerp_(other, _BACK)
+    rng = np.random.default_rng(0)
+    chosen = rng.choice(len(fields), (_NORM_BATCHES, 2 * BATCH), p=shares)
+    images = (training_batch([fields[n] for n in row], rng).images for row in chosen)
+    update_bn(images, networks[0])

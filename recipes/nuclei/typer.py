@@ -15,11 +15,11 @@ from pathrag.tissue import CELL_UM, TISSUE_MPP
 from pathrag.tissue.extractor import TissueExtractor
 from plugin_server.models.registry import shipped_tissue_model
 from plugin_server.study.cell_types import typing_tissues
-from recipes.nuclei.dataset import MAYBE_NONE, UNTYPED, NucleiField
+from recipes.nuclei.dataset import LYMPHOCYTE, MAYBE_NONE, UNTYPED, NucleiField
 
 _MATCH_PX = 3 / DETECTOR_MPP
 _MIRRORED_CELLS = 8
-_PENALTY = 3e-4
+_PENALTY, _BALANCE = 3e-4, 0.4
 
 
 def typed_examples(weights: Path, fields: list[NucleiField]) -> tuple[Floats, NDArray[np.intp]]:
@@ -53,12 +53,21 @@ def fit_typer(sets: list[tuple[Floats, NDArray[np.intp]]]) -> Typer:
         for inputs, labels in sets:
             logs = (torch.from_numpy(inputs) @ (start + change)).log_softmax(dim=1)
             barred = torch.from_numpy(labels[:, None] >> np.arange(4) & 1 == 0)
-            total = total - logs.masked_fill(barred, -torch.inf).logsumexp(1).mean() / len(sets)
+            weights = torch.from_numpy(_weights(inputs, labels)) / len(sets)
+            total = total - logs.masked_fill(barred, -torch.inf).logsumexp(1) @ weights
         total.backward()
         return total
 
     optimiser.step(loss)
     return Typer((start + change).detach().numpy())
+
+
+def _weights(inputs: Floats, labels: NDArray[np.intp]) -> Floats:
+    """Lymphocytes within epithelium are few, but must not be typed away for that."""
+    in_epithelium = inputs[:, 4] == 1
+    rare = in_epithelium & (labels == LYMPHOCYTE)
+    weights = np.where(rare, (in_epithelium.sum() / max(rare.sum(), 1)) ** _BALANCE, 1)
+    return np.asarray(weights / weights.sum(), np.float32)
 
 
 def abstention_table(typer: Typer, inputs: Floats, labels: NDArray[np.intp]) -> str:
@@ -69,4 +78,13 @@ def abstention_table(typer: Typer, inputs: Floats, labels: NDArray[np.intp]) -> 
         said = probabilities.max(axis=1) >= least
         shares = (said & right).mean(), (~said).mean(), (said & ~right).mean()
         lines.append(f"| {least} | " + " | ".join(f"{share:.1%}" for share in shares) + " |")
+    within, called = inputs[:, 4] == 1, probabilities[:, 1] >= 0.5
+    true, false = (
+        called[within & (labels == LYMPHOCYTE)],
+        called[within & (labels & LYMPHOCYTE == 0)],
+    )
+    lines.append(
+        f"In epithelium, {true.sum()} of {len(true)} lymphocytes are called so, "
+        f"and {false.sum()} of {len(false)} other nuclei."
+    )
     return "\n".join(lines)

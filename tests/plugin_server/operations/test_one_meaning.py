@@ -29,6 +29,9 @@ def test_nuclei_are_counted_alike_and_the_hits_account_for_them(client, demo_sli
     found = three_counts(client, demo_slide, phrase, shape)
     held = sum(each["properties"]["measurements"]["Matching nuclei"] for each in found.features)
     scattered = [note for note in found.summary.notes if "scattered" in note]
+    if found.summary.count is None:
+        assert "too_many_unknown" in {note.code for note in found.summary.coded_notes}
+        return
     assert held == found.summary.count or (held < found.summary.count and scattered)
 
 

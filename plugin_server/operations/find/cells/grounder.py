@@ -74,8 +74,8 @@ class CellsGrounder:
         held = round(sum(hit.measurements.get(MATCHING, 0) for hit in hits))
         if isinstance(target, q.Nuclei) and count and held < count and not query.top:
             text = (
-                f"The regions hold {held:,} of the {count:,} {describe(target)}. The rest lie "
-                "scattered among other cells."
+                f"All the regions that were found, listed or not, hold {held:,} of the "
+                f"{count:,} {describe(target)}. The rest lie scattered among other cells."
             )
             notes.append(Note(text, Code.SCATTERED, {"held": held, "count": int(count)}))
         found = Found.by_reading(hits, self.reading, notes)

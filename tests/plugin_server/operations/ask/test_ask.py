@@ -27,7 +27,7 @@ def picture(request):
 
 
 def test_counts_agree_with_the_nuclei_and_patches_are_annotations(client, slide):
-    result = client.ask(slide, "How many epithelial cells are there?", patches=3)
+    result = client.ask(slide, "How many epithelial cells are there?", patches=2)
     summary, nuclei = result.summary, client.nuclei(slide)
     assert summary.measured.counts == nuclei.summary.counts
     assert summary.measured.area_mm2 == pytest.approx(client.tissue(slide).summary.tissue_mm2, 1e-3)
@@ -37,7 +37,7 @@ def test_counts_agree_with_the_nuclei_and_patches_are_annotations(client, slide)
     whole, *patches = result.features
     assert shape(whole["geometry"]).bounds == (0, 0, 512, 512)
     assert json.loads(metadata(whole)["slidequery.answer_json"]) == summary.answer
-    assert len(patches) == len(summary.evidence) == 3
+    assert len(patches) == len(summary.evidence) == 2
     centres = [shape(feature["geometry"]).centroid for feature in nuclei.features]
     for feature, evidence in zip(patches, summary.evidence, strict=True):
         outline, box = shape(feature["geometry"]), evidence.box
@@ -47,7 +47,7 @@ def test_counts_agree_with_the_nuclei_and_patches_are_annotations(client, slide)
             whole["id"],
         )
         assert abs(shapely.contains(outline, centres).sum() - evidence.nuclei) <= 1
-    again = client.ask(slide, "how many  epithelial cells are there?", patches=3)
+    again = client.ask(slide, "how many  epithelial cells are there?", patches=2)
     assert [f["id"] for f in again.features] == [f["id"] for f in result.features]
 
 

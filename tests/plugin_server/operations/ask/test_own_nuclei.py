@@ -107,8 +107,8 @@ def test_any_damage_is_refused_or_harmless(tmp_path_factory, key, junk):
 
 
 def test_the_graph_of_a_region_across_tiles(remote, client, demo_slide, tmp_path):
-    def graph(region):
-        remote.graph(demo_slide, tmp_path / "graph.npz", region=region)
+    def graph(region, **options):
+        remote.graph(demo_slide, tmp_path / "graph.npz", region=region, **options)
         return dict(np.load(tmp_path / "graph.npz"))
 
     with pytest.raises(AccessError, match="loads no network"):
@@ -124,10 +124,11 @@ def test_the_graph_of_a_region_across_tiles(remote, client, demo_slide, tmp_path
     assert np.linalg.norm(source - target, axis=1).max() <= 25 / 0.499
     assert ((source[:, 0] < 1024) != (target[:, 0] < 1024)).any()
 
-    # The detector's own head, on these features, must give each nucleus the class that it has.
+    # Where the tissue has no say, the detector's own head must give each nucleus its class.
     from pathrag.nuclei import SHIPPED_MODELS
     from pathrag.nuclei.network import load_network
 
+    made = graph((900, 900, 300, 300), nuclei_model="general-2")
     head = load_network(SHIPPED_MODELS["general-2"])[0].head
     logits = made["features"][:, :32] @ head.weight[3:, :, 0, 0].numpy().T + head.bias[3:].numpy()
     typed = made["labels"] < logits.shape[1]  # the last label is Unknown

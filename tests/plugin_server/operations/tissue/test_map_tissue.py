@@ -198,4 +198,4 @@ def test_debris_in_necrosis_is_not_counted_and_the_result_says_so(client, shared
     found = client.find(field, "lymphocytes", mpp=0.9).summary
 
     assert sum(now.counts.values()) < len(detected) / 4
-    assert all("necrosis" in codes(each) for each in (now, found))
+    assert all("debris" in codes(each) for each in (now, found))

@@ -84,7 +84,8 @@ def test_a_row_for_each_box(run, hits, tmp_path, to):
         boxes = table[[f"{side}_{unit}" for side in ("x", "y", "width", "height")]].to_numpy()
         ends = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
         np.testing.assert_allclose(ends, corners(hits) * scale, atol=0.01)
-    assert (table["nuclei"] >= table["stromal_nuclei"]).all()
+    typed = table.dropna(subset="stromal_nuclei")  # A box may hold too many Unknown nuclei.
+    assert len(typed) > 0.8 * len(table) and (typed["nuclei"] >= typed["stromal_nuclei"]).all()
 
 
 @pytest.mark.parametrize("to", ["csv", "parquet"])
