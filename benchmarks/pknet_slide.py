@@ -17,7 +17,7 @@ from benchmarks.accuracy import tool
 SEARCHES = {name: {"weights": name} for name in ("regions", "compact")}
 SEARCHES["cells"] = {"grounder": "cells"}
 NUCLEI = {"lymphocytic infiltrate": "Lymphocyte", "tumour cells": "Epithelial", "stroma": "Stromal"}
-TISSUE = {"fat": "Fat", "tumour or normal glands": "Epithelium"}
+TISSUE = {"fat": "Fat", "epithelium": "Epithelium"}
 
 
 def score_boxes(client, data, split, folder):

@@ -18,7 +18,7 @@ _LOOK_ALIKE_GAIN = 4
 """So that the penalty on weights holds this input back no more than the others."""
 _AROUND_CELLS = -2, 0, 2
 _BLOCK_CELLS = 8
-"""Neighbours are those of one block, which never crosses a tile: any region gives the same types."""
+"""Neighbours are those of one block, which never crosses a tile, so regions all agree."""
 _LEAST_PROBABILITY = 1e-3
 
 

@@ -11,7 +11,8 @@ from PIL import Image
 
 from pathrag import tissue
 from pathrag.nuclei import CLASSES as NUCLEUS_CLASSES
-from pathrag.nuclei import Nuclei
+from pathrag.nuclei import DEFAULT_MODEL, SHIPPED_MODELS, Nuclei
+from pathrag.tissue.features import FIRST_FEATURES
 from pknet.card import Card
 from pknet.cell_maps import CELL_UM, CLASSES, FIRST_CLASS, GLASS, UNKNOWN, CellMaps
 from plugin_server.core.classes import ClassCard, Role, cell_type_of, class_named
@@ -39,6 +40,11 @@ def features_of(card: Card) -> tissue.FeatureSet:
             remedy="Train the weights again, or set {weights} to compact.",
         )
     return features
+
+
+def nuclei_model_of(features: tissue.FeatureSet) -> str:
+    """The nuclei model that networks on these features were trained with."""
+    return "general-2" if features is FIRST_FEATURES else DEFAULT_MODEL
 
 
 def network_labels(labels: NDArray[np.uint8], classes: Sequence[ClassCard]) -> NDArray[np.uint8]:
@@ -108,4 +114,4 @@ class ImageMapper:
     def _detector(self) -> "NucleiDetector":
         from pathrag.nuclei.detector import NucleiDetector
 
-        return NucleiDetector()
+        return NucleiDetector(SHIPPED_MODELS[nuclei_model_of(self._features)])

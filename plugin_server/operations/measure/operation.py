@@ -87,7 +87,7 @@ def read_columns(
         if not isinstance(query, q.Measure) or query.quantities[1:] or query.verdict:
             raise RequestError(
                 f"The column {quoted(name)} does not ask for one figure. Write it like "
-                '"number of lymphocytes near tumour" or "area of necrosis".'
+                '"number of lymphocytes near epithelium" or "area of necrosis".'
             )
         if name in usual or name.startswith("region") or name in _OTHER_COLUMNS:
             raise RequestError(f"There is a column {quoted(name)} already. Choose another name.")

@@ -79,9 +79,9 @@ def test_floats_for_a_gpu_give_the_nuclei_of_int8(skin):
 
 
 def test_skipping_glass_moves_no_nucleus(skin, monkeypatch):
-    image = np.full((1000, 1100, 3), 240, np.uint8)
-    image[130:430, 90:390] = image[610:910, 750:1050] = skin[300:600, 300:600]
-    assert glass.squeezed(image[:992, :1088]).rgb.size < 0.5 * image.size
+    image = np.full((1200, 1300, 3), 240, np.uint8)
+    image[130:430, 90:390] = image[810:1110, 950:1250] = skin[300:600, 300:600]
+    assert glass.squeezed(image[:1200, :1296]).rgb.size < 0.5 * image.size
 
     skipping = NucleiDetector().detect(image)
     monkeypatch.setattr(glass, "_BLANK", 256)

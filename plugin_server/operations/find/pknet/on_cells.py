@@ -3,18 +3,21 @@
 from collections import deque
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from pknet.card import Card
 from pknet.cell_maps import GLASS, MARGIN_CELLS, CellMaps
+from pknet.config import SHIPPED_MODELS
 from plugin_server.core.jobs import Progress
 from plugin_server.index.layer import CELLS
 from plugin_server.models.cell_maps import (
     count_nuclei,
     features_of,
     network_labels,
+    nuclei_model_of,
     with_network_classes,
 )
 from plugin_server.models.pknet import EncodedText, MatchCells
@@ -32,6 +35,10 @@ def match_cells(study: Study, card: Card, text: EncodedText, typed: bool) -> Mat
     Glass never matches, and nor does blurred or faded tissue if the text is about `typed` nuclei.
     """
     layer = study.index_use.index.tissue(features_of(card))
+    is_users = card.path not in SHIPPED_MODELS.values()
+    if is_users and not (study.scope.nuclei_model or study.scope.cell_model):
+        trained_on = {"nuclei_model": nuclei_model_of(layer.features)}
+        study = replace(study, scope=study.scope.model_copy(update=trained_on))
     study.prepare(study.tissue_layer, layer, *study.nuclei_source.layers())
     tissue, nuclei = study.map_by(study.default_tissue_model), study.nuclei_of_tiles()
     labels = network_labels(tissue.labels, tissue.card.classes)
