@@ -3,7 +3,7 @@ package slidequery
 /** Words the options that a remedy names, as in "Give it with {mpp}.", for someone in QuPath. */
 class Remedies {
     private static final String OPTION = /\{([a-z_]+)\}/
-    private static final Map<String, String> BOTH = [mpp: '"Pixel width" in the Image tab', ask: 'ask']
+    private static final Map<String, String> BOTH = [mpp: '"Pixel width" in the Image tab', ask: 'ask', teach_cells: 'on the command line']
 
     static final Map<String, String> WINDOW = BOTH + [
         assume_he: 'a tick to "Treat as H&E"', confirm_mpp: 'a tick to "Pixel size is right"',
@@ -22,6 +22,7 @@ class Remedies {
     /** What needs an option that is not among `terms` cannot be done from QuPath, and is left out. */
     static String word(String remedy, Map<String, String> terms) {
         remedy = remedy.replace('confirm it with {mpp}', 'confirm it with {confirm_mpp}')  // QuPath has a pixel size already
+        remedy = remedy.replace('`slidequery teach --cells`', '{teach_cells}')
         List<String> sentences = remedy.replaceAll(/`slidequery (teach|ask)`/, '{$1}').split(/(?<=[.?!])\s+(?=[A-Z])/).findAll()
         String usable = sentences.findResults { possiblePart(it, terms.keySet()) }.join(' ')
         usable || !sentences ? usable.replaceAll(OPTION) { all, option -> terms[option] } : 'This needs a change on the server: ask whoever runs it.'

@@ -130,7 +130,7 @@ def test_a_model_of_another_pixel_size_sees_the_tissue_at_its_own(
     enlarged = write_slide(np.asarray(Image.fromarray(rgb).resize((512, 512))))
 
     plain = client.nuclei(slide, nuclei_model=fitted).features.nuclei
-    coarse = client.nuclei(enlarged, nuclei_model=tmp_path / "coarse.pt").features.nuclei
+    coarse = client.nuclei(enlarged, mpp=0.5, nuclei_model=tmp_path / "coarse.pt").features.nuclei
 
     assert np.median(KDTree(coarse.xy_um / 2).query(plain.xy_um)[0]) < 0.5
 
