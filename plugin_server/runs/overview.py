@@ -1,12 +1,14 @@
 """The files at the top of a run that show all its slides: tables, methods and report."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from plugin_server.errors import RequestError, StorageError
+from plugin_server.core.files import replacing
+from plugin_server.errors import RequestError, StorageError, writing
 from plugin_server.runs.export.measurements import measurement_table
 from plugin_server.runs.export.pooling import pooled_table
 from plugin_server.runs.export.selection import RunPart
@@ -52,12 +54,42 @@ def write_overviews(folder: RunFolder, manifest: Manifest) -> list[str]:
         METHODS: partial(write_methods, facts),
         REPORT: partial(write_report, facts, pooled),
     }
-    notes += [note for name, write in writers.items() for note in _write(folder.path / name, write)]
+    for name, write in writers.items():
+        notes += (_write_keeping_edits if name in tables else _write)(folder.path / name, write)
     return notes + whole.revision_notes()
 
 
 def _write_table(table: Callable[[], OutputTable], path: Path) -> None:
     table().write_csv(path)
+
+
+def _write_keeping_edits(path: Path, write: Callable[[Path], None]) -> list[str]:
+    """Programs read a table, so it must be current. People add to it, so theirs is copied first.
+
+    Its digest is kept in the run and not in the cache, since several computers may scan there.
+    """
+    record, notes = path.with_name(f".{path.name}.sha256"), []
+    recorded, found = "", _digest(path)
+    with suppress(OSError):
+        recorded = record.read_text("ascii", "replace")
+    if recorded and found and found != recorded:
+        copy = path.with_suffix(f".edited-{found[:8]}{path.suffix}")
+        with replacing(copy) as file:
+            file.write(path.read_bytes())
+        notes.append(f"{path.name} was edited. Your version is kept as {copy.name}.")
+    with writing(record):
+        record.unlink(missing_ok=True)  # or after a kill, the new table would pass for an edit
+    notes += _write(path, write)
+    with replacing(record) as file:
+        file.write((_digest(path) or recorded).encode())
+    return notes
+
+
+def _digest(path: Path) -> str:
+    """Empty if the file cannot be read."""
+    with suppress(OSError), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""
 
 
 def _is_the_users(path: Path) -> bool:

@@ -165,6 +165,20 @@ def test_a_users_own_text_is_never_replaced(copy, name):
     assert (file.read_bytes(), spare.exists()) == (ours, False)
 
 
+@pytest.mark.parametrize("name", ["summary.csv", "measurements.csv", "pooled.csv"])
+def test_an_edited_table_is_kept_beside_the_new_one(copy, name):
+    folder, file = RunFolder(copy), copy / name
+    ours = file.read_bytes()
+    file.write_bytes(mine := b"my grade," + ours)
+
+    (note,) = write_overviews(folder, folder.manifest())
+
+    (kept,) = copy.glob("*.edited-*")
+    assert kept.name in note
+    assert (kept.read_bytes(), file.read_bytes()) == (mine, ours)
+    assert not write_overviews(folder, folder.manifest())
+
+
 @pytest.mark.parametrize("file", ["summary.csv", "measurements.csv", "pooled.csv"])
 def test_the_dictionary_defines_every_column_and_gives_each_figure_a_unit(study, file):
     entries = {row["column"]: row for row in table(study, "dictionary.csv") if row["file"] == file}
