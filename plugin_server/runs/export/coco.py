@@ -12,6 +12,7 @@ from plugin_server.core.area import polygons_of
 from plugin_server.core.geometry import BoxPx
 from plugin_server.core.outputs import output_file
 from plugin_server.runs.export.selection import RunPart, StoredMark
+from plugin_server.runs.export.tables import has_no_result
 from plugin_server.runs.shapes import without_holes
 
 _MOST_PIXELS = 2**32 - 1
@@ -31,6 +32,13 @@ def write_coco(part: RunPart, path: Path) -> list[str]:
         for slide in part.slides():
             # In COCO, an image without boxes of a category says that it holds none.
             if not all(map(slide.outcome.is_done, part.expressions)):
+                continue
+            results = (slide.outcome.queries[query.id] for query in part.expressions)
+            if any(map(has_no_result, results)):
+                notes[slide.entry.id] = (
+                    f"{slide.entry.name} is left out: a search found nothing there, but could "
+                    "have missed much. Choose one query to keep its other boxes."
+                )
                 continue
             about = slide.info.model_dump(exclude={"name", "downsamples"})
             sections = _sections(slide.info.width, slide.info.height)

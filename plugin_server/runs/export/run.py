@@ -21,7 +21,7 @@ from plugin_server.runs.export.pooling import pooled_table
 from plugin_server.runs.export.project import write_qupath
 from plugin_server.runs.export.refpath import write_refpath
 from plugin_server.runs.export.selection import RunPart, chosen
-from plugin_server.runs.export.tables import box_table, slide_table
+from plugin_server.runs.export.tables import box_table, has_no_result, slide_table
 from plugin_server.runs.folder import RunFolder
 
 Format = Literal[
@@ -139,12 +139,13 @@ def _refuse_inputs(part: RunPart, path: Path) -> None:
 
 def _gaps(part: RunPart, per: str) -> list[str]:
     """An export that lacks slides must say so: it would pass for slides with nothing on them."""
-    failed = waiting = done = 0
+    failed = waiting = unsure = done = 0
     for _, outcome in part.folder.outcomes(part.manifest):
         results = [outcome.queries.get(query.id) for query in part.queries]
         done += any(map(outcome.is_done, part.queries))
         failed += any(result and result.status == "failed" for result in results)
         waiting += None in results
+        unsure += any(result and has_no_result(result) for result in results)
     if not done and per == "box":
         raise RequestError(
             f"No slide in {part.folder.path} has a result to export. See its summary.csv "
@@ -152,4 +153,5 @@ def _gaps(part: RunPart, per: str) -> list[str]:
         )
     total = len(part.manifest.slides)
     gaps = {"failed; summary.csv says why": failed, "are not yet scanned": waiting}
+    gaps["have a search that found nothing, but proves no absence"] = unsure
     return [f"Results are missing: {n} of {total} slides {why}." for why, n in gaps.items() if n]

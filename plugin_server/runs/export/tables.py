@@ -70,7 +70,11 @@ def slide_table(part: RunPart) -> OutputTable:
 
 
 def box_table(part: RunPart) -> OutputTable:
-    """A row for each hit. Outlines have their area and their geometry too."""
+    """A row for each hit, with the measurements behind it and the columns of the user's lists.
+
+    x and y are the top left corner of its bounds, in QuPath's pixels and in µm. Adding the offset
+    gives OpenSlide's level 0. Outlines have their area and their geometry too.
+    """
     ours, measured = dict(_BOX_COLUMNS), dict[str, type]()
     for hit in (hit for slide in part.slides() for hit in slide.hits):
         ours |= _OUTLINE_COLUMNS if hit.is_outline else {}
@@ -101,6 +105,11 @@ def is_inconclusive(result: QueryOutcome) -> bool:
     """Whether a search may have missed much, so that its hits add up to no figure."""
     summary = result.summary
     return "grounder" in summary and FindSummary(expression="", **summary).is_inconclusive
+
+
+def has_no_result(result: QueryOutcome) -> bool:
+    """Whether a search found nothing, and yet proves no absence."""
+    return not result.hits and is_inconclusive(result)
 
 
 def caveats_of(result: QueryOutcome) -> list[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
+from scipy.ndimage import gaussian_filter
 from shapely.geometry import shape
 
 from benchmarks.scan_cohort import crops, write_slide
@@ -136,6 +137,21 @@ def test_coco(run, hits, tmp_path):
     boxes = [(x, y, x + width, y + height) for x, y, width, height in (a["bbox"] for a in found)]
     np.testing.assert_allclose(boxes, corners(hits), atol=0.01)
     assert coco.annToMask(found[0]).sum() == pytest.approx(found[0]["area"], rel=0.1)
+
+
+def test_a_search_that_proves_no_absence_is_not_exported_as_one(client, tmp_path):
+    crop = next(crops(512, seed=5))
+    write_slide(tmp_path / "slides" / "sharp.tiff", crop)
+    write_slide(tmp_path / "slides" / "soft.tiff", gaussian_filter(crop, (3, 3, 0)))
+    assert client.scan(tmp_path / "slides", tmp_path / "run", find=STROMA).done == 2
+
+    notes = export_run(tmp_path / "run", "coco", tmp_path / "coco.json")
+
+    images = json.loads((tmp_path / "coco.json").read_text())["images"]
+    assert [image["file_name"] for image in images] == ["sharp.tiff"]
+    assert any("soft.tiff" in note for note in notes)
+    (note,) = export_run(tmp_path / "run", "csv", tmp_path / "hits.csv")
+    assert "1 of 2 slides" in note
 
 
 def asap_corners(file):
