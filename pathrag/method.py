@@ -1,4 +1,8 @@
-"""The choices that make up one way of answering, and the two named sets of them."""
+"""The choices that make up one way of answering, and the two named sets of them.
+
+Where the paper and its code differ, "paper" follows the code: more than five nuclei rather than
+five, no stain normalisation, and no features or graph, which the authors compute but never read.
+"""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum

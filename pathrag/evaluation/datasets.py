@@ -1,4 +1,9 @@
-"""Reading PathVQA and ARCH-Open as they are published."""
+"""Reading PathVQA and ARCH-Open as they are published.
+
+PathVQA is a folder with `qas/test/test_qa.pkl` and `images/test/`, or Hugging Face's Parquet files.
+ARCH-Open is `pubmed_qa_pairs.json` or `textbook_qa_pairs.json`, beside ARCH's `pubmed_set/images`
+or `books_set/images`. The layouts follow the code and README of embedded-robotics/path-rag.
+"""
 
 import hashlib
 import io

@@ -1,4 +1,12 @@
-"""RefPath annotations, as JSON lines or as the authors' `.pth` lists."""
+"""RefPath annotations, as JSON lines or as the authors' `.pth` lists.
+
+{"image": "10058.jpg", "bbox": [103, 40, 355, 270], "expression": "A dense cluster."}
+
+`bbox` is x1, y1, x2, y2 in pixels, or null if nothing in the image matches. Of a list of
+expressions the first is used. A line may add `knowledge` (sentences), `mpp` (µm per pixel) and
+`magnification` (40 or 20), which otherwise comes from the file's name: testA or 40x, testB or 20x.
+Both readers were tested on files made to the authors' layout, and never on RefPath itself.
+"""
 
 import json
 import math

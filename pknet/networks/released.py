@@ -1,6 +1,10 @@
 """The network of the authors' released checkpoint, for inference. It is not the paper's.
 
 Several steps look like slips and must stay, because the weights were trained with them.
+
+It joins the expression and three knowledge sentences into one text, as row (b) of the paper's
+ablation does. Fewer sentences are padded with empty ones, as in RefPath's annotations, where the
+authors' code would repeat the last.
 """
 
 from collections.abc import Sequence

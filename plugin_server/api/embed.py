@@ -72,7 +72,12 @@ class Embeddings:
         return cls(summary, corners.reshape(-1, 2), vectors.reshape(-1, summary.dimensions))
 
     def save(self, path: str | os.PathLike[str], layout: Layout | None = None) -> None:
-        """Write a file for CLAM, TRIDENT or STAMP. By default its ending decides: .pt or HDF5."""
+        """Write a file for CLAM, TRIDENT or STAMP. By default its ending decides: .pt or HDF5.
+
+        HDF5 has `features`, and as `coords` each top left corner in level 0 of the slide's file,
+        which those tools read with OpenSlide. Subtract `qupath_offset` to get QuPath's pixels.
+        STAMP's has `feats`, and `coords` in µm. A .pt file is one tensor of the features.
+        """
         about, content = self.summary, io.BytesIO()
         with require_h5py().File(content, "w") as file:
             file.attrs["format_version"] = EMBEDDINGS_FORMAT_VERSION

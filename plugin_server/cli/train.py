@@ -78,7 +78,7 @@ def train(
     absent: Annotated[
         float, Option(min=0, max=10, help="Samples with no match, for each with one.")
     ] = 0.25,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Fixes all that is random.")] = 0,
     resume: Annotated[bool, Option("--resume", help="Go on with a stopped run.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier result.")] = False,
     images: Images = None,
@@ -90,7 +90,10 @@ def train(
         float, Option(min=0, max=0.5, help="The share of slides to score on, and not train on.")
     ] = 0.2,
 ) -> None:
-    """Train PKNet on expressions with boxes. Ctrl-C stops and saves the run."""
+    """Train PKNet on expressions with boxes. Ctrl-C stops and saves the run.
+
+    For several GPUs: accelerate launch --multi_gpu --no_python slidequery train ...
+    """
     from plugin_server.core.settings import load_settings
     from plugin_server.training import grounding as runs
     from plugin_server.training.datasets import AnnotationSource

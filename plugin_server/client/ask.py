@@ -39,7 +39,10 @@ class AskCalls(Calls):
         `vlm` looks at the patches and `reasoner` concludes; each is a name, a folder, a URL or
         "none". `follow` is an earlier answer, or its file, whose region, patches and history go
         on. `nuclei` is a GeoJSON file of your own. `patches` is their number and `patch_um` their
-        side in µm. docs/pathrag.md describes `preset`, `mode`, `retrieval` and `normalisation`.
+        side in µm. `preset="paper"` is Path-RAG as published. In the `mode` "answer" each view
+        answers and the reasoner weighs them, in "description" each is described, and "concatenate"
+        joins the answers. `retrieval` is "question", the paper's "grid", "random" or "none". With
+        a `normalisation`, nuclei are found again on normalised pixels; models see the original.
         """
         request = ask_request(
             **target_of(slide, options),
@@ -71,7 +74,8 @@ class AskCalls(Calls):
     ) -> GraphSummary:
         """Write the cell graph to the .npz file `output`, with centroids in QuPath's pixels.
 
-        Each nucleus has edges to up to `neighbours` others within `reach_um`.
+        Each nucleus has edges to up to `neighbours` others within `reach_um`. `features` is
+        "detector" for 32 numbers of the nuclei network, "resnet34" for the paper's 512, or "none".
         """
         from plugin_server.annotations.own_nuclei import read_own_nuclei
 

@@ -38,9 +38,9 @@ class Options(TypedDict, total=False):
     series: int | None
     """Which scene or focal plane of the file to read, counted from 0."""
     nuclei_model: PathLike | None
-    """The name of a shipped nuclei model."""
+    """The name of a shipped nuclei model, "instanseg", or the file of one of InstanSeg's."""
     tissue_model: PathLike | None
-    """The name "default", "colon", or the name or file of a taught model."""
+    """The name "default" or "colon", or the name or file of a taught or published model."""
     cell_model: PathLike | None
     """The name or file of a taught model of cell types."""
     assume_tumour: bool
@@ -56,6 +56,7 @@ class Options(TypedDict, total=False):
     on_event: OnEvent | None
     """Called with progress and streamed text. If it raises, the work stops."""
     timeout_s: float | None
+    """Stops the work with `DeadlineError`. The tiles that were finished are kept."""
 
 
 class Runner(Protocol):

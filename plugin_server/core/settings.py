@@ -31,20 +31,25 @@ class ModelSettings(BaseModel):
     """A model is a preset, a Hugging Face id, a folder, an endpoint as URL#MODEL, or "none"."""
 
     vlm: str = "auto"
-    """Looks at the views. "auto" is MedGemma where it can run, and no model elsewhere."""
+    """The model that looks at the views. "auto" is MedGemma where it can run, and else none."""
     reasoner: str = "same"
-    """Weighs what was seen. "same" is the vision-language model."""
+    """The model that weighs what was seen. "same" is the one that looked."""
     knowledge_llm: str = "none"
-    """Explains terms that the glossary lacks."""
+    """The model that explains terms to PKNet, and rewords what is not understood."""
     other_models: str = ""
     """Further models that a server's clients may choose, separated by commas."""
     vlm_api_key: SecretStr | None = None
+    """Sent only to the endpoint of `vlm`."""
     reasoner_api_key: SecretStr | None = None
+    """The same for `reasoner`."""
     knowledge_llm_api_key: SecretStr | None = None
+    """The same for `knowledge_llm`."""
     endpoint_timeout_s: float = Field(default=120, gt=0, allow_inf_nan=False)
     """How long an endpoint may stay silent."""
     endpoint_retries: int = Field(default=2, ge=0, le=10)
+    """Further tries after an endpoint's time-out or passing fault."""
     endpoint_concurrency: int = Field(default=4, ge=1, le=64)
+    """Views that an endpoint is asked about at once."""
 
 
 class PKNetSettings(BaseModel):
@@ -73,7 +78,7 @@ class PublishedSettings(BaseModel):
     """A published model is a short name, a Hugging Face id, a folder or an ONNX file."""
 
     published_models: str = ""
-    """Those that a server's clients may choose as a tissue model, separated by commas."""
+    """The published tissue models that a server's clients may choose, separated by commas."""
     allow_torchscript: bool = False
     """Run a model that comes only as TorchScript, which is a program."""
 
@@ -93,29 +98,44 @@ class Settings(
     model_config = SettingsConfigDict(env_prefix="SLIDEQUERY_", env_ignore_empty=True, frozen=True)
 
     format_version: Literal[1] = 1
+    """Of the settings file. It may be left out."""
     cache: UserPath = platformdirs.user_cache_path("slidequery")
+    """The folder for the indexes."""
     tissue_models: UserPath = platformdirs.user_data_path("slidequery") / "tissue-models"
     """Where taught models are kept under their names."""
     nuclei_models: str = ""
     """The models of InstanSeg that a server's clients may choose, separated by commas."""
     device: Annotated[str, AfterValidator(_devices)] = "auto"
+    """"auto" is every CUDA device, else MPS, else the CPU. Or a list such as cuda:0,cuda:2."""
     precision: Literal["auto"] | Precision = "auto"
-    """Of the nuclei and tissue networks. int8 runs on the CPU, and float32 on `device`."""
+    """Of the shipped networks: int8 on the CPU, or float32 on `device`, as "auto" is with a GPU."""
     max_cache_gb: float = Field(100, gt=0)
+    """The most that the indexes may take."""
     icc: bool = False
+    """Convert a slide's colours to sRGB by its profile, which QuPath does not."""
     worker_timeout_s: float = Field(1800, gt=0)
+    """How long a worker may stay silent before it is replaced."""
 
     token: SecretStr | None = None
+    """The secret that a server asks for, and that a client sends."""
     tls_cert: UserPath | None = None
+    """A server's PEM certificate."""
     tls_key: UserPath | None = None
+    """Its unencrypted key."""
     tls_ca: UserPath | None = None
+    """For a client, the certificate of your own authority."""
     tls_proxy: bool = False
     """A proxy encrypts all that reaches the server, which then needs no certificate."""
     allowed_hosts: str = ""
+    """Other names under which QuPath reaches the server, separated by commas."""
     max_requests: int = Field(32, gt=0)
+    """Requests under way on a server. One more is refused at once."""
     max_upload_gb: float = Field(20, gt=0)
+    """The most that uploaded pixels may take on a server."""
     stalled_client_s: float = Field(120, gt=0)
+    """How long a server waits for a client that reads nothing."""
     log_queries: bool = False
+    """Log slide names, queries and error texts."""
 
 
 def settings_file() -> Path:

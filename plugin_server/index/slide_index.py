@@ -1,4 +1,21 @@
-"""One slide's index: a folder of layers. docs/formats.md describes the format."""
+"""One slide's index: a folder of layers.
+
+It is a Zarr 3 group. Tiles are 1,024 px at 0.5 µm/px, and a nucleus belongs to the tile that holds
+its centre. Each layer is an array whose first two axes are the rows and columns of tiles. Its name
+ends in a digest of its model, its method, its scale and the layers that it reads, which its
+attributes spell out. A tile of each holds:
+
+ground (64, 64): cells of 8 µm, with 0 for glass, 1 for tissue and 2 for ink or a border.
+quality (8, 8, channels): readings of focus and stain, which the attribute `channels` names.
+nuclei (8192, 10): a row a nucleus, in µm, under the attribute `columns`. Confidence 0 is padding.
+contours (8192, 16): for those rows, the distances from centre to contour, in tenths of a µm.
+looks (8192, 56): for those rows, 32 features of the network, and the colours in and around them.
+dab (8192, 2): for those rows, the optical density of DAB, and 16 if that may be a pigment.
+dab-points (256, 256): points 2 µm apart, with 0 for glass and else 1 + DAB in hundredths.
+tissue (channels, 64, 64): the tissue network's 64 features, or the 32 of slidequery 0.2.
+samples (16, 16, channels): the same for one small square, from which a coarse map is drawn.
+patches, encoder: a published model's probabilities, and an image encoder's vectors.
+"""
 
 import json
 from dataclasses import astuple

@@ -1,4 +1,9 @@
-"""InstanSeg's outlines of nuclei. It runs in a worker, and needs the extra `instanseg`."""
+"""InstanSeg's outlines of nuclei. It runs in a worker, and needs the extra `instanseg`.
+
+A nucleus's centre and area are those of InstanSeg's mask, and its contour is 16 rays to that mask's
+edge. The shipped network gives its class. Its confidence is always 1, since InstanSeg gives none.
+InstanSeg normalises each tile by its own percentiles, and on a GPU runs in half precision.
+"""
 
 import os
 import warnings

@@ -1,4 +1,4 @@
-"""What a run folder holds. docs/scans.md describes the files.
+"""What a run folder holds. docs/formats.md describes the files.
 
 Every field that slidequery 0.1 did not write has a default that is true of its runs.
 """

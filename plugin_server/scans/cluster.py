@@ -1,4 +1,9 @@
-"""Slide jobs on Ray: an actor for each GPU, or without GPUs for each node."""
+"""Slide jobs on Ray: an actor for each GPU, or without GPUs for each node.
+
+Actors send their results back, so only the scan's own computer needs the run folder, the regions
+and the user's nuclei. The settings that change results come from that computer, and API keys never
+do. A node keeps indexes in its own cache, or if it has set none, at the path of the scan's.
+"""
 
 import logging
 import socket

@@ -1,4 +1,10 @@
-"""Adding a command's slides, queries and settings to what a run already holds."""
+"""Adding a command's slides, queries and settings to what a run already holds.
+
+Earlier queries stay, and run on new slides too. A slide that has moved keeps its results if its
+content shows that it is the same. A new slide with the name of one that is offline is named by its
+path. If another file is at a slide's path, the old results stay as "NAME (earlier file ...)" until
+the user deletes their folder.
+"""
 
 # Where a folder is closed to us, os.path says no, but Path raises.
 # ruff: noqa: PTH110

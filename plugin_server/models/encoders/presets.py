@@ -1,4 +1,9 @@
-"""The image encoders that are known by a short name, with their terms and their inputs."""
+"""The image encoders that are known by a short name, with their terms and their inputs.
+
+The presets in timm's format follow TRIDENT's loaders (commit a91fa84), with the licences that
+LazySlide lists. The others follow the repositories of Midnight and PLIP and the same two tools.
+MedSigLIP's normalisation is taken from SigLIP. Patches step by 256 px where TRIDENT steps by 224.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

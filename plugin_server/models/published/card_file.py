@@ -1,4 +1,11 @@
-"""The card that a user writes for a published model, in TOML."""
+"""The card that a user writes for a published model, in TOML.
+
+An ONNX file needs an `OnnxCard`. Its network takes a batch of square RGB images, as floats or
+bytes, with the channels first or last. Its first output has a score for each class, for the patch
+or for each pixel, and its weights are in the file itself.
+
+A WSInfer folder may have a `card.toml` with the fields of `Meaning`.
+"""
 
 import hashlib
 import json
@@ -25,7 +32,7 @@ ClassNames = Annotated[
     list[Annotated[str, Field(pattern=r"\S")]], Field(min_length=1, max_length=MOST_CLASSES)
 ]
 _PATCH_UM = 8, 8192
-_DOCS = "docs/published-models.md"
+_DOCS = "docs/own-models.md"
 
 
 class _Strict(BaseModel):
@@ -46,12 +53,18 @@ class Meaning(_Strict):
     organ: str = ""
     licence: str = ""
     citation: str = ""
+    """A run's methods give it."""
     limits: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
+    """Sentences that each result repeats."""
     classes: dict[str, _Class] = {}
+    """By name, as in `classes.Lesion.role = "tumour"`."""
     least_probability: float = Field(default=0.7, gt=0.5, le=1)
+    """Below this, the model is unsure."""
     outlined: bool | None = None
+    """With false, a tumour classifier draws its own squares, and not the default map's outlines."""
     known_output: tuple[str, float] | None = None
+    """For `doctor`: a class and its probability on a plain (160, 32, 240) image."""
 
     def model_of(self, name: str, class_names: Sequence[str], network: Network) -> PatchModel:
         """The model whose outputs have these names. Raises a `ValueError` if they do not fit."""
@@ -89,14 +102,21 @@ class OnnxCard(Meaning):
 
     kind: Literal["classifier", "segmenter"]
     class_names: ClassNames
+    """In the order of the outputs. With a single output, all else is the class Other."""
     pixel_size_um: Positive
     patch_px: Side
+    """The side of the network's input, in pixels of `pixel_size_um`."""
     margin_px: int = Field(default=0, ge=0)
+    """The rim of a patch that is only context."""
     input_max: Literal[1, 255]
+    """The value of white."""
     mean: tuple[float, float, float] = 0, 0, 0
     std: tuple[Positive, Positive, Positive] = 1, 1, 1
+    """Both are for red, green and blue, on the scale of `input_max`."""
     output: Literal["logits", "probabilities"]
+    """Of logits the softmax is taken, or the sigmoid of a single one."""
     output_covers: Literal["patch", "centre"] | None = None
+    """Needed if a segmenter has a margin, and its output is not the size of its input."""
 
     @model_validator(mode="after")
     def _on_one_scale(self) -> Self:
@@ -130,7 +150,7 @@ def read_card(kind: type[M], path: Path, name: str, known: Mapping[str, Any] | N
         return kind.model_validate(_merged(known or {}, stated))
     except (ValueError, RecursionError) as error:
         cause = explain_invalid(error) if isinstance(error, ValidationError) else error
-        raise unusable(name, cause, f"Correct {path.name}; {_DOCS} lists its fields.") from None
+        raise unusable(name, cause, f"Correct {path.name}; {_DOCS} shows a card.") from None
 
 
 def _merged(under: Any, over: Any) -> Any:

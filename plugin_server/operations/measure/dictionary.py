@@ -216,6 +216,11 @@ def entry_of(column: str, summary: MeasureSummary | None = None) -> ColumnEntry:
     return ColumnEntry(column, "", "")
 
 
+def column_patterns() -> dict[str, ColumnEntry]:
+    """Every usual column, by the pattern of its name. The texts still have their placeholders."""
+    return dict(_ENTRIES)
+
+
 def unit_of(quantity: q.Quantity) -> str:
     """That of its figure in a table."""
     match quantity:

@@ -1,4 +1,7 @@
-"""A published classifier's own probabilities, as QuPath's tiles."""
+"""A published classifier's own probabilities, as QuPath's tiles.
+
+The grid starts at QuPath's origin, so on a slide with bounds it is WSInfer's only with `no_crop`.
+"""
 
 import numpy as np
 import shapely

@@ -179,7 +179,7 @@ Global___Progress: _TypeAlias = Progress  # noqa: Y015
 
 @_typing.final
 class Note(_message.Message):
-    """One of a summary's `notes`, for programs. docs/formats.md lists the codes and their facts."""
+    """One of a summary's `notes`, for programs. plugin_server/core/notes.py lists the codes."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -109,7 +109,7 @@ class GraphResponse(_message.Message):
     PIECE_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     piece: _builtins.bytes
-    """The next bytes of the .npz file that docs/pathrag.md describes."""
+    """The next bytes of the .npz file that docs/exports.md describes."""
     @_builtins.property
     def progress(self) -> _common_pb2.Progress: ...
     @_builtins.property

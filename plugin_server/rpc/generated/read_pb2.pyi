@@ -71,7 +71,7 @@ class ReadSummary(_message.Message):
     NOTES_FIELD_NUMBER: _builtins.int
     CODED_NOTES_FIELD_NUMBER: _builtins.int
     query: _builtins.str
-    """As JSON, which Find, Ask and scans take in place of the words. See docs/queries.md."""
+    """As JSON, which Find, Ask and scans take in place of the words. See docs/python.md."""
     kind: _builtins.str
     """"find", "measure", or "open" for a question that needs a vision-language model."""
     understood: _builtins.str

@@ -4,6 +4,9 @@ isort:skip_file
 A stream sends progress, then results, and ends with a summary. No message exceeds 4 MiB.
 A deadline or a cancellation stops the work; tiles that were indexed by then are kept.
 An error's message names the cause and the remedy, and the trailer "slidequery-error" its kind.
+The trailer "slidequery-remedy" has JSON with its `cause`, `facts` and `remedy` apart, and an
+option written as {mpp}, so that a client can use its own words for it.
+An expression or a question may have 2,000 characters, and a request 400,000 tiles.
 """
 
 from collections import abc as _abc

@@ -1,4 +1,10 @@
-"""A slide's nuclei for analysis: as GeoParquet, and as AnnData with their neighbour graph."""
+"""A slide's nuclei for analysis: as GeoParquet, and as AnnData with their neighbour graph.
+
+In AnnData the figures are `X`, the classes are in `obs`, and `obsm["spatial"]` is in µm. Two nuclei
+are neighbours if either is among the other's five nearest within 25 µm, and debris has none.
+A compartment comes from the map's smoothed outlines, while `measure` counts on the map's cells,
+so the two can differ for a nucleus at a border.
+"""
 
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec

@@ -1,4 +1,10 @@
-"""The rows of `scan --measure` pooled by columns such as the patient, by summing their amounts."""
+"""The rows of `scan --measure` pooled by columns such as the patient, by summing their amounts.
+
+A count or an area is the sum, and an extreme such as a hotspot is that of any row. Both are empty
+if a row's was withheld. A density, share, ratio or mean is the sum of the numerators over that of
+the denominators: a core too small for a figure of its own still counts, and a row that is not
+trusted does not. Medians and positions are left out. Rows of slides and of regions pool apart.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,8 @@
-"""RefPath JSON lines, with a crop of the slide around each box, for `slidequery train`."""
+"""RefPath JSON lines, with a crop of the slide around each box, for `slidequery train`.
+
+A crop is a JPEG at 0.25 µm/px, or coarser if its box needs the room. Its `bbox` is in the crop's
+pixels, and `origin_px` is the crop's corner on the slide. The boxes are model-labelled.
+"""
 
 import json
 import math

@@ -1,4 +1,9 @@
-"""The expressions and questions of a scan, from flags and from a list."""
+"""The expressions and questions of a scan, from flags and from a list.
+
+A list has one query a line, which may start with `find:` or `ask:`. Or it has a column `query` with
+an optional `kind`, or columns headed `find` and `ask`. A query of no stated kind is a question if
+it ends with a question mark, or starts with a word such as how, what, is or describe.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,10 @@
-"""A list of slides, with their pixel sizes and whatever else its columns say."""
+"""A list of slides, with their pixel sizes and whatever else its columns say.
+
+The slide column is the one that holds slide files, or of several the one headed `slide`, `path` or
+the like. A cell is a path, a `file:` URI, or a name without its ending, which is sought in the
+list's folder and below it. A column headed `mpp`, `µm/px` or `pixel size` overrules the files.
+Other columns pass through as text. Whatever could be read in two ways is an error.
+"""
 
 # Where a folder is closed to us, os.path says no, but Path raises.
 # ruff: noqa: PTH110

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from docs import reference
 from plugin_server import errors
 from plugin_server.core.settings import Settings, load_settings
 
@@ -51,6 +52,6 @@ def test_a_wrong_file_is_explained(file, text, words):
 
 
 def test_the_manual_lists_every_setting():
-    manual = (Path(__file__).parents[3] / "docs" / "settings.md").read_text(encoding="utf-8")
+    manual = reference.PAGE.read_text("utf-8")
 
-    assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []
+    assert [name for name in Settings.model_fields if f"- `{name}`" not in manual] == []

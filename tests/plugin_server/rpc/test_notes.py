@@ -1,10 +1,10 @@
 """A note's code and facts reach programs by every way in."""
 
 import json
-import re
-from pathlib import Path
 
+from docs.reference import attribute_docstrings
 from plugin_server.api.find import FindSummary
+from plugin_server.core import notes
 from plugin_server.core.notes import Code, Note
 
 REGION = 900, 700, 200, 200
@@ -68,9 +68,5 @@ def test_notes_of_other_releases_are_read():
     assert (newer.notes, newer.coded_notes) == (["New."], [Note("New.", "new")])
 
 
-def test_the_manual_lists_every_code():
-    page = (Path(__file__).parents[3] / "docs" / "formats.md").read_text("utf-8")
-    section = page.split("## Notes")[1].split("\n## ")[0]
-    first_cells = "".join(re.findall(r"(?m)^\|(.*?)\|", section))
-
-    assert set(re.findall(r"`(\w+)`", first_cells)) == set(Code)
+def test_every_code_has_its_meaning():
+    assert set(Code.__members__) - attribute_docstrings(notes).keys() == set()

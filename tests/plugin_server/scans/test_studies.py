@@ -202,8 +202,7 @@ def test_a_cohort_is_exported_for_clam_and_stamp_without_blank_slides(
 
 def test_the_worked_study_runs_as_written(run_cli, cohort, tmp_path, monkeypatch):
     page = (Path(__file__).parents[3] / "docs/study.md").read_text("utf-8")
-    study = page.split("## A worked study")[1].split("\n## ")[0]
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", study, re.DOTALL))
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
     names = re.findall(r"slides/(\S+?),", blocks["csv"])
     cohort(*names)
     (tmp_path / "cohort.csv").write_text(blocks["csv"])
