@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import BinaryIO, Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from pathrag.scene import Box
 
@@ -40,7 +40,9 @@ class CellGraph:
         `reach` is in pixels times `scale`: give the pixel size there to have it in microns.
         """
         places = xy_px * np.array(scale)
-        distances, targets = KDTree(places).query(places, list(range(1, neighbours + 2)))
+        distances, targets = scipy.spatial.KDTree(places).query(
+            places, list(range(1, neighbours + 2))
+        )
         keep = (distances > 0) & (distances <= reach)
         relative = (xy_px - frame[:2]) / (frame.width, frame.height)
         return cls(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
@@ -131,9 +132,11 @@ class Engine:
         return result
 
     def warm_up(self) -> None:
-        """Start the processes now that the first request would otherwise wait for."""
+        """Start the processes, and import the libraries, that the first request would wait for."""
         self.pool.start()
         self._readers.keep_spare()
+        for part in "fft", "ndimage", "optimize", "sparse.csgraph", "spatial", "special":
+            import_module(f"scipy.{part}")
 
     def close(self) -> None:
         self.pool.close()

@@ -4,8 +4,8 @@ from dataclasses import replace
 from enum import StrEnum, auto
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from pathrag.immunostain.colours import BROWN, Rgb, StainVectors, has_hue, hues, is_pink
 from pathrag.nuclei import DETECTOR_MPP, Nuclei
@@ -69,8 +69,8 @@ def dab_at_points(rgb: Rgb, vectors: StainVectors) -> NDArray[np.uint8]:
     """0 for glass, and else 1 more than the point's DAB in `DAB_STEP`s. Black and red have none."""
     densities = vectors.densities(rgb[POINT_PX // 2 :: POINT_PX, POINT_PX // 2 :: POINT_PX])
     _, dab = vectors.unmixed(densities)
-    near_brown = ndimage.maximum_filter(_is_brown(densities), 5)
-    near_black = ndimage.maximum_filter((densities.mean(axis=2) > _DARK) & ~near_brown, 5)
+    near_brown = scipy.ndimage.maximum_filter(_is_brown(densities), 5)
+    near_black = scipy.ndimage.maximum_filter((densities.mean(axis=2) > _DARK) & ~near_brown, 5)
     dab = np.where(near_black | is_pink(densities), 0, dab)
     steps = 1 + np.floor(dab / DAB_STEP).clip(0, 254)
     return np.asarray(steps * (densities.mean(axis=2) > _TISSUE), np.uint8)

@@ -5,8 +5,8 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 GRADES = "Negative", "1+", "2+", "3+"
 """QuPath's names."""
@@ -54,7 +54,7 @@ def most_positive_field(
     """
     if len(xy_um) < cells:
         return None
-    tree = KDTree(xy_um)
+    tree = scipy.spatial.KDTree(xy_um)
 
     def nearest(rows: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
         apart_um, others = tree.query(xy_um[rows], np.arange(1, cells + 1), workers=-1)

@@ -82,8 +82,18 @@ class Nuclei:
     @property
     def classes(self) -> NDArray[np.intp]:
         """Each nucleus's most probable class unless it has a flag, as an index into `names`."""
-        best = np.asarray(self.probabilities.argmax(axis=1), np.intp)
+        best = self.likeliest
         return best if self.flags is None else np.where(self.flags, len(self.class_names), best)
+
+    @property
+    def likeliest(self) -> NDArray[np.intp]:
+        """Each nucleus's most probable class, whatever its flags."""
+        # `argmax` is several times slower over so short an axis.
+        most, best = np.full(len(self), -np.inf, np.float32), np.zeros(len(self), np.uint16)
+        for number, column in enumerate(self.probabilities.T):
+            np.maximum(best, (column > most) * np.uint16(number), out=best)
+            most = np.maximum(most, column)
+        return best.astype(np.intp)
 
     def probability_of(self, named: Sequence[bool] | NDArray[np.bool_]) -> Floats:
         """That each nucleus has any of the `names` that are marked. `UNKNOWN` is certain."""

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from pathrag.nuclei.table import CLASSES, Floats, Nuclei
 
@@ -87,7 +87,9 @@ class Typer:
             rows = inputs[start : start + _ROWS_AT_ONCE]
             units = np.maximum(rows @ self.hidden[:-1] + self.hidden[-1], 0)
             logits = rows @ self.output[:width] + units @ self.output[width:-1] + self.output[-1]
-            found[start : start + _ROWS_AT_ONCE] = softmax(logits, axis=1)[:, : len(CLASSES)]
+            found[start : start + _ROWS_AT_ONCE] = scipy.special.softmax(logits, axis=1)[
+                :, : len(CLASSES)
+            ]
         return found
 
     def save(self, network: Path) -> None:

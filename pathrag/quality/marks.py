@@ -7,8 +7,8 @@ pixel to the next, and a film of colour on glass does not.
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from pathrag.quality.extremes import highest, lowest
 
@@ -90,7 +90,7 @@ def find_pen(rgb: Rgb) -> Mask:
     strokes = ((unevenness <= 10) & foreign) | ((unevenness <= 4) & strong)
     if not (strokes.any() or pen.any()):
         return np.asarray(pen)
-    numbers, _ = ndimage.label(strokes, _BLOCK)
+    numbers, _ = scipy.ndimage.label(strokes, _BLOCK)
     for number in np.flatnonzero(np.bincount(numbers.ravel())[1:] >= _FEWEST) + 1:
         stroke = numbers == number
         colour = np.median(rgb[stroke], axis=0)
@@ -99,9 +99,9 @@ def find_pen(rgb: Rgb) -> Mask:
             covered |= foreign
         if colour.min() < 70:  # tissue under it is darker still, which bare tissue seldom is
             covered |= (rgb <= colour + 10).all(axis=2)
-        covered = ndimage.binary_opening(covered, _BLOCK) | stroke
-        pen |= ndimage.binary_propagation(stroke, _BLOCK, covered)
-    return np.asarray(ndimage.binary_opening(pen, _BLOCK))
+        covered = scipy.ndimage.binary_opening(covered, _BLOCK) | stroke
+        pen |= scipy.ndimage.binary_propagation(stroke, _BLOCK, covered)
+    return np.asarray(scipy.ndimage.binary_opening(pen, _BLOCK))
 
 
 def _unevenness(rgb: Rgb) -> NDArray[np.uint8]:

@@ -3,8 +3,8 @@
 from typing import Literal
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from pathrag.nuclei.table import Floats
 from pathrag.quality.readings import QualityReading
@@ -71,7 +71,7 @@ def faded(readings: Floats, tissue: Floats) -> Mask:
     darkest = readings[..., QualityReading.HAEMATOXYLIN] * judged
     cells = _around(judged, _FADED_CELLS)
     pale = _around(darkest >= WEAKEST_STAIN, _FADED_CELLS) <= 0.12 * cells
-    top = ndimage.maximum_filter(darkest, _FADED_CELLS, mode="constant")
+    top = scipy.ndimage.maximum_filter(darkest, _FADED_CELLS, mode="constant")
     cellular = _around(judged & (darkest >= 0.75 * top), _FADED_CELLS) >= cells / 2
     red, green = (
         _around(-np.log10((readings[..., colour] + 1) / 256) * judged, _FADED_CELLS)
@@ -79,7 +79,7 @@ def faded(readings: Floats, tissue: Floats) -> Mask:
     )
     pink = cellular & (top < _STRONG_STAIN) & (red < _LEAST_BLUE * green)
     middles = (pale | pink) & (cells >= np.clip(judged.sum(), 4, _FADED_CELLS**2 // 2))
-    return np.asarray(ndimage.maximum_filter(middles, _FADED_CELLS) & (tissue > 0))
+    return np.asarray(scipy.ndimage.maximum_filter(middles, _FADED_CELLS) & (tissue > 0))
 
 
 def glass_colour(readings: Floats, glass: Floats) -> Floats:
@@ -113,4 +113,4 @@ def scale_doubt(
 
 def _around(values: NDArray[np.generic], side: int) -> Floats:
     window = np.ones((side, side), np.float32)
-    return np.asarray(ndimage.convolve(values.astype(np.float32), window, mode="constant"))
+    return np.asarray(scipy.ndimage.convolve(values.astype(np.float32), window, mode="constant"))

@@ -98,11 +98,11 @@ class EnsembleModel:
         for top in range(0, height, _BLOCK_CELLS):
             for left in range(0, width, _BLOCK_CELLS):
                 block = features[np.ix_(_span(top, height, margin), _span(left, width, margin))]
-                if np.array_equal(block[1:], block[:-1]) and (block[0] == block[0, 0]).all():
-                    side = 2 * margin + 1
-                    block = block[:side, :side]  # Glass that was never read: one cell tells all.
+                block, rows = _without_repeats(block, margin)
+                block, columns = _without_repeats(block.swapaxes(0, 1), margin)
+                best = np.array(self._best(self.probabilities(block.swapaxes(0, 1))), np.float32)
                 place = np.s_[:, top : top + _BLOCK_CELLS, left : left + _BLOCK_CELLS]
-                found[place] = self._best(self.probabilities(block))
+                found[place] = best.take(rows, 1).take(columns, 2)
         return Estimate(found[0].astype(np.uint8), found[1].clip(0, 1), found[2])
 
     def probabilities(self, block: Features) -> Floats:
@@ -155,6 +155,16 @@ def novelty(weights: Mapping[str, Floats], planes: Floats) -> Floats:
 def _around(plane: Floats) -> Floats:
     """The mean over 9 × 9 cells."""
     return np.asarray(averaged(averaged(plane, 1), 3))
+
+
+def _without_repeats(block: Features, margin: int) -> tuple[Features, NDArray[np.intp]]:
+    """Shortens the runs of equal rows, which are glass that was never read.
+
+    Also gives, for each row within the block's `margin`, the row of the result that is equal to it.
+    """
+    changes = np.append(True, (block[1:] != block[:-1]).any(axis=(1, 2)))
+    kept = np.convolve(changes, np.ones(2 * margin + 1))[: len(block)] > 0
+    return block if kept.all() else block[kept], kept.cumsum()[2 * margin :] - 2 * margin - 1
 
 
 def _span(start: int, length: int, margin: int) -> NDArray[np.intp]:

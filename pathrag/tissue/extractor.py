@@ -17,6 +17,8 @@ from pathrag.tissue.features import (
 )
 
 _Network = Callable[[NDArray[np.uint8]], NDArray[np.float32]]
+_IMAGES_ON_A_DEVICE = 8
+"""How many of one size go through the network together."""
 
 
 class TissueExtractor:
@@ -30,30 +32,41 @@ class TissueExtractor:
         in_torch = device != "cpu" and features is CURRENT_FEATURES
         folder = features.folder
         self._network = _in_torch(folder, device) if in_torch else _in_onnx(folder)
+        self._images_a_pass = _IMAGES_ON_A_DEVICE if in_torch else 1
 
     def features_batch(
         self, images: Sequence[NDArray[np.uint8]], check: Callable[[], None] = lambda: None
     ) -> list[Features]:
-        """The features of RGB images at `TISSUE_MPP`. `check` may raise, to stop between images.
+        """The features of RGB images at `TISSUE_MPP`. `check` may raise, to stop between passes.
 
         A cell that the right or the bottom edge cuts short still has its row. Cells within
         `HALO_UM` of an edge are described from less than the network could see.
         """
-        found = []
-        for image in images:
-            check()
-            found.append(self._features(image))
-        return found
+        padded, found = list(map(_padded, images)), {}
+        for shape in {image.shape for image in padded}:
+            alike = [number for number, image in enumerate(padded) if image.shape == shape]
+            for start in range(0, len(alike), self._images_a_pass):
+                check()
+                numbers = alike[start : start + self._images_a_pass]
+                levels = self._network(np.stack([padded[number] for number in numbers]))
+                for number, own in zip(numbers, levels, strict=True):
+                    found[number] = _coded(own, padded[number])
+        return [
+            found[number][: -(-image.shape[0] // CELL_PX), : -(-image.shape[1] // CELL_PX)]
+            for number, image in enumerate(images)
+        ]
 
-    def _features(self, image: NDArray[np.uint8]) -> Features:
-        if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8 or not image.size:
-            raise ValueError(f"Expected RGB bytes (H, W, 3), but got {image.dtype} {image.shape}.")
-        height, width = image.shape[:2]
-        extra = (0, -height % STRIDE_PX), (0, -width % STRIDE_PX), (0, 0)
-        padded = np.pad(image, extra, "symmetric")
-        levels = np.concatenate([self._network(padded[None])[0], colour_levels(padded)], axis=2)
-        levels = levels[: -(-height // CELL_PX), : -(-width // CELL_PX)]
-        return np.asarray(np.clip(np.rint(levels) + FEATURE_ZERO, 0, 255), np.uint8)
+
+def _padded(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8 or not image.size:
+        raise ValueError(f"Expected RGB bytes (H, W, 3), but got {image.dtype} {image.shape}.")
+    extra = [(0, -side % STRIDE_PX) for side in image.shape[:2]]
+    return np.pad(image, [*extra, (0, 0)], "symmetric") if np.any(extra) else image
+
+
+def _coded(levels: NDArray[np.float32], image: NDArray[np.uint8]) -> Features:
+    levels = np.concatenate([levels, colour_levels(image)], axis=2)
+    return np.asarray(np.clip(np.rint(levels) + FEATURE_ZERO, 0, 255), np.uint8)
 
 
 def _in_onnx(weights: Path) -> _Network:

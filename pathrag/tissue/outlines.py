@@ -4,10 +4,10 @@ Coordinates are in cells: the cell in row r and column c spans x from c to c + 1
 """
 
 import numpy as np
+import scipy
 import shapely
 from contourpy import FillType, contour_generator
 from numpy.typing import NDArray
-from scipy import ndimage
 from shapely import Polygon
 
 from pathrag.tissue.borders import Borders, crossing_vertices, rounded
@@ -32,7 +32,7 @@ def trace(
     labels = np.pad(without_specks(labels, min_cells), 2)
     traced = [
         (label, *_rings(labels, label, window))
-        for label, window in enumerate(ndimage.find_objects(labels), 1)
+        for label, window in enumerate(scipy.ndimage.find_objects(labels), 1)
         if window
     ]
     if not traced:
@@ -57,10 +57,10 @@ def without_specks(labels: LabelMap, min_cells: int = SPECK_CELLS) -> LabelMap:
     if min_cells <= 1 or not labels.size:
         return labels
     waiting = np.zeros(labels.shape, bool)
-    for label, window in enumerate([np.s_[:, :], *ndimage.find_objects(labels)]):
+    for label, window in enumerate([np.s_[:, :], *scipy.ndimage.find_objects(labels)]):
         if window:
             own = labels[window] == label
-            parts = ndimage.label(own)[0][own]
+            parts = scipy.ndimage.label(own)[0][own]
             waiting[window][own] = (np.bincount(parts) < min_cells)[parts]
     cleaned, cells = labels.copy(), np.argwhere(waiting)
     while len(cells):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise, product, starmap
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import shapely
@@ -16,6 +16,7 @@ from plugin_server.core.geometry import PixelSize, Points
 CellWindow = tuple[slice, slice]
 """Rows and columns of a map."""
 _BAND_CELLS = 1 << 20
+_Value = TypeVar("_Value", bound=np.generic)
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,21 @@ class CellMap:
     def cells_of(self, xy_um: Points) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The rows and columns of the cells that hold the points, or of the nearest cells."""
         columns, rows = (
-            ((xy_um[:, n] - self.origin_um[n]) / self.cell_um[n]).astype(np.intp).clip(0, size - 1)
+            ((xy_um[:, n] - self.origin_um[n]) / self.cell_um[n]).clip(0, size - 1).astype(np.intp)
             for n, size in enumerate(self.labels.shape[::-1])
         )
         return rows, columns
 
     def at(self, xy_um: Points) -> NDArray[np.uint8]:
         """The label under each point."""
-        return self.labels[self.cells_of(xy_um)]
+        return self.values_at(self.labels, xy_um)
+
+    def values_at(self, values: NDArray[_Value], xy_um: Points) -> NDArray[_Value]:
+        """The same for any array of the shape of `labels`."""
+        rows, columns = self.cells_of(xy_um)
+        rows *= values.shape[1]
+        rows += columns
+        return values.take(rows)
 
     def to_px(self, geometry: Any) -> Any:
         """A geometry, or an array of them, from cell units to QuPath's pixels."""

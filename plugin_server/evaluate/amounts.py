@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
-from scipy.special import betaincinv, gammaincinv
+import scipy
 
 from plugin_server.evaluate.places import places_in
 from plugin_server.query import nodes as q
@@ -99,8 +99,8 @@ def _lower(over: float, under: float, rule: Rule) -> float:
     if rule in (Rule.AREA, Rule.QUOTIENT) or not over:
         return over / under
     if rule is Rule.PROPORTION:
-        return float(betaincinv(over, under - over + 1, _TAIL))
-    density = float(gammaincinv(over, _TAIL)) / under
+        return float(scipy.special.betaincinv(over, under - over + 1, _TAIL))
+    density = float(scipy.special.gammaincinv(over, _TAIL)) / under
     return min(density, 1) if rule is Rule.COVER else density
 
 
@@ -110,6 +110,6 @@ def _upper(over: float, under: float, rule: Rule) -> float:
     if rule is Rule.QUOTIENT or (rule is Rule.PROPORTION and over >= under):
         return min(over / under, 1)
     if rule is Rule.PROPORTION:
-        return float(betaincinv(over + 1, under - over, 1 - _TAIL))
-    density = float(gammaincinv(over + 1, 1 - _TAIL)) / under
+        return float(scipy.special.betaincinv(over + 1, under - over, 1 - _TAIL))
+    density = float(scipy.special.gammaincinv(over + 1, 1 - _TAIL)) / under
     return min(density, 1) if rule is Rule.COVER else density

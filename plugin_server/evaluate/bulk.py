@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from plugin_server.core.geometry import Points
 from plugin_server.core.lazy import cached_property
@@ -78,22 +78,24 @@ def bulk_of(tumour: Mask, necrosis: Mask, cell_um: tuple[float, float]) -> Mask:
     mass = tumour | necrosis
     tumour_shares = _block_shares(tumour)
     # Necrosis counts only where it touches tumour, or an ulcer nearby would widen the bulk.
-    pieces, count = ndimage.label(_block_shares(mass) >= _LEAST_FILL, np.ones((3, 3)))
+    pieces, count = scipy.ndimage.label(_block_shares(mass) >= _LEAST_FILL, np.ones((3, 3)))
     has_tumour = np.bincount(pieces[tumour_shares > 0], minlength=count + 1) > 0
     nests = np.pad(has_tumour[pieces] & (pieces > 0), pad)
     if not nests.any():
         return np.zeros_like(tumour)
-    grown = ndimage.distance_transform_edt(~nests, block_um) <= radius
-    gaps, _ = ndimage.label((ndimage.distance_transform_edt(grown, block_um) <= radius) & ~nests)
+    grown = scipy.ndimage.distance_transform_edt(~nests, block_um) <= radius
+    gaps, _ = scipy.ndimage.label(
+        (scipy.ndimage.distance_transform_edt(grown, block_um) <= radius) & ~nests
+    )
     closed = (gaps != gaps[0, 0])[pad:-pad, pad:-pad]
 
-    groups, _ = ndimage.label(closed, np.ones((3, 3)))
+    groups, _ = scipy.ndimage.label(closed, np.ones((3, 3)))
     tumour_mm2 = np.bincount(groups.ravel(), tumour_shares.ravel()) * block_um.prod() / 1e6
     closed &= (tumour_mm2 >= SMALLEST_BULK_MM2)[groups]
     # Blocks give the inside, and the cells of the nests themselves give the rim.
     between = closed & ~nests[pad:-pad, pad:-pad]
-    inside = _to_cells(ndimage.minimum_filter(closed, 3) | between, tumour.shape)
-    return inside | (mass & _to_cells(ndimage.maximum_filter(closed, 3), tumour.shape))
+    inside = _to_cells(scipy.ndimage.minimum_filter(closed, 3) | between, tumour.shape)
+    return inside | (mass & _to_cells(scipy.ndimage.maximum_filter(closed, 3), tumour.shape))
 
 
 def invasive_border(bulk: Mask, tissue: Mask, cell_um: tuple[float, float]) -> Points:
@@ -101,7 +103,7 @@ def invasive_border(bulk: Mask, tissue: Mask, cell_um: tuple[float, float]) -> P
     points = edge_points(bulk, cell_um)
     block_um = np.multiply(cell_um, _BLOCK)
     window = 2 * round(_SURROUNDINGS_UM / block_um.mean() / 2) + 1
-    outside = ndimage.uniform_filter(_block_shares(tissue & ~bulk), window, mode="constant")
+    outside = scipy.ndimage.uniform_filter(_block_shares(tissue & ~bulk), window, mode="constant")
     columns, rows = (points // block_um).astype(np.intp).T
     return np.asarray(points[outside[rows, columns] >= _LEAST_OUTSIDE])
 

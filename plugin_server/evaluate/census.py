@@ -43,12 +43,13 @@ class Census:
         """From tables of nuclei, each with a mask of the rows that count."""
         parts = []
         for nuclei, own in tables:
-            likeliest = nuclei.probabilities.argmax(axis=1).astype(np.uint8)[own]
-            flags = np.zeros_like(likeliest) if nuclei.flags is None else nuclei.flags[own]
+            nuclei = nuclei if own.all() else nuclei[own]
+            likeliest = nuclei.likeliest.astype(np.uint8)
+            flags = np.zeros_like(likeliest) if nuclei.flags is None else nuclei.flags.copy()
             if UNKNOWN in nuclei.class_names:  # as in a result that a user gives back
                 flags[likeliest == nuclei.class_names.index(UNKNOWN)] |= np.uint8(Flag.UNCERTAIN)
             labels = np.where(flags, np.uint8(len(nuclei.class_names)), likeliest)
-            parts.append((nuclei.xy_um[own], labels, likeliest, flags))
+            parts.append((nuclei.xy_um, labels, likeliest, flags))
         xy_um, labels, likeliest, flags = map(np.concatenate, zip(*parts, strict=True))
         return cls(xy_um, labels, likeliest, flags, size)
 
@@ -64,15 +65,21 @@ class Census:
 
     def rows_in(self, area: Area) -> Rows:
         """The rows of the nuclei in `area`. Only those in its level strips are looked at."""
-        order, strips, height_um = self._by_strip
         frame = self.size.box_um(area.box)
+        if frame.height > self._bottom_um / 2:
+            return np.flatnonzero(in_area(area, self.size, self.xy_um))
+        order, strips, height_um = self._by_strip
         edges = np.array([frame.y // height_um - 1, (frame.y + frame.height) // height_um + 2])
         near = order[slice(*np.searchsorted(strips, edges.clip(0, 2 * _STRIPS).astype(np.uint16)))]
         return near[in_area(area, self.size, self.xy_um.take(near, axis=0))]
 
     @cached_property
+    def _bottom_um(self) -> float:
+        return float(self.xy_um[:, 1].max(initial=1))
+
+    @cached_property
     def _by_strip(self) -> tuple[Rows, NDArray[np.uint16], float]:
-        height_um = float(self.xy_um[:, 1].max(initial=1)) / _STRIPS
+        height_um = self._bottom_um / _STRIPS
         strips = (self.xy_um[:, 1] / height_um).clip(0).astype(np.uint16)
         order = np.argsort(strips, kind="stable")
         return order, strips[order], height_um

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 import shapely
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 
 from plugin_server.core.geometry import Points
 from plugin_server.evaluate.distances import Mask
@@ -156,7 +156,9 @@ def _climbed(
     simplex = np.vstack([np.zeros(4), np.diag([0.08, 0.08, -0.3, 0.2])])
     simplex[3, 2] *= -1 if start.elongation == 1 else 1
     options = {"initial_simplex": simplex, "maxfev": _STEPS}
-    return ellipse_of(minimize(cost, simplex[0], method="Nelder-Mead", options=options).x)
+    return ellipse_of(
+        scipy.optimize.minimize(cost, simplex[0], method="Nelder-Mead", options=options).x
+    )
 
 
 def _exact(

@@ -6,9 +6,8 @@ Positions here are µm from the top left corner of the raster, x then y.
 import math
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage
-from scipy.spatial import KDTree
 
 from plugin_server.core.geometry import Points
 
@@ -48,7 +47,7 @@ class Edge:
 
     def __init__(self, points: Points, shape: tuple[int, ...], cell_um: tuple[float, float]):
         self.points, self._shape, self._cell_um = points, shape, cell_um
-        self._tree = KDTree(points, 32, compact_nodes=False, balanced_tree=False)
+        self._tree = scipy.spatial.KDTree(points, 32, compact_nodes=False, balanced_tree=False)
         self._fields: dict[int, tuple[float, NDArray[np.float32]]] = {}
 
     def distances(self, xy_um: Points, reach_um: float = math.inf) -> NDArray[np.float64]:
@@ -77,7 +76,7 @@ class Edge:
         seeds = np.zeros(shape, bool)
         seeds[tuple((self.points // step).astype(np.intp).T[::-1])] = True
         window = np.minimum(2 * np.ceil(reach_um / step[::-1]) + 3, 2 * max(shape)).astype(int)
-        rows, columns = np.nonzero(ndimage.maximum_filter(seeds, window))
+        rows, columns = np.nonzero(scipy.ndimage.maximum_filter(seeds, window))
         cells = np.column_stack([columns, rows]).astype(np.float64)
         centres = cells * step + np.divide(self._cell_um, 2)
         field = np.full(shape, reach_um, np.float32)

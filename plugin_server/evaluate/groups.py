@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from pathrag.nuclei.table import Floats
 from plugin_server.core.classes import Role
@@ -100,6 +100,6 @@ def _mask_around(grid: CellMap, xy_um: Points, others_um: Points | None) -> Mask
     mask = disc_sums(beyond, _JOINING_UM - _NUCLEUS_UM, grid.cell_um) == 0
     np.add.at(others, grid.cells_of(others_um), 1)
     mask = (mask & (near >= disc_sums(others, _JOINING_UM, grid.cell_um))) | (own > 0)
-    holes, _ = ndimage.label(~mask)
+    holes, _ = scipy.ndimage.label(~mask)
     small = np.bincount(holes.ravel()) * grid.cell_mm2 * 1e6 < SMALLEST_UM2
     return np.asarray(mask | small[holes])

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 import shapely
 from numpy.typing import NDArray
-from scipy import fft
 
 from plugin_server.core.geometry import PixelSize, Points
 
@@ -72,8 +72,8 @@ def _hottest(xy_um: Points, area_mm2: float) -> RoundField:
     reach = math.ceil(radius / side)
     offsets = np.arange(-reach, reach + 1)
     disc = np.clip(radius / side + 0.5 - np.hypot(offsets, offsets[:, None]), 0, 1)
-    shape = [fft.next_fast_len(int(length) + 2 * reach, real=True) for length in bins.shape]
-    rough = fft.irfft2(fft.rfft2(bins, shape) * fft.rfft2(disc, shape), shape)
+    shape = [scipy.fft.next_fast_len(int(length) + 2 * reach, real=True) for length in bins.shape]
+    rough = scipy.fft.irfft2(scipy.fft.rfft2(bins, shape) * scipy.fft.rfft2(disc, shape), shape)
     rough = rough[reach : reach + height, reach : reach + width].copy()
 
     # The coarser the bins, the more places may beat the best when they are counted exactly.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import fft
 
 from plugin_server.core.geometry import Points
 from plugin_server.evaluate.distances import WHOLE
@@ -77,11 +77,13 @@ class Totals:
 
     def __init__(self, layers: list[Values], kernel_shape: tuple[int, ...]) -> None:
         sides = list(zip(layers[0].shape, kernel_shape[:2], strict=True))
-        self._padded = [fft.next_fast_len(side + kernel, real=True) for side, kernel in sides]
+        self._padded = [scipy.fft.next_fast_len(side + kernel, real=True) for side, kernel in sides]
         self._middle = [slice(kernel // 2, kernel // 2 + side) for side, kernel in sides]
-        self._spectra = fft.rfft2(np.stack(layers), self._padded)
+        self._spectra = scipy.fft.rfft2(np.stack(layers), self._padded)
 
     def under(self, kernel: np.ndarray) -> Values:
         """(layers, rows, columns)."""
-        spectrum = fft.rfft2(kernel[::-1, ::-1].astype(np.float32), self._padded)
-        return np.asarray(fft.irfft2(self._spectra * spectrum, self._padded)[:, *self._middle])
+        spectrum = scipy.fft.rfft2(kernel[::-1, ::-1].astype(np.float32), self._padded)
+        return np.asarray(
+            scipy.fft.irfft2(self._spectra * spectrum, self._padded)[:, *self._middle]
+        )

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 import shapely
-from scipy import ndimage
 
 from pknet.knowledge.spelling import keys_of
 from plugin_server.core.area import DrawnRegion
@@ -75,4 +75,4 @@ def at_surface(grid: CellMap, marked: Mask, tissue: Mask, deepest_um: float) -> 
 
 
 def _widened(grid: CellMap, mask: Mask, um: float) -> Mask:
-    return np.asarray(ndimage.maximum_filter(mask, 2 * round(um / min(grid.cell_um)) + 1))
+    return np.asarray(scipy.ndimage.maximum_filter(mask, 2 * round(um / min(grid.cell_um)) + 1))

@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from pathrag.tissue.outlines import trace_mask
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import Points
 from plugin_server.core.lazy import cached_property
 from plugin_server.core.raster import CellMap
 from plugin_server.evaluate.distances import WHOLE, Edge, Mask, Shares, edge_points
+from plugin_server.evaluate.tracing import polygons_around
 
 Grid = Callable[[], CellMap]
 """Gives the map. A zone that is only asked about points may never need it."""
+_ROWS_IN_16_BITS = 256
 
 
 class TissueZone:
@@ -48,7 +50,7 @@ class TissueZone:
         """Which of the points lie in the zone."""
         if self._holds:
             return self._holds(xy_um)
-        return np.asarray(self.mask[self._grid().cells_of(xy_um)])
+        return self._grid().values_at(self.mask, xy_um)
 
     def distances(self, xy_um: Points, reach_um: float = math.inf) -> NDArray[np.float64]:
         """From each point to the zone, in µm: 0 inside it, and infinite beyond `reach_um`."""
@@ -106,13 +108,18 @@ class Plot:
         self._whole = whole.view(np.uint8) * np.uint8(WHOLE)
         self._cut = np.unravel_index(np.flatnonzero((cover > 0) & ~whole), cover.shape)
         self._cut_shares = cover[self._cut].astype(np.float64)
+        self._mm2: WeakKeyDictionary[TissueZone, float] = WeakKeyDictionary()
 
     def mm2(self, zone: TissueZone) -> float:
         """How much of `zone` lies in the area."""
-        shares = zone.shares[self.window]
-        rows = (shares & self._whole).sum(axis=1, dtype=np.uint32)
-        total = float(rows.sum(dtype=np.uint64)) + float(shares[self._cut] @ self._cut_shares)
-        return total / WHOLE * math.prod(self.map.cell_um) / 1e6
+        if zone not in self._mm2:
+            shares, total = zone.shares[self.window], 0.0
+            for top in range(0, len(shares), _ROWS_IN_16_BITS):
+                rows = slice(top, top + _ROWS_IN_16_BITS)
+                total += float((shares[rows] & self._whole[rows]).sum(0, np.uint16).sum(dtype=int))
+            total += float(shares[self._cut] @ self._cut_shares)
+            self._mm2[zone] = total / WHOLE * math.prod(self.map.cell_um) / 1e6
+        return self._mm2[zone]
 
     def shares(self, zone: TissueZone | None = None) -> Shares:
         """For each cell of the window, how much of it lies in the area and in `zone`."""
@@ -133,13 +140,13 @@ class Plot:
         rows, columns = self.window
         top, left = max(rows.start - 2, 0), max(columns.start - 2, 0)
         cells = zone.mask[top : rows.stop + 2, left : columns.stop + 2]
-        traced = shapely.MultiPolygon(trace_mask(cells))
-        outline = self.map.to_px(shapely.transform(traced, lambda xy: xy + np.array([left, top])))
-        pieces = shapely.get_parts(outline)
+        corner = np.array([left, top])
+        pieces = self.map.to_px(shapely.transform(polygons_around(cells), lambda xy: xy + corner))
         cut = ~shapely.covers(self.area.outline_px, pieces)
         pieces[cut] = shapely.intersection(pieces[cut], self.area.outline_px)
         pieces = shapely.get_parts(shapely.get_parts(pieces))
-        return shapely.MultiPolygon(list(pieces[shapely.area(pieces) > 0]))
+        pieces = pieces[shapely.area(pieces) > 0]
+        return shapely.multipolygons(pieces) if len(pieces) else shapely.MultiPolygon()
 
 
 def disc_sums(counts: np.ndarray, radius_um: float, cell_um: tuple[float, float]) -> np.ndarray:

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import scipy
 import shapely
 from numpy.typing import NDArray
-from scipy import ndimage
 
-from pathrag.tissue.outlines import trace_mask
 from plugin_server.core.geometry import Points
 from plugin_server.core.raster import CellMap
 from plugin_server.evaluate.distances import Mask
+from plugin_server.evaluate.tracing import polygons_around
 
 _NEAREST_FIRST = np.array([(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1)])
 Floats = NDArray[np.float64]
@@ -34,14 +34,14 @@ class Parts:
     @classmethod
     def of(cls, grid: CellMap, mask: Mask) -> Self:
         """Cells that share a side belong together."""
-        numbers, count = ndimage.label(mask)
+        numbers, count = scipy.ndimage.label(mask)
         cells = np.bincount(numbers[mask], minlength=count + 1)
         return cls(grid, numbers, cells, cells > 0, np.zeros(count + 1))
 
     @property
     def mask(self) -> Mask:
         """The cells of the kept parts."""
-        return np.asarray(self.kept[self.numbers])
+        return self.kept.take(self.numbers)
 
     @property
     def areas_um2(self) -> Floats:
@@ -58,7 +58,7 @@ class Parts:
 
     def at(self, xy_um: Points) -> NDArray[np.intp]:
         """The part under each point, or 0."""
-        return self.numbers[self.grid.cells_of(xy_um)].astype(np.intp)
+        return self.grid.values_at(self.numbers, xy_um).astype(np.intp)
 
     def sum_at(self, xy_um: Points, values: NDArray[np.floating] | None = None) -> np.ndarray:
         """How many of the points lie in each part, or the total of their `values`."""
@@ -67,7 +67,7 @@ class Parts:
     def traced(self) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
         """The number of each kept part, and its polygon in cell units."""
         mask = self.mask
-        polygons = np.array(trace_mask(mask), object)
+        polygons = polygons_around(mask)
         if not len(polygons):
             return np.empty(0, np.intp), polygons
         inner = shapely.get_coordinates(shapely.point_on_surface(polygons)).astype(np.intp)

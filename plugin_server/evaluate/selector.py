@@ -9,8 +9,8 @@ from operator import and_, or_
 from weakref import proxy
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from pathrag.nuclei import Nuclei
 from pathrag.nuclei.table import Floats
@@ -118,7 +118,9 @@ class Selector(ABC):
         """Which rows of the census `node` names."""
         if node not in self._chosen:
             xy_um = self.census.xy_um
-            if node.inside:
+            if node.inside and (every := q.Nuclei(inside=node.inside)) in self._chosen:
+                mask = self._chosen[every] & self.chosen(replace(node, inside=None))
+            elif node.inside:
                 *wider, last = q.conjuncts(node.inside)
                 before = self.chosen(replace(node, inside=q.both(*wider) if wider else None))
                 mask = self.narrowed(before, xy_um, last)
@@ -162,6 +164,9 @@ class Selector(ABC):
     def narrowed(self, mask: Mask, xy_um: Points, zone: q.Zone | None) -> Mask:
         """Those of the points in `mask` that lie in `zone`."""
         for part in q.conjuncts(zone):
+            if mask.all():
+                mask = self.zone(part).holds(xy_um)
+                continue
             rows, mask = np.flatnonzero(mask), np.zeros_like(mask)
             mask[rows] = self.zone(part).holds(xy_um.take(rows, axis=0))
         return mask
@@ -230,7 +235,9 @@ class Selector(ABC):
             return Edge(self.points_along(to), (0, 0), (1, 1)).distances(xy_um, reach_um)
         if not isinstance(to, q.Nuclei):
             return self.tissue_in(to).distances(xy_um, reach_um)
-        tree = KDTree(self.census.xy_um[self.chosen(to)], balanced_tree=False, compact_nodes=False)
+        tree = scipy.spatial.KDTree(
+            self.census.xy_um[self.chosen(to)], balanced_tree=False, compact_nodes=False
+        )
         ranks, bound_um = [1, nth, nth + 1], reach_um + 1e-6
         found = np.asarray(tree.query(xy_um, ranks, distance_upper_bound=bound_um, workers=-1)[0])
         return np.where(found[:, 0] == 0, found[:, 2], found[:, 1])

@@ -4,9 +4,9 @@ Positions are µm from QuPath's origin. A span is a row of two points.
 """
 
 import numpy as np
+import scipy
 import shapely
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.geometry import Points
@@ -37,7 +37,7 @@ def spans_to(evaluator: Evaluator, xy_um: Points, to: q.Zone | q.Nuclei) -> Span
         others = evaluator.census.xy_um[evaluator.chosen(to)]
         if not len(others):
             return np.empty((0, 2, 2))
-        apart, nearest = KDTree(others).query(xy_um, [1, 2])
+        apart, nearest = scipy.spatial.KDTree(others).query(xy_um, [1, 2])
         chosen = np.where(apart[:, 0] == 0, nearest[:, 1], nearest[:, 0])
         spans: Spans = np.stack([xy_um, others[chosen % len(others)]], axis=1).astype(np.float64)
         return spans[np.flatnonzero(chosen < len(others))]
@@ -160,7 +160,7 @@ def _to_zone(evaluator: Evaluator, xy_um: Points, zone: TissueZone) -> Spans:
 def _to_points(xy_um: Points, others: Points) -> Spans:
     if not (len(xy_um) and len(others)):
         return np.empty((0, 2, 2))
-    nearest = KDTree(others, balanced_tree=False).query(xy_um)[1]
+    nearest = scipy.spatial.KDTree(others, balanced_tree=False).query(xy_um)[1]
     return np.stack([xy_um, others[nearest]], axis=1).astype(np.float64)
 
 

@@ -7,7 +7,7 @@ explained in docs/find.md.
 from collections.abc import Collection
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from pathrag.nuclei.table import Floats
 from plugin_server.core.classes import Role
@@ -60,7 +60,7 @@ def trait_fit(
 
 
 def _above(values: Floats, cut: float, softness: float) -> Floats:
-    scores: Floats = expit((values - np.float32(cut)) / np.float32(softness))
+    scores: Floats = scipy.special.expit((values - np.float32(cut)) / np.float32(softness))
     return scores
 
 

@@ -1,8 +1,8 @@
 """The cell graph of all that is searched, whichever tiles its nuclei came from."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from pathrag.nuclei import Nuclei
 from pathrag.nuclei.table import Floats
@@ -23,7 +23,7 @@ class NeighbourGraph:
             self.neighbours = neighbours
 
     @cached_property
-    def tree(self) -> KDTree:
+    def tree(self) -> "scipy.spatial.KDTree":
         return _tree(self.nuclei.xy_um)
 
     @cached_property
@@ -90,5 +90,5 @@ class NeighbourGraph:
         return total
 
 
-def _tree(points: Floats) -> KDTree:
-    return KDTree(points, balanced_tree=False, compact_nodes=False)
+def _tree(points: Floats) -> "scipy.spatial.KDTree":
+    return scipy.spatial.KDTree(points, balanced_tree=False, compact_nodes=False)

@@ -19,6 +19,7 @@ from plugin_server.workers.pool import WorkerPool
 from plugin_server.workers.task import Task, Worker
 
 _READERS = min(max((os.cpu_count() or 1) // 2, 1), 8)
+_MOST_AHEAD = 16
 Wanted = Mapping[Tile, Sequence[Layer[Any]]]
 """The layers to compute for each tile, in the order in which the tiles should be read."""
 
@@ -53,6 +54,26 @@ class _Together:
         return [task.run(worker) for task in self.tasks]
 
 
+@dataclass(frozen=True)
+class _Batch:
+    """The tiles and layers of one task, and those of the tiles for which it is the last."""
+
+    tiles: Sequence[_Loaded]
+    layers: Sequence[Layer[Any]]
+    completes: Sequence[_Loaded]
+
+    def task(self) -> _Together:
+        parts = (layer.task(_inputs(self.tiles, layer)) for layer in self.layers)
+        return _Together([part for part in parts if part])
+
+    def take(self, outputs: Sequence[Sequence[Any]]) -> None:
+        """Puts the task's outputs in the place of its inputs."""
+        for layer, found in zip(self.layers, map(iter, outputs), strict=True):
+            for loaded in self.tiles:
+                if loaded.data and loaded.data.get(layer) is not None:
+                    loaded.data[layer] = next(found)
+
+
 @dataclass
 class Filling:
     """Computes tiles of one slide for one request, and reports each to `on_tile`."""
@@ -79,7 +100,7 @@ class Filling:
     def _pass(self, wanted: Wanted, claims: Claims | None) -> Wanted:
         """Compute what nobody else is computing, and return the rest."""
         left: dict[Tile, list[Layer[Any]]] = {}
-        in_flight: deque[tuple[list[_Loaded], list[Layer[Any]]]] = deque()
+        in_flight: deque[_Batch] = deque()
         layers = list(dict.fromkeys(layer for each in wanted.values() for layer in each))
         with_model = [layer for layer in layers if layer.task([]) is not None]
 
@@ -108,31 +129,28 @@ class Filling:
             self.job.emit(Progress(self.stage, self._done, self._total))
 
         def tasks(stream: Iterator[_Loaded]) -> Iterator[_Together]:
-            batch: list[_Loaded] = []
+            waiting: list[_Loaded] = []
             for number, loaded in enumerate(stream, 1):
                 if any(_inputs([loaded], layer) for layer in with_model):
-                    batch.append(loaded)
+                    waiting.append(loaded)
                 else:
                     finish(self._stored(loaded))
-                asked = [layer for layer in with_model if _inputs(batch, layer)]
-                full = any(len(batch) >= layer.batch_size(self.pool) for layer in asked)
-                if full or (batch and number == len(wanted)):
-                    in_flight.append((batch, asked))
-                    parts = (layer.task(_inputs(batch, layer)) for layer in asked)
-                    yield _Together([part for part in parts if part])
-                    batch = []
+                sizes = {it: it.batch_size(self.pool) for it in with_model if _inputs(waiting, it)}
+                if waiting and (len(waiting) >= max(sizes.values()) or number == len(wanted)):
+                    for batch in _batches(waiting, sizes):
+                        in_flight.append(batch)
+                        yield batch.task()
+                    waiting = []
 
+        # A whole batch is decoded while the device works on the one before.
+        ahead = min(max((it.batch_size(self.pool) for it in with_model), default=0), _MOST_AHEAD)
         with (
-            closing(read_ahead(load, wanted, _READERS)) as stream,
+            closing(read_ahead(load, wanted, _READERS, ahead)) as stream,
             closing(self.pool.map(tasks(stream), self.job)) as results,
         ):
             for outputs in results:
-                batch, asked = in_flight.popleft()
-                for layer, found in zip(asked, map(iter, outputs), strict=True):
-                    for loaded in batch:
-                        if loaded.data and loaded.data.get(layer) is not None:
-                            loaded.data[layer] = next(found)
-                for filled in spread(self._stored, batch):
+                (batch := in_flight.popleft()).take(outputs)
+                for filled in spread(self._stored, batch.completes):
                     finish(filled)
         return left
 
@@ -150,6 +168,14 @@ class Filling:
             else:
                 layer.store(view.tile, value)
         return filled
+
+
+def _batches(tiles: Sequence[_Loaded], sizes: Mapping[Layer[Any], int]) -> Iterator[_Batch]:
+    """Each layer in batches of its own size. The smallest come last, so progress is steady."""
+    for size in sorted(set(sizes.values()), reverse=True):
+        for part in (tiles[start : start + size] for start in range(0, len(tiles), size)):
+            layers = [it for it, own in sizes.items() if own == size and _inputs(part, it)]
+            yield _Batch(part, layers, part if size == min(sizes.values()) else ())
 
 
 def _inputs(batch: Sequence[_Loaded], layer: Layer[Any]) -> list[Any]:

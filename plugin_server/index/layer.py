@@ -92,6 +92,8 @@ class Layer(ABC, Generic[T]):
     """The scale at which it reads the slide."""
     stains: tuple[str, ...] = (HE,)
     """Those on which its values mean something. Empty for any."""
+    compression: int = 1
+    """Zstandard's level."""
 
     def __init__(
         self,
@@ -108,7 +110,8 @@ class Layer(ABC, Generic[T]):
         key = {**key, "pixel_size_um": self.pixel_size_um, "reads": [each.name for each in reads]}
         self.name: str = f"{name}-{digest_of(key)[:8]}"
         """Of its folder. It changes with all that the values depend on."""
-        self.array = TileArray(index_folder / self.name, grid_shape, item_shape, dtype, key)
+        folder = index_folder / self.name
+        self.array = TileArray(folder, grid_shape, item_shape, dtype, key, self.compression)
 
     @abstractmethod
     def input_of(self, view: TileView) -> Any:

@@ -23,7 +23,7 @@ from plugin_server.slides.tiles import HALO_PX, Tile, TileGrid
 from plugin_server.workers.pool import WorkerPool
 from plugin_server.workers.task import Task
 
-METHOD = 3
+METHOD = 4
 """Raise this when the placing or measuring of nuclei changes, so old tiles are not mixed in."""
 _CAPACITY = 8192
 """Nuclei that a tile can hold: 31,000 a mm², half as many again as packed lymphocytes reach."""
@@ -37,6 +37,8 @@ _RADIUS_STEP_UM = 0.1
 
 class NucleiLayer(Layer[Nuclei]):
     """The nuclei whose centres lie in each tile, in µm from QuPath's origin."""
+
+    compression = 3
 
     def __init__(
         self,
@@ -57,15 +59,15 @@ class NucleiLayer(Layer[Nuclei]):
         shape = _CAPACITY, ROW_WIDTH
         super().__init__(ground.index_folder, "nuclei", key, grid.shape, shape, "float32", [ground])
         folder = ground.index_folder / self.name.replace("nuclei", "contours")
-        self._contours = TileArray(folder, grid.shape, (_CAPACITY, _RAYS), "uint8", key)
+        self._contours = TileArray(folder, grid.shape, (_CAPACITY, _RAYS), "uint8", key, 7)
         folder = ground.index_folder / self.name.replace("nuclei", "looks")
-        self._looks = TileArray(folder, grid.shape, (_CAPACITY, LOOKS_WIDTH), "uint8", key)
-        self._reads_looks = False
+        self._looks = TileArray(folder, grid.shape, (LOOKS_WIDTH, _CAPACITY), "uint8", key)
+        self._reads_contours, self._reads_looks = True, False
 
-    def with_looks(self) -> Self:
-        """The same layer, whose nuclei are read with their `looks`."""
+    def reading(self, *, contours: bool = True, looks: bool = False) -> Self:
+        """The same layer, whose nuclei are read with or without their `radii_um` and `looks`."""
         layer = copy(self)
-        layer._reads_looks = True
+        layer._reads_contours, layer._reads_looks = contours, looks
         return layer
 
     def input_of(self, view: TileView) -> Rgb | None:
@@ -97,7 +99,7 @@ class NucleiLayer(Layer[Nuclei]):
             steps[: len(value)] = np.rint(value.radii_um / _RADIUS_STEP_UM).clip(1, 255)
             self._contours.write(tile, steps)
         if value.looks is not None and len(value):
-            self._looks.write(tile, np.pad(value.looks, [(0, _CAPACITY - len(value)), (0, 0)]))
+            self._looks.write(tile, np.pad(value.looks.T, [(0, 0), (0, _CAPACITY - len(value))]))
         rows = np.zeros((_CAPACITY, ROW_WIDTH), np.float32)
         rows[: len(value)] = value.to_rows()
         self.array.write(tile, rows)
@@ -109,13 +111,15 @@ class NucleiLayer(Layer[Nuclei]):
             if not count:
                 yield tile, Nuclei.concatenate([])
                 continue
-            for _, steps in self._contours.read([tile]):
-                nuclei = replace(nuclei, radii_um=steps[:count] * np.float32(_RADIUS_STEP_UM))
-                if not self._reads_looks:
-                    yield tile, nuclei
+            if self._reads_contours:
+                if (steps := dict(self._contours.read([tile])).get(tile)) is None:
                     continue
-                for _, looks in self._looks.read([tile]):
-                    yield tile, replace(nuclei, looks=looks[:count].copy())
+                nuclei = replace(nuclei, radii_um=steps[:count] * np.float32(_RADIUS_STEP_UM))
+            if self._reads_looks:
+                if (looks := dict(self._looks.read([tile])).get(tile)) is None:
+                    continue
+                nuclei = replace(nuclei, looks=looks[:, :count].T.copy())
+            yield tile, nuclei
 
 
 def _rounded(nuclei: Nuclei) -> Nuclei:

@@ -22,6 +22,8 @@ from plugin_server.index.tile_array import FORMAT_VERSION
 
 Arrays = Mapping[str, NDArray[Any]]
 RECENT_BYTES = 200 << 20
+MOST_BANDS = 64
+"""How many to keep of a kind of snapshot that a large slide has for each of its bands."""
 
 
 class _Recent:
@@ -85,6 +87,16 @@ class Snapshot:
             kept = sorted(self._path.parent.glob(f"{self._kind}-*"), key=_written_at)
             for old in kept[: -self._keep]:
                 old.unlink()
+
+
+def byte_planes(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """The first byte of every value, then the second, and so on, which compresses far better."""
+    return np.moveaxis(np.ascontiguousarray(values)[..., None].view(np.uint8), -1, 0).copy()
+
+
+def from_byte_planes(planes: NDArray[np.uint8], dtype: str) -> NDArray[Any]:
+    """The inverse of `byte_planes`."""
+    return np.stack(list(planes), axis=-1).view(dtype)[..., 0]
 
 
 def _written_at(path: Path) -> int:

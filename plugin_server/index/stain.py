@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from pathrag.stain import Stain, check_stain
 from plugin_server.core.geometry import BoxPx, Rgb
@@ -112,7 +112,7 @@ def _fullest_spot(slide: Slide, grid: TileGrid, tile: Tile, immunostain: bool = 
     )
     is_tissue = tissue.sum() >= min(_TISSUE_CELLS, tissue.size / 4)
     showing = tissue * 1.0 if is_tissue else (brightest < 215) * (1.0 + (brightest > 30))
-    fullness = ndimage.uniform_filter(showing, _GLANCE_PX * 3 // 8, mode="constant")
+    fullness = scipy.ndimage.uniform_filter(showing, _GLANCE_PX * 3 // 8, mode="constant")
     row, column = np.unravel_index(fullness.argmax(), fullness.shape)
     width, height = min(core.width * 3 / 8, box.width), min(core.height * 3 / 8, box.height)
     x = np.clip(column / view.shape[1] * box.width - width / 2, 0, box.width - width)

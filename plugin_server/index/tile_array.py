@@ -20,7 +20,6 @@ from plugin_server.errors import writing
 from plugin_server.slides.tiles import Tile
 
 FORMAT_VERSION = 2
-_LEVEL = 1
 
 
 class TileArray:
@@ -37,8 +36,10 @@ class TileArray:
         item_shape: tuple[int, ...],
         dtype: str,
         attributes: Mapping[str, Any] | None = None,
+        level: int = 1,
     ) -> None:
-        self.folder = folder
+        """`level` is Zstandard's. A higher one is slower to write, and no slower to read."""
+        self.folder, self._level = folder, level
         self.item_shape, self._dtype = item_shape, np.dtype(dtype).newbyteorder("<")
         chunks = {"chunk_shape": [1, 1, *item_shape]}
         metadata = {
@@ -51,7 +52,7 @@ class TileArray:
             "fill_value": 0,
             "codecs": [
                 {"name": "bytes", "configuration": {"endian": "little"}},
-                {"name": "zstd", "configuration": {"level": _LEVEL, "checksum": True}},
+                {"name": "zstd", "configuration": {"level": level, "checksum": True}},
             ],
             "attributes": {"format_version": FORMAT_VERSION, **(attributes or {})},
         }
@@ -63,11 +64,13 @@ class TileArray:
 
     def done(self) -> set[Tile]:
         """The tiles that have a chunk."""
-        try:
-            keys = [name.split(".") for name in os.listdir(self.folder)]  # noqa: PTH208
-        except FileNotFoundError:
-            return set()
+        keys = (name.split(".") for name in self._names())
         return {Tile(int(key[0]), int(key[1])) for key in keys if "".join(key).isdigit()}
+
+    def lacking(self, tiles: Iterable[Tile]) -> list[Tile]:
+        """Those of `tiles` that have no chunk."""
+        names = set(self._names())
+        return [tile for tile in tiles if self._name(tile) not in names]
 
     def size(self, tile: Tile) -> int:
         """The bytes of a tile's chunk, or 0 if it has none."""
@@ -90,7 +93,7 @@ class TileArray:
 
     def write(self, tile: Tile, item: NDArray[Any]) -> None:
         data = np.ascontiguousarray(item, self._dtype).reshape(self.item_shape)
-        self._put(self._name(tile), zstd.compress(data, _LEVEL, True))
+        self._put(self._name(tile), zstd.compress(data, self._level, True))
 
     def discard(self, tile: Tile) -> None:
         """Delete a tile's chunk, so that it is computed again."""
@@ -99,6 +102,12 @@ class TileArray:
 
     def _name(self, tile: Tile) -> str:
         return f"{tile.row}.{tile.column}{'.0' * len(self.item_shape)}"
+
+    def _names(self) -> list[str]:
+        try:
+            return os.listdir(self.folder)  # noqa: PTH208
+        except FileNotFoundError:
+            return []
 
     def _put(self, name: str, data: bytes) -> None:
         partial = self.folder / f".{uuid.uuid4().hex}.partial"

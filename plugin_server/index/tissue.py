@@ -34,6 +34,7 @@ class TissueLayer(Layer[Features]):
     """(64, 64, channels) features of a tile's cells. On disk the channels come first."""
 
     pixel_size_um = TISSUE_MPP
+    compression = 6  # It is half of the index.
 
     def __init__(self, ground: GroundLayer, features: FeatureSet, precision: Precision) -> None:
         self.features, self._precision = features, precision

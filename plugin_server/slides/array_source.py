@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 import zarr
 from PIL import Image
-from scipy import ndimage
 from tifffile import PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
 from plugin_server.core.geometry import PixelSize, Rgb
@@ -121,7 +121,7 @@ class ArraySource(Source):
             colours = Image.frombytes("YCbCr", pixels.shape[1::-1], pixels[..., :3].tobytes())
             pixels = np.array(colours.convert("RGB"))
         if unwritten.any():
-            pixels[ndimage.binary_opening(unwritten, np.ones((5, 5)))] = GLASS
+            pixels[scipy.ndimage.binary_opening(unwritten, np.ones((5, 5)))] = GLASS
         return on_glass(pixels)
 
     def colour_profile(self) -> bytes | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from plugin_server.slides.source import Level, Source, Window
 
@@ -25,7 +25,7 @@ def sharpest(planes: Sequence[Source]) -> int:
     width, height = min(finest.width, _SIDE_PX), min(finest.height, _SIDE_PX)
     for window in spread_windows(coarsest):
         colour = np.ptp(first.read(len(first.levels) - 1, window), axis=2).astype(np.float32)
-        colour = ndimage.uniform_filter(colour, max(int(_SIDE_PX / coarsest.downsample), 1))
+        colour = scipy.ndimage.uniform_filter(colour, max(int(_SIDE_PX / coarsest.downsample), 1))
         y, x = np.unravel_index(colour.argmax(), colour.shape)
         left = np.clip((window.x + x) * coarsest.downsample - width / 2, 0, finest.width - width)
         top = np.clip((window.y + y) * coarsest.downsample - height / 2, 0, finest.height - height)
@@ -34,7 +34,7 @@ def sharpest(planes: Sequence[Source]) -> int:
 
     def detail(plane: Source) -> float:
         greens = (plane.read(0, window)[..., 1].astype(np.float32) for window in windows)
-        return sum(ndimage.gaussian_laplace(green, 1.2).var() for green in greens)
+        return sum(scipy.ndimage.gaussian_laplace(green, 1.2).var() for green in greens)
 
     details = np.array([detail(plane) for plane in planes])
     return int(np.argmax(details >= 0.99 * details.max()))  # rounding must not decide a tie

@@ -10,18 +10,19 @@ B = TypeVar("B")
 
 
 def read_ahead(
-    function: Callable[[A], B], items: Iterable[A], threads: int = 1
+    function: Callable[[A], B], items: Iterable[A], threads: int = 1, ahead: int = 0
 ) -> Generator[B, None, None]:
-    """Map `function` over `items` in order, at most two results a thread ahead of the caller.
+    """Map `function` over `items` in order, and stay ahead of the caller.
 
-    Close the generator (`contextlib.closing`) before the slide that `function` reads.
+    The lead is two results a thread, or `ahead` if that is more. Close the generator
+    (`contextlib.closing`) before the slide that `function` reads.
     """
     pending: deque[Future[B]] = deque()
     executor = ThreadPoolExecutor(threads, "tile-reader")
     try:
         for item in items:
             pending.append(executor.submit(function, item))
-            if len(pending) >= 2 * threads:
+            if len(pending) >= max(2 * threads, ahead):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

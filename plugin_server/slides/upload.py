@@ -9,9 +9,9 @@ from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
+import scipy
 import shapely
 from PIL import Image
-from scipy import ndimage
 
 from pathrag.nuclei import DETECTOR_MPP
 from plugin_server.annotations.roi import area_of
@@ -166,7 +166,7 @@ class Upload(Source):
     def _with_tissue(self, overview: Rgb) -> list[Tile]:
         """Dark parts are kept too, so that the stain check sees what is not H&E."""
         showing = (classify_ground(overview) != Ground.GLASS) | (overview.max(axis=2) < 200)
-        showing = ndimage.binary_dilation(showing, iterations=4)
+        showing = scipy.ndimage.binary_dilation(showing, iterations=4)
         extent = self._grid.extent
         scale = [overview.shape[1] / extent.width, overview.shape[0] / extent.height] * 2
 

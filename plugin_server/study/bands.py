@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from plugin_server.index.cell_graph import NeighbourGraph
-from plugin_server.index.snapshots import Snapshot
+from plugin_server.index.snapshots import MOST_BANDS, Snapshot, byte_planes, from_byte_planes
 from plugin_server.slides.tiles import Tile
 from plugin_server.study.study import Study
 
@@ -16,7 +16,6 @@ BAND_BYTES = 32 << 20
 """Of a band's chunks in the index: about 900,000 nuclei. Most slides are one or two bands."""
 WORTH_KEEPING = 50_000
 """Nuclei from which a graph is quicker to read than to make."""
-_MOST_BANDS = 64
 
 
 def bands(
@@ -63,16 +62,14 @@ def _graph(study: Study, tiles: list[Tile]) -> NeighbourGraph:
     if not worth_keeping or source.key is None or study.slide.damaged:
         return NeighbourGraph(nuclei)
     key = [source.key, tiles[0].row, tiles[-1].row, len(nuclei)]
-    snapshot = Snapshot(study.layers.folder, "graph", key, _MOST_BANDS)
+    snapshot = Snapshot(study.layers.folder, "graph", key, MOST_BANDS)
     rows = np.arange(len(nuclei), dtype=np.int32)
-    # Neighbours are mostly in the same tile, so the steps to them are short. Their bytes compress
-    # to a third when the first of each step come together, then the second, and so on.
+    # Neighbours are mostly in the same tile, so the steps to them are short and compress well.
     if kept := snapshot.read():
-        steps = np.stack(list(kept["step_bytes"]), axis=2).view("<i4")[..., 0]
-        return NeighbourGraph(nuclei, steps + rows)
+        return NeighbourGraph(nuclei, from_byte_planes(kept["step_bytes"], "<i4") + rows)
     graph = NeighbourGraph(nuclei)
-    steps = (graph.neighbours - rows).astype("<i4")[..., None].view(np.uint8)
+    steps = (graph.neighbours - rows).astype("<i4")
     study.job.check()
-    snapshot.write({"step_bytes": steps.transpose(2, 0, 1).copy()})
+    snapshot.write({"step_bytes": byte_planes(steps)})
     del graph.tree
     return graph

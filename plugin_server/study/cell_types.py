@@ -15,7 +15,7 @@ from plugin_server.core.raster import CellMap
 from plugin_server.models.cards import Card
 from plugin_server.study.tissue_map import TissueMap
 
-REVISION = 3
+REVISION = 4
 """Raise this when a rule here changes, so that nothing kept from the old one is used."""
 _SURELY_NECROTIC = 204
 """The tissue map's score, out of 255, from which what looks like a nucleus is taken for debris."""
@@ -54,7 +54,8 @@ def with_class_probabilities(nuclei: Nuclei, tissue: TissueMap, typer: Typer | N
         return nuclei
     tissues, cells = typing_tissues(tissue.card)[tissue.labels], tissue.cells_of(nuclei.xy_um)
     inputs = typer_inputs(nuclei, tissues, tissue.scores, cells)
-    return replace(nuclei, probabilities=typer.probabilities(inputs))
+    halves = typer.probabilities(inputs).astype(np.float16)  # More digits would fill the index.
+    return replace(nuclei, probabilities=halves.astype(np.float32))
 
 
 def typing_tissues(card: Card) -> NDArray[np.uint8]:

@@ -1,8 +1,8 @@
 """The tissue and the stained area of an immunostain, in 8 µm cells."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from pathrag.immunostain.reading import DAB_STEP
 from pathrag.tissue import FIRST_CLASS_LABEL
@@ -17,7 +17,7 @@ Cells = NDArray[np.uint8]
 def tissue_labels(layers: AreaLayers, ground: Cells) -> Cells:
     """A map with one class. It is what is darker than the glass, with gaps of up to 32 µm."""
     seen = _share_from(layers, 1) >= 0.25
-    closed = ndimage.minimum_filter(ndimage.maximum_filter(seen, 5), 5)
+    closed = scipy.ndimage.minimum_filter(scipy.ndimage.maximum_filter(seen, 5), 5)
     return np.asarray(FIRST_CLASS_LABEL * (closed & (ground != Ground.ARTEFACT)), np.uint8)
 
 

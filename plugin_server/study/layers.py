@@ -1,7 +1,7 @@
 """One request's use of the index: it fills what is lacking, and reads what is there."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -46,6 +46,7 @@ class IndexUse:
         self.slide, self._settings, self.pool, self.job = slide, settings, pool, job
         self.computed: Counter[Path] = Counter()
         """How many tiles this request has computed, by the folder of their layer."""
+        self._filled: defaultdict[Path, set[Tile]] = defaultdict(set)
         self._unreadable: set[tuple[Path, Tile]] = set()
         self._unstored: dict[tuple[Path, Tile], Any] = {}
 
@@ -79,13 +80,16 @@ class IndexUse:
         stage: str = "Indexing tiles",
     ) -> None:
         """Compute what `layers` lack of `tiles`, in one pass over the pixels."""
-        wanted: dict[Tile, list[Layer[Any]]] = {tile: [] for tile in tiles}
+        wanted: dict[Tile, list[Layer[Any]]] = {}
         for layer in layers:
-            for tile in wanted.keys() - layer.array.done():
+            unseen = set(tiles) - self._filled[layer.array.folder]
+            for tile in layer.array.lacking(unseen) if unseen else ():
                 if not self._was_tried(layer, tile):
-                    wanted[tile].append(layer)
-        if lacking := [tile for tile in tiles if wanted[tile]]:
+                    wanted.setdefault(tile, []).append(layer)
+        if lacking := [tile for tile in tiles if tile in wanted]:
             self._compute({tile: wanted[tile] for tile in order(lacking)}, on_tile, stage)
+        for layer in layers:
+            self._filled[layer.array.folder].update(tiles)
 
     def stream(self, layer: Layer[T], tiles: Sequence[Tile]) -> Iterator[tuple[Tile, T]]:
         """Yield the values of the tiles that can be decoded, computing any that the index lacks."""
@@ -177,7 +181,7 @@ class AreaLayers:
 
         dimensions = dimensions or encoder.preset.dimensions or load()
         layer = EncoderLayer(self.use.index.ground, encoder, dimensions)
-        if not layer.array.done().issuperset(self.tiles):
+        if layer.array.lacking(self.tiles):
             load()
         return layer
 

@@ -12,7 +12,13 @@ from plugin_server.core.geometry import Points
 from plugin_server.core.raster import CellMap
 from plugin_server.index.layer import CELLS, Layer, digest_of
 from plugin_server.index.nuclei import NucleiLayer
-from plugin_server.index.snapshots import recent
+from plugin_server.index.snapshots import (
+    MOST_BANDS,
+    Snapshot,
+    byte_planes,
+    from_byte_planes,
+    recent,
+)
 from plugin_server.models.cards import Card
 from plugin_server.models.cells import TaughtCells
 from plugin_server.models.tissue import TissueMapper
@@ -72,25 +78,23 @@ class DetectedNuclei:
         return list({layer.name: layer for layer in (self.layer, *read, *own)}.values())
 
     def of_tiles(self, tiles: Sequence[Tile]) -> Nuclei:
-        """Those of many tiles stay in memory for the next request, and are read-only."""
+        """Those of many tiles stay in memory for the next request, read-only and as mere points."""
         if len(tiles) < _WORTH_REMEMBERING_TILES:
             return without_debris(self.with_debris(tiles))
         key = self.area.folder, digest_of([self.key, tiles, self.area.tiles])
         if (held := recent.get(key)) is None:
-            nuclei = without_debris(self.with_debris(tiles))
+            nuclei = without_debris(self._with_kept_types(tiles))
             if self.area.slide.damaged:
                 return nuclei
-            radii = {} if nuclei.radii_um is None else {"radii": nuclei.radii_um}
-            held = {"columns": nuclei.to_columns(), "flags": np.asarray(nuclei.flags), **radii}
+            held = {"columns": nuclei.to_columns(), "flags": np.asarray(nuclei.flags)}
             held |= {} if nuclei.dab is None else {"dab": nuclei.dab}
             recent.put(key, held)
-        nuclei = Nuclei.from_rows(held["columns"].T, held.get("radii"), self.card.names)
+        nuclei = Nuclei.from_rows(held["columns"].T, None, self.card.names)
         return replace(nuclei, flags=held["flags"], dab=held.get("dab"))
 
     def with_debris(self, tiles: Sequence[Tile]) -> Nuclei:
         """All that was detected in some of the study's tiles."""
-        found = self.area.read(self.layer.with_looks() if self.taught else self.layer, tiles)
-        return self.typed(Nuclei.concatenate([found[tile] for tile in sorted(found)]))
+        return self.typed(self._detected(self.layer.reading(looks=bool(self.taught)), tiles))
 
     def typed(self, detected: Nuclei) -> Nuclei:
         """Nuclei that the detector found in the study's tiles, with their types and flags."""
@@ -111,9 +115,32 @@ class DetectedNuclei:
                 cell_types.holds_debris(tissue, tissue.labels[cells], tissue.scores[cells]).any()
             )
 
-        found = self.area.use.stream(self.layer, list(filter(may_have, self.area.tiles)))
+        points = self.layer.reading(contours=False)
+        found = self.area.use.stream(points, list(filter(may_have, self.area.tiles)))
         parts = [it.xy_um[cell_types.is_debris(tissue, it.xy_um)] for _, it in found]
         return np.concatenate([np.empty((0, 2), np.float32), *parts])
+
+    def _detected(self, layer: NucleiLayer, tiles: Sequence[Tile]) -> Nuclei:
+        found = self.area.read(layer, tiles)
+        return Nuclei.concatenate([found[tile] for tile in sorted(found)])
+
+    def _with_kept_types(self, tiles: Sequence[Tile]) -> Nuclei:
+        """Typing takes longer than a search, so the index keeps the types of a whole slide."""
+        if not self.area.is_whole_slide:
+            return self.with_debris(tiles)
+        snapshot = Snapshot(self.area.folder, "types", [self.key, tiles], MOST_BANDS)
+        if kept := snapshot.read():
+            nuclei = self._detected(self.layer.reading(contours=False), tiles)
+            if len(nuclei) == len(kept["flags"]):
+                types = from_byte_planes(kept["probabilities"], "<f4").T
+                return replace(
+                    nuclei, probabilities=types, class_names=self.card.names, flags=kept["flags"]
+                )
+        nuclei = self.with_debris(tiles)
+        if not self.area.slide.damaged:
+            planes = byte_planes(nuclei.probabilities.T.astype("<f4"))
+            snapshot.write({"probabilities": planes, "flags": np.asarray(nuclei.flags)})
+        return nuclei
 
 
 def without_debris(nuclei: Nuclei) -> Nuclei:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise, starmap
 
 import numpy as np
+import scipy
 import shapely
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from pathrag.tissue import FIRST_CLASS_LABEL, GLASS_LABEL, UNKNOWN_LABEL
 from plugin_server.core.area import Area
@@ -199,7 +199,9 @@ class _Outlining:
             y, x = np.nonzero(np.isin(default, self._epithelial))
             at = frame.y[band][y] - 0.5, frame.x[x] - 0.5
             planes = [weights, *np.moveaxis(weighted, 2, 0)]
-            total, *blends = (ndimage.map_coordinates(it, at, float, 1, "nearest") for it in planes)
+            total, *blends = (
+                scipy.ndimage.map_coordinates(it, at, float, 1, "nearest") for it in planes
+            )
             support = np.minimum(self._support[row, columns[x]].T, blends / np.maximum(total, 1e-9))
             found, confidence = np.full(len(x), UNKNOWN_LABEL), np.zeros(len(x))
             for label, probability in zip(self._verdicts, support, strict=True):

@@ -267,7 +267,8 @@ class Study:
     def nuclei(self) -> Nuclei:
         """The nuclei whose centres are in the area, in µm from QuPath's origin."""
         nuclei = self.nuclei_of_tiles()
-        return nuclei[self.area.holds(self.slide.pixel_size.points_px(nuclei.xy_um))]
+        inside = self.area.holds(self.slide.pixel_size.points_px(nuclei.xy_um))
+        return nuclei if inside.all() else nuclei[inside]
 
     @cached_property
     def tissue_model(self) -> TissueMapper:

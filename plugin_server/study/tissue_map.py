@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
-from pathrag.tissue import FIRST_CLASS_LABEL, GLASS_LABEL, UNKNOWN, UNKNOWN_LABEL
+from pathrag.tissue import FIRST_CLASS_LABEL, GLASS_LABEL, UNKNOWN
 from plugin_server.core.area import Area
 from plugin_server.core.classes import Role
+from plugin_server.core.lazy import cached_property
 from plugin_server.core.raster import CellMap
 from plugin_server.models.cards import Card
 
@@ -53,15 +55,18 @@ class TissueMap(CellMap):
 
     def mask(self, *class_names: str) -> NDArray[np.bool_]:
         """The cells of any of these classes. A class that the model lacks has none."""
-        chosen = np.zeros(self.labels.shape, bool)
-        for label, name in enumerate(self.names, UNKNOWN_LABEL):
-            if name in class_names:
-                chosen |= self.labels == label
-        return chosen
+        is_named = [False, *(name in class_names for name in self.names)]
+        most = 2 * sum(is_named) > len(is_named)  # Then the others are quicker to mark.
+        marked = np.zeros(self.labels.shape, bool)
+        for label in np.flatnonzero(np.not_equal(is_named, most)).tolist():
+            marked |= self.labels == label
+        return ~marked if most else marked
 
     def areas_mm2(self, area: Area) -> dict[str, float]:
         """How much of `area` each class takes, and last of all `Unknown`."""
-        _, unknown, *known = self.label_areas_mm2(area, len(self.names) + 1).tolist()
+        if (outline := area.outline_px) not in self._label_mm2:
+            self._label_mm2[outline] = self.label_areas_mm2(area, len(self.names) + 1).tolist()
+        _, unknown, *known = self._label_mm2[outline]
         return {**dict(zip(self.classes, known, strict=True)), UNKNOWN: unknown}
 
     def of_tissue(self, areas: Mapping[str, float]) -> dict[str, float]:
@@ -72,3 +77,7 @@ class TissueMap(CellMap):
     def tissue_areas_mm2(self, area: Area) -> dict[str, float]:
         """How much of `area` each class of tissue takes, and last of all `Unknown`."""
         return self.of_tissue(self.areas_mm2(area))
+
+    @cached_property
+    def _label_mm2(self) -> dict[shapely.Geometry, list[float]]:
+        return {}

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from pathrag.nuclei.table import CLASSES, Floats
 from pathrag.nuclei.teaching.description import log_prior
@@ -67,7 +67,7 @@ class CellClassifier:
     def _types(self, rows: Floats) -> Types:
         distances = squared_distances(self.placed(rows), self.placed(self.landmarks))
         logits = likeness(distances) @ self.weights + self.biases
-        of_family = softmax(log_prior(rows) + logits[:, :FAMILIES], axis=1)
+        of_family = scipy.special.softmax(log_prior(rows) + logits[:, :FAMILIES], axis=1)
         probabilities = shared_out(of_family, logits[:, FAMILIES:], self.families)
         best, familiar = probabilities.argmax(axis=1), np.zeros(len(rows), bool)
         for label in np.unique(self.labels[self.labels >= 0]):
@@ -82,7 +82,7 @@ def shared_out(of_family: Floats, logits: Floats, families: Labels) -> Floats:
     probabilities = np.hstack([of_family, np.zeros_like(logits)]).astype(np.float32)
     for family in sorted(set(families.tolist()), reverse=True):  # no family comes last
         own = np.flatnonzero(families == family)
-        shares = softmax(np.pad(logits[:, own], [(0, 0), (1, 0)]), axis=1)
+        shares = scipy.special.softmax(np.pad(logits[:, own], [(0, 0), (1, 0)]), axis=1)
         whole = 1 if family == NO_FAMILY else of_family[:, [family]]
         probabilities[:, slice(None) if family == NO_FAMILY else [family]] *= shares[:, :1]
         probabilities[:, FAMILIES + own] = whole * shares[:, 1:]

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import bdtr, log_softmax, ndtr, softmax
 
 from pathrag.nuclei.table import Floats
 from pathrag.nuclei.teaching.classifier import FAMILIES, NO_FAMILY, Labels, Mask
@@ -93,7 +92,7 @@ class Problem:
         own = held[labels == added] - lift
         spread = max(float(own.std()), 0.25)
         cuts = own.mean() + spread * np.arange(-4, -0.35 if typed is None else 2, 0.1)
-        recall, rest = ndtr((own.mean() - cuts) / spread), within[count:]
+        recall, rest = scipy.special.ndtr((own.mean() - cuts) / spread), within[count:]
         taken = (rest @ (scores[count:, None] > cuts) + recall) / (rest.sum() + 1)
         spared = np.ones(len(cuts))
         for rival in np.setdiff1d(labels, added):
@@ -119,7 +118,7 @@ class Problem:
         taken = (own.T * within[count:]) @ (scores[:, None] > cuts)
         shares = taken / (own.sum(axis=0)[:, None] + _FEW)
         mistaken = shown.T.astype(int) @ ((held[:, None] > cuts) & (within[:count, None] > 0.5))
-        proven = bdtr(mistaken, shown.sum(axis=0)[:, None], shares) < _SIGNIFICANT
+        proven = scipy.special.bdtr(mistaken, shown.sum(axis=0)[:, None], shares) < _SIGNIFICANT
         lower = np.pad(shares, [(0, 0), (_GAP_STEPS, 0)], constant_values=1)[:, : len(cuts)]
         proven |= (lower <= _GAP_GROWTH * shares) & (lower <= _MOST_BY_GAP)
         return np.asarray((shares * ~proven).mean(axis=0) * len(self.families) <= _MOST_UNPROVEN)
@@ -127,7 +126,7 @@ class Problem:
     def _family_targets(self, shown: Floats) -> Floats:
         """`shown`, and then the sample under the network's types, which holds the rest in place."""
         count, counts = len(shown), shown.sum(axis=0)
-        said, best = softmax(self.prior[count:], axis=1), self.prior.argmax(axis=1)
+        said, best = scipy.special.softmax(self.prior[count:], axis=1), self.prior.argmax(axis=1)
         shares = (said.sum(axis=0) + 1) / (len(said) + FAMILIES)
         mistaken = shown.T @ _one_hot(best[:count]) * (1 - np.eye(FAMILIES))
         # Corrections in both directions are the network's scatter, picked out, and not its bias.
@@ -153,7 +152,7 @@ def _within(logits: Floats, family: int) -> Floats:
     """That each nucleus is one of those from which a class of this family takes its share."""
     if family == NO_FAMILY:
         return np.ones(len(logits), np.float32)
-    return np.asarray(softmax(logits[:, :FAMILIES], axis=1)[:, family])
+    return np.asarray(scipy.special.softmax(logits[:, :FAMILIES], axis=1)[:, family])
 
 
 def _regression(features: Floats, offsets: Floats, targets: Floats) -> Floats:
@@ -161,11 +160,13 @@ def _regression(features: Floats, offsets: Floats, targets: Floats) -> Floats:
     shape, totals = (features.shape[1], targets.shape[1]), targets.sum(axis=1, keepdims=True)
 
     def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        logs = log_softmax(offsets + features @ flat.reshape(shape).astype(np.float32), axis=1)
+        logs = scipy.special.log_softmax(
+            offsets + features @ flat.reshape(shape).astype(np.float32), axis=1
+        )
         slope = features.T @ (np.exp(logs) * totals - targets).astype(np.float32)
         value = _PENALTY / 2 * flat @ flat - (targets * logs).sum(dtype=float)
         return value, slope.ravel() + _PENALTY * flat
 
     start, options = np.zeros(shape).ravel(), {"maxiter": 100, "ftol": 1e-5}
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
+    found = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
     return np.asarray(found.x.reshape(shape), np.float32)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from pathrag.tissue.teaching.cells import Flags, Floats, averaged, channels_read_with, inner
 from pathrag.tissue.teaching.extent import Extent, fit_extent
@@ -81,7 +81,7 @@ class TaughtHead:
     def labels_of(self, rows: Floats, least_confidence: float = LEAST_CONFIDENCE) -> Indices:
         """As `decide`, for cells of one annotation, whose neighbours in `rows` lie near them."""
         evidence = self._evidence(rows)
-        around = ndimage.uniform_filter1d(evidence, _PATCH_CELLS, axis=0)
+        around = scipy.ndimage.uniform_filter1d(evidence, _PATCH_CELLS, axis=0)
         return _verdict(evidence, around, least_confidence)[0]
 
     def _evidence(self, rows: Floats) -> Floats:

@@ -3,8 +3,8 @@
 from functools import reduce
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from pathrag.tissue.features import (
     CURRENT_FEATURES,
@@ -71,5 +71,5 @@ def likeness(
 
 def most_alike(scores: Floats) -> NDArray[np.bool_]:
     """The blocks to outline: those that are alike enough, and near the best around them."""
-    best_near = ndimage.maximum_filter(scores, _NEAR_BLOCKS)
+    best_near = scipy.ndimage.maximum_filter(scores, _NEAR_BLOCKS)
     return np.asarray(scores >= np.maximum(best_near * _SHARE_OF_THE_BEST, _LEAST_LIKENESS))

@@ -1,9 +1,9 @@
 """Rectangles for a structure: one if it fills half of it, and otherwise as few as do."""
 
 import numpy as np
+import scipy
 import shapely
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from plugin_server.core.geometry import BoxPx
 
@@ -39,7 +39,7 @@ def boxes_of_parts(
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
     """Boxes for each numbered part of a grid: their parts, their corners and their filled cells."""
     rows = []
-    for number, window in enumerate(ndimage.find_objects(numbers), 1):
+    for number, window in enumerate(scipy.ndimage.find_objects(numbers), 1):
         if window:
             x, y, part = window[1].start, window[0].start, numbers[window] == number
             for left, top, right, bottom in boxes_of_mask(part):

@@ -9,9 +9,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from plugin_server.core.geometry import Points
 from plugin_server.core.lazy import cached_property
@@ -96,8 +95,8 @@ def groups(graph: NeighbourGraph, members: Mask) -> Runs:
         numbers[rows] = labels
         pairs = tuple(np.hstack(spread(partial(new_links, ranks), slices(len(rows)))))
         count = labels.max(initial=-1) + 1
-        links = coo_array((np.ones(len(pairs[0])), pairs), (count, count))
-        labels = connected_components(links, directed=False)[1].take(labels)
+        links = scipy.sparse.coo_array((np.ones(len(pairs[0])), pairs), (count, count))
+        labels = scipy.sparse.csgraph.connected_components(links, directed=False)[1].take(labels)
     return Runs(rows[np.argsort(labels * np.int64(len(rows)) + own)], np.bincount(labels))
 
 

@@ -89,7 +89,7 @@ def _heat_map(study: Study, words: str) -> OverlaySummary:
 
 def _bands_to_index(study: Study) -> list[Study]:
     """Level parts of an area whose indexing takes long, so that its map can be seen to grow."""
-    lacking = set(study.layers.tiles) - study.nuclei_layer.array.done()
+    lacking = study.nuclei_layer.array.lacking(study.layers.tiles)
     rows, grid, bands = study.layers.span[0], study.layers.grid, []
     if (count := min(len(lacking) // _BAND_TILES, len(rows))) < 2:
         return []

@@ -201,7 +201,7 @@ def _part_to_read(study: Study, examples: Sequence[CellExample], slides: int) ->
 def _nuclei_of(study: Study) -> Nuclei:
     """The area's nuclei with their looks, and with the network's types and flags."""
     study.prepare(study.tissue_layer, *study.detected_nuclei.layers())
-    found = study.layers.read(study.nuclei_layer.with_looks())
+    found = study.layers.read(study.nuclei_layer.reading(looks=True))
     nuclei = Nuclei.concatenate([found[tile] for tile in sorted(found)])
     nuclei = nuclei[study.area.holds(study.slide.pixel_size.points_px(nuclei.xy_um))]
     typed = study.detected_nuclei.typed(nuclei)

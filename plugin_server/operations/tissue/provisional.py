@@ -71,7 +71,7 @@ class SampleLayer(Layer[Features]):
 def show_early(study: Study) -> None:
     """Emit provisional maps, if much of the area is still to be indexed."""
     study.require_stain()
-    if len(set(study.layers.tiles) - study.tissue_layer.array.done()) < _FEWEST_TILES:
+    if len(study.tissue_layer.array.lacking(study.layers.tiles)) < _FEWEST_TILES:
         return
     if isinstance(study.tissue_model, FeatureMapper):
         said = "A first look: each tile has the class of one small sample of it."

@@ -7,7 +7,7 @@ So these boxes are cut by the nuclei in them, and the map speaks where there are
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.geometry import Points
@@ -124,5 +124,5 @@ def _groups(grid: TissueMap, cells: tuple[np.ndarray, np.ndarray], members: Mask
     blocks = cells[0][rows] // _BLOCK, cells[1][rows] // _BLOCK
     taken = np.zeros([side // _BLOCK + 1 for side in grid.labels.shape], bool)
     taken[blocks] = True
-    numbers = ndimage.label(taken, np.ones((3, 3)))[0][blocks]
+    numbers = scipy.ndimage.label(taken, np.ones((3, 3)))[0][blocks]
     return Runs(rows[np.argsort(numbers, kind="stable")], np.bincount(numbers, minlength=1)[1:])
