@@ -62,6 +62,13 @@ class Amounts:
         high = max(_upper(most, under, rule), _upper(most + self.unknown_over, wider, rule))
         return _lower(self.over, wider, rule), high
 
+    def extremes(self, rule: Rule) -> tuple[float, float]:
+        """The figure with none of the Unknown and with all of it, without counting error."""
+        most, wider = self.over + self.unknown, self.under + self.unknown_under
+        ends = (self.over, wider), (most, self.under), (most + self.unknown_over, wider)
+        values = [Amounts(*each).value(rule) or 0 for each in ends]
+        return min(values), max(values)
+
 
 def rule_of(quantity: q.Quantity) -> Rule | None:
     """None for a figure that cannot be pooled, such as a median."""

@@ -38,7 +38,7 @@ def has_interval(quantity: q.Quantity) -> bool:
 
 
 def interval_of(
-    figures: Figures, quantity: q.Quantity, figure: Figure
+    figures: Figures, quantity: q.Quantity, figure: Figure, *, counting_error: bool = True
 ) -> tuple[float, float] | None:
     """None if the quantity has no interval, or here no figure."""
     if not has_interval(quantity) or figure.value is None:
@@ -53,7 +53,9 @@ def interval_of(
         ends = [figure.value, *(float(um) / 1000 for it in spans for um in lengths_um(it))]
         return min(ends), max(ends)
     rule, amounts = rule_of(quantity), amounts_of(figures, quantity, figure, with_unknown=True)
-    return amounts.interval(rule) if rule and amounts else None
+    if not (rule and amounts):
+        return None
+    return amounts.interval(rule) if counting_error else amounts.extremes(rule)
 
 
 def amounts_of(

@@ -29,8 +29,9 @@ def measured(query: q.Measure, figures: Figures, assumes_tumour: bool) -> Findin
     text = " ".join(sentence for sentence, _, _ in said)
     interval = None if found[1:] else interval_of(figures, first, found[0])
     text += _interval(first, interval) + other
-    is_open = query.verdict and interval and len(set(map(query.verdict.of, interval))) > 1
-    if is_open and (defined.stroma_share_of(first) or isinstance(first, q.Gap)):
+    is_judged = query.verdict and interval
+    ends = interval_of(figures, first, found[0], counting_error=False) if is_judged else None
+    if query.verdict and ends and len(set(map(query.verdict.of, ends))) > 1:
         text = f"What is Unknown leaves that open. {text}"
     elif query.verdict and not _may_read_low(query.quantities[0], figures):
         verdict = query.verdict.of(found[0].value or 0)

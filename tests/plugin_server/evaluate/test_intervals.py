@@ -12,7 +12,9 @@ from plugin_server.core.notes import Code
 from plugin_server.evaluate.amounts import Amounts, Rule
 from plugin_server.evaluate.figures import Figure, Figures
 from plugin_server.evaluate.intervals import amounts_of, interval_of
+from plugin_server.operations.ask.sentences import measured
 from plugin_server.query import read_question
+from plugin_server.query.nodes import Verdict
 from tests.plugin_server.evaluate import drawn
 from tests.plugin_server.evaluate.drawn import INNER_STROMA, NESTS, disc
 
@@ -78,6 +80,31 @@ def test_the_interval_holds_what_would_have_been_measured(seen, partly_seen, wor
     assert sure_low <= truth <= sure_high
     assert low <= min(value, truth) and max(value, truth) <= high
     assert high - low > sure_high - sure_low
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "How many lymphocytes?",
+        "Lymphocytes per mm2?",
+        "What is the sTIL score?",
+        "What is the tumour cellularity?",
+        "What percentage of the tissue is stroma?",
+        "What is the area of tumour?",
+    ],
+)
+def test_there_is_no_yes_or_no_where_the_unknown_would_overturn_it(seen, partly_seen, words):
+    def opening(evaluator, number):
+        query = read_question(words, evaluator.vocabulary).measured
+        query = replace(query, verdict=Verdict("more than", number))
+        return measured(query, Figures(evaluator), False).text.partition(".")[0]
+
+    truth, (value, (low, high)) = figure(seen, words)[0], figure(partly_seen, words)
+    between = (truth + value) / 2
+
+    assert opening(seen, between) == ("Yes" if truth > value else "No")
+    assert opening(partly_seen, between) == "What is Unknown leaves that open"
+    assert (opening(partly_seen, 0.99 * low), opening(partly_seen, 1.01 * high)) == ("Yes", "No")
 
 
 def test_unknown_tissue_is_taken_as_all_stroma_or_none(partly_seen):
