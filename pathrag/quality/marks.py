@@ -2,6 +2,9 @@
 
 Both are told from tissue by having no grain: at this scale even pale stroma varies from one
 pixel to the next, and a film of colour on glass does not.
+
+A pale pen is found on glass but not over tissue, and so is a violet or pink one that crosses no
+glass within the view.
 """
 
 from typing import Any

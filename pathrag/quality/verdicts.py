@@ -1,4 +1,11 @@
-"""What the readings of an image, and the sizes of its nuclei, say about how far to trust it."""
+"""What the readings of an image, and the sizes of its nuclei, say about how far to trust it.
+
+The limits were chosen on the train splits of public sets and of the atlas. Pale or very pink
+tissue, such as smooth muscle, bone or a large necrosis, can be called faded, while a dark slide can
+lose three quarters of its haematoxylin and pass. Large tumour nuclei in a soft scan can raise a
+doubt of scale, and an error of less than about twofold raises none. Folds, bubbles and chatter are
+not looked for.
+"""
 
 from typing import Literal
 

@@ -1,4 +1,8 @@
-"""The one reader of what users draw, for regions, examples, nuclei and training alike."""
+"""The one reader of what users draw, for regions, examples, nuclei and training alike.
+
+A file may be plain, .gz or .zip, in UTF-8, UTF-16 or Windows-1252. An outline that is open or
+crosses itself is closed by a straight line, and keeps all that it goes round.
+"""
 
 import json
 import unicodedata

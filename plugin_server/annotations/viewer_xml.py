@@ -1,6 +1,9 @@
 """The XML of Aperio ImageScope and of ASAP, as GeoJSON features.
 
 The metadata `slidequery.negative` marks a negative region, and `slidequery.layer` what it cuts.
+
+A layer of ImageScope and a group of ASAP are classes. ASAP's groups Exclusion, Exclude and Ignore,
+and CAMELYON16's _2, are negative.
 """
 
 import re

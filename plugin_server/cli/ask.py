@@ -35,7 +35,9 @@ Reasoner = Annotated[
     str | None,
     typer.Option(help="The model that concludes, if not the same.", metavar="NAME|URL|none"),
 ]
-Patches = Annotated[int | None, _method("How many patches to look at (3).", "N")]
+Patches = Annotated[
+    int | None, _method("How many patches to look at (3, and none for a number).", "N")
+]
 Normalisation = Annotated[
     str | None, _method("For the detector: none, macenko or vahadane.", "NAME")
 ]
@@ -55,7 +57,8 @@ def ask(
     vlm: Vlm = None,
     reasoner: Reasoner = None,
     follow: Annotated[
-        Path | None, typer.Option(help="Follow up the answer in this file, on the same patches.")
+        Path | None,
+        typer.Option(help="Follow up the answer in this file. Repeat its options of models."),
     ] = None,
     nuclei: OwnNuclei = None,
     preset: Annotated[str | None, _method("default, or paper for its settings.", "NAME")] = None,

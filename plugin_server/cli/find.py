@@ -49,7 +49,13 @@ def find(
         Path | None, typer.Option(help="Search the nuclei in this QuPath GeoJSON file.")
     ] = None,
     top: Annotated[int | None, typer.Option(help="Keep only the best N.", metavar="N")] = None,
-    grounder: Annotated[Grounder | None, typer.Option(help="The way of finding.")] = None,
+    grounder: Annotated[
+        Grounder | None,
+        typer.Option(
+            help="cells measures nuclei and tissue, and pknet finds by looks. By default, the "
+            "words decide."
+        ),
+    ] = None,
     weights: Annotated[Path | None, typer.Option(help="PKNet weights to use.")] = None,
     all_tiles: Annotated[
         bool, typer.Option("--all-tiles", help="Show PKNet all tissue, not a shortlist.")

@@ -1,4 +1,7 @@
-"""The bulk of a tumour: its nests with all that lies between them, and its invasive border."""
+"""The bulk of a tumour: its nests with all that lies between them, and its invasive border.
+
+The gap that joins nests was chosen, and not fitted to pathologists' outlines.
+"""
 
 import math
 

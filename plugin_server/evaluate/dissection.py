@@ -1,4 +1,8 @@
-"""The outline to scrape for macrodissection: an ellipse with enough tissue, rich in tumour."""
+"""The outline to scrape for macrodissection: an ellipse with enough tissue, rich in tumour.
+
+The search tries 13 shapes everywhere and refines the best three, so it can miss a share that is
+barely within reach. Unknown nuclei count against the share.
+"""
 
 import math
 from collections.abc import Callable, Iterator

@@ -1,4 +1,8 @@
-"""What distances are measured to, beside zones: the user's lines, and ink."""
+"""What distances are measured to, beside zones: the user's lines, and ink.
+
+Ink is a taught class of that name, or else the artefact and pen at the tissue's surface. So a fold
+or a pen mark there passes for ink, and thin ink is missed.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,8 @@
-"""The field in which the tumour-stroma ratio is scored (van Pelt et al., 2018)."""
+"""The field in which the tumour-stroma ratio is scored (van Pelt et al., 2018).
+
+The cut-off of 50% was checked against the authors' abstracts. The field's size, its four borders
+and what is left out were not checked against the papers' full text.
+"""
 
 import math
 

@@ -1,7 +1,8 @@
 """How well each nucleus has the traits of a query. Every score runs from 0 to 1.
 
-The figures that give words such as "large" and "dense" their meaning are here, and are
-explained in docs/find.md.
+The figures that give words such as "large" and "dense" their meaning are here. The majorities
+were tuned on the training patients of BRCA-M2C. The cuts for size, density, shape and variation
+are round figures near the quartiles of the nuclei there, and no labels exist to score them.
 """
 
 from collections.abc import Collection
@@ -29,10 +30,36 @@ _SIZE_VARIATION: Cuts = (0.29, 0.42)
 _LOOKS = Trait.LARGE, Trait.SMALL, Trait.ELONGATED, Trait.ROUND, Trait.DARK, Trait.PALE
 _HIGH = Trait.DENSE, Trait.LARGE, Trait.ELONGATED, Trait.DARK, Trait.PLEOMORPHIC
 _DENSITY_FROM = 6
+_CLUSTERED_UM, _SINGLE_UM = 26, 22
 _LEAST_FIT = 0.25
 """A nucleus that fits less than this fails, and the slower traits are not worked out for it."""
 REACH_UM = 100.0
 """A nucleus's traits depend on the nuclei up to about this far away."""
+
+
+def _by_type(cuts: tuple[Cuts, ...]) -> str:
+    types = "epithelial cells", "lymphocytes", "stromal cells", "any others"
+    pairs = zip(cuts, types, strict=True)
+    return "; ".join(f"{low:,g} and {high:,g} for {name}" for (low, high), name in pairs)
+
+
+TRAITS_IN_WORDS = {
+    "size": "Small and large nuclei are below and above these areas in µm²: "
+    f"{_by_type(_AREA_UM2)}.",
+    "density": "Sparse and dense nuclei are below and above these numbers per mm²: "
+    f"{_by_type(_PER_MM2)}.",
+    "shape": f"The long axis over the short is below {_ELONGATION[0]:g} in a round nucleus, and "
+    f"above {_ELONGATION[1]:g} in an elongated one.",
+    "darkness": f"Pale and dark nuclei have under {_DARKNESS_OVER_MEDIAN[0]:.0%} and over "
+    f"{_DARKNESS_OVER_MEDIAN[1]:.0%} of the median haematoxylin of their type.",
+    "variation": "The coefficient of variation of neighbouring nuclei's areas is below "
+    f"{_SIZE_VARIATION[0]:g} where they are uniform, and above {_SIZE_VARIATION[1]:g} where they "
+    "are pleomorphic.",
+    "arrangement": f"A clustered nucleus has two others of its type within {_CLUSTERED_UM} µm, and "
+    f"a single one has none within {_SINGLE_UM} µm. Aligned nuclei have parallel long axes, and "
+    "in a single file four or more lie on a line.",
+}
+"""For the manual and a run's methods."""
 
 
 def trait_fit(
@@ -98,9 +125,9 @@ def _among(graph: NeighbourGraph, trait: Trait, row: int, kind: Floats, asked: M
 
 def _arrangement(graph: NeighbourGraph, arrangement: Trait, kind: Floats, asked: Mask) -> Floats:
     if arrangement is Trait.CLUSTERED:
-        return 1 - _above(graph.distance_to(kind >= 0.5, 2, 100, asked), 26, 3)
+        return 1 - _above(graph.distance_to(kind >= 0.5, 2, 100, asked), _CLUSTERED_UM, 3)
     if arrangement is Trait.SINGLE:
-        return _above(graph.distance_to(kind >= 0.5, 1, 100, asked), 22, 3)
+        return _above(graph.distance_to(kind >= 0.5, 1, 100, asked), _SINGLE_UM, 3)
     nuclei = graph.nuclei
     if arrangement is Trait.ALIGNED:
         # Doubled angles, since an axis has no head or tail; a round nucleus has no say.

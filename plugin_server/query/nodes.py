@@ -162,7 +162,7 @@ class Not(Node):
 
 
 class Trait(StrEnum):
-    """A look or an arrangement of nuclei. docs/find.md gives the figure behind each."""
+    """A look or an arrangement of nuclei. `evaluate.traits` has the figure behind each."""
 
     DENSE = auto()
     SPARSE = auto()

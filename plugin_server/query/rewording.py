@@ -1,4 +1,7 @@
-"""Has a language model turn a refused wording into a query. It never supplies a figure."""
+"""Has a language model turn a refused wording into a query. It never supplies a figure.
+
+A scan never does this.
+"""
 
 import json
 import re

@@ -1,4 +1,10 @@
-"""Choosing the reader for a file. This runs native decoders, so it belongs in a reader process."""
+"""Choosing the reader for a file. This runs native decoders, so it belongs in a reader process.
+
+OpenSlide reads the scanners' formats, tiffslide or tifffile any other TIFF, zarr reads OME-Zarr 0.4
+and 0.5, and Pillow plain images. Colours have 8 bits, or in an RGB TIFF 16. Olympus VSI, DICOM with
+JPEG-LS and some CZI and BIF files cannot be read. Only TIFF, SVS, NDPI and OME-Zarr have a choice
+of `series`. A TIFF's orientation tag is not applied.
+"""
 
 import math
 import re

@@ -2,6 +2,9 @@
 
 A label can carry a patient's name, and the macro photograph shows the label. Neither they nor a
 thumbnail is ever read as the slide, even when the user names its number.
+
+A photograph that the file does not name as one is not recognised if it is the only picture, or if
+it is tiled and states the scan's pixel size or none.
 """
 
 import math

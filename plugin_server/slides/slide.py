@@ -58,7 +58,7 @@ class Slide:
         self.held_px: shapely.Geometry | None = None
         """Of an upload, the part that was sent. The rest reads as glass, whatever is there."""
         self.damaged: set[BoxPx] = set()
-        """Places that reads could not decode, and showed as glass."""
+        """Places that reads could not decode, and showed as glass. A decoder may miss damage."""
         self._to_srgb: ImageCms.ImageCmsTransform | None = None
         size = source.pixel_size
         low, high = BELIEVABLE_MPP

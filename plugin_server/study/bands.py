@@ -1,4 +1,7 @@
-"""The cell graph in level bands of bounded size, so that memory does not grow with the slide."""
+"""The cell graph in level bands of bounded size, so that memory does not grow with the slide.
+
+Boxes are cut where two bands meet. Outlines are not.
+"""
 
 import math
 from collections import Counter

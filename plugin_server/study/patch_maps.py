@@ -1,4 +1,9 @@
-"""From a published model's patches to a class in each 8 µm cell."""
+"""From a published model's patches to a class in each 8 µm cell.
+
+In a patch of tumour with more Unknown than epithelium, the Unknown becomes `Tumor: Coarse`. In one
+with almost none of either, all its tissue does but necrosis, fat and blood. The thresholds were
+chosen, not fitted.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

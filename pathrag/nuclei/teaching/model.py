@@ -1,4 +1,9 @@
-"""A taught cell model, and its file."""
+"""A taught cell model, and its file.
+
+The file is safetensors, of the format `slidequery-taught-cells`. It holds the descriptions of some
+nuclei, but no pixels, positions or names of slides. It reads only the nuclei model that it was
+taught on.
+"""
 
 import hashlib
 import json

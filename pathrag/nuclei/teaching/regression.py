@@ -1,4 +1,8 @@
-"""The two regressions of a cell model. Unlabelled nuclei take part in both."""
+"""The two regressions of a cell model. Unlabelled nuclei take part in both.
+
+Their settings were chosen on train splits. Only the need for a limit on what an added class takes
+was first seen on the test split of MoNuSAC.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,7 @@
-"""The classifier of a taught model: a regression for each network, which abstain together."""
+"""The classifier of a taught model: a regression for each network, which abstain together.
+
+The limits on confidence and distance were set with an earlier checkpoint of the tissue networks.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar

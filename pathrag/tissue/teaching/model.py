@@ -1,4 +1,10 @@
-"""A taught tissue model, and its file."""
+"""A taught tissue model, and its file.
+
+The file is safetensors, of the format `slidequery-taught-model`. It holds a copy of the shipped
+heads, a checksum, and the versions of the networks that it was taught on, but no pixels and no name
+of a slide. Version 1, from slidequery 0.2, gives the map that it gave then: it abstains less, and
+its score is no probability.
+"""
 
 import hashlib
 import json

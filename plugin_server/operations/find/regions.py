@@ -22,6 +22,7 @@ MARGIN_UM = 4.0
 """From a nucleus's centre to the edge of its box."""
 _MAX_FOREIGN = 0.14
 _MIN_FILL = 0.7
+"""A box is cut until it is this full, and no more than `_MAX_FOREIGN` of its nuclei are others."""
 _FILL_CELL_UM = 35.0
 _SMALL_UM = 60.0
 _STRIP_UM = 32.0

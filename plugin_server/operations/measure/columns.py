@@ -1,4 +1,4 @@
-"""The columns of `measure`, as named quantities. docs/measure.md defines each of them."""
+"""The columns of `measure`, as named quantities. `dictionary` defines each of them."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping

@@ -7,8 +7,17 @@ from functools import lru_cache
 from plugin_server.api.measure import ENDS, MeasureSummary
 from plugin_server.evaluate.amounts import CONFIDENCE
 from plugin_server.evaluate.bulk import SMALLEST_BULK_MM2, WIDEST_GAP_UM
+from plugin_server.evaluate.stroma_field import ARC_DEGREES, LEAST_AT_BORDER_MM2, RIM
+from plugin_server.evaluate.traits import TRAITS_IN_WORDS
 from plugin_server.query import nodes as q
-from plugin_server.query.definitions import HOTSPOT_CELLS, MARGIN, STROMA_FIELD
+from plugin_server.query.definitions import (
+    AREAS_UM2,
+    GROUP_SIZES,
+    HOTSPOT_CELLS,
+    MARGIN,
+    SMALLEST_UM2,
+    STROMA_FIELD,
+)
 
 CITATIONS = {
     "van Pelt 2018": "van Pelt GW, Kjær-Frifeldt S, van Krieken JHJM, et al. Scoring the "
@@ -27,14 +36,24 @@ CITATIONS = {
 DEFINITIONS = {
     "bulk": "The bulk is the nests, the necrosis that touches them, the gaps of up to "
     f"{WIDEST_GAP_UM:g} µm between them, and all that these enclose. A group with less than "
-    f"{SMALLEST_BULK_MM2:g} mm² of nests is no bulk.",
+    f"{SMALLEST_BULK_MM2:g} mm² of nests is no bulk. Any muscle, mucus, blood or Unknown tissue "
+    "in the bulk is part of it, and an artefact is not.",
     "stroma": "The bulk's stroma is its stroma and immune infiltrate. Muscle, mucus, necrosis, "
-    "blood, fat, nerve, bone and empty lumina are neither stroma nor tumour.",
+    "blood, fat, nerve, bone and empty lumina are neither stroma nor tumour. The shipped "
+    "map does not tell lymphoid follicles, hyalinised scars or biopsy sites from other stroma.",
     "field": f"The stroma-rich field is the round field of {STROMA_FIELD.mm2:g} mm² with the "
     "largest share of stroma, of those that have tumour at all four borders and are at least half "
-    "tumour or stroma.",
+    f"tumour or stroma. A border is an arc of {ARC_DEGREES}° in the outer {1 - RIM:.0%} of the "
+    f"radius, and needs {LEAST_AT_BORDER_MM2:g} mm² of tumour. Every position is tried.",
     "margin": f"The invasive margin is the tissue within {MARGIN.inside_um:g} µm of where the bulk "
-    "meets other tissue, on either side.",
+    "meets other tissue, on either side. An edge that faces glass or an artefact has no margin.",
+    **TRAITS_IN_WORDS,
+    "structure": "An island or a nest is a connected part of the map, of at least "
+    f"{SMALLEST_UM2:,g} µm² unless a size is stated. A small one has at most "
+    f"{AREAS_UM2[q.Trait.SMALL].most:,g} µm², and a large one at least "
+    f"{AREAS_UM2[q.Trait.LARGE].least:,g}. A small group of nuclei has at most "
+    f"{GROUP_SIZES[q.Trait.SMALL].most:g}, and a large one at least "
+    f"{GROUP_SIZES[q.Trait.LARGE].least:g}.",
     "grade": "A cell is negative, 1+, 2+ or 3+ by the optical density of DAB where its marker "
     "lies, and positive from 1+ on. A cell without a grade is in no score.",
     "interval": "An interval runs from counting none of the Unknown nuclei and tissue towards the "
@@ -44,7 +63,7 @@ DEFINITIONS = {
     "pooling": "Rows are pooled by summing their counts and areas, and dividing the sums. A "
     "hotspot, a field or an extent is the greatest of any row.",
 }
-"""The terms that the columns' definitions rest on."""
+"""The terms that the columns' definitions, and the readings of queries, rest on."""
 SHARE, PER_MM2 = "share, 0 to 1", "per mm²"
 
 
@@ -80,7 +99,8 @@ _DISC = "each taken as a disc 10 µm across"
 # fmt: off
 _ENTRIES = {
     "region_mm2": _E("Area of the region", "mm²", "The region on the slide, glass included."),
-    "tissue_mm2": _E("Tissue area", "mm²", "All classes but artefact, with Unknown."),
+    "tissue_mm2": _E(
+        "Tissue area", "mm²", "All classes but artefact, with Unknown, and without glass or pen."),
     "nuclei": _E("Nuclei", "count", "All nuclei, with those of Unknown type."),
     "debris_nuclei": _E("Debris", "count", "Detections in necrosis or artefact, not counted."),
     "unknown_nuclei": _E("Nuclei of Unknown type", "count", "Nuclei that were given no type."),
@@ -147,7 +167,8 @@ _ENTRIES = {
     "T_stromal_til_share": _E(
         "Score of {stromal}", SHARE,
         f"The share of the bulk's stroma that lymphocytes cover, {_DISC}. Plasma cells are not "
-        "told apart.", _STROMA, _TILS, main=True),
+        "told apart. It is an average over the bulk, and not a hotspot.",
+        _STROMA, _TILS, main=True),
     "INTRA_til_nuclei": _E("{intra} lymphocytes", "count", "Lymphocytes in the nests."),
     "INTRA_til_per_mm2": _E(
         "Density of {intra} lymphocytes", PER_MM2, "Lymphocytes in the nests, over their area.",
@@ -168,13 +189,16 @@ _ENTRIES = {
         f"Lymphocyte density {_BAND}", PER_MM2, "Their number over that band's area.", _MARGIN),
     "hotspot_mm2": _E("Area of the hotspot", "mm²", "The round field that was sought."),
     "hotspot_lymphocytes": _E(
-        "Lymphocytes in the hotspot", "count", "The most that any round field of that area holds."),
+        "Lymphocytes in the hotspot", "count",
+        "The most that any round field of that area holds. Less tissue than that has none."),
     "hotspot_lymphocytes_per_mm2": _E(
         "Lymphocyte density in the hotspot", PER_MM2, "That count over the whole field's area."),
     "hotspot_(?P<name>[xy])_px": _E("Hotspot's {name}", "px", "Its centre, in QuPath's pixels."),
     "blurred_share": _E("Blurred tissue", SHARE, "The share of the tissue that is out of focus."),
     "faded_share": _E("Faded tissue", SHARE, "The share of the tissue that is weakly stained."),
-    "unreliable_share": _E("Unreliable tissue", SHARE, "The share that is blurred or faded."),
+    "unreliable_share": _E(
+        "Unreliable tissue", SHARE,
+        "The share that is blurred or faded, or 1 if the pixel size looks wrong."),
     "inked_share": _E("Ink", SHARE, "The share that ink takes of all that is not bare glass."),
     "unknown_mm2": _E("Unknown tissue", "mm²", "Tissue to which the model gives no class."),
     "unknown_share": _E("Share of Unknown tissue", SHARE, "That over the tissue's area."),

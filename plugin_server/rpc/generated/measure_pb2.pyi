@@ -292,7 +292,7 @@ class MeasureSummary(_message.Message):
     """
     @_builtins.property
     def columns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Every figure's name, in order. docs/measure.md defines them."""
+        """Every figure's name, in order. docs/reference.md defines them."""
 
     @_builtins.property
     def regions(self) -> _containers.RepeatedCompositeFieldContainer[Global___MeasuredRegion]:

@@ -36,9 +36,6 @@ _WORDS = {
     r"\b(without|far from)\b": "Without a type of cell meant fewer than {neighbours_to_spoil:g} "
     "within {near_um:g} µm, and far from it the same within {far_um:g} µm.",
     r"\bHPF\b": "A high-power field (HPF) was {hpf_mm2:g} mm².",
-    r"\b(dense|sparse|clustered|single|aligned|larger?|small(er)?|elongated|round(er)?|dark(er)?"
-    r"|pale|pleomorphic|uniform)\b": "Words for the look or the arrangement of nuclei had the "
-    "limits that this version's manual gives (docs/find.md).",
 }
 """What must be said of a reading that matches the pattern."""
 _TERMS = {
@@ -46,6 +43,13 @@ _TERMS = {
     "stroma": "'s stroma|stroma ratio|stroma-",
     "field": "stroma-(rich|high)",
     "margin": r"margin|\bcore",
+    "size": r"\b(larger?|small(er)?)\b(?! (island|group))",
+    "density": r"\b(dense|sparse)\b",
+    "shape": r"\b(elongated|round(er)?)\b",
+    "darkness": r"\b(dark(er)?|pale)\b",
+    "variation": r"\b(pleomorphic|uniform)\b",
+    "arrangement": r"\b(clustered|single|aligned)\b",
+    "structure": r"\bislands?\b|\b(large|small) groups?\b",
     "grade": r"positive|negative|\d\+|H-score|Allred",
 }
 _SCORES = {

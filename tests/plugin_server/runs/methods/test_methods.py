@@ -77,6 +77,15 @@ def test_the_methods_leave_out_what_did_not_run(client, study, tmp_path):
     assert not [key for key in CITATIONS if key in text]
 
 
+def test_words_for_the_looks_of_nuclei_are_given_their_limits(client, study, tmp_path):
+    client.scan(study.parent / "a.tiff", tmp_path, find="dense large epithelial cells")
+
+    text = prose(tmp_path)
+
+    assert [term for term, it in DEFINITIONS.items() if it in text] == ["size", "density"]
+    assert all(it in text for it in ("32 and 55 for epithelial", "3,300 and 5,500 for epithelial"))
+
+
 def test_a_question_is_defined_and_cited_though_no_slide_can_answer_it(client, study, tmp_path):
     slide = study.parent / "a.tiff"
     client.scan(slide, tmp_path, ask="Is it stroma-high?", vlm="none", assume_tumour=True)
