@@ -17,7 +17,7 @@ import typer
 from plugin_server.cli.app import app
 from plugin_server.cli.one_slide import Where
 from plugin_server.core import settings
-from plugin_server.operations.measure.dictionary import column_patterns
+from plugin_server.operations.measure.dictionary import DEFINITIONS, column_patterns
 from plugin_server.runs.methods import dictionary
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -34,11 +34,13 @@ def page():
     parts = [
         "<!-- Written by `python -m docs.reference`. Change the code, not this page. -->",
         "# Reference",
-        "This page lists the [commands](#commands), the [settings](#settings) and the "
-        "[columns](#columns).",
+        "This page lists the [commands](#commands), the [settings](#settings), the "
+        "[columns](#columns) and the [definitions](#definitions) that they rest on.",
         *commands(),
         *setting_lines(),
         *columns(),
+        "## Definitions",
+        _list(DEFINITIONS.values()),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 

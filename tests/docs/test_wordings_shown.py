@@ -12,7 +12,7 @@ from tests.plugin_server.query.vocabularies import DEFAULT
 
 def rows(page, header):
     """The wordings in each row of the table whose first column has that header."""
-    text = (Path(__file__).parents[3] / "docs" / page).read_text("utf-8")
+    text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
     table = text.split(f"\n| {header} |")[1].split("\n\n")[0]
     return [re.findall("`(.+?)`", line) for line in table.splitlines()[2:]]
 
