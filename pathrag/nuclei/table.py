@@ -145,8 +145,9 @@ class Nuclei:
             raise ValueError("Nuclei with different class names cannot be joined.")
         radii = [part.radii_um for part in parts if part.radii_um is not None]
         radii_um = np.concatenate(radii) if len(radii) == len(parts) else None
-        rows = np.concatenate([part.to_rows() for part in parts])
-        joined = cls.from_rows(rows, radii_um, parts[0].class_names)
+        columns = zip(*(part._columns() for part in parts), strict=True)
+        values: list[Any] = [*map(np.concatenate, columns), radii_um, parts[0].class_names]
+        joined = cls(*values)
         looks = [part.looks for part in parts if part.looks is not None]
         if flags := [part.flags for part in parts if part.flags is not None]:
             joined = replace(joined, flags=np.concatenate(flags))

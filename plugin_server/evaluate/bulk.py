@@ -63,7 +63,7 @@ class TumourBulk:
         return TissueZone(
             self._grid,
             lambda: self._border.near(distance_um),
-            lambda xy_um: self.border_distances(xy_um, distance_um) <= distance_um,
+            lambda xy_um: self._border.reaches(xy_um - self._grid().origin_um, distance_um),
         )
 
     @cached_property

@@ -10,12 +10,14 @@ import scipy
 from numpy.typing import NDArray
 
 from plugin_server.core.geometry import Points
+from plugin_server.core.lazy import cached_property
+from plugin_server.core.threads import PIECE
 
 Mask = NDArray[np.bool_]
 Shares = NDArray[np.uint8]
 """How much of each cell something covers, from 0 to `WHOLE`."""
 WHOLE = 255
-_LONGEST_STRIDE = 4
+_LONGEST_STRIDE = _BLOCK = 4
 
 
 def edge_points(mask: Mask, cell_um: tuple[float, float]) -> Points:
@@ -48,11 +50,27 @@ class Edge:
     def __init__(self, points: Points, shape: tuple[int, ...], cell_um: tuple[float, float]):
         self.points, self._shape, self._cell_um = points, shape, cell_um
         self._tree = scipy.spatial.KDTree(points, 32, compact_nodes=False, balanced_tree=False)
+        self._block_um = cell_um[0] * _BLOCK, cell_um[1] * _BLOCK
+        self._block_shape = [side // _BLOCK + 1 for side in shape]
         self._fields: dict[int, tuple[float, NDArray[np.float32]]] = {}
 
     def distances(self, xy_um: Points, reach_um: float = math.inf) -> NDArray[np.float64]:
         """From each point to the border. Infinite beyond `reach_um`."""
-        return np.asarray(self._tree.query(xy_um, distance_upper_bound=reach_um + 1e-6)[0])
+        workers = -1 if len(xy_um) > PIECE // 8 else 1
+        found = self._tree.query(xy_um, distance_upper_bound=reach_um + 1e-6, workers=workers)
+        return np.asarray(found[0])
+
+    def reaches(self, xy_um: Points, distance_um: float) -> Mask:
+        """Which points lie within `distance_um` of the border."""
+        if len(xy_um) < PIECE or not self._is_on_raster:
+            return self.distances(xy_um, distance_um) <= distance_um
+        # A point and the border may each lie anywhere in their blocks. Most are settled even so.
+        places = self._blocks_of(xy_um)
+        rough, doubt = self._between_blocks.take(places), 1.01 * np.hypot(*self._block_um)
+        rows = np.flatnonzero((abs(rough - distance_um) <= doubt) | (places < 0))
+        near = rough <= distance_um
+        near[rows] = self.distances(xy_um.take(rows, axis=0), distance_um) <= distance_um
+        return np.asarray(near)
 
     def near(self, distance_um: float) -> Shares:
         """How much of each cell lies within `distance_um` of the border, on either side.
@@ -68,6 +86,25 @@ class Edge:
         shares = self._fields[stride][1] * np.float32(-WHOLE / cell)
         shares += np.float32((distance_um / cell + 0.5) * WHOLE + 0.5)
         return np.asarray(np.clip(shares, 0, WHOLE, out=shares).astype(np.uint8))
+
+    @cached_property
+    def _is_on_raster(self) -> bool:
+        return len(self.points) > 0 and bool((self._blocks_of(self.points) >= 0).all())
+
+    @cached_property
+    def _between_blocks(self) -> NDArray[np.float32]:
+        """From each block to the nearest that the border runs through."""
+        free = np.ones(self._block_shape, bool)
+        free.flat[self._blocks_of(self.points)] = False
+        found = scipy.ndimage.distance_transform_edt(free, self._block_um[::-1])
+        return np.asarray(found, np.float32)
+
+    def _blocks_of(self, xy_um: Points) -> NDArray[np.intp]:
+        """The flat index of each point's block, or -1 if it is off the raster."""
+        height, width = self._block_shape
+        x, y = (xy_um[:, n] / side for n, side in enumerate(self._block_um))
+        places = y.astype(np.intp) * width + x.astype(np.intp)
+        return np.where((x >= 0) & (x < width) & (y >= 0) & (y < height), places, -1)
 
     def _field(self, stride: int, reach_um: float) -> NDArray[np.float32]:
         """Each cell's distance up to `reach_um`, exact at every `stride`th and even in between."""

@@ -61,16 +61,23 @@ class TissueZone:
 
     def within(self, distance_um: float) -> "TissueZone":
         """The zone itself and all that lies within `distance_um` of it, glass included."""
+
+        def holds(xy_um: Points) -> Mask:
+            near = self.holds(xy_um)
+            rows = np.flatnonzero(~near)
+            beyond = xy_um.take(rows, axis=0) - self._grid().origin_um
+            near[rows] = self._edge.reaches(beyond, distance_um)
+            return near
+
         return TissueZone(
-            self._grid,
-            lambda: np.maximum(self.shares, self._edge.near(distance_um)),
-            lambda xy_um: self.distances(xy_um, distance_um) <= distance_um,
+            self._grid, lambda: np.maximum(self.shares, self._edge.near(distance_um)), holds
         )
 
     def __and__(self, other: "TissueZone") -> "TissueZone":
         def holds(xy_um: Points) -> Mask:
             inside = self.holds(xy_um)
-            inside[inside] = other.holds(xy_um[inside])
+            rows = np.flatnonzero(inside)
+            inside[rows] = other.holds(xy_um.take(rows, axis=0))
             return inside
 
         return TissueZone(self._grid, lambda: np.minimum(self.shares, other.shares), holds)

@@ -125,7 +125,7 @@ class Selector(ABC):
                 before = self.chosen(replace(node, inside=q.both(*wider) if wider else None))
                 mask = self.narrowed(before, xy_um, last)
             elif node.where:
-                mask = np.concatenate([self.chosen_in(it, node)[own] for it, own in self.bands()])
+                mask = np.concatenate([self._alike(it, node)[own] for it, own in self.bands()])
             else:
                 mask = self._of_class(node, self.census.labels, xy_um)
             self._chosen[node] = mask
@@ -133,13 +133,19 @@ class Selector(ABC):
 
     def chosen_in(self, graph: NeighbourGraph, node: q.Nuclei) -> Mask:
         """Which nuclei of one band `node` names."""
+        if any(graph is it for it, _ in self._only_band.get(False, ())):
+            return self.chosen(node)
+        return self.narrowed(self._alike(graph, node), graph.nuclei.xy_um, node.inside)
+
+    def _alike(self, graph: NeighbourGraph, node: q.Nuclei) -> Mask:
+        """The same, wherever they lie."""
         nuclei = graph.nuclei
         mask = self._of_class(node, nuclei.classes, nuclei.xy_um)
         if any(isinstance(each, q.Trait) for each in node.where) and len(nuclei):
             mask &= self.fit(graph, node, mask.astype(np.float32), prevailing=False) >= 0.5
         for limit in (each for each in node.where if isinstance(each, q.Limit)):
             mask &= limit.bounds.holds(COLUMNS[limit.column](nuclei))
-        return self.narrowed(mask, nuclei.xy_um, node.inside)
+        return mask
 
     def probability(self, nuclei: Nuclei, node: q.Nuclei) -> Floats:
         """That each nucleus has a class of `node`."""

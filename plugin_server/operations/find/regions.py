@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 from plugin_server.core.geometry import Points
@@ -18,6 +17,7 @@ from plugin_server.core.threads import PIECE, slices, spread
 from plugin_server.index.cell_graph import Mask, NeighbourGraph
 
 Rows = NDArray[np.intp]
+Numbers = NDArray[np.int32]
 MARGIN_UM = 4.0
 """From a nucleus's centre to the edge of its box."""
 _MAX_FOREIGN = 0.14
@@ -86,7 +86,7 @@ def groups(graph: NeighbourGraph, members: Mask) -> Runs:
     own = np.arange(len(rows), dtype=np.int32)
     labels, numbers = own, np.full(len(members) + 1, -1, np.int32)
 
-    def new_links(ranks: NDArray[np.int32], part: slice) -> NDArray[np.int32]:
+    def new_links(ranks: Numbers, part: slice) -> Numbers:
         starts, ends = labels[part], numbers.take(ranks.take(rows[part], axis=1))
         new = (ends >= 0) & (ends != starts)
         return np.array([np.broadcast_to(starts, ends.shape)[new], ends[new]])
@@ -94,10 +94,8 @@ def groups(graph: NeighbourGraph, members: Mask) -> Runs:
     # The nearest few join almost all that will be joined, and leave the rest little to do.
     for ranks in np.split(graph.neighbours, [_FIRST_RANKS]):
         numbers[rows] = labels
-        pairs = tuple(np.hstack(spread(partial(new_links, ranks), slices(len(rows)))))
-        count = labels.max(initial=-1) + 1
-        links = scipy.sparse.coo_array((np.ones(len(pairs[0])), pairs), (count, count))
-        labels = scipy.sparse.csgraph.connected_components(links, directed=False)[1].take(labels)
+        starts, ends = np.hstack(spread(partial(new_links, ranks), slices(len(rows))))
+        labels = _components(labels.max(initial=-1) + 1, starts, ends).take(labels)
     return Runs(rows[np.argsort(labels * np.int64(len(rows)) + own)], np.bincount(labels))
 
 
@@ -163,6 +161,23 @@ class BoxFinder:
         so_far = np.append(0, np.cumsum(held, dtype=np.int32))
         sizes = so_far[near.starts + near.sizes] - so_far[near.starts]
         return Runs(self._order[near.rows[held]], sizes.astype(np.intp))
+
+
+def _components(count: int, starts: Numbers, ends: Numbers) -> Numbers:
+    """For each of `count` nodes, the number of its connected part, in order of first nodes.
+
+    scipy has this too, but importing that takes longer than a whole search.
+    """
+    roots = nodes = np.arange(count, dtype=np.int32)
+    while len(starts):
+        roots = roots.copy()
+        roots[np.maximum(starts, ends)] = np.minimum(starts, ends)
+        while not np.array_equal(higher := roots.take(roots), roots):
+            roots = higher
+        starts, ends = roots.take(starts), roots.take(ends)
+        apart = np.flatnonzero(starts != ends)
+        starts, ends = starts.take(apart), ends.take(apart)
+    return np.cumsum(roots == nodes, dtype=np.int32).take(roots) - np.int32(1)
 
 
 def _ranges(low: Rows, high: Rows) -> Runs:

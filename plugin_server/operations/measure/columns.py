@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
 from plugin_server.api.measure import ENDS
 from plugin_server.core.classes import UNKNOWN, Role
@@ -165,9 +166,11 @@ def _of_nests(word: str, intra: str) -> _Named:
 
 
 def _bound(named: Iterable[tuple[str, q.Quantity]], vocabulary: Vocabulary) -> Columns:
-    columns: Columns = {}
-    for name, quantity in named:
-        columns[name] = None
-        with suppress(WordingError):
-            columns[name] = bound(quantity, vocabulary)
-    return columns
+    return {name: _if_measurable(quantity, vocabulary) for name, quantity in named}
+
+
+@lru_cache(512)
+def _if_measurable(quantity: q.Quantity, vocabulary: Vocabulary) -> q.Quantity | None:
+    with suppress(WordingError):
+        return bound(quantity, vocabulary)
+    return None

@@ -173,6 +173,37 @@ def test_a_window_with_its_margin_has_the_labels_of_the_whole_map(features):
     assert part[1][core] == pytest.approx(whole[1][window][core], abs=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_skipping_glass_that_was_never_read_changes_nothing(features, seed, monkeypatch):
+    model, rng = load_tissue_model("default"), np.random.default_rng(seed)
+    sparse = np.tile(CURRENT_FEATURES.glass, (200, 230, 1))
+    for top, left in rng.integers(190, size=(seed, 2)):
+        place = sparse[top : top + 25, left : left + 25]
+        place[:] = features[20:, 20:][: len(place), : place.shape[1]]
+
+    quick = model.classify(sparse)
+    monkeypatch.setattr(
+        "pathrag.tissue.ensemble._without_repeats",
+        lambda block, margin: (block, np.arange(len(block) - 2 * margin)),
+    )
+    plain = model.classify(sparse)
+
+    assert np.array_equal(quick[0], plain[0])
+    assert quick[1] == pytest.approx(plain[1], abs=1e-4)
+
+
+def test_a_batch_for_a_gpu_gives_each_image_its_own_features(skin):
+    images = [
+        skin[at : at + side, 100:164] for at, side in ((0, 64), (200, 50), (400, 96), (90, 64))
+    ]
+    floats = TissueExtractor("cpu:0")
+
+    together = floats.features_batch(images)
+
+    for image, found in zip(images, together, strict=True):
+        assert np.abs(floats.features_batch([image])[0].astype(int) - found).mean() < 0.002
+
+
 def test_floats_for_a_gpu_give_the_features_of_int8(extractor, skin):
     image, model = skin[320:, :320], load_tissue_model("default")
 
