@@ -37,6 +37,7 @@ bench: $(INSTALLED) $(PEERS) $(WSINFER)
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	PYTHONPATH=$(PEERS) $(BIN)/python -m benchmarks.networks
 	PYTHONPATH=$(PEERS) $(BIN)/python -m benchmarks.speed $(DATA) $(BENCH_OPTIONS)
+	$(BIN)/python -m benchmarks.ceiling $(DATA)
 	$(BIN)/python -m benchmarks.wsinfer_peer $(DATA) $(WSINFER)
 
 # What the benchmarks compare with. Nothing else can import from here.

@@ -1,15 +1,19 @@
 """Tiles a second with networks that cost nothing: what no number of GPUs could get past.
 
-python -m benchmarks.ceiling SLIDE
+python -m benchmarks.ceiling DATA
 
 One real tile's outputs stand in for every tile's, so that placing and storing cost what they do.
 """
 
 import argparse
+import os
 import tempfile
 import time
 from contextlib import closing
+from pathlib import Path
 
+from benchmarks.slides import made_slide
+from benchmarks.tables import publish
 from plugin_server.api.requests import SlideRequest
 from plugin_server.core.jobs import Job
 from plugin_server.core.settings import load_settings
@@ -20,12 +24,15 @@ from plugin_server.slides.tiles import Tile
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("slide", help="one that is tissue throughout")
-    request = SlideRequest(slide=parser.parse_args().slide)
+    parser.add_argument("data", type=Path)
+    with tempfile.TemporaryDirectory() as folder:
+        measure(made_slide(parser.parse_args().data, Path(folder, "slide.tiff"), 3), folder)
+
+
+def measure(slide, cache):
     with (
-        tempfile.TemporaryDirectory() as cache,
         closing(Engine(load_settings(cache=cache))) as engine,
-        engine.study(request, Job(trusted=True)) as study,
+        engine.study(SlideRequest(slide=str(slide)), Job(trusted=True)) as study,
     ):
         real_run, outputs = engine.pool.run, []
 
@@ -51,9 +58,13 @@ def main():
         study.layers.fill(*layers)
         seconds, own = time.perf_counter() - start, time.thread_time() - own_start
         count = len(study.layers.tiles) - 1
-    print(f"On these cores, which also decode: {count / seconds:.0f} tiles a second")
-    print(f"The one thread that hands out the work: {count / own:.0f} tiles a second")
-    print(f"Each of up to four that place and store: {count / sum(storing[1:]):.0f} tiles a second")
+    spent = {
+        f"All of it, on {os.cpu_count()} cores that also decode": seconds,
+        "Each of up to four threads that place and store": sum(storing[1:]),
+        "The one thread that hands out the work": own,
+    }
+    rows = [(name, f"{count / each:,.0f}") for name, each in spent.items()]
+    publish("ceiling", ("With networks that cost nothing", "Tiles a second"), rows)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import torch
 from torch.nn import functional
 
 from benchmarks.gpu import released_network
+from benchmarks.tables import publish
 from pathrag.nuclei import DETECTOR_MPP
 from pathrag.nuclei.detector import NucleiDetector
 from pathrag.quality.readings import read_cells
@@ -57,10 +58,8 @@ def nuclei(image):
     theirs, floats, ours = least_times(
         lambda: peer(batch), lambda: exact.detect(rgb), lambda: quantised.detect(rgb), rounds=2
     )
-    print(
-        f"Nuclei with contours: {theirs / ours:.0f} times as fast as InstanSeg's network", end=" "
-    )
-    print(f"({theirs / floats:.0f} times in float32)")
+    yield "Nuclei, with contours", "InstanSeg's network", theirs / ours
+    print(f"In float32 the nuclei are {theirs / floats:.0f} times as fast as InstanSeg's network")
     tile = np.array(image)
     nuclei, checks = least_times(lambda: quantised.detect(tile), lambda: read_cells(tile), rounds=9)
     print(f"A tile's quality readings take {checks / nuclei:.2f} of the time of its nuclei")
@@ -80,7 +79,7 @@ def tissue(image):
     theirs, ours = least_times(
         lambda: peer(batch), lambda: model.classify(extractor.features_batch([rgb])[0])
     )
-    print(f"Tissue map at 8 µm: {theirs / ours:.0f} times as fast as ResNet-34 on 112 µm patches")
+    yield "The tissue map", "ResNet-34 on patches of 112 µm", theirs / ours
 
 
 def released(image):
@@ -111,10 +110,9 @@ def released(image):
 
     slow, new, again = least_times(plain, first, lambda: stages.locate(visual, text, [(1, 1)]))
     apart = np.abs(np.subtract(plain()[0].box_xyxy, first()[0].box_xyxy)).max()
-    print(
-        f"Released PKNet, a tile: {slow / new:.1f} times as fast as its plain pass, "
-        f"{slow / again:.0f} times for a second expression; boxes differ by {apart:.0e} of the side"
-    )
+    print(f"Released PKNet: boxes differ from its plain pass's by {apart:.0e} of the side")
+    yield "The authors' PKNet", "Its plain pass", slow / new
+    yield "The same, for a second expression", "Its plain pass", slow / again
 
 
 @torch.inference_mode()
@@ -122,9 +120,9 @@ def main():
     torch.set_num_threads(1)
     with openslide.OpenSlide(DEMO_SLIDE) as slide:
         image = slide.read_region((700, 1700), 0, (1024, 1024)).convert("RGB")
-    nuclei(image)
-    tissue(image)
-    released(image)
+    rows = (*nuclei(image), *tissue(image), *released(image))
+    header = "Network", "Compared with", "Times as fast"
+    publish("networks", header, [(*names, f"{ratio:.1f}") for *names, ratio in rows])
 
 
 if __name__ == "__main__":

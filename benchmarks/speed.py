@@ -1,10 +1,13 @@
 """Time and memory on a large slide, as ratios to R: OpenSlide reading all of it on one thread.
 
 PYTHONPATH=.venv/peers python -m benchmarks.speed DATA [--repeat 6] [--no-tenfold]
+
+It prints the ratios, and a run with no options writes the seconds into docs/performance.md.
 """
 
 import argparse
 import os
+import platform
 import subprocess
 import tempfile
 import time
@@ -17,14 +20,51 @@ import openslide
 import tiffslide
 
 import plugin_server
-from benchmarks.accuracy import tool
-from benchmarks.biopsy import made_biopsy, shares_found
 from benchmarks.serving import COMMAND, peak_memory, serving, summed, timed
+from benchmarks.slides import made_biopsy, made_slide, shares_found
+from benchmarks.tables import publish
 from plugin_server.core.geometry import BoxPx
 from plugin_server.slides.opening import open_slide
 
 SIDE = 1024
 QUERIES = ("lymphocytic infiltrate", "tumour cells", "dense lymphocytes next to tumour")
+QUESTIONS = "What is the density of lymphocytes in the stroma?", "What is the tumour-stroma ratio?"
+FOR_PKNET = "glands"
+VIEW = 8192, 8192, 3840, 2160
+"""What a screen of 1920 × 1080 shows at 10×."""
+REPEAT = 6
+
+
+class Times:
+    """Each piece of work, with its seconds the first time and the median of later times."""
+
+    def __init__(self, unit):
+        self.unit, self.rows = unit, []
+
+    def add(self, what, first, later=None, unit=None):
+        self.rows.append((what, unit or self.unit, first, later))
+        print(f"{what}: {first:.2f} s" + (f", then {later:.2f} s" if later else ""), flush=True)
+
+    def repeat(self, what, call):
+        first, *later = (timed(call) for _ in range(4))
+        self.add(what, first, np.median(later))
+
+    def publish(self, write):
+        header = "Work", "The first time", "Again"
+        for form, is_written in (_ratio, False), (_seconds, write):
+            rows = [
+                (what, *(form(each, unit) if each else "" for each in times))
+                for what, unit, *times in self.rows
+            ]
+            publish("speed", header, rows, write=is_written)
+
+
+def _ratio(seconds, unit):
+    return f"{seconds / unit:.2f} R" if seconds > unit / 4 else f"R/{unit / seconds:.0f}"
+
+
+def _seconds(seconds, _unit):
+    return f"{seconds:.{0 if seconds > 10 else 1}f} s"
 
 
 def reading(path, peers=True):
@@ -77,35 +117,24 @@ def first_result(call, *arguments):
     raise SystemExit("Nothing came before the end.")
 
 
-def show(what, seconds, unit):
-    ratio = f"{seconds / unit:.2f} R" if seconds > unit / 4 else f"R/{unit / seconds:.0f}"
-    print(f"{what}: {ratio} ({seconds:.2f} s)", flush=True)
-
-
-def made_slide(data, path, repeat):
-    options = "--split", "train", "--repeat", str(repeat)
-    print(tool(data, "make_slide.py", data / "data" / "brca_m2c", path, *options), end="")
-    return path
-
-
 def command_line(slide, queries=QUERIES):
-    """Seconds to index the slide and for each query, and the peak GB of a command's processes."""
+    """Seconds to index the slide, those of each query's first and later runs, and the peak GB."""
     environment = {**os.environ, "SLIDEQUERY_CACHE": str(_cache(slide))}
-    options = {"env": environment, "check": True, "capture_output": True}
-    finds = [
-        ("find", slide, query, "--assume-tumour", "-o", slide.parent / "out") for query in queries
-    ]
+
+    def run(*words):
+        return timed(
+            subprocess.run, [*COMMAND, *words], env=environment, check=True, capture_output=True
+        )
+
+    options = "--assume-tumour", "-o", slide.parent / "out"
     with peak_memory(own=False) as peak:
-        times = [
-            np.median(
-                [timed(partial(subprocess.run, [*COMMAND, *words], **options)) for _ in range(runs)]
-            )
-            for words, runs in [(("index", slide), 1), *((find, 3) for find in finds)]
-        ]
-    return np.array(times), peak[0]
+        indexing = run("index", slide)
+        finds = [[run("find", slide, query, *options) for _ in range(4)] for query in queries]
+    return indexing, [(first, np.median(later)) for first, *later in finds], peak[0]
 
 
-def server(slide, unit):
+def server(slide, times):
+    """Returns the peak GB of the server's processes, before PKNet and with it."""
     with (
         peak_memory(own=False) as peak,
         serving(slide.parent, _cache(slide)) as (at, process),
@@ -113,20 +142,24 @@ def server(slide, unit):
     ):
         client.index(slide, mpp=0.501, region=(0, 0, 9, 9))  # the worker is now warm
         find = partial(client.find, slide, assume_tumour=True)
-        calls = {f"find {query}": partial(find, query) for query in QUERIES}
-        calls["find tumour, as outlines"] = partial(find, "tumour", shape="outline")
-        calls |= {name: partial(getattr(client, name), slide) for name in ("tissue", "measure")}
+        calls = {f'`find` "{query}"': partial(find, query) for query in QUERIES}
+        calls['`find` "tumour", as outlines'] = partial(find, "tumour", shape="outline")
+        calls |= {f"`{it}`": partial(getattr(client, it), slide) for it in ("tissue", "measure")}
+        ask = partial(client.ask, slide, assume_tumour=True)
+        calls |= {f'`ask` "{question}"': partial(ask, question) for question in QUESTIONS}
         for name, call in calls.items():
-            first, *later = (timed(call) for _ in range(4))
-            show(f"Server, {name} (the first took {first:.1f} s)", np.median(later), unit)
+            times.repeat(f"Server: {name}", call)
         all_nuclei(client, slide, process)
-        show(
-            "Server, first box of a cold slide",
-            first_result(client.find, _unseen(slide), QUERIES[0]),
-            unit,
-        )
-        show("Server, first map of a cold slide", first_result(client.tissue, _unseen(slide)), unit)
-    print(f"Server, peak memory of all its processes: {peak[0]:.2f} GB")
+        plain_gb, fresh = peak[0], partial(_unseen, slide)
+        times.repeat(f'Server: PKNet for "{FOR_PKNET}"', partial(find, FOR_PKNET, grounder="pknet"))
+        with_pknet_gb = peak[0]
+        for name, seconds in {
+            "the overlay of one view": timed(client.overlay, fresh(), region=VIEW),
+            "the first box": first_result(client.find, fresh(), QUERIES[0]),
+            "a coarse map of all of it": first_result(client.tissue, fresh()),
+        }.items():
+            times.add(f"Server, with no index: {name}", seconds)
+    return plain_gb, with_pknet_gb
 
 
 def all_nuclei(client, slide, process):
@@ -144,10 +177,11 @@ def all_nuclei(client, slide, process):
     )
 
 
-def biopsy(data, folder, repeat):
+def biopsy(data, folder, repeat, times):
     slide = made_biopsy(data, folder / "biopsy.tiff", repeat)
     unit = reading(slide, peers=False)
-    show(f"Cold index of a biopsy (its R is {unit:.1f} s)", command_line(slide, ())[0][0], unit)
+    times.add("OpenSlide reads a slide of that size that is 90% glass", unit, unit=unit)
+    times.add("`index` of that", command_line(slide, ())[0], unit=unit)
     with serving(folder, _cache(slide)) as (at, _), plugin_server.connect(at) as client:
         found = shares_found(client, slide)
     print("  Mapped as tissue:", ", ".join(f"{kind} {share:.0%}" for kind, share in found.items()))
@@ -156,29 +190,44 @@ def biopsy(data, folder, repeat):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--repeat", type=int, default=6, help="6 gives 156 mm2 of tissue")
+    parser.add_argument("--repeat", type=int, default=REPEAT, help="6 gives 156 mm2 of tissue")
     parser.add_argument("--no-tenfold", action="store_true", help="it takes most of the time")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         slide = made_slide(args.data, Path(folder, "slide.tiff"), args.repeat)
-        unit = reading(slide)
-        print(f"R = {unit:.1f} s")
-        names = ["Cold index", *(f"Command line, {query}" for query in QUERIES)]
-        times, peak = command_line(slide)
-        for name, seconds in zip(names, times, strict=True):
-            show(name, seconds, unit)
-        print(f"Command line, peak memory of all its processes: {peak:.2f} GB")
-        stored = sum(file.stat().st_size for file in _cache(slide).rglob("*"))
-        print(f"Index: {stored / 1e6:.0f} MB, {stored / slide.stat().st_size:.2f} of the slide")
-        server(slide, unit)
-        biopsy(args.data, Path(folder), args.repeat)
+        times = Times(reading(slide))
+        times.add("OpenSlide reads the slide, on one thread", times.unit)
+        indexing, finds, peak = command_line(slide)
+        times.add("`index`", indexing)
+        for query, seconds in zip(QUERIES, finds, strict=True):
+            times.add(f'Command line: `find` "{query}"', *seconds)
+        stored = sum(file.stat().st_size for file in _cache(slide).rglob("*") if file.is_file())
+        share = stored / slide.stat().st_size
+        sizes = {
+            "Computer": f"{os.cpu_count()} cores of {_processor()}, and no GPU",
+            "The index on disk": f"{stored / 1e6:.0f} MB, or {share:.1%} of the slide's file",
+            "Peak memory of a command, in all its processes": f"{peak:.2f} GB",
+            "That of a server": "{:.2f} GB, or {:.2f} GB with PKNet".format(*server(slide, times)),
+        }
+        biopsy(args.data, Path(folder), args.repeat, times)
+        is_usual = args.repeat == REPEAT and not args.no_tenfold
+        times.publish(is_usual)
         if not args.no_tenfold:
-            repeat = round(args.repeat * 10**0.5)
-            longer, more = command_line(made_slide(args.data, Path(folder, "big.tiff"), repeat))
-            print(f"With {(repeat / args.repeat) ** 2:.1f} times the area:")
-            for name, ratio in zip(names, longer / times, strict=True):
-                print(f"  {name}: {ratio:.1f} times as long")
-            print(f"  Peak memory: {more / peak:.2f} times as much ({more:.2f} GB)")
+            large = made_slide(args.data, Path(folder, "big.tiff"), round(args.repeat * 10**0.5))
+            longer, slower, more = command_line(large)
+            sizes["With ten times the tissue"] = (
+                f"`index` takes {longer / indexing:.1f} times as long, and `find` "
+                f"{np.median(np.divide(slower, finds)):.1f} times. A command's peak memory is "
+                f"{more:.2f} GB, or {more / peak:.2f} times as much"
+            )
+        publish("memory", ("What", "Measured"), sizes.items(), write=is_usual)
+
+
+def _processor():
+    described = Path("/proc/cpuinfo")
+    lines = described.read_text().splitlines() if described.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor())
 
 
 def _cache(slide):

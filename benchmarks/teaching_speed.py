@@ -15,7 +15,8 @@ from shapely.geometry import mapping
 
 import plugin_server
 from benchmarks.serving import serving, summed, timed
-from benchmarks.speed import made_slide, reading
+from benchmarks.slides import made_slide
+from benchmarks.speed import reading
 
 VIEW_PX, EXAMPLE_PX = 4000, 120
 """At 0.5 µm/px these are a view of 4 mm² and an example of 60 µm."""
@@ -56,7 +57,7 @@ def measure(client, process, slide, unit):
         seconds = np.median(later)
         print(
             f"{what}: R/{unit / seconds:.0f} ({seconds:.2f} s; the first time {first:.2f} s; "
-            f"{(cpu_s() - before) / 4:.2f} s of the server's CPU; target R/20)",
+            f"{(cpu_s() - before) / 4:.2f} s of the server's CPU)",
             flush=True,
         )
 

@@ -17,11 +17,13 @@ import tifffile
 from PIL import Image
 
 from benchmarks.serving import COMMAND, timed
+from benchmarks.tables import publish
 from plugin_server.assets import DEMO_SLIDE
 
 PATCH_PX, MPP = 350, 0.25
 REGISTRY = {"models": {"none": {"description": "", "hf_repo_id": "", "hf_revision": ""}}}
 """WSInfer reads a list of the hub's models before it looks at its arguments."""
+_ACROSS = 24
 
 
 def fitted(environment, data, folder):
@@ -109,6 +111,7 @@ def _compare(name, ours, theirs):
         f"{name}: {len(ours)} tiles here, {len(theirs)} in WSInfer, {len(found)} in both; "
         f"largest difference {max(found):.6f}; prob_Tumor {min(tumour):.2f} to {max(tumour):.2f}"
     )
+    return max(found)
 
 
 def main():
@@ -116,13 +119,13 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("environment", type=Path, help="a virtual environment with wsinfer")
     parser.add_argument("--model", type=Path, help="by default a ResNet-34 is fitted")
-    parser.add_argument("--across", type=int, default=24, help="tiles along the timed slide")
+    parser.add_argument("--across", type=int, default=_ACROSS, help="tiles along the timed slide")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         model = args.model or fitted(args.environment, args.data, work / "model")
         theirs = by_wsinfer(args.environment, model, DEMO_SLIDE, work / "demo")
-        _compare("The demo slide", by_slidequery(model, DEMO_SLIDE, work / "demo"), theirs)
+        apart = _compare("The demo", by_slidequery(model, DEMO_SLIDE, work / "demo"), theirs)
         slide, tiles = _solid_slide(args.data, work / "solid.tiff", args.across), []
         runs = {
             "wsinfer run": lambda: tiles.append(by_wsinfer(args.environment, model, slide, work)),
@@ -131,13 +134,17 @@ def main():
             "tissue, once indexed": lambda: _tissue(model, slide, work / "map"),
         }
         times = {name: _seconds(run) for name, run in runs.items()}
-        _compare("The timed slide", *tiles[::-1])
+        apart = max(apart, _compare("The timed slide", *tiles[::-1]))
         for name, (clock, processor) in times.items():
             ratios = times["wsinfer run"] / (clock, processor)
             print(
                 f"{name}: {clock:.1f} s, {ratios[0]:.1f} times as fast as WSInfer; "
                 f"{processor:.1f} s of the processor, {ratios[1]:.1f} times"
             )
+        clock, processor = times["wsinfer run"] / times["tissue --tiles"]
+        header = "Largest difference in a tile's probability", "Times as fast", "By processor time"
+        row = f"{apart:.6f}", f"{clock:.1f}", f"{processor:.1f}"
+        publish("wsinfer", header, [row], write=not args.model and args.across == _ACROSS)
 
 
 if __name__ == "__main__":

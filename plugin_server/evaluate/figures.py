@@ -199,7 +199,7 @@ class Figures:
 
     def rows(self, nuclei: q.Nuclei) -> Rows:
         """The census's rows of those that lie in the region."""
-        return self._rows[self._evaluator.chosen(nuclei)[self._rows]]
+        return self._rows.compress(self._evaluator.chosen(nuclei).take(self._rows))
 
     def field(self, hotspot: q.Hotspot) -> RoundField | None:
         """None if there are no such nuclei, or less tissue than would fill it."""
@@ -294,7 +294,7 @@ class Figures:
 
     def _count(self, objects: q.Nuclei | q.Structures | q.Hotspot) -> int:
         if isinstance(objects, q.Nuclei):
-            return int(np.count_nonzero(self._evaluator.chosen(objects)[self._rows]))
+            return int(np.count_nonzero(self._evaluator.chosen(objects).take(self._rows)))
         if isinstance(objects, q.Structures):
             return int(self.structures(objects).kept.sum())
         if objects.cells:

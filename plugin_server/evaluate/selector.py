@@ -32,10 +32,11 @@ from plugin_server.evaluate.tumour import (
     needs_votes,
 )
 from plugin_server.evaluate.unknown_tissue import epithelium_of, rests_on_epithelium
+from plugin_server.evaluate.zones import half_of, near_nuclei, rich_in
 from plugin_server.index.cell_graph import Mask, NeighbourGraph
 from plugin_server.query import nodes as q
 from plugin_server.query.binding import bound
-from plugin_server.query.definitions import RICH_RADIUS_UM, TISSUE, TUMOUR
+from plugin_server.query.definitions import TISSUE, TUMOUR
 from plugin_server.query.vocabulary import TumourSource
 from plugin_server.study.tissue_map import TissueMap
 
@@ -46,8 +47,6 @@ COLUMNS: dict[str, Callable[[Nuclei], Floats]] = {
     "darkness": lambda nuclei: nuclei.darkness,
 }
 """The figures that each nucleus has, by their names in a query."""
-_SHARE_BLOCK = 4
-"""Shares of the surrounding tissue are taken on blocks of this many cells a side."""
 
 
 class Selector(ABC):
@@ -208,7 +207,7 @@ class Selector(ABC):
             if isinstance(of := node.of, q.Nuclei) and self.vocabulary.is_typed(of):
                 unseen = self.chosen(q.Nuclei(inside=of.inside)) & self.census.is_unseen
                 if len(xy_um := self.census.xy_um[unseen]):
-                    near.append(TissueZone(self._grid, partial(_near, self.map, xy_um, um)))
+                    near.append(TissueZone(self._grid, partial(near_nuclei, self.map, xy_um, um)))
             if undecided := self.undecided(of):
                 near.append(undecided.within(um))
         return reduce(or_, near) if near else None
@@ -275,10 +274,9 @@ class Selector(ABC):
                     inner |= unseen
                 return near - inner if near else ~inner
             case q.Rich(of, share):
-                return self._masked(self._rich_in(self.zone(of).mask, share))
+                return self._masked(rich_in(self.map, self.zone(of), self.zone(TISSUE), share))
             case q.Half():
-                weak = self._weak
-                return TissueZone(self._grid, lambda: weak._half(node).shares, self._in_half(node))
+                return half_of(self._grid, self.source.size.box_um(self.area.box), node)
             case q.And(zones) | q.Or(zones):
                 return reduce(and_ if isinstance(node, q.And) else or_, map(self.zone, zones))
             case q.Not(zone):
@@ -302,7 +300,7 @@ class Selector(ABC):
         def shares() -> NDArray[np.uint8]:
             cells, xy_um = weak.map, weak.census.xy_um[weak.chosen(other)]
             if node.nth == 1:
-                return _near(cells, xy_um, um)
+                return near_nuclei(cells, xy_um, um)
             counts = np.zeros(cells.labels.shape, np.int16)
             np.add.at(counts, cells.cells_of(xy_um), 1)
             return weak._masked(disc_sums(counts, um, cells.cell_um) >= node.nth).shares
@@ -310,40 +308,6 @@ class Selector(ABC):
         return TissueZone(
             self._grid, shares, lambda xy: weak.distances(xy, other, um, node.nth) <= um
         )
-
-    def _rich_in(self, mask: Mask, share: q.Bounds) -> Mask:
-        step, (height, width) = _SHARE_BLOCK, mask.shape
-        block_um = step * self.map.cell_um[0], step * self.map.cell_um[1]
-        # Unknown tissue might be of either kind, so each end of the range must hold even so.
-        part, unknown, whole = (
-            disc_sums(_block_sums(each, step), RICH_RADIUS_UM, block_um)
-            for each in (mask, self.map.mask(UNKNOWN) & ~mask, self.zone(TISSUE).mask)
-        )
-        holds = share.holds(part / whole.clip(1)) & share.holds((part + unknown) / whole.clip(1))
-        return np.asarray(holds.repeat(step, 0).repeat(step, 1)[:height, :width].copy())
-
-    def _in_half(self, node: q.Half) -> Callable[[Points], Mask]:
-        frame = self.source.size.box_um(self.area.box)
-
-        def holds(xy_um: Points) -> Mask:
-            shares = (xy_um - [frame.x, frame.y]) / [frame.width, frame.height] - 0.5
-            inside = np.ones(len(xy_um), bool)
-            for along, side in zip(shares.T, (node.x, node.y), strict=True):
-                if side is not None:
-                    inside &= along * side >= 0 if side else np.abs(along) <= 0.25
-            return inside
-
-        return holds
-
-    def _half(self, node: q.Half) -> TissueZone:
-        cells = self.map
-        rows, columns = (
-            self._in_half(axis)((np.arange(count)[:, None] + 0.5) * cells.cell_um + cells.origin_um)
-            for axis, count in zip(
-                (q.Half(y=node.y), q.Half(node.x)), cells.labels.shape, strict=True
-            )
-        )
-        return self._masked(rows[:, None] & columns)
 
     def _bulk(self, node: q.Bulk | q.Margin) -> TumourBulk:
         nests = bound(q.Tissue(Role(node.nests)), self.vocabulary)
@@ -408,15 +372,3 @@ class Selector(ABC):
         if self.vocabulary.is_told_by_map(node):
             return self.narrowed(mask, xy_um, q.Tissue(node.role))
         return mask & self._marked_tumour.holds(xy_um)
-
-
-def _near(cells: TissueMap, xy_um: Points, um: float) -> NDArray[np.uint8]:
-    size = np.multiply(cells.labels.shape[::-1], cells.cell_um)
-    points = (xy_um - cells.origin_um).clip(0, size - 1e-3)
-    return Edge(points, cells.labels.shape, cells.cell_um).near(um)
-
-
-def _block_sums(mask: Mask, step: int) -> np.ndarray:
-    cells = np.pad(mask, [(0, -side % step) for side in mask.shape]).view(np.uint8)
-    rows = np.add.reduce([cells[start::step] for start in range(step)], dtype=np.int16)
-    return np.asarray(np.add.reduce([rows[:, at::step] for at in range(step)], dtype=np.int16))

@@ -30,8 +30,8 @@ def why_untyped(selector: Selector, node: q.Nuclei, rows: Rows) -> str:
         return ""
     if known.is_told_by_tissue(node) and not node.others and known.has(q.Tissue(node.role)):
         zone = q.both(zone, q.Tissue(node.role))
-    own = rows[selector.chosen(q.Nuclei(inside=zone))[rows]]
-    flags = census.flags[own]
+    own = rows.compress(selector.chosen(q.Nuclei(inside=zone)).take(rows))
+    flags = census.flags.take(own)
     place = f"in {describe(zone)}" if zone else "here"
     if np.count_nonzero(flags) > MOST_UNKNOWN_NUCLEI * len(own):
         return share_unknown(flags, place)
@@ -42,7 +42,7 @@ def why_untyped(selector: Selector, node: q.Nuclei, rows: Rows) -> str:
         if np.count_nonzero(poor) > MOST_UNKNOWN_NUCLEI * len(rows):
             return share_unknown(census.flags[rows], "here")
     # A rare type may lie nearly all in one patch that could not be typed.
-    alike = selector.named(node)[census.likeliest[own]] ^ node.others
+    alike = selector.named(node).take(census.likeliest.take(own)) ^ node.others
     hidden = int(np.count_nonzero(alike & (flags > 0)))
     if hidden >= _FEWEST_HIDDEN and 2 * hidden > np.count_nonzero(alike):
         return (

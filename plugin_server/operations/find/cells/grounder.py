@@ -7,6 +7,7 @@ from functools import partial
 from pathrag.nuclei import Nuclei
 from plugin_server.annotations.roi import has_tumour
 from plugin_server.api.find import FindRequest
+from plugin_server.core.geometry import BoxPx
 from plugin_server.core.jobs import Progress
 from plugin_server.core.notes import Code, Note
 from plugin_server.core.settings import Settings
@@ -113,7 +114,8 @@ class CellsGrounder:
             ranked = query.top or query.order == "area" or getattr(target, "largest", None)
             fields = query.top or self._request.top or 1
             for hit in hits_of(evaluator, target, outlined or bool(ranked), fields):
-                yield hit if outlined or hit.keeps_shape else replace(hit, outline_px=hit.box)
+                is_final = outlined or hit.keeps_shape or isinstance(hit.outline_px, BoxPx)
+                yield hit if is_final else replace(hit, outline_px=hit.box)
 
     def _ranked(self, hits: list[Hit]) -> list[Hit]:
         """By area, a hit's score is its share of the largest one's."""

@@ -1,4 +1,4 @@
-"""A slide of needle cores that is 90% glass, with ordinary, faint and fatty tissue."""
+"""The large slides that speed is measured on."""
 
 import csv
 import sys
@@ -6,6 +6,8 @@ from itertools import cycle
 
 import numpy as np
 from PIL import Image
+
+from benchmarks.accuracy import tool
 
 SIDE = 5888
 CORES = {
@@ -18,7 +20,15 @@ _FAINTNESS = 0.3
 _GLASS = 243
 
 
+def made_slide(data, path, repeat):
+    """A mosaic of breast cancer, `repeat` times over along each side."""
+    options = "--split", "train", "--repeat", str(repeat)
+    print(tool(data, "make_slide.py", data / "data" / "brca_m2c", path, *options), end="")
+    return path
+
+
 def made_biopsy(data, path, repeat):
+    """Needle cores of ordinary, faint and fatty tissue, on a slide that is 90% glass."""
     sys.path.insert(0, str(data / "tools"))
     from make_slide import write_slide
 
