@@ -20,7 +20,10 @@ REVISION = 4
 _SURELY_NECROTIC = 204
 """The tissue map's score, out of 255, from which what looks like a nucleus is taken for debris."""
 _SEAM_UM = 32
-"""Unknown tissue this near to a named one is a seam, whose nuclei keep their types."""
+"""Unknown tissue this near to a named one is a seam, whose nuclei keep their types.
+
+Giving those up too would leave about a quarter of the nuclei in breast cancer without a type.
+"""
 _ROLES = {
     "epithelium": (Role.EPITHELIUM, Role.TUMOUR, Role.BENIGN, Role.IN_SITU),
     "stroma": (Role.STROMA, Role.MUSCLE, Role.FAT, Role.NEURAL, Role.BONE),

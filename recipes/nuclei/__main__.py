@@ -1,4 +1,13 @@
-"""Train the nuclei model: `python -m recipes.nuclei -o general-3.safetensors`."""
+"""Train the nuclei model: `python -m recipes.nuclei -o general-3.safetensors`.
+
+It learns from the typed points of `brca_m2c` and `nucls`, the outlines of `nuinsseg`, `tnbc` and
+`dsb2018_colour`, the single cells in `labels/`, and squares around the tissue marks, whose nuclei
+it labels itself before each round. After a later round, the weights are blended part of the way
+back to the round before. A stopped run resumes.
+
+Some atlas cases and a sixth of the patients of three sets are kept back, and set the threshold of
+detection. The network that training starts from had seen those patients.
+"""
 
 import argparse
 import copy

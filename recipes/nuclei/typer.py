@@ -1,4 +1,9 @@
-"""Fit the typer again, for the shipped networks: `python -m recipes.nuclei.typer`."""
+"""Fit the typer again, for the shipped networks: `python -m recipes.nuclei.typer`.
+
+The typer is a small perceptron that joins the network's probabilities with a nucleus's size, shape,
+neighbours and tissue. It reads the shipped tissue map, so it must be fitted again when that
+changes. It also sees epithelium shrunk and immune tissue enlarged, so size alone cannot decide.
+"""
 
 import argparse
 import zlib

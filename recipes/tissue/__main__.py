@@ -1,10 +1,18 @@
-"""Trains the tissue network and the shipped models. docs/tissue-model.md describes the stages.
+"""Trains the tissue network and the shipped models.
 
 train    trains the members on the labels, without the held-out cases
 extend   lets them label more tissue, and trains them further on both; it may be repeated
 choose   writes WORK/trial: models without those cases, calibrated and scored on them
 refit    as extend, on every case
 ship     writes WORK/weights from the refitted members, with the calibration of WORK/trial
+
+CLONES holds a git clone of each of these repositories on GitHub:
+
+pathologyatlas/CASE, for each training case of the atlas's cases.csv and of more_cases.csv
+vflorenc/AI4ALL-PCam, at 1907292c
+atlan-antillia/EfficientNet-Histopathologic-Oral-Cancer, at 91e63ad9
+
+Training uses bfloat16 where the processor has it, and has no GPU path.
 """
 
 import argparse
@@ -151,7 +159,7 @@ def main() -> None:
             return
         members = load_members(work / f"{'train' if stage == 'choose' else 'refit'}.safetensors")
     except FileNotFoundError as error:
-        parser.error(f"{error} docs/tissue-model.md lists the sources and the stages.")
+        parser.error(f"{error} --help lists the sources and the stages.")
     if stage == "choose":
         choose(members, fields, work / "trial", arguments.scenes)
     else:

@@ -1,4 +1,11 @@
-"""Cuts the labelled fields out of the public sources, and keeps them for the next run."""
+"""Cuts the labelled fields out of the public sources, and keeps them for the next run.
+
+The atlas teaches every kind, in many organs and other stains. The masks of `ebhi_seg`, `rings` and
+`bcss` teach borders, `kather2016` colon, PatchCamelyon carcinoma in lymph nodes, and the typed
+nuclei of `brca_m2c` and `nucls` thin stroma. Marks on other sets add squamous carcinoma, sarcoma,
+necrosis, bone, brain and normal organs. Only train splits are read. An empty space counts as glass
+once it is wider than 20 to 40 µm, by its source, unless it is a fat cell.
+"""
 
 import io
 import pickle

@@ -1,4 +1,8 @@
-"""The image networks. Each gives planes with cells of 8 px, and planes with cells of 16."""
+"""The image networks. Each gives planes with cells of 8 px, and planes with cells of 16.
+
+Each is the first three stages of ResNet-18, narrowed. One is wider and the other deeper, and they
+start from different ImageNet weights, so that they disagree where the tissue is unfamiliar.
+"""
 
 from collections.abc import Sequence
 
