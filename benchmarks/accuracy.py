@@ -1,8 +1,10 @@
 """Detected against labelled nuclei, through the product and the scoring tools.
 
-python -m benchmarks.accuracy SHARED [--split train] [--set NAME ...] [--model NAME]
+python -m benchmarks.accuracy DATA [--split train] [--set NAME ...] [--model NAME]
 
-SHARED is the folder that holds `data` and `tools`.
+DATA is the folder that holds `data` and `tools`. The sets disagree on what a nucleus is: `consep`
+outlines faint slivers that `brca_m2c` and `crchisto` leave unmarked, so finding more helps the one
+and costs the others.
 """
 
 import argparse
@@ -19,8 +21,22 @@ from PIL import Image
 from scipy import ndimage
 
 import plugin_server
+from benchmarks.tables import as_usual, publish
 
 SETS = "brca_m2c", "consep", "crchisto", "monuseg", "nuinsseg"
+TYPES = "Epithelial", "Lymphocyte", "Stromal"
+ORGANS = {
+    **dict.fromkeys(("bcss", "brca_m2c", "tnbc"), "breast"),
+    **dict.fromkeys(("consep", "crc_val_more", "crchisto", "ebhi_seg", "kather2016"), "colon"),
+    **dict.fromkeys(("monusac", "monuseg", "nuinsseg"), "mixed"),
+    "ocdc": "mouth",
+    "wsss4luad": "lung",
+}
+
+
+def titled(name):
+    """A set's name as the tables give it."""
+    return f"`{name}` ({ORGANS[name]})" if name in ORGANS else f"`{name}`"
 
 
 def tool(shared, name, *arguments):
@@ -70,9 +86,23 @@ def score_without_abstaining(shared, slide, result):
     return scores["mean_class_f1"]
 
 
+def row_of(client, args, name, folder):
+    slide = make_slide(args.data, name, args.split, folder)
+    nuclei = client.nuclei(slide, nuclei_model=args.model)
+    scores = score(args.data, slide, nuclei, "nuclei")
+    print(name, scores, flush=True)
+    by_type = [""] * len(TYPES)
+    if any(scores[each] for each in TYPES):  # a set that labels no types scores 0 for each
+        by_type = [f"{scores[each]:.2f}" for each in TYPES]
+        forced = score_without_abstaining(args.data, slide, nuclei)
+        print(f"  Mean class F1 if none were Unknown: {forced}", flush=True)
+    found, untyped = scores["found"] / scores["labelled"], np.mean(nuclei.features.nuclei.flags > 0)
+    return titled(name), f"{found:.2f}", f"{scores['detection_f1']:.3f}", *by_type, f"{untyped:.0%}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--split", default="test")
     parser.add_argument("--set", nargs="+", default=SETS)
     parser.add_argument("--model", default="", help="a shipped nuclei model")
@@ -80,13 +110,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["SLIDEQUERY_CACHE"] = folder
         with plugin_server.connect() as client:
-            for name in args.set:
-                slide = make_slide(args.shared, name, args.split, Path(folder))
-                nuclei = client.nuclei(slide, nuclei_model=args.model)
-                print(name, "nuclei", score(args.shared, slide, nuclei, "nuclei"), flush=True)
-                unknown = np.mean(nuclei.features.nuclei.flags > 0)
-                forced = score_without_abstaining(args.shared, slide, nuclei)
-                print(f"  {unknown:.1%} have no type; with their best class, {forced}", flush=True)
+            rows = [row_of(client, args, name, Path(folder)) for name in args.set]
+    header = "Set", "Found over labelled", "Detection", *TYPES, "No type"
+    publish("nuclei", header, rows, write=as_usual(parser, args, "data"))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """What a few clicks do to the cell types, through the product and the scoring tools.
 
-python -m benchmarks.cell_teaching SHARED [--split train] [--case NAME ...] [--draws 5]
+python -m benchmarks.cell_teaching DATA [--split train] [--case NAME ...] [--draws 5]
 
-SHARED is the folder that holds `data` and `tools`. Each set's fields are laid out as one slide.
+DATA is the folder that holds `data` and `tools`. Each set's fields are laid out as one slide.
 Clicks are drawn at random from its labelled nuclei, as points, whether or not they were detected.
-Clicked nuclei are left out of the scores, with and without the model.
+Clicked nuclei are left out of the scores, with and without the model. The manual gives the cases
+that have a title, and the others run only when `--case` names them.
 """
 
 import argparse
@@ -22,8 +23,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 import plugin_server
+from benchmarks.accuracy import TYPES
+from benchmarks.tables import as_usual, publish
 
-TYPES = "Epithelial", "Lymphocyte", "Stromal"
 RARE = "Macrophage", "Neutrophil"
 
 
@@ -42,6 +44,12 @@ CASES = {
     "brca_m2c, mistakes": Case("brca_m2c", dict.fromkeys(TYPES, 20), True),
     "monusac, new classes": Case("monusac", dict.fromkeys(RARE, 10)),
     "monusac, all classes": Case("monusac", dict.fromkeys((*TYPES[:2], *RARE), 10)),
+}
+TITLES = {
+    "consep": "`consep`, 20 a type",
+    "crchisto": "`crchisto`, 20 a type",
+    "brca_m2c": "`brca_m2c`, 20 a type",
+    "monusac, new classes": "`monusac`, 10 for each added type",
 }
 
 
@@ -82,6 +90,7 @@ def points(xy_px, name):
 
 
 def run(client, shared, case, split, draws, folder):
+    """Mean F1 of the shipped types before and after, and the F1 of each added one."""
     tool = runpy.run_path(shared / "tools" / "score.py")
     slide, mpp, xy, classes = labelled_slide(shared, case.data, split, folder)
     names, shipped = [it for it in (*TYPES, *RARE) if it in classes], typed(client, slide)
@@ -108,31 +117,30 @@ def run(client, shared, case, split, draws, folder):
         for name, scores in zip(names, after.T, strict=True)
         if name not in TYPES
     ]
-    return (
-        f"{before[:, old].mean():.3f} | {after[:, old].mean():.3f} | {gains.mean():+.3f} "
-        f"({gains.min():+.3f} to {gains.max():+.3f}) | {', '.join(added)} | "
-        f"{np.median(seconds):.1f}"
-    )
+    spread = f"{gains.mean():+.3f} ({gains.min():+.3f} to {gains.max():+.3f})"
+    print(f"{case}: a gain of {spread}, taught in {np.median(seconds):.1f} s", flush=True)
+    return f"{before[:, old].mean():.3f}", f"{after[:, old].mean():.3f}", ", ".join(added)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--split", default="test")
-    parser.add_argument("--case", nargs="+", default=list(CASES), choices=CASES)
+    parser.add_argument("--case", nargs="+", default=list(TITLES), choices=CASES)
     parser.add_argument("--draws", type=int, default=5)
     parser.add_argument("--work", type=Path, help="keep the slides and their index here")
     args = parser.parse_args()
-    print("| Case | Class F1, shipped | Taught | Gain | F1 of new classes | Seconds |")
-    print("| --- " * 6 + "|")
+    rows = []
     with tempfile.TemporaryDirectory() as temporary:
         folder = args.work or Path(temporary)
         folder.mkdir(exist_ok=True)
         os.environ["SLIDEQUERY_CACHE"] = str(folder)
         with plugin_server.connect() as client:
             for name in args.case:
-                row = run(client, args.shared, CASES[name], args.split, args.draws, folder)
-                print(f"| {name} | {row} |", flush=True)
+                row = run(client, args.data, CASES[name], args.split, args.draws, folder)
+                rows.append((TITLES.get(name, name), *row))
+    header = "Set and clicks", "Before", "After", "Added types (range)"
+    publish("cell-teaching", header, rows, write=as_usual(parser, args, "data", "work"))
 
 
 if __name__ == "__main__":

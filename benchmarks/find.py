@@ -1,6 +1,9 @@
 """`find` against labelled nuclei and against drawn tissue masks.
 
 python -m benchmarks.find DATA [--split train] [--set brca_m2c consep crchisto bcss]
+
+Against nuclei, precision is the share of the wanted class among the nuclei in the boxes, and recall
+the share of its clustered nuclei that they hold. The one field of `bcss` is only printed.
 """
 
 import argparse
@@ -14,10 +17,11 @@ from PIL import Image
 from shapely.geometry import shape
 
 import plugin_server
-from benchmarks.accuracy import make_slide, score, tool
+from benchmarks.accuracy import make_slide, score, titled, tool
+from benchmarks.tables import as_usual, publish
 
 WORDINGS = {
-    "Lymphocyte": ["lymphocytes", "small round blue lymphocytes"],
+    "Lymphocyte": ["lymphocytes"],
     "Epithelial": ["tumour cells", "tumour"],
     "Stromal": ["fibroblasts", "stroma"],
 }
@@ -26,13 +30,14 @@ LABELS = {"tumour": 1, "stroma": 3, "necrosis": 5}
 
 
 def against_nuclei(client, shared, name, split, folder):
+    """Yields each wording's F1, with that of one box over everything in brackets."""
     slide = make_slide(shared, name, split, folder)
     for target, wordings in WORDINGS.items():
         for wording in wordings:
             found = client.find(slide, wording, grounder="cells", assume_tumour=True)
             figures = score(shared, slide, found, "find", "--target", target)
-            line = f"{name}, {wording}: F1 {figures['f1']:.3f} in {figures['boxes']} boxes;"
-            print(line, f"one box over everything {figures['blind_f1']:.2f}", flush=True)
+            print(name, wording, figures, flush=True)
+            yield f"{figures['f1']:.2f} ({figures['blind_f1']:.2f})"
 
 
 def against_masks(client, shared, split, folder):
@@ -56,18 +61,22 @@ def against_masks(client, shared, split, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--split", default="test")
     parser.add_argument("--set", nargs="+", default=["brca_m2c", "consep", "crchisto", "bcss"])
     args = parser.parse_args()
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         os.environ["SLIDEQUERY_CACHE"] = folder
         with plugin_server.connect() as client:
             for name in args.set:
                 if name == "bcss":
-                    against_masks(client, args.shared, args.split, Path(folder))
+                    against_masks(client, args.data, args.split, Path(folder))
                 else:
-                    against_nuclei(client, args.shared, name, args.split, Path(folder))
+                    figures = against_nuclei(client, args.data, name, args.split, Path(folder))
+                    rows.append((titled(name), *figures))
+    header = "Set", *(f'"{wording}"' for each in WORDINGS.values() for wording in each)
+    publish("find", header, rows, write=as_usual(parser, args, "data"))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ DATA is the folder that holds `data` and `tools`.
 import argparse
 import csv
 import math
+import os
 import tempfile
 import time
 from collections import Counter, defaultdict
@@ -20,6 +21,7 @@ from PIL import Image
 
 import plugin_server
 from benchmarks.accuracy import tool
+from benchmarks.tables import publish
 
 LABEL_PX = 4
 """The side, in the slide's pixels, of a pixel of the labels that `tissue.py make` writes."""
@@ -34,7 +36,6 @@ def outline_of(mask):
 
 
 def areas(client, data, folder):
-    print("| Set | Class | Labels, mm² | Measured, mm² | Error |\n| --- | --- | --- | --- | --- |")
     for name in ("bcss", "wsss4luad"):
         slide = folder / f"{name}.tiff"
         tool(data, "tissue.py", "make", data / "data" / name, slide, "--split", "test")
@@ -42,12 +43,12 @@ def areas(client, data, folder):
         (row,) = client.measure(slide, roi=outline_of(labels > 0)).summary.rows
         # Neither set has a label for lymphoid tissue, so both count it as stroma.
         for kind, ids, found in (
-            ("Epithelium", EPITHELIUM, row["epithelium_mm2"]),
-            ("Stroma", STROMA, row["stroma_mm2"] + row["immune_cells_mm2"]),
+            ("Area of epithelium", EPITHELIUM, row["epithelium_mm2"]),
+            ("Area of stroma", STROMA, row["stroma_mm2"] + row["immune_cells_mm2"]),
         ):
             labelled = np.isin(labels, ids).sum() * (LABEL_PX * 0.5) ** 2 / 1e6
-            error = found / labelled - 1
-            print(f"| `{name}` | {kind} | {labelled:.3f} | {found:.3f} | {error:+.0%} |")
+            print(f"{name}, {kind}: {found:.3f} mm² measured, {labelled:.3f} labelled", flush=True)
+            yield kind, f"`{name}`", f"{found / labelled - 1:+.0%}", ""
 
 
 def correlations(client, data):
@@ -63,15 +64,15 @@ def correlations(client, data):
         (row,) = client.measure(next(folder.glob(f"images/{field}.*")), mpp=0.5).summary.rows
         labelled = counts[field]
         share = labelled["tumour_or_epithelial"] / labelled.total()
-        pairs["epithelium_cellularity"].append((row["epithelium_cellularity"], share))
+        pairs["Cellularity"].append((row["epithelium_cellularity"], share))
         density = labelled["lymphocyte"] / row["region_mm2"]
-        pairs["lymphocyte_per_mm2"].append((row["lymphocyte_per_mm2"], density))
-    print(f"\n| Over {len(fields)} fields | With a figure | Pearson r | Measured | Labelled |")
-    print("| --- " * 5 + "|")
+        pairs["Lymphocytes a mm²"].append((row["lymphocyte_per_mm2"], density))
     for name, values in pairs.items():
         found, labelled = np.transpose([each for each in values if each[0] is not None])
-        r = np.corrcoef(found, labelled)[0, 1]
-        print(f"| `{name}` | {len(found)} | {r:.2f} | {found.mean():.3g} | {labelled.mean():.3g} |")
+        print(f"{name}: means of {found.mean():.3g} measured, {labelled.mean():.3g} labelled")
+        error, r = found.mean() / labelled.mean() - 1, np.corrcoef(found, labelled)[0, 1]
+        where = f"`brca_m2c`, {len(found)} of {len(fields)} fields"
+        yield name, where, f"{error:+.0%}", f"{r:.2f}"
 
 
 def cores(info, count):
@@ -108,12 +109,15 @@ def main():
     parser.add_argument("task", choices=("accuracy", "speed"))
     parser.add_argument("path", type=Path)
     args = parser.parse_args()
-    with plugin_server.connect() as client, tempfile.TemporaryDirectory() as folder:
-        if args.task == "speed":
-            speed(client, args.path, Path(folder))
-        else:
-            areas(client, args.path, Path(folder))
-            correlations(client, args.path)
+    with tempfile.TemporaryDirectory() as folder:
+        if args.task == "accuracy":
+            os.environ["SLIDEQUERY_CACHE"] = folder
+        with plugin_server.connect() as client:
+            if args.task == "speed":
+                speed(client, args.path, Path(folder))
+            else:
+                rows = *areas(client, args.path, Path(folder)), *correlations(client, args.path)
+                publish("measure", ("Figure", "Set", "Error", "Correlation"), rows)
 
 
 if __name__ == "__main__":

@@ -18,16 +18,12 @@ from pathlib import Path
 import numpy as np
 
 import plugin_server
+from benchmarks.tables import as_usual, publish
 from plugin_server.core.classes import UNKNOWN, Role, class_named
 from plugin_server.study.nuclei_sources import without_debris
 
-GROUPS = {
-    "Epithelium": "epithelium or other tumour",
-    "Other tumour": "epithelium or other tumour",
-    "Immune cells": "lymphoid",
-    "Blood": "blood",
-}
-MOST_IN_EPITHELIUM, MOST_IN_A_CASE, LEAST_IN_LYMPHOID, MOST_IN_BLOOD = 0.08, 0.25, 0.7, 300
+SOLID = "Epithelium or other tumour"
+GROUPS = {"Epithelium": SOLID, "Other tumour": SOLID, "Immune cells": "Lymphoid", "Blood": "Blood"}
 
 
 def make_slides(data, folder, split, clones, cases):
@@ -63,33 +59,22 @@ def share(tally, name="lymphocytes"):
     return tally[name] / tally["nuclei"] if tally["nuclei"] else math.nan
 
 
-def report(by_case):
-    groups = [*dict.fromkeys(GROUPS.values()), "other"]
-    total = {group: sum((it[group] for it in by_case.values()), Counter()) for group in groups}
-    print("| Circles | Nuclei | Per mm² | Lymphocytes | Unknown |\n" + "| --- " * 5 + "|")
-    for group, tally in [*total.items(), ("all", sum(total.values(), Counter()))]:
-        density = tally["nuclei"] / (tally["mm2"] or math.nan)
-        shares = f"{share(tally):.1%} | {share(tally, 'unknown'):.1%}"
-        print(f"| {group} | {tally['nuclei']:,} | {density:,.0f} | {shares} |")
+def row_of(title, tally):
+    density = tally["nuclei"] / (tally["mm2"] or math.nan)
+    return title, f"{density:,.0f}", f"{share(tally):.1%}", f"{share(tally, 'unknown'):.1%}"
 
-    solid, lymphoid, blood, _ = groups
-    cases = {case: it[solid] for case, it in by_case.items() if it[solid]["nuclei"]}
-    print(f"\nIn circles of {solid}:")
-    for case, tally in sorted(cases.items(), key=lambda item: -share(item[1])):
-        unknown = share(tally, "unknown")
-        print(f"  {case}: {share(tally):.1%} of {tally['nuclei']:,}; {unknown:.1%} Unknown")
-    worst = max(map(share, cases.values()), default=math.nan)
-    in_blood = total[blood]["nuclei"] / (total[blood]["mm2"] or math.nan)
-    print()
-    for aim, value, sign, limit in (
-        (f"Lymphocytes in {solid}", share(total[solid]), "<", MOST_IN_EPITHELIUM),
-        ("The same in the worst case", worst, "<", MOST_IN_A_CASE),
-        ("Lymphocytes in lymphoid circles", share(total[lymphoid]), "≥", LEAST_IN_LYMPHOID),
-        ("Nuclei a mm² in blood", in_blood, "<", MOST_IN_BLOOD),
-    ):
-        met = value < limit if sign == "<" else value >= limit
-        verdict = "no such circles" if math.isnan(value) else "met" if met else "missed"
-        print(f"{aim}: {value:.3f}, to be {sign} {limit}: {verdict}")
+
+def report(by_case, write):
+    cases = {case: it[SOLID] for case, it in by_case.items() if it[SOLID]["nuclei"]}
+    ranked = sorted(cases, key=lambda case: -share(cases[case]))
+    header = "Circles of", "Nuclei a mm²", "Lymphocytes", "`Unknown`"
+    publish("nuclei-by-case", header, [row_of(it, cases[it]) for it in ranked], write=False)
+    rows = [
+        row_of(group, sum((it[group] for it in by_case.values()), Counter()))
+        for group in dict.fromkeys(GROUPS.values())
+    ]
+    rows[1:1] = [row_of("The same, on the worst slide", cases[it]) for it in ranked[:1]]
+    publish("nuclei-atlas", header, rows, write=write)
 
 
 def main():
@@ -113,7 +98,7 @@ def main():
                     print(f"{case} would be stopped for its pixel size, unless that is confirmed.")
                 marks = atlas.read_rows(slide.with_suffix(".csv"))
                 by_case[case] = tallies_of(without_debris(found.features.nuclei), marks, atlas.MPP)
-    report(by_case)
+    report(by_case, as_usual(parser, args, "data", "keep"))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Detected contours against drawn outlines: their overlap, size, elongation and darkness.
 
-python -m benchmarks.nucleus_shapes DATA/data [--split test] [--model NAME]
+python -m benchmarks.nucleus_shapes DATA [--split test] [--model NAME]
+
+A figure is the median of measured over drawn, with Spearman's correlation in brackets.
 """
 
 import argparse
@@ -14,11 +16,14 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
+from benchmarks.accuracy import titled
+from benchmarks.tables import as_usual, publish
 from pathrag.nuclei import DEFAULT_MODEL, SHIPPED_MODELS
 from pathrag.nuclei.detector import NucleiDetector
 from pathrag.nuclei.measure import haematoxylin
 from recipes.nuclei.dataset import read_image, read_index
 
+SETS = "monuseg", "consep", "nuinsseg", "tnbc"
 MATCH_UM = 6
 
 
@@ -45,10 +50,12 @@ def compare(detector, folder, split):
             truth.append((len(x) * mpp**2, (long / short) ** 0.5, haematoxylin(rgb[y, x]).mean()))
             measured.append((found.area_um2[n], found.elongation[n], found.darkness[n]))
     print(f"{folder.name}: median IoU {np.median(overlaps):.3f} of {len(overlaps):,} matched")
-    columns = ("area", "elongation", "darkness"), np.transpose(truth), np.transpose(measured)
-    for name, drawn, ours in zip(*columns, strict=True):
-        rank, ratio = spearmanr(drawn, ours).statistic, np.median(ours / drawn)
-        print(f"  {name}: Spearman {rank:.2f}, median ratio {ratio:.2f}")
+    pairs = zip(np.transpose(truth), np.transpose(measured), strict=True)
+    figures = [
+        f"{np.median(ours / drawn):.2f} ({spearmanr(drawn, ours).statistic:.2f})"
+        for drawn, ours in pairs
+    ]
+    return titled(folder.name), *figures
 
 
 def main():
@@ -58,8 +65,9 @@ def main():
     parser.add_argument("--model", default=DEFAULT_MODEL, help="a shipped name, or a file")
     args = parser.parse_args()
     detector = NucleiDetector(SHIPPED_MODELS.get(args.model) or Path(args.model))
-    for name in ("monuseg", "consep", "nuinsseg", "tnbc"):
-        compare(detector, args.data / name, args.split)
+    rows = [compare(detector, args.data / "data" / name, args.split) for name in SETS]
+    header = "Set", "Area", "Elongation", "Darkness"
+    publish("nucleus-shapes", header, rows, write=as_usual(parser, args, "data"))
 
 
 if __name__ == "__main__":

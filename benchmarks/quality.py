@@ -1,6 +1,6 @@
 """How many good fields get a warning about their quality, and how many spoilt ones do.
 
-python -m benchmarks.quality DATA/data [--every N]
+python -m benchmarks.quality DATA [--every N]
 
 Each field is read as a slide of its own. Every Nth is also blurred, faded and given a wrong scale.
 """
@@ -16,6 +16,7 @@ import tifffile
 from PIL import ImageFilter
 
 import plugin_server
+from benchmarks.tables import as_usual, publish
 from plugin_server.core.notes import Code
 from recipes.nuclei.dataset import read_image, read_index
 from recipes.nuclei.painting import STAINS
@@ -39,10 +40,10 @@ def faded(image, left):
 
 def spoilt(image, mpp):
     """Yield a name, the warning that is due, the pixels and their stated size."""
-    yield "blur of 1 µm", "focus", image.filter(ImageFilter.GaussianBlur(1 / mpp)), mpp
-    yield "a quarter of the haematoxylin", "stain", faded(image, 0.25), mpp
-    yield "twice the pixel size", "scale", image, 2 * mpp
-    yield "half the pixel size", "scale", image, mpp / 2
+    yield "A blur of 1 µm", "focus", image.filter(ImageFilter.GaussianBlur(1 / mpp)), mpp
+    yield "A quarter of the haematoxylin", "stain", faded(image, 0.25), mpp
+    yield "Twice the true pixel size", "scale", image, 2 * mpp
+    yield "Half the true pixel size", "scale", image, mpp / 2
 
 
 def warnings_of(client, folder, pixels, mpp):
@@ -60,23 +61,27 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--every", type=int, default=5)
     args = parser.parse_args()
-    tried, caught = Counter(), Counter()
+    data, tried, caught = args.data / "data", Counter(), Counter()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["SLIDEQUERY_CACHE"] = str(Path(folder) / "cache")
         with plugin_server.connect() as client:
             for name in SETS:
-                rows = read_index(args.data / name, "train") + read_index(args.data / name, "test")
+                rows = read_index(data / name, "train") + read_index(data / name, "test")
                 found = []
                 for number, row in enumerate(rows):
-                    image, mpp = read_image(args.data / name, row["image"]), float(row["mpp"])
+                    image, mpp = read_image(data / name, row["image"]), float(row["mpp"])
                     found.append(warnings_of(client, Path(folder), image, mpp))
+                    tried["None"] += 1
+                    caught["None"] += bool(found[-1])
                     for fault, due, *slide in () if number % args.every else spoilt(image, mpp):
                         tried[fault] += 1
                         caught[fault] += due in warnings_of(client, Path(folder), *slide)
                 kinds = dict(Counter(kind for each in found for kind in each))
                 print(f"{name}: {found.count([])} of {len(rows)} without a warning; {kinds}")
-    for fault, count in tried.items():
-        print(f"{fault}: {caught[fault]} of {count} get the warning")
+    table = [(fault, f"{caught[fault]} of {count}") for fault, count in tried.items()]
+    publish(
+        "quality", ("Fault", "Fields with a warning"), table, write=as_usual(parser, args, "data")
+    )
 
 
 if __name__ == "__main__":

@@ -1,18 +1,23 @@
 """How much of the asked cell type the retrieved patches hold, by the labels of a test slide.
 
-    python -m benchmarks.retrieval test.tiff test.csv
+    python -m benchmarks.retrieval DATA
 
-The CSV has a row for each labelled nucleus, with `x` and `y` in slide pixels and its `class`.
-The questions are model-written.
+The slide is a mosaic of the test fields of `brca_m2c`. "By question" is the lowest of three
+model-written questions, and "Random" the mean of many draws of patches on tissue. The paper's
+patches are up to half of the slide's side, so on a slide they are near its average.
 """
 
 import argparse
 import csv
+import os
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.accuracy import make_slide
+from benchmarks.tables import publish
 from pathrag.method import Method, Normalisation, Retrieval
 from pathrag.retrieval import retrieve
 from pathrag.scene import Box
@@ -44,12 +49,8 @@ COUNTING = {
 DRAWS = 200
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("slide")
-    parser.add_argument("labels", type=Path)
-    args = parser.parse_args()
-    with args.labels.open(newline="") as file:
+def compare(slide: Path) -> None:
+    with slide.with_suffix(".csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     xy = np.array([(row["x"], row["y"]) for row in rows], float)
     classes = np.array([row["class"] for row in rows])
@@ -63,17 +64,16 @@ def main() -> None:
 
         def patches(question: str, preset: str = "default") -> list[Box]:
             summary = client.ask(
-                args.slide, question, vlm="none", preset=preset, assume_tumour=True
+                slide, question, vlm="none", preset=preset, assume_tumour=True
             ).summary
             places = (evidence.box for evidence in summary.evidence)
             return [Box(at.x, at.y, at.x + at.width, at.y + at.height) for at in places]
 
-        with engine.study(SlideRequest(slide=args.slide), Job(trusted=True)) as study:
+        with engine.study(SlideRequest(slide=str(slide)), Job(trusted=True)) as study:
             scene = scene_of(study, Normalisation.NONE)
         drawn = [retrieve(scene, Method(retrieval=Retrieval.RANDOM, seed=n)) for n in range(DRAWS)]
 
-        print("| Asked about | By question | Paper's ranking | Random | Whole slide |")
-        print("| --- | --- | --- | --- | --- |")
+        table = []
         for name, questions in QUESTIONS.items():
             ours = [share(patches(question), name) for question in questions]
             shares = (
@@ -82,13 +82,23 @@ def main() -> None:
                 np.mean([share(boxes, name) for boxes in drawn]),
                 np.mean(classes == name),
             )
-            print(f"| {name} | {' | '.join(f'{value:.0%}' for value in shares)} |")
+            table.append((name, *(f"{value:.0%}" for value in shares)))
+        header = "Asked about", "By question", "The paper's way", "Random", "Whole slide"
+        publish("patches", header, table)
 
-        print("\n| Question | Answer | Labels | Error |\n| --- | --- | --- | --- |")
         for name, question in COUNTING.items():
-            found = client.ask(args.slide, question).summary.measured.counts[name]
+            found = client.ask(slide, question).summary.measured.counts[name]
             labelled = int((classes == name).sum())
-            print(f"| {question} | {found:,} | {labelled:,} | {found / labelled - 1:+.1%} |")
+            print(f"{question} {found:,}, of {labelled:,} labelled: {found / labelled - 1:+.1%}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    data = parser.parse_args().data
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["SLIDEQUERY_CACHE"] = folder
+        compare(make_slide(data, "brca_m2c", "test", Path(folder)))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,12 @@ def markdown(header, rows):
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
+def as_usual(parser, arguments, *harmless):
+    """Whether each option has its default, but for those that cannot change a figure."""
+    given = {name: value for name, value in vars(arguments).items() if name not in harmless}
+    return all(value == parser.get_default(name) for name, value in given.items())
+
+
 def publish(name, header, rows, *, write=True, root=ROOT):
     """Prints the table. Only a run with the shipped models and the usual options should `write`."""
     table = markdown(header, rows)

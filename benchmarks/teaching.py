@@ -1,6 +1,6 @@
 """Taught models and searches by example against labelled tissue, beside colour and texture alone.
 
-python -m benchmarks.teaching DATA/data [--split train] [--set NAME ...] [--encoder NAME]
+python -m benchmarks.teaching DATA [--split train] [--set NAME ...] [--encoder NAME]
 
 DATA is the folder that holds `data` and `tools`. The set `necrosis` stands for a model
 that is taught one class on the `bcss` field and then shown skin.
@@ -21,10 +21,11 @@ from scipy import ndimage, optimize, special
 from shapely.geometry import mapping, shape
 
 import plugin_server
-from benchmarks.accuracy import tool
+from benchmarks.accuracy import titled, tool
+from benchmarks.tables import as_usual, publish
 from pathrag.tissue.outlines import trace
 
-TARGETS = {"kather2016": 0.92, "ebhi_seg": 0.83, "wsss4luad": 0.78}
+SETS = "kather2016", "ebhi_seg", "wsss4luad"
 LABELS = ["", "Tumor", "Benign", "Stroma", "Immune cells", "Necrosis", "Fat", "Other"]
 LABEL_PX, CELL_PX, STRIP_PX = 4, 16, 512
 
@@ -104,13 +105,12 @@ def teach_set(client, data, name, args, folder):
     ours = scored(data, slide, outlined.features, "taught")
     plain = scored(data, slide, baseline(slide, examples), "baseline")
     unknown = outlined.summary.areas_mm2["Unknown"] / outlined.summary.tissue_mm2
-    print(
-        f"{name}: mean Dice {ours['mean_dice']:.3f} (target {TARGETS.get(name, 'none')}; "
-        f"colour and texture {plain['mean_dice']:.3f}), with {unknown:.1%} Unknown"
-    )
-    print("  " + ", ".join(f"{k} {v['dice']:.2f}" for k, v in ours.items() if isinstance(v, dict)))
+    print(name, ours, flush=True)
+    like = ""
     if name == "kather2016" and not args.encoder:
-        search_by_example(client, slide, examples)
+        like = f"{search_by_example(client, slide, examples):.0%}"
+    dice = (f"{each['mean_dice']:.3f}" for each in (plain, ours))
+    return titled(name), *dice, f"{unknown:.0%}", like
 
 
 def search_by_example(client, slide, examples):
@@ -127,8 +127,8 @@ def search_by_example(client, slide, examples):
         right = np.count_nonzero(labelled == LABELS.index(class_of(example)))
         shares[class_of(example)].append(right / max(len(labelled), 1))
     means = {name: np.mean(values) for name, values in shares.items()}
-    print(f"  find --like, each example in turn: {np.mean([*means.values()]):.0%} (target 80%)")
-    print("  " + ", ".join(f"{name} {share:.0%}" for name, share in means.items()))
+    print("  find --like: " + ", ".join(f"{name} {share:.0%}" for name, share in means.items()))
+    return np.mean([*means.values()])
 
 
 def necrosis_alone(client, data, folder):
@@ -138,7 +138,7 @@ def necrosis_alone(client, data, folder):
     skin = client.tissue(data / "slides" / "cmu_small_region.svs", tissue_model=model).summary
     print(
         f"Necrosis alone: Dice {dice['Necrosis']['dice']:.2f} on its own field, and "
-        f"{skin.areas_mm2['Necrosis'] / skin.tissue_mm2:.1%} of the skin's tissue (target under 5%)"
+        f"{skin.areas_mm2['Necrosis'] / skin.tissue_mm2:.1%} of the skin's tissue"
     )
 
 
@@ -146,12 +146,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", default="test")
-    parser.add_argument("--set", nargs="+", default=[*TARGETS, "necrosis"], dest="sets")
+    parser.add_argument("--set", nargs="+", default=[*SETS, "necrosis"], dest="sets")
     parser.add_argument("--encoder", default="")
     parser.add_argument("--keep", type=Path, help="keep the slides and the index in this folder")
     args = parser.parse_args()
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        folder, data = args.keep or Path(scratch), args.data.absolute()
+        folder, data = args.keep or Path(scratch), args.data.absolute() / "data"
         folder.mkdir(parents=True, exist_ok=True)
         os.environ["SLIDEQUERY_CACHE"] = str(folder / "cache")
         with plugin_server.connect() as client:
@@ -159,7 +160,9 @@ def main():
                 if name == "necrosis":
                     necrosis_alone(client, data, folder)
                 else:
-                    teach_set(client, data, name, args, folder)
+                    rows.append(teach_set(client, data, name, args, folder))
+    header = "Set", "Colour and texture", "Taught", "`Unknown`", "`--like`"
+    publish("teaching", header, rows, write=as_usual(parser, args, "data", "keep"))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,15 @@
 """What a model that was taught carcinoma and stroma on one case calls tissue that it never saw.
 
-python -m benchmarks.teaching_abstention make DATA/data WORK FOLDER
-python -m benchmarks.teaching_abstention score FOLDER
+python -m benchmarks.teaching_abstention DATA [--clones DIR] [--work DIR]
 
-`make` lays out model-labelled fields of the atlas's training cases as slides. WORK is the folder of
-`recipes.tissue`. `score` uses only the client, so it runs on an earlier release too.
+It lays out model-labelled fields of the atlas's training cases as slides. They come from the work
+folder of `recipes.tissue`, and are cut from the clones if that lacks them.
 """
 
 import argparse
 import json
 import os
+import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -21,18 +21,28 @@ from scipy import ndimage
 from shapely.geometry import mapping, shape
 
 import plugin_server
+from benchmarks.tables import publish
+from recipes.tissue.fields import FIELD_MPP, LABEL_PX, read_fields
+from recipes.tissue.kinds import label_of
+from recipes.tissue.sources import Sources
 
 TAUGHT_CASES = "PDAC-benign-vs-malignant", "carcinogenesis", "PDAC-tru-cut"
 OTHERS = "other-organs"
 CLASSES = "carcinoma", "stroma"
+TITLES = {
+    ("same case", "carcinoma"): "Carcinoma",
+    ("same case", "stroma"): "Stroma",
+    ("same case", "benign"): "Benign epithelium",
+    ("same case", "other"): "Other tissue",
+    ("other organs", "benign"): "Benign epithelium, other organs",
+    ("other organs", "other"): "Other tissue, other organs",
+}
 MPP, FIELD_PX, ACROSS = 0.5, 512, 4
 EXAMPLES, EXAMPLE_PX, POINTS, FIELDS_OF_A_KIND = 4, 100, 20, 4
 
 
 def kinds_in(field):
     """Masks of carcinoma, stroma, benign epithelium and other tissue, where a field has them."""
-    from recipes.tissue.kinds import label_of
-
     groups = {
         "carcinoma": "carcinoma",
         "stroma": "stroma",
@@ -48,8 +58,6 @@ def kinds_in(field):
 
 def lay_out(chosen, slide, rng):
     """Writes a square around the middle of each (field, kind), and points of that kind."""
-    from recipes.tissue.fields import FIELD_MPP, LABEL_PX
-
     step = LABEL_PX * FIELD_MPP / MPP
     mosaic = np.full((-(-len(chosen) // ACROSS) * FIELD_PX, ACROSS * FIELD_PX, 3), 243, np.uint8)
     marks = []
@@ -72,17 +80,13 @@ def lay_out(chosen, slide, rng):
     slide.with_suffix(".json").write_text(json.dumps(marks))
 
 
-def make(data, work, folder):
-    from recipes.tissue.fields import read_fields
-    from recipes.tissue.sources import Sources
-
+def make(sources, work, folder):
     rng, by_kind = np.random.default_rng(0), defaultdict(list)
-    fields = [f for f in read_fields(Sources(data, work / "clones"), work) if f.source == "atlas"]
+    fields = [f for f in read_fields(sources, work) if f.source == "atlas"]
     for field in (fields[n] for n in rng.permutation(len(fields))):
         if field.slide in TAUGHT_CASES or field.held_out:
             for kind in kinds_in(field):
                 by_kind[field.slide if field.slide in TAUGHT_CASES else OTHERS, kind].append(field)
-    folder.mkdir(parents=True, exist_ok=True)
     for case in (*TAUGHT_CASES, OTHERS):
         counts = dict.fromkeys(CLASSES, EXAMPLES + FIELDS_OF_A_KIND)
         counts |= {"benign": 2 * FIELDS_OF_A_KIND, "other": FIELDS_OF_A_KIND}
@@ -120,26 +124,24 @@ def score(folder):
             tally(counts, "same case", outlined, [mark for mark in marks if mark not in drawn])
             outlined = client.tissue(folder / f"{OTHERS}.tiff", tissue_model=model).features
             tally(counts, "other organs", outlined, others)
-    print(
-        "| Tissue | Points | Called carcinoma | Called stroma | `Unknown` |\n" + "| --- " * 5 + "|"
-    )
-    for (where, kind), called in sorted(counts.items()):
-        shares = [f"{called[name] / called.total():.0%}" for name in (*CLASSES, "Unknown")]
-        print(f"| {kind}, {where} | {called.total()} | {' | '.join(shares)} |")
+    print(dict(counts))
+    rows = [
+        (title, *(f"{counts[key][it] / counts[key].total():.0%}" for it in (*CLASSES, "Unknown")))
+        for key, title in TITLES.items()
+    ]
+    publish("untaught", ("Tissue", "Called carcinoma", "Called stroma", "`Unknown`"), rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    steps = parser.add_subparsers(dest="step", required=True)
-    making = steps.add_parser("make")
-    for name in "data", "work", "folder":
-        making.add_argument(name, type=Path)
-    steps.add_parser("score").add_argument("folder", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--clones", type=Path, default=os.environ.get("CLONES", ".work/clones"))
+    parser.add_argument("--work", type=Path, default=".work")
     args = parser.parse_args()
-    if args.step == "make":
-        make(args.data, args.work, args.folder)
-    else:
-        score(args.folder.absolute())
+    args.work.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        make(Sources(args.data / "data", args.clones), args.work, Path(folder))
+        score(Path(folder))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """How well an image-text encoder tells labelled colon tiles apart by their classes' names.
 
-python -m benchmarks.text_encoder DATA/data [--encoder siglip-base] [--set crc_val_more]
+python -m benchmarks.text_encoder DATA [--encoder siglip-base] [--set crc_val_more]
 
 Each tile is encoded once, and scored against each name as `find` scores a patch.
 """
@@ -35,7 +35,7 @@ def main():
     parser.add_argument("--encoder", default="siglip-base")
     parser.add_argument("--set", default="crc_val_more")
     args = parser.parse_args()
-    folder = args.data / args.set
+    folder = args.data / "data" / args.set
     with (folder / "index.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     network = load_encoder(

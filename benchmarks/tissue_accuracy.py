@@ -17,21 +17,12 @@ from pathlib import Path
 
 from shapely.geometry import shape
 
-from benchmarks.accuracy import tool
+from benchmarks.accuracy import titled, tool
+from benchmarks.tables import as_usual, publish
 
-TARGETS = {
-    ("kather2016", "default"): {
-        "Epithelium": 0.93, "Stroma": 0.78, "Immune cells": 0.92, "Necrosis": 0.55, "Fat": 0.90,
-    },
-    ("crc_val_more", "default"): {
-        "Epithelium": 0.90, "Stroma": 0.90, "Immune cells": 0.90, "Fat": 0.90,
-    },
-    ("ebhi_seg", "default"): {"Epithelium": 0.88},
-    ("wsss4luad", "default"): {"Epithelium": 0.82, "Stroma": 0.82},
-    ("ocdc", "default"): {"Epithelium": 0.87},
-    ("bcss", "default"): {"Epithelium": 0.83, "Stroma": 0.55, "Necrosis": 0.65},
-    ("ebhi_seg", "colon"): {"Tumor": 0.86, "Benign": 0.86},
-}  # fmt: skip
+SETS = "kather2016", "crc_val_more", "ebhi_seg", "wsss4luad", "ocdc", "bcss"
+CLASSES = "Epithelium", "Stroma", "Immune cells", "Fat", "Necrosis"
+COLON_SET, COLON_CLASSES = "ebhi_seg", ("Tumor", "Benign")
 REAL_SLIDES = "cmu_small_region.svs", "atlas_mesothelioma_crop.tiff"
 
 
@@ -51,17 +42,16 @@ def shares(result):
     return {name: area / areas.total() for name, area in areas.most_common()}
 
 
-def score_set(data, name, model, split, folder):
+def row_of(data, name, model, classes, split, folder):
+    """Also prints each class's area over its labelled area, which the table leaves out."""
     slide = folder / f"{name}-{split}.tiff"
     if not slide.exists():
         tool(data.parent, "tissue.py", "make", data / name, slide, "--split", split)
     result = outline(slide, model, folder)
     scores = json.loads(tool(data.parent, "tissue.py", "score", slide, result))
-    unknown = shares(result).get("Unknown", 0)
-    for kind, target in TARGETS[name, model].items():
-        if found := scores.get(kind):
-            figures = f"{found['dice']:.3f} | {target:.2f} | {found['area_ratio']:.2f}"
-            print(f"| {name} | {model} | {kind} | {figures} | {unknown:.1%} |", flush=True)
+    print(name, model, scores, flush=True)
+    dice = [f"{scores[kind]['dice']:.2f}" if kind in scores else "" for kind in classes]
+    return titled(name), *dice, f"{shares(result).get('Unknown', 0):.0%}"
 
 
 def score_real_slide(data, name, folder):
@@ -76,18 +66,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", default="test")
-    parser.add_argument("--set", nargs="+", default=[*dict(TARGETS.keys()), "slides"])
+    parser.add_argument("--set", nargs="+", default=[*SETS, "slides"])
     parser.add_argument("--keep", type=Path)
     arguments = parser.parse_args()
-    data = arguments.data.resolve() / "data"
+    data, split = arguments.data.resolve() / "data", arguments.split
+    write = as_usual(parser, arguments, "data", "keep")
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        print("| Set | Model | Class | Dice | Target | Area ratio | Unknown |")
-        print("| --- " * 7 + "|")
-        for name, model in TARGETS:
-            if name in arguments.set:
-                score_set(data, name, model, arguments.split, folder)
+        sets = [name for name in SETS if name in arguments.set]
+        rows = [row_of(data, name, "default", CLASSES, split, folder) for name in sets]
+        publish("tissue", ("Set", *CLASSES, "`Unknown`"), rows, write=write)
+        if COLON_SET in sets:
+            row = row_of(data, COLON_SET, "colon", COLON_CLASSES, split, folder)
+            publish("tissue-colon", ("Set", *COLON_CLASSES, "`Unknown`"), [row], write=write)
         for name in REAL_SLIDES if "slides" in arguments.set else ():
             score_real_slide(data, name, folder)
 

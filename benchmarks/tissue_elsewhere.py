@@ -12,17 +12,21 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmarks.tables import publish
 from pathrag.tissue import GLASS_LABEL, TISSUE_MPP, UNKNOWN_LABEL, load_tissue_model
 from pathrag.tissue.constants import CELL_PX
 from pathrag.tissue.extractor import TissueExtractor
 
-GROUPS = (
-    ("osteosarcoma", "necrotic_tumour"),
-    ("osteosarcoma", "viable_tumour"),
-    ("osteosarcoma", "non_tumour"),
-    ("crc_val_tiles", "DEB"),
-    *((name, None) for name in ("brca_m2c", "monuseg", "consep", "crchisto")),
-)
+GROUPS = {
+    "Necrotic osteosarcoma": ("osteosarcoma", "necrotic_tumour"),
+    "Debris in colon": ("crc_val_tiles", "DEB"),
+    "Viable osteosarcoma": ("osteosarcoma", "viable_tumour"),
+    "Tissue beside osteosarcoma": ("osteosarcoma", "non_tumour"),
+    "`brca_m2c`": ("brca_m2c", None),
+    "`monuseg`": ("monuseg", None),
+    "`consep`": ("consep", None),
+    "`crchisto`": ("crchisto", None),
+}
 OSTEOSARCOMA_MPP = 0.9
 """An estimate, since the set states none."""
 MIRRORED_CELLS = 8
@@ -46,15 +50,18 @@ def main():
     data = parser.parse_args().data / "data"
     extractor, model = TissueExtractor(), load_tissue_model("default")
     inner = np.s_[MIRRORED_CELLS:-MIRRORED_CELLS]
-    print("| Set | Label | Images | Unknown", *model.classes, "", sep=" | ")
-    for name, kind in GROUPS:
+    rows = []
+    for title, (name, kind) in GROUPS.items():
         features = extractor.features_batch(list(images(data / name, kind)))
         labels = np.concatenate(
             [model.classify(each)[0][inner, inner].ravel() for each in features]
         )
         counts = np.bincount(labels, minlength=len(model.classes) + 2)[UNKNOWN_LABEL:]
-        shares = (f"{count / (labels != GLASS_LABEL).sum():.1%}" for count in counts)
-        print(f"| {name}", kind or "", len(features), *shares, "", sep=" | ")
+        figures = [f"{count / (labels != GLASS_LABEL).sum():.1%}" for count in counts]
+        shares = dict(zip(("Unknown", *model.classes), figures, strict=True))
+        print(title, shares, flush=True)
+        rows.append((f"{title} ({len(features)})", shares["Necrosis"], shares["Unknown"]))
+    publish("necrosis", ("Images", "Called necrosis", "`Unknown`"), rows)
 
 
 if __name__ == "__main__":
