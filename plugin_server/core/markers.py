@@ -43,10 +43,13 @@ def known_markers() -> tuple[Marker, ...]:
 
 def marker_named(name: str) -> Marker:
     """The known marker that has this among its names, or else a new one."""
-    for marker in known_markers():
-        if _key(name) in map(_key, (marker.name, *marker.also)):
-            return marker
-    return Marker(" ".join(name.split()))
+    return _markers_by_key().get(_key(name)) or Marker(" ".join(name.split()))
+
+
+@cache
+def _markers_by_key() -> dict[str, Marker]:
+    """Of two markers with the same name, the first has it."""
+    return {_key(name): it for it in reversed(known_markers()) for name in (it.name, *it.also)}
 
 
 def _key(name: str) -> str:

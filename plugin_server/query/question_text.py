@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Self
 
 from pknet.knowledge.spelling import Token, tokenize
@@ -36,6 +37,13 @@ _VERBS = {"are": "is", "was": "is", "were": "is", "whats": "what", "ly": "lie", 
 _VERBS |= {"counting": "count"}
 
 
+@cache
+def _filler() -> str:
+    """The pattern of the phrases of courtesy, the longest first."""
+    filler = [phrase_keys(it) for table in wording()["filler"].values() for it in listed(table)]
+    return "|".join(sorted((re.escape(" ".join(keys)) for keys in filler if keys), key=len)[::-1])
+
+
 @dataclass(frozen=True)
 class Question:
     """`text` has one folded word for each of `tokens`, whose places are in `typed`."""
@@ -51,9 +59,7 @@ class Question:
         """Without articles, courtesy and the words for the slide as a whole."""
         tokens = [it._replace(key=_VERBS.get(it.key, it.key)) for it in tokenize(typed)]
         question = cls(typed, tuple(it for it in tokens if it.key not in ARTICLES), vocabulary)
-        filler = [phrase_keys(it) for table in wording()["filler"].values() for it in listed(table)]
-        phrases = sorted((re.escape(" ".join(keys)) for keys in filler if keys), key=len)[::-1]
-        for pattern in "|".join(phrases), *_IDLE:
+        for pattern in _filler(), *_IDLE:
             question = question.without(pattern)
         if leading := re.match(r"((?:in|within|at) [^,]+) , (?:what (?:is )?)?(.+)", question.text):
             place, rest = (question.part(*leading.span(n)).tokens for n in (1, 2))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum, auto
-from functools import cache
+from functools import cache, lru_cache
 
 from pknet.knowledge.spelling import fold, is_mistyping, stems
 from plugin_server.core.classes import Role
@@ -81,14 +81,25 @@ def correction(word: Word, vocabulary: Vocabulary) -> str | None:
     if word.term or word.part is not Part.UNMEASURED or not (4 <= len(key) <= 30 and key.isalpha()):
         return None
     names = " ".join(card.name for card in (*vocabulary.tissue, *vocabulary.cells))
-    known = _spellings() | dict.fromkeys(((fold(each), each) for each in names.split()), True)
-    if any(other in (key, *stems(key)) for other, _ in known):
+    return _corrected(word.typed, names)
+
+
+@lru_cache(1024)
+def _corrected(typed: str, class_names: str) -> str | None:
+    """Cached, because one refusal and its offer ask about the same word many times."""
+    key = fold(typed)
+    known = _spellings() | dict.fromkeys(((fold(it), it) for it in class_names.split()), True)
+    roots = {key, *stems(key)}
+    # A mistyped "necrosis" may have lost an "s" that was taken for a plural.
+    forms = key, typed.casefold().removesuffix("s") + "s"
+    if any(other in roots for other, _ in known):
         return None
+    initials = tuple(form[0] for form in forms)
     for (other, spelling), technical in known.items():
-        # A mistyped "necrosis" may have lost an "s" that was taken for a plural.
-        forms = key, word.typed.casefold().removesuffix("s") + "s"
-        if any(is_mistyping(form, other, technical=technical) for form in forms):
-            return spelling + "s" * (word.typed[-1] == "s" != spelling[-1])
+        if other.startswith(initials) and any(
+            is_mistyping(form, other, technical=technical) for form in forms
+        ):
+            return spelling + "s" * (typed[-1] == "s" != spelling[-1])
     return None
 
 
