@@ -1,46 +1,27 @@
-"""The typed query: what to find or to measure, whichever words asked for it.
-
-A query is a tree of frozen values. Lengths are in µm, and shares run from 0 to 1.
-"""
+"""What a query is about: zones of tissue, and the nuclei and structures in them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from enum import StrEnum, auto
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from plugin_server.core.classes import Role
+from plugin_server.query.nodes.tree import Amount, FieldArea, Node, Whole
 
 FARTHEST_UM = 20_000
 MOST_HOTSPOT_CELLS = 5000
 SMALLEST_FIELD_MM2, LARGEST_DISSECTION_MM2 = 0.05, 400
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Length = Annotated[float, Field(ge=0, le=FARTHEST_UM)]
-FieldArea = Annotated[float, Field(ge=0.001, le=100)]
-Whole = Annotated[int, Field(gt=0, le=100_000)]
 Side = Literal[-1, 0, 1]
 Column = Literal["area_um2", "diameter_um", "elongation", "darkness"]
 """A figure that each nucleus has."""
-Average = Literal["mean", "median"]
 Nests = Literal["tumour", "epithelium"]
 """What a bulk is made of."""
 Grade = Literal["", "negative", "positive", "1+", "2+", "3+"]
-ScoreName = Literal["positive share", "H-score", "Allred score"]
-Comparison = Literal["at least", "more than", "at most", "less than"]
-
-
-@dataclass(frozen=True)
-class Node:
-    """Base of every part of a query."""
-
-    __pydantic_config__ = ConfigDict(extra="forbid")
-
-
-N = TypeVar("N", bound=Node)
 
 
 @dataclass(frozen=True)
@@ -280,160 +261,6 @@ Objects = Annotated[Nuclei | Structures | Hotspot, Field(discriminator="kind")]
 Target = Zone | Nuclei | Hotspot
 
 
-@dataclass(frozen=True)
-class Count(Node):
-    """How many nuclei or structures there are, or how many nuclei a hotspot holds."""
-
-    of: Objects
-    kind: Literal["count"] = "count"
-
-
-@dataclass(frozen=True)
-class Density(Node):
-    """A count for so many mm² of the tissue that the objects were sought in."""
-
-    of: Objects
-    per_mm2: FieldArea = 1
-    kind: Literal["density"] = "density"
-
-
-@dataclass(frozen=True)
-class Area(Node):
-    """How much tissue a zone holds."""
-
-    of: Zone
-    unit: Literal["mm²", "µm²"] = "mm²"
-    kind: Literal["area"] = "area"
-
-
-@dataclass(frozen=True)
-class Share(Node):
-    """The share of `whole` that is also `part`: by number for nuclei, and by area for zones."""
-
-    part: Zone | Nuclei
-    whole: Zone | Nuclei
-    kind: Literal["share"] = "share"
-
-
-@dataclass(frozen=True)
-class Ratio(Node):
-    """One quantity for each `per` of another."""
-
-    over: Quantity
-    under: Quantity
-    per: Whole = 1
-    kind: Literal["ratio"] = "ratio"
-
-
-@dataclass(frozen=True)
-class Cover(Node):
-    """The share of their zone that lymphocytes cover, as in a TIL score."""
-
-    of: Nuclei
-    kind: Literal["cover"] = "cover"
-
-
-@dataclass(frozen=True)
-class Statistic(Node):
-    """The average of one figure over some nuclei."""
-
-    of: Nuclei
-    column: Column
-    average: Average = "median"
-    kind: Literal["statistic"] = "statistic"
-
-
-@dataclass(frozen=True)
-class Distance(Node):
-    """The average distance from some nuclei to a zone, or to the nearest of other nuclei."""
-
-    of: Nuclei
-    to: Zone | Nuclei
-    average: Average = "median"
-    kind: Literal["distance"] = "distance"
-
-
-@dataclass(frozen=True)
-class Extent(Node):
-    """The greatest distance across any one connected part of a zone."""
-
-    of: Zone
-    kind: Literal["extent"] = "extent"
-
-
-@dataclass(frozen=True)
-class Gap(Node):
-    """The least or the greatest distance from any point of one thing to the nearest of another."""
-
-    of: Zone | Nuclei
-    to: Zone | Nuclei | Ink
-    end: Literal["least", "greatest"] = "least"
-    kind: Literal["gap"] = "gap"
-
-
-@dataclass(frozen=True)
-class Score(Node):
-    """A score of an immunostain, over some nuclei or over the cells of a hotspot."""
-
-    of: Nuclei | Hotspot
-    score: ScoreName
-    kind: Literal["score"] = "score"
-
-
-Quantity = Annotated[
-    Count | Density | Area | Share | Ratio | Cover | Statistic | Distance | Extent | Gap | Score,
-    Field(discriminator="kind"),
-]
-
-
-@dataclass(frozen=True)
-class Verdict(Node):
-    """A comparison of a quantity with a number, and the words for each outcome."""
-
-    comparison: Comparison
-    number: Amount
-    words: tuple[str, str] = ("Yes", "No")
-
-    def of(self, value: float) -> str:
-        """The word for `value`."""
-        if value == self.number:
-            return self.words[not self.comparison.startswith("at ")]
-        return self.words[(value > self.number) != (self.comparison in ("at least", "more than"))]
-
-
-@dataclass(frozen=True)
-class Find(Node):
-    """The regions that match any of the targets."""
-
-    targets: Annotated[tuple[Target, ...], Field(min_length=1)]
-    order: Literal["score", "area"] = "score"
-    top: Whole | None = None
-    kind: Literal["find"] = "find"
-
-
-@dataclass(frozen=True)
-class Measure(Node):
-    """Some figures. With a `verdict`, there is one."""
-
-    quantities: Annotated[tuple[Quantity, ...], Field(min_length=1)]
-    verdict: Verdict | None = None
-    kind: Literal["measure"] = "measure"
-
-
-@dataclass(frozen=True)
-class Open(Node):
-    """A question for a vision-language model, whose patches go where `focus` is."""
-
-    text: str
-    focus: tuple[Target, ...] = ()
-    measure: Literal["presence", "composition"] | None = None
-    """What the measurements can say first: whether `focus` is there, or what is."""
-    kind: Literal["open"] = "open"
-
-
-Query = Annotated[Find | Measure | Open, Field(discriminator="kind")]
-
-
 def both(*zones: Zone | None) -> Zone:
     """What lies in all of the zones, with no nested or repeated part."""
     parts = tuple(dict.fromkeys(part for zone in zones for part in conjuncts(zone)))
@@ -450,25 +277,3 @@ def either(*zones: Zone) -> Zone:
 def conjuncts(zone: Zone | None) -> tuple[Zone, ...]:
     """The zones that `both` would make `zone` of."""
     return zone.zones if isinstance(zone, And) else (zone,) if zone else ()
-
-
-def walk(value: object) -> Iterator[Node]:
-    """Every node in a node or in a tuple of them, each before its parts."""
-    if isinstance(value, Node):
-        yield value
-        value = tuple(vars(value).values())
-    for part in value if isinstance(value, tuple) else ():
-        yield from walk(part)
-
-
-def rewritten(node: N, rule: Callable[[Any], Any]) -> N:
-    """`node` with `rule` applied to each node in it, from the leaves up."""
-
-    def visit(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(visit, value))
-        return rewritten(value, rule) if isinstance(value, Node) else value
-
-    parts = {field.name: visit(getattr(node, field.name)) for field in fields(node)}
-    changed: N = rule(replace(node, **parts))
-    return changed
