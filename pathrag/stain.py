@@ -43,10 +43,11 @@ def check_stain(rgb: NDArray[np.uint8]) -> Stain:
     pink and violet stains (PAS, Giemsa, a violet counterstain alone) pass for H&E.
     """
     step = max(round((rgb.shape[0] * rgb.shape[1] / _SAMPLE) ** 0.5), 1)
-    pixels = rgb[::step, ::step, :3].reshape(-1, 3).astype(np.float32)
+    # NumPy compares the channels many times faster if each lies in one piece.
+    pixels = rgb[::step, ::step, :3].reshape(-1, 3).astype(np.float32, order="F")
     if not len(pixels) or np.ptp(pixels, axis=0).max() < 12:
         return Stain.BLANK
-    pixels = pixels[pixels.min(axis=1) < 254]  # scanners pad with pure white
+    pixels = np.asfortranarray(pixels[pixels.min(axis=1) < 254])  # scanners pad with pure white
     if len(pixels) < _FEWEST:
         return Stain.BLANK
     if _glows(pixels):
