@@ -157,6 +157,7 @@ assert "onnxruntime" in sys.modules and "torch" not in sys.modules
     assert not list(tmp_path.rglob("*onnxruntime*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", "cuda:0"])
 def test_the_gpu_check_runs_without_our_other_dependencies(device):
     if device != "cpu" and not torch.cuda.is_available():

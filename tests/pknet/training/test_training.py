@@ -55,6 +55,7 @@ def run(network, samples, recipe, output, **options):
     return train(network, SampleExamples(samples, network), recipe, output, cpu=True, **options)
 
 
+@pytest.mark.slow
 def test_the_loss_falls_and_a_resumed_run_gives_the_same_weights(fresh, samples, tmp_path):
     whole, parted, steps = tmp_path / "a.safetensors", tmp_path / "b.safetensors", []
     run(fresh(dropout=0.1), samples, RECIPE, whole, on_step=steps.append)

@@ -39,6 +39,7 @@ def test_targets_follow_the_pixels_through_augmentation():
     assert (darkness_at(0.7) > darkness_at(1.3)).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_training_learns_classes_and_contours(tmp_path):
     folder = tmp_path / "brca_m2c"
     for part in ("images", "instances"):
