@@ -1,9 +1,32 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+LONGEST = (
+    *("qupath_scripts/", "scans/test_cluster.py", "test_training.py", "test_fast_paths.py"),
+    *("test_one_meaning.py", "test_properties.py", "test_tumour.py", "test_runner.py"),
+    *("test_pool.py", "test_wsinfer.py", "test_precision.py", "test_commands.py", "test_cells.py"),
+)
+"""Parts of the paths of the files that take longest. They start first, to keep all cores busy."""
+
+
+def pytest_configure(config):
+    gc.set_threshold(50_000)  # as in the command
+    if config.getoption("numprocesses", None):  # Each core has a process, so threads only spin.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    config.option.loadscopereorder = False  # xdist would begin with the files with most tests
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not any(part in item.path.as_posix() for part in LONGEST))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each search for cycles would go through all of torch and transformers
 
 
 @pytest.fixture(scope="session", autouse=True)

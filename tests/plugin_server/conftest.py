@@ -1,5 +1,7 @@
+import hashlib
 import json
 import os
+import pickle
 import struct
 import subprocess
 import sys
@@ -12,14 +14,39 @@ import tifffile
 from PIL import Image
 
 import plugin_server
+from pathrag.tissue.ensemble import EnsembleModel
 from plugin_server.assets import DEMO_SLIDE
-from plugin_server.cli import main
+from plugin_server.cli import _reuse_freed_memory, main
 from plugin_server.core.settings import load_settings
 from plugin_server.rpc.connect_server import ConnectServer
 from plugin_server.rpc.grpc_server import GrpcServer
 from plugin_server.rpc.messages import SERVICE
 from plugin_server.scans.engine import ScanEngine
 from plugin_server.slides.readers import Readers
+
+_reuse_freed_memory()
+_CLASSIFIED = {}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _classify_once():
+    """The index keeps no map of a small slide, so each request would classify its features anew.
+
+    The key is the whole model and every byte of the features. Whatever reaches the classifier
+    changed is therefore classified again.
+    """
+    classify = EnsembleModel.classify
+
+    def remembered(model, features):
+        digest = hashlib.sha256(pickle.dumps((model, features.shape)))
+        digest.update(np.ascontiguousarray(features))
+        if (key := digest.digest()) not in _CLASSIFIED:
+            _CLASSIFIED[key] = classify(model, features)
+        return tuple(array.copy() for array in _CLASSIFIED[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(EnsembleModel, "classify", remembered)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -48,6 +75,7 @@ def write_slide(tmp_path_factory):
                     np.asarray(Image.fromarray(pixels).reduce(downsample)),
                     tile=(256, 256),
                     compression=compression,
+                    compressionargs={"level": 1} if compression == "zlib" else None,
                     subfiletype=int(downsample > 1),
                     metadata=None,
                     **(scale if mpp else {}),
@@ -121,9 +149,9 @@ def post():
     return call
 
 
-@pytest.fixture
-def run_cli(tmp_path, engine, capfd):
-    """Run the command in this process, in `tmp_path`. It borrows the running workers."""
+@pytest.fixture(scope="session")
+def borrowing_engine(engine):
+    """The class of engines that borrow the running workers and readers, on the same device."""
 
     class Borrowing(ScanEngine):
         def __init__(self, settings, roots=(), readers=None):
@@ -136,13 +164,21 @@ def run_cli(tmp_path, engine, capfd):
             self.scans.close()
             self.own_pool.close()
 
+    return Borrowing
+
+
+@pytest.fixture
+def run_cli(tmp_path, borrowing_engine, capfd):
+    """Run the command in this process, in `tmp_path`. It borrows the running workers."""
+
     def run(*arguments, **variables):
         capfd.readouterr()
         with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stopped:
             patch.chdir(tmp_path)
             patch.setattr(sys, "argv", ["slidequery", *map(str, arguments)])
             patch.setattr("gc.freeze", lambda: None)
-            patch.setattr("plugin_server.scans.engine.ScanEngine", Borrowing)
+            patch.setattr("plugin_server.scans.engine.ScanEngine", borrowing_engine)
+            patch.setattr("plugin_server.cli.checkup.Engine", borrowing_engine)
             patch.setattr(Readers, "start_one", lambda _: None)
             for name, value in variables.items():
                 patch.setenv(name, value)

@@ -136,13 +136,13 @@ def test_waiting_in_an_endpoints_queue_is_not_silence(endpoint, headers_first):
                 handler.end_headers()
             for _ in range(15):
                 handler.wfile.write(b'data: {"choices": [{"delta": {"content": "a"}}]}\n\n')
-                time.sleep(0.1)
+                time.sleep(0.05)
             handler.wfile.write(b"data: [DONE]\n\n")
 
     url = endpoint(lambda _: one_at_a_time).url + "#m"
 
     def user(_):
-        model = chat(url, endpoint_timeout_s=2, endpoint_retries=0)
+        model = chat(url, endpoint_timeout_s=1, endpoint_retries=0)
         return list(model.replies([Prompt("Hello")] * 2, lambda _: None))
 
     with ThreadPoolExecutor(2) as users:

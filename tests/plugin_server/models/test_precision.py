@@ -57,17 +57,17 @@ def test_a_run_keeps_to_the_precision_that_it_began_in(run_cli, tmp_path):
 
 
 def test_auto_asks_a_worker_unless_the_slide_is_indexed_in_floats(
-    write_slide, tissue, tmp_path, monkeypatch
+    borrowing_engine, write_slide, tissue, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("plugin_server.models.precision.has_gpu_driver", lambda: True)
     slide = write_slide(tissue)
 
-    def nuclei(**settings):
-        with closing(ScanEngine(load_settings(cache=tmp_path, **settings))) as engine:
+    def nuclei(kind=ScanEngine, **settings):
+        with closing(kind(load_settings(cache=tmp_path, **settings))) as engine:
             client = plugin_server.Client(engine)
             return client.nuclei(slide).summary.precision, client.capabilities().devices
 
     precision, devices = nuclei()
     assert precision == ("int8" if devices == ["cpu"] else "float32")
-    nuclei(precision="float32")
+    nuclei(borrowing_engine, precision="float32")
     assert nuclei() == ("float32", [])

@@ -11,6 +11,12 @@ import pytest
 from benchmarks.scan_cohort import write_cohort
 
 
+@pytest.fixture(autouse=True)
+def _no_waiting_for_the_disk(monkeypatch):
+    """A scan in a process of its own still waits for each file."""
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+
+
 @pytest.fixture(scope="session")
 def full_size():
     """SCAN_TESTS_FULL=1 runs the tests of killed scans and nodes on 20 slides."""

@@ -19,14 +19,14 @@ STROMA = "stromal cells"
 
 
 @pytest.fixture
-def lab(client, cohort, tmp_path, monkeypatch):
+def lab(client, borrowing_engine, cohort, tmp_path, monkeypatch):
     """A server that shares four indexed slides, and a client of it."""
     slides = cohort(4)
     monkeypatch.chdir(slides)
     for slide in slides.iterdir():
         client.index(slide)
     settings = load_settings(runs=tmp_path / "runs", max_scans=1)
-    with closing(ScanEngine(settings, [slides])) as engine:
+    with closing(borrowing_engine(settings, [slides])) as engine:
         server = GrpcServer(engine, "127.0.0.1", 0)
         with closing(RemoteEngine(server.address, settings)) as remote:
             remote.engine, remote.client = engine, plugin_server.Client(remote)
