@@ -1,5 +1,6 @@
 """The amounts behind one region's figure, with the Unknown that may belong to them."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -38,7 +39,7 @@ def has_interval(quantity: q.Quantity) -> bool:
 
 
 def interval_of(
-    figures: Figures, quantity: q.Quantity, figure: Figure, *, counting_error: bool = True
+    figures: Figures, quantity: q.Quantity, figure: Figure
 ) -> tuple[float, float] | None:
     """None if the quantity has no interval, or here no figure."""
     if not has_interval(quantity) or figure.value is None:
@@ -53,9 +54,29 @@ def interval_of(
         ends = [figure.value, *(float(um) / 1000 for it in spans for um in lengths_um(it))]
         return min(ends), max(ends)
     rule, amounts = rule_of(quantity), amounts_of(figures, quantity, figure, with_unknown=True)
-    if not (rule and amounts):
-        return None
-    return amounts.interval(rule) if counting_error else amounts.extremes(rule)
+    return amounts.interval(rule) if rule and amounts else None
+
+
+def extremes_of(figures: Figures, quantity: q.Quantity) -> tuple[float, float]:
+    """The least and the most that the Unknown could make of a figure, without counting error.
+
+    Nuclei in a zone that has no interval may still be Unknown, so those are allowed for.
+    """
+    if (figure := figures.of(quantity)).value is None:
+        return 0, math.inf
+    figures, quantity = figures.narrowed(quantity)
+    match quantity:
+        case q.Ratio(over, under, per):
+            (low, high), (least, most) = (extremes_of(figures, it) for it in (over, under))
+            return per * low / most, per * high / least if least else math.inf
+        case q.Gap():
+            return interval_of(figures, quantity, figure) or (figure.value, figure.value)
+        case q.Count(q.Nuclei()) | q.Density(q.Nuclei()) | q.Cover() | q.Share(q.Nuclei()):
+            pass
+        case _ if not has_interval(quantity):
+            return figure.value, figure.value
+    rule, amounts = rule_of(quantity), amounts_of(figures, quantity, figure, with_unknown=True)
+    return amounts.extremes(rule) if rule and amounts else (figure.value, figure.value)
 
 
 def amounts_of(

@@ -4,7 +4,7 @@ from pathrag.answering import Finding
 from pathrag.measured import describe_tissue, figure
 from plugin_server.core.classes import Role
 from plugin_server.evaluate.figures import Figure, Figures
-from plugin_server.evaluate.intervals import interval_of
+from plugin_server.evaluate.intervals import extremes_of, interval_of
 from plugin_server.query import definitions as defined
 from plugin_server.query import nodes as q
 from plugin_server.query.printer import COLUMN_WORDS, UNITS, cells, describe, field_words
@@ -29,9 +29,7 @@ def measured(query: q.Measure, figures: Figures, assumes_tumour: bool) -> Findin
     text = " ".join(sentence for sentence, _, _ in said)
     interval = None if found[1:] else interval_of(figures, first, found[0])
     text += _interval(first, interval) + other
-    is_judged = query.verdict and interval
-    ends = interval_of(figures, first, found[0], counting_error=False) if is_judged else None
-    if query.verdict and ends and len(set(map(query.verdict.of, ends))) > 1:
+    if query.verdict and len(set(map(query.verdict.of, extremes_of(figures, first)))) > 1:
         text = f"What is Unknown leaves that open. {text}"
     elif query.verdict and not _may_read_low(query.quantities[0], figures):
         verdict = query.verdict.of(found[0].value or 0)

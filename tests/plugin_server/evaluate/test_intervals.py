@@ -130,3 +130,26 @@ def test_a_withheld_figure_is_pooled_only_if_it_was_merely_too_small(seen):
         if amounts_of(figures, quantity, Figure(None, code=code), with_unknown=False)
     ]
     assert pooled == [Code.TOO_FEW_NUCLEI]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Is there more stroma than necrosis?",
+        "Are there more lymphocytes than stromal cells?",
+        "Are there more lymphocytes in the stroma than in the tumour?",
+        "Are lymphocytes denser in the stroma than in the tumour?",
+        "Are there more than 100 lymphocytes within 50 um of fat?",
+    ],
+)
+def test_nor_is_there_one_on_a_comparison_that_it_could_overturn(seen, partly_seen, words):
+    query = read_question(words, seen.vocabulary).measured
+
+    def opening(evaluator, factor):
+        number = factor * Figures(evaluator).of(query.quantities[0]).value
+        asked = replace(query, verdict=Verdict("more than", number))
+        return measured(asked, Figures(evaluator), False).text.partition(".")[0]
+
+    assert (opening(seen, 0.999), opening(seen, 1.001)) == ("Yes", "No")
+    assert opening(partly_seen, 1.001) == "What is Unknown leaves that open"
+    assert (opening(partly_seen, 0.5), opening(partly_seen, 2)) == ("Yes", "No")
