@@ -16,6 +16,8 @@ _STEPS = 8
 """Places tried along the side of a patch."""
 _MOST_PLACES = 2000
 _SMALLEST_UM = 64.0
+_LEAST_OF_A_TISSUE = 0.05
+"""A place shows a tissue if it has this share of what the richest place has."""
 
 
 @dataclass(frozen=True)
@@ -74,16 +76,27 @@ def retrieve(scene: Scene, method: Method, focus: Focus | None = None) -> list[B
         draws = 1 + np.random.default_rng(method.seed).random(occupied.shape)
         return places.best(draws * occupied, method.patches)
     crowd = places.centred(ones)
-    wanted = [places.centred(weights) for weights in focus.weights] if focus else [crowd]
+    wanted = [_of_nuclei(places, weights) for weights in (focus.weights if focus else [ones])]
     # Density alone would show a sparse kind of cell amid a crowd of another kind.
     by_nuclei = [amount * (amount / np.maximum(crowd, 1)) * (amount >= 1) for amount in wanted]
-    by_tissue = [places.centred(np.ones(len(xy)), xy) for xy in (focus.tissues_px if focus else ())]
+    by_tissue = [_of_tissue(places, xy_px) for xy_px in (focus.tissues_px if focus else ())]
     scores = np.array([score / max(score.max(), 1e-9) for score in by_nuclei + by_tissue])
     if focus and focus.in_turn:
         return places.best(scores, method.patches)
     # Places with all the things named come first, then those with any.
     together = scores.prod(axis=0) ** (1 / len(scores))
     return places.best(together + 1e-9 * scores.sum(axis=0), method.patches)
+
+
+def _of_nuclei(places: "_Places", weights: NDArray[np.floating]) -> NDArray[np.float64]:
+    """Stray nuclei make no place rich, unless no place has many more."""
+    totals = places.totals(weights)
+    return places.centred(weights) * (totals >= min(FEWEST_NUCLEI, totals.max() / 2))
+
+
+def _of_tissue(places: "_Places", xy_px: NDArray[np.floating]) -> NDArray[np.float64]:
+    amounts = places.centred(np.ones(len(xy_px)), xy_px)
+    return np.where(amounts >= _LEAST_OF_A_TISSUE * amounts.max(), amounts, 0)
 
 
 def _from_grid(scene: Scene, method: Method) -> list[Box]:

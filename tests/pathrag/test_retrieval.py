@@ -51,6 +51,18 @@ def test_a_small_cluster_lands_in_the_middle_of_its_patch():
     assert (box.left + 256, box.top + 256) == pytest.approx((2000, 2000), abs=40)
 
 
+def test_stray_nuclei_and_specks_of_a_tissue_do_not_make_up_the_number():
+    random = np.random.default_rng(0)
+    much, some, strays = (
+        random.uniform(at, at + 60, (count, 2)) for at, count in ((300, 200), (900, 30), (1500, 3))
+    )
+    scene = scene_of(nuclei_at(np.concatenate([much, some, strays]), 1))
+
+    for focus in None, focus_on(scene, 1), Focus([], "fat", tissues_px=[scene.xy_px]):
+        boxes = retrieve(scene, Method(), focus)
+        assert [box.holds(scene.xy_px).sum() for box in boxes] == [200, 30]
+
+
 def test_controls():
     scene = three_clusters()
     assert retrieve(scene, Method.named(retrieval="none")) == []
