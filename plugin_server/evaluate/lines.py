@@ -1,7 +1,7 @@
 """What distances are measured to, beside zones: the user's lines, and ink.
 
-Ink is a taught class of that name, or else the artefact and pen at the tissue's surface. So a fold
-or a pen mark there passes for ink, and thin ink is missed.
+Ink is a taught class of that name, or else a long, thin coat of colour on the tissue's surface. Any
+other mark there may be ink, a fold or a pen's, and so can only put a distance in doubt.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,8 @@ from plugin_server.query.vocabulary import ARTICLES
 _STEP_UM, _MOST_POINTS = 1.0, 200_000
 _OPEN_GLASS_UM2 = 100_000
 _AT_SURFACE_UM = 24.0
+_THICKEST_COAT_UM, _SHORTEST_COAT_UM = 150.0, 500.0
+"""A pen's stroke is wider than the first, and dust shorter than the second. Both were chosen."""
 
 
 def points_along(lines: Sequence[DrawnRegion], name: str, size: PixelSize) -> Points:
@@ -76,6 +78,15 @@ def at_surface(grid: CellMap, marked: Mask, tissue: Mask, deepest_um: float) -> 
     for beside in outside, tissue & ~marked:
         pieces = pieces.keeping(pieces.cells_in(_widened(grid, beside, _AT_SURFACE_UM)) > 0)
     return pieces.mask
+
+
+def coats(grid: CellMap, coloured: Mask, marked: Mask, tissue: Mask) -> Mask:
+    """The long pieces of `coloured` that lie wholly along the surface. `marked` has all marks."""
+    thin = at_surface(grid, marked, tissue, _THICKEST_COAT_UM)
+    thin = thin & _widened(grid, tissue, _THICKEST_COAT_UM)
+    pieces = Parts.of(grid, coloured)
+    pieces = pieces.keeping(pieces.cells_in(~thin) == 0)
+    return pieces.keeping(pieces.widths_um() >= _SHORTEST_COAT_UM).mask
 
 
 def _widened(grid: CellMap, mask: Mask, um: float) -> Mask:

@@ -12,7 +12,7 @@ from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.geometry import Points
 from plugin_server.evaluate.distances import Mask, edge_points
 from plugin_server.evaluate.evaluator import Evaluator
-from plugin_server.evaluate.lines import at_surface
+from plugin_server.evaluate.lines import at_surface, coats
 from plugin_server.evaluate.masks import Plot, TissueZone
 from plugin_server.evaluate.parts import Parts
 from plugin_server.query import nodes as q
@@ -23,7 +23,7 @@ Spans = NDArray[np.float64]
 """(spans, 2, 2)."""
 _DEEPEST_INK_UM, _THIN_INK_UM = 500.0, 64.0
 _NEARER_INK = 0.8
-"""Unknown tissue at the surface that is within this share of the distance to ink overturns it."""
+"""Whatever may be ink overturns a distance to ink, if it lies within this share of that."""
 
 
 def lengths_um(spans: Spans) -> NDArray[np.float64]:
@@ -80,7 +80,7 @@ def why_no_gap(evaluator: Evaluator, plot: Plot, gap: q.Gap, spans: Spans) -> st
     to_ink = isinstance(gap.to, q.Ink)
     instead = "Draw a line along the margin, and ask for the distance to the line."
     if not len(spans):
-        advice = f" Thin ink is not seen. {instead}" * to_ink
+        advice = f" Only a plain coat of ink is told from folds and pen marks. {instead}" * to_ink
         return f"Either {describe(gap.of)} or {describe(gap.to)} was not found.{advice}"
     um = lengths_um(spans)[0]
     least = (
@@ -89,8 +89,8 @@ def why_no_gap(evaluator: Evaluator, plot: Plot, gap: q.Gap, spans: Spans) -> st
     if least >= _NEARER_INK * um - max(evaluator.map.cell_um):
         return ""
     return (
-        f"The ink on the map is {um / 1000:.2g} mm away. But thin ink is often Unknown, and such "
-        f"tissue lies at the surface {least / 1000:.2g} mm away. {instead}"
+        f"The ink on the map is {um / 1000:.2g} mm away. But a mark or Unknown tissue that may be "
+        f"ink too lies at the surface {least / 1000:.2g} mm away. {instead}"
     )
 
 
@@ -121,12 +121,12 @@ def _solid(evaluator: Evaluator, zone: q.Zone | q.Ink, with_unknown: bool) -> Ma
     """The zone's cells, without the specks that any map has."""
     grid = evaluator.map
     if isinstance(zone, q.Ink):
-        marked = grid.mask(*grid.artefact_classes) | evaluator.source.read_faults().get(
-            "ink", False
-        )
         tissue = evaluator.zone(TISSUE).mask
-        mask = at_surface(grid, marked, tissue, _DEEPEST_INK_UM)
+        coloured = evaluator.source.read_faults().get("ink", np.zeros_like(tissue))
+        marked = grid.mask(*grid.artefact_classes) | coloured
+        mask = coats(grid, coloured, marked, tissue)
         if with_unknown:
+            mask = mask | at_surface(grid, marked, tissue, _DEEPEST_INK_UM)
             mask = mask | at_surface(grid, marked | grid.mask(UNKNOWN), tissue, _THIN_INK_UM)
     else:
         mask = evaluator.tissue_in(zone).mask

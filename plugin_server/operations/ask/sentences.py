@@ -133,9 +133,6 @@ def _stated(quantity: q.Quantity, found: Figure, figures: Figures) -> tuple[str,
                 return f"{figure(value)} {unit}: {amounts}.", value, unit
             unit = f"{_noun(first)} to {_noun(second)}" + ", by area" * isinstance(first, q.Area)
             return f"A ratio of {figure(value)}: {amounts}.", value, unit
-        case q.Gap(to=q.Ink()):
-            words = f"{describe(quantity)}, or to another artefact at the tissue's surface,"
-            return f"T{words[1:]} is {figure(value)} mm.", value, "mm"
         case q.Statistic(nuclei, column, average):
             name, unit = COLUMN_WORDS.get(column, column), UNITS.get(column, "")
             amount = f"{figure(value)} {unit}".strip()

@@ -25,16 +25,19 @@ INK = shapely.box(96, 3900, 4000, 4000)
 FOLD = disc(700, 1200, 80)
 """An artefact that is nearer the tumour than the ink is, and is not at the surface."""
 SPECK = shapely.box(3560, 1560, 3576, 1576)
-SHAPES = drawn.SHAPES | {"Artefact": INK | FOLD}
+SHAPES = drawn.SHAPES | {"Artefact": FOLD}
 
 
-def with_lines(tissue_map):
+def with_lines(tissue_map, coloured=INK):
+    """What has the colour of ink or a pen is left off the map, as on a slide."""
+    ink = drawn.drawn_map({"Fat": coloured}).labels > 0
+    tissue_map.labels[ink] = 0
     lines = (
         DrawnRegion("", name, kind, shapely.transform(line, lambda xy: 2 * xy))
         for name, kind, line in (("Deep margin", "", DEEP), ("", "Cut", ACROSS))
     )
     source = drawn.evaluator_of(tissue_map, drawn.drawn_nuclei()).source
-    return Evaluator(replace(source, lines=tuple(lines)))
+    return Evaluator(replace(source, lines=tuple(lines), read_faults=lambda: {"ink": ink}))
 
 
 @pytest.fixture(scope="module")
@@ -117,8 +120,29 @@ def test_unknown_tissue_widens_a_distance_and_may_hide_nearer_ink():
 
     tissue.labels[:, :40] = 0  # glass, and then a thin rim of Unknown
     tissue.labels[12:480, 40:45] = UNKNOWN_LABEL
-    figures, quantity = asked(with_lines(tissue), "How far is the tumour from the ink?")
+    inked = with_lines(tissue, INK - shapely.box(0, 0, 320, 4096))
+    figures, quantity = asked(inked, "How far is the tumour from the ink?")
     assert (figures.of(quantity).value, figures.of(quantity).code) == (None, Code.TOO_MUCH_UNKNOWN)
+
+
+@pytest.mark.parametrize("margin", [INK, shapely.Polygon()], ids=["inked", "bare"])
+@pytest.mark.parametrize(
+    ("fold", "pen"),
+    [
+        (shapely.box(96, 1500, 196, 2500), shapely.Polygon()),
+        (FOLD, shapely.box(0, 1500, 400, 2500)),
+        (FOLD, shapely.box(0, 1900, 800, 2100)),
+        (FOLD, disc(96, 2000, 60)),
+    ],
+    ids=["a fold", "pen along the edge", "pen across it", "a dot"],
+)
+def test_a_fold_or_a_pen_mark_at_the_surface_is_not_measured_to_as_ink(fold, pen, margin):
+    shapes = {"Stroma": drawn.TISSUE, "Epithelium": disc(1000, 2000, 100), "Artefact": fold}
+    evaluator = with_lines(drawn.drawn_map(shapes), pen | margin)
+    figures, quantity = asked(evaluator, "How far is the tumour from the ink?")
+    found = figures.of(quantity)
+    assert found.value is None
+    assert "Draw a line" in found.reason
 
 
 def test_nothing_to_measure_to_gives_no_figure(evaluator):
