@@ -61,6 +61,8 @@ class DetectedNuclei:
     read_map: Callable[[], TissueMap]
     read_faults: Callable[[], CellMap]
     taught: TaughtCells | None = None
+    read_tint: Callable[[], float] = float
+    """The darkness that the glass adds to each nucleus."""
 
     @property
     def name(self) -> str:
@@ -94,7 +96,8 @@ class DetectedNuclei:
 
     def with_debris(self, tiles: Sequence[Tile]) -> Nuclei:
         """All that was detected in some of the study's tiles."""
-        return self.typed(self._detected(self.layer.reading(looks=bool(self.taught)), tiles))
+        detected = self._detected(self.layer.reading(looks=bool(self.taught)), tiles)
+        return self._without_tint(self.typed(detected))
 
     def typed(self, detected: Nuclei) -> Nuclei:
         """Nuclei that the detector found in the study's tiles, with their types and flags."""
@@ -124,13 +127,17 @@ class DetectedNuclei:
         found = self.area.read(layer, tiles)
         return Nuclei.concatenate([found[tile] for tile in sorted(found)])
 
+    def _without_tint(self, nuclei: Nuclei) -> Nuclei:
+        tint = self.read_tint()
+        return replace(nuclei, darkness=nuclei.darkness - np.float32(tint)) if tint else nuclei
+
     def _with_kept_types(self, tiles: Sequence[Tile]) -> Nuclei:
         """Typing takes longer than a search, so the index keeps the types of a whole slide."""
         if not self.area.is_whole_slide:
             return self.with_debris(tiles)
         snapshot = Snapshot(self.area.folder, "types", [self.key, tiles], MOST_BANDS)
         if kept := snapshot.read():
-            nuclei = self._detected(self.layer.reading(contours=False), tiles)
+            nuclei = self._without_tint(self._detected(self.layer.reading(contours=False), tiles))
             if len(nuclei) == len(kept["flags"]):
                 types = from_byte_planes(kept["probabilities"], "<f4").T
                 return replace(

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pathrag.quality.marks import is_tinted
+from pathrag.nuclei.measure import haematoxylin
+from pathrag.quality.marks import CLEAR_GLASS, is_tinted
 from pathrag.quality.verdicts import SHARPEST_IMMUNOSTAIN_BLUR, faded, glass_colour, out_of_focus
 from plugin_server.core.area import Area
 from plugin_server.core.notes import Code
@@ -53,13 +54,21 @@ def note_quality(layers: AreaLayers, verdicts: Arrays, notes: Notes) -> None:
             "are unreliable and its nuclei get no type."
         )
         notes.add(text, Code.WEAK_STAIN, share=weak)
-    if len(verdicts["glass"]) and is_tinted(verdicts["glass"]):
+    if _has_tint(verdicts):
         red, green, blue = colour = verdicts["glass"].round().astype(int).tolist()
         text = (
             f"The glass is tinted (red {red}, green {green}, blue {blue}). It was not counted as "
-            "tissue, but the tint makes nuclei read darker than they are."
+            "tissue, and the darkness of nuclei allows for it."
         )
         notes.add(text, Code.TINTED_GLASS, colour=colour)
+
+
+def darkness_of_tint(verdicts: Arrays) -> float:
+    """The optical density of haematoxylin that tinted glass adds to all that lies on it."""
+    if not _has_tint(verdicts):
+        return 0
+    tinted, clear = haematoxylin(np.rint([verdicts["glass"], [CLEAR_GLASS] * 3]).astype(np.uint8))
+    return float(tinted - clear)
 
 
 def fault_map(layers: AreaLayers, verdicts: Arrays) -> CellMap:
@@ -79,6 +88,10 @@ def faulty_shares(layers: AreaLayers, verdicts: Arrays, area: Area) -> tuple[flo
     amounts = np.bincount(labels[window].ravel(), (inside * tissue[window]).ravel(), 4)
     _, blurred, weak, both = (amounts / max(amounts.sum(), 1e-9)).tolist()
     return blurred + both, weak + both, min(blurred + weak + both, 1.0)
+
+
+def _has_tint(verdicts: Arrays) -> bool:
+    return bool(len(verdicts["glass"]) and is_tinted(verdicts["glass"]))
 
 
 def _stitched(layers: AreaLayers) -> NDArray[np.float32]:

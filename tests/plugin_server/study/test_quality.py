@@ -58,6 +58,18 @@ def test_tinted_glass_is_noted(notes, dense):
     assert "tinted_glass" in notes((clear * [0.89, 0.84, 0.93]).astype(np.uint8))
 
 
+@pytest.mark.parametrize("tint", [(0.8, 0.8, 0.92), (0.89, 0.84, 0.93), (0.97, 0.93, 0.75)])
+def test_nuclei_are_as_dark_on_tinted_glass_as_on_clear(client, write_slide, dense, tint):
+    clear = np.pad(dense, [(0, 0), (0, 256), (0, 0)], constant_values=GLASS)
+    slides = write_slide(clear), write_slide(np.rint(clear * tint).astype(np.uint8))
+
+    asked = [client.ask(it, "What is the mean nuclear darkness?").summary.value for it in slides]
+    listed = [client.nuclei(it).features.nuclei.darkness.mean() for it in slides]
+
+    assert asked[1] == pytest.approx(asked[0], abs=0.015)
+    assert listed == pytest.approx(asked, abs=0.005)
+
+
 def test_a_sliver_of_tissue_at_the_edge_is_not_tinted_glass(notes, dense):
     assert notes(dense[:388, :388]) == {}
 
