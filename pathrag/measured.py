@@ -28,6 +28,7 @@ class NucleiMeasures:
         """Measure all of `scene`."""
         counts, area = scene.counts(), scene.tissue_mm2
         total = sum(counts.values())
+        searched = area if scene.covered else None
         labels, areas_um2 = scene.nuclei.classes, scene.nuclei.area_um2
         known = np.isfinite(areas_um2) & scene.calibrated
         named = [(label, name) for label, name in enumerate(scene.nuclei.names) if name in counts]
@@ -36,7 +37,7 @@ class NucleiMeasures:
             stain=str(scene.stain),
             counts=counts,
             area_mm2=None if area is None else float(f"{area:.6g}"),
-            per_mm2={name: round(n / area, 1) for name, n in counts.items()} if area else {},
+            per_mm2={name: round(n / searched, 1) for name, n in counts.items() if searched},
             shares={name: round(n / total, 4) for name, n in counts.items()} if total else {},
             median_nucleus_um2={
                 name: round(float(np.median(areas)), 1)
@@ -50,6 +51,7 @@ class NucleiMeasures:
         where = f" in {figure(self.area_mm2)} mm² of tissue" if self.area_mm2 else ""
         total = sum(self.counts.values())
         density = f" ({figure(total / self.area_mm2)} per mm²)" if self.area_mm2 and total else ""
+        density *= bool(self.per_mm2)
         tissue = describe_tissue(self.tissue_mm2)
         by_area = f". The tissue by area: {tissue}" if tissue else ""
         return describe_counts(self.counts, where + density) + by_area

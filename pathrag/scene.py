@@ -56,6 +56,8 @@ class Scene:
     tissue_mm2: float | None = None
     given: bool = False
     """Whether the nuclei and their classes are the user's, not the detector's."""
+    covered: bool = True
+    """False if nuclei were looked for in only part of the tissue: then there is no density."""
     graded: bool = False
     """Whether the classes are the grades of an immunostain."""
     class_areas: Callable[[Box | None], dict[str, float]] | None = None

@@ -77,6 +77,8 @@ class Code(StrEnum):
     """An area was left out as an artefact: `area_mm2`."""
     GIVEN_NUCLEI = auto()
     """Densities assume that the user's nuclei cover the region."""
+    UNCOVERED = auto()
+    """Densities are empty, since the user's nuclei plainly do not cover the region."""
     GIVEN_CLASSES = auto()
     """Which of the user's classes counted as a cell type: `type`, `classes`."""
     OFF_SLIDE = auto()

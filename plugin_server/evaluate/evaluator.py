@@ -7,6 +7,7 @@ import numpy as np
 from plugin_server.core.area import Area
 from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.lazy import cached_property
+from plugin_server.evaluate.coverage import Coverage
 from plugin_server.evaluate.distances import Mask
 from plugin_server.evaluate.groups import groups_of
 from plugin_server.evaluate.masks import TissueZone
@@ -98,6 +99,11 @@ class Evaluator(Selector):
     def epithelium(self) -> TissueZone:
         """What the map or the default one calls epithelium of any kind."""
         return self._masked(epithelium_of(self.map) | epithelium_of(self.default_map))
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        """Where the user's own nuclei were detected."""
+        return Coverage(self.census.xy_um)
 
     @cached_property
     def unnamed(self) -> TissueZone:

@@ -15,6 +15,7 @@ from plugin_server.core.notes import Code
 from plugin_server.evaluate import scores
 from plugin_server.evaluate.census import Rows
 from plugin_server.evaluate.coarse_tumour import why_too_coarse
+from plugin_server.evaluate.coverage import MOST_UNCOVERED
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.hotspots import RoundField, hottest_fields
 from plugin_server.evaluate.masks import Plot
@@ -163,6 +164,19 @@ class Figures:
         share = mm2 / self.plot.mm2(self._evaluator.epithelium)
         reason = f"The model leaves the kind of {share:.0%} of the epithelium Unknown."
         return reason if share > MOST_UNKNOWN else ""
+
+    def why_uncovered(self, zone: q.Zone) -> str:
+        """Why the user's own nuclei can give no density in a zone, or else ""."""
+        evaluator = self._evaluator
+        if not evaluator.vocabulary.given:
+            return ""
+        mask = self.plot.mask(evaluator.tissue_in(zone))
+        if (share := evaluator.coverage.uncovered_share(evaluator.map, mask)) <= MOST_UNCOVERED:
+            return ""
+        return (
+            f"The nuclei given do not reach {share:.0%} of this tissue. "
+            "Give the region in which they were detected."
+        )
 
     @property
     def has_unknown_nuclei(self) -> bool:
@@ -346,6 +360,9 @@ class Figures:
 
     def _searched_mm2(self, objects: q.Nuclei | q.Structures) -> float:
         mm2 = self._enough(objects.inside)
+        counts_nuclei = any(isinstance(it, q.Nuclei) for it in q.walk(objects))
+        if counts_nuclei and (reason := self.why_uncovered(objects.inside or TISSUE)):
+            raise _NoFigureError(reason, Code.UNCOVERED)
         if mm2 < LEAST_TYPED_MM2 and isinstance(objects, q.Nuclei):
             every = q.Nuclei(inside=objects.inside)
             self._require(FEWEST_TO_DIVIDE, len(self.rows(every)), every, objects)

@@ -27,6 +27,7 @@ from plugin_server.operations.ask.scenes import scene_of
 from plugin_server.operations.ask.structures import focus_on_structures
 from plugin_server.operations.reading import read_with_help
 from plugin_server.query import Reading, Vocabulary, WordingError, describe, read_question, to_json
+from plugin_server.query.definitions import TISSUE
 from plugin_server.query.reader import tumour_refusal
 from plugin_server.query.refusals import Cause
 from plugin_server.query.tumour import tumour_needed
@@ -91,6 +92,8 @@ def ask(study: Study, request: AskRequest) -> Result[AskSummary]:
         None if todo.method.normalisation is Normalisation.NONE or scene.given else scene.nuclei
     )
     evaluator = Evaluator(source_of(study, reading.measured if reading else (), normalised))
+    if scene.given and scene.tissue_mm2:
+        scene = replace(scene, covered=not Figures(evaluator).why_uncovered(TISSUE))
     findings = Findings(refused)
     if reading and not (scene.stain is Stain.BLANK and not len(scene.nuclei)):
         findings = findings_of(

@@ -51,6 +51,7 @@ _WITHHELD = {
     Code.TOO_MANY_UNKNOWN: "too many of their nuclei are Unknown",
     Code.TOO_FEW_NUCLEI: "they would rest on too few nuclei",
     Code.MISCOUNTED: "the model miscounts those nuclei in that tissue until it is taught them",
+    Code.UNCOVERED: "they need the region in which the nuclei given were detected",
 }
 _DRAWN_FOR_A_ROW = q.Distance, q.Extent, q.Gap, q.StromaField, q.Dissection, q.Hotspot
 _OTHER_RULES = {

@@ -64,6 +64,19 @@ def test_they_replace_the_detector_here_and_on_a_server(client, remote, slide, s
     assert part.conclusion == "Counted: 7 nuclei."
 
 
+def test_nuclei_of_one_annotation_give_a_density_only_there(client, slide, saved):
+    places = np.mgrid[110:300:20, 210:400:20].reshape(2, -1).T.tolist()
+    own = {"nuclei": saved([detection(x, y, "Lymphocyte") for x, y in places])}
+
+    for region, per_mm2 in (None, None), ((100, 200, 200, 200), pytest.approx(10_000, rel=0.1)):
+        answer = client.ask(slide, "Lymphocytes per mm2?", region=region, **own).summary
+        table = client.measure(slide, region=region, **own).summary
+
+        assert (answer.value, answer.measured.per_mm2.get("Lymphocyte")) == (per_mm2, per_mm2)
+        assert (table.rows[0]["nuclei"], table.rows[0]["nuclei_per_mm2"]) == (100, per_mm2)
+        assert ("uncovered" in [note.code for note in table.coded_notes]) == (region is None)
+
+
 def test_a_class_answers_to_its_synonyms(client, slide, saved):
     names = ["Neoplastic"] * 3 + ["CAF"] * 2 + ["Inflammatory"]
     path = saved([detection(20 + 12 * n, 30, name) for n, name in enumerate(names)])
