@@ -1,10 +1,11 @@
-"""Whether a query counts a class of nuclei in a tissue where its card says that it cannot."""
+"""Whether a query counts a class of nuclei where its card says that it cannot."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 
-from plugin_server.core.classes import ClassCard, cell_type_of
+from plugin_server.core.classes import ClassCard, Role, cell_type_of
+from plugin_server.evaluate.tumour import needs_votes
 from plugin_server.query import nodes as q
 from plugin_server.query.printer import cells, describe
 from plugin_server.query.vocabulary import Vocabulary
@@ -12,6 +13,12 @@ from plugin_server.query.vocabulary import Vocabulary
 
 def why_miscounted(query: q.Node, vocabulary: Vocabulary, mm2: Callable[[q.Zone], float]) -> str:
     """The reason to withhold its figures, or else "". `mm2` gives the area of a zone."""
+    for card in vocabulary.cells:
+        if card.undercounted and _rests_on(query, card, vocabulary):
+            return (
+                f'The cell model failed to find its own examples of "{card.name}". '
+                "Teach it more of those, and of the cells that they are taken for."
+            )
     for card in (card for card in vocabulary.cells if card.miscounted_in):
         for node in _counted(query):
             if not (vocabulary.is_typed(node) and card.name in vocabulary.cell_classes(node)):
@@ -23,6 +30,17 @@ def why_miscounted(query: q.Node, vocabulary: Vocabulary, mm2: Callable[[q.Zone]
                     "Teach it some of both, or give your own nuclei."
                 )
     return ""
+
+
+def _rests_on(query: q.Node, card: ClassCard, vocabulary: Vocabulary) -> bool:
+    """A shipped type that takes in the class does not: the nuclei that it misses stay there."""
+    wholes = Role.EPITHELIUM, Role.IMMUNE, Role.STROMA
+    return (card.role is Role.TUMOUR and needs_votes(query, vocabulary)) or any(
+        (node.name or node.role not in (None, *wholes))
+        and card.name in vocabulary.cell_classes(node)
+        for node in q.walk(query)
+        if isinstance(node, q.Nuclei)
+    )
 
 
 def _counted(query: q.Node) -> Iterator[q.Nuclei]:

@@ -25,10 +25,10 @@ def reads_map(query: q.Node, vocabulary: Vocabulary) -> bool:
 
 def nuclei_notes(query: q.Node, figures: Figures) -> list[Note]:
     """What a result that rests on some types of nuclei must say of those that have no type."""
-    if not figures.typed_nuclei(query):
-        return []
     if reason := figures.why_miscounted(query):
         return [Note(reason, Code.MISCOUNTED)]
+    if not figures.typed_nuclei(query):
+        return []
     count = len(figures.rows(q.Nuclei(name=UNKNOWN))) if figures.has_unknown_nuclei else 0
     facts = {"count": count, "share": (share := count / max(len(figures.rows(q.Nuclei())), 1))}
     if reason := figures.why_untyped(query):

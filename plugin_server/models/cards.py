@@ -70,6 +70,11 @@ class Card:
         """By name, for the classes that have one."""
         return {each.name: each.colour for each in self.classes if each.colour}
 
+    @property
+    def undercounted(self) -> tuple[str, ...]:
+        """The names of the classes of nuclei that get no count."""
+        return tuple(each.name for each in self.classes if each.undercounted)
+
     def with_role(self, *roles: Role) -> tuple[str, ...]:
         """The names of the classes that have any of these roles."""
         return tuple(each.name for each in self.classes if each.role in roles)

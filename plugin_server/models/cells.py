@@ -106,12 +106,15 @@ def cell_card(
 def _with_untaught_faults(
     classes: tuple[ClassCard, ...], shipped: Card, classifier: CellClassifier
 ) -> tuple[ClassCard, ...]:
-    """A shipped class that had no examples is miscounted wherever it was before."""
-    faults = {n: it.miscounted_in for n, it in enumerate(shipped.classes)}
-    return tuple(
-        it if n in classifier.labels else replace(it, miscounted_in=faults.get(n, ()))
-        for n, it in enumerate(classes)
-    )
+    """A shipped class that had no examples, or did not learn them, is miscounted as it was before.
+
+    Its examples are often just the shipped model's mistakes, so failing them says no more.
+    """
+    own = list(classes)
+    for n, before in enumerate(shipped.classes):
+        if own[n].undercounted or n not in classifier.labels:
+            own[n] = replace(own[n], miscounted_in=before.miscounted_in, undercounted=False)
+    return tuple(own)
 
 
 def cell_model_path(name: str, settings: Settings, trusted: bool) -> Path:
@@ -140,7 +143,8 @@ def open_cell_file(path: Path, name: str) -> tuple[CellModel, Card]:
     try:
         model = load_cell_model(path)
         classes = {
-            each.name: {"role": each.role, **({"colour": each.colour} if each.colour else {})}
+            each.name: {"role": each.role, "undercounted": each.undercounted}
+            | ({"colour": each.colour} if each.colour else {})
             for each in model.card.classes
         }
         stated = card_of(name, f"cells-{model.version}", classes, {"classes": classes})

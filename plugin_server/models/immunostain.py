@@ -63,7 +63,12 @@ def immunostain_of(scope: Scope) -> Immunostain | None:
 def graded_card(card: Card, stain: Immunostain, kinds: Sequence[ClassCard] = ()) -> Card:
     """The card of a model's nuclei once they are graded, for each of the `kinds` if any."""
     classes = [
-        replace(class_named(grade), name=f"{kind.name}: {grade}", role=kind.role)
+        replace(
+            class_named(grade),
+            name=f"{kind.name}: {grade}",
+            role=kind.role,
+            undercounted=kind.undercounted,
+        )
         for kind in kinds
         for grade in GRADES
     ]

@@ -166,7 +166,9 @@ class SlideJob:
                     _by_shipped_type(outcome.counts, study.cell_model),
                 )
                 if study.vocabulary.has_own_cells:
-                    outcome.own_counts = {name: own[name] for name in study.cell_card.names}
+                    outcome.own_counts = {
+                        it.name: own[it.name] for it in study.cell_card.classes if not it.undercounted
+                    }
         outcome.tissue_mm2 = study.tissue_mm2
         outcome.unreliable_share = quality_of(study).unreliable
 

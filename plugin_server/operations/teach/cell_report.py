@@ -20,6 +20,8 @@ from plugin_server.operations.teach.roles import roles_line
 
 _LEAST_TO_SCORE, _LEAST_PLACES = 3, 2.5
 _NOTABLE_CONFUSION, _NOTABLE_LOSS = 0.05, 0.25
+_LEAST_TO_COUNT = 0.5
+"""A class needs this score, and to keep over this share of its examples from any shipped type."""
 _SUGGESTIONS, _MOST_CANDIDATES, _LEAST_DOUBT = 5, 1000, 0.3
 _RING_UM = 7
 _ALIKE_WITHIN = 0.5
@@ -62,6 +64,7 @@ class CellReport:
         self._typed[self._types.strange | (flags > 0)] = unknown
         self.unknown_share = round(float(np.mean(self._typed == unknown)), 3)
         self.classes = [self._class_report(label) for label in range(unknown)]
+        self.undercounted = [self._is_undercounted(label) for label in range(unknown)]
         self.suggestions = self._suggestions()
 
     def lines(self) -> list[str]:
@@ -126,6 +129,17 @@ class CellReport:
             update |= dict(zip(("confused_with", "confused_share"), confused, strict=True))
         return report.model_copy(update=update)
 
+    def _is_undercounted(self, label: int) -> bool:
+        """A class with too few examples to leave any out must at least find those that it saw."""
+        report, examples = self.classes[label], self.lesson.examples
+        if not report.examples:
+            return False
+        if report.score is None:
+            seen = self.fitted.classifier.types(examples.rows[examples.labels == label])
+            return bool(np.mean(self._best(seen.probabilities) == label) < _LEAST_TO_COUNT)
+        lost = report.confused_share if report.confused_with in self._names[:FAMILIES] else 0
+        return report.score < _LEAST_TO_COUNT or (lost or 0) >= _LEAST_TO_COUNT
+
     def _class_line(self, label: int) -> str:
         report = self.classes[label]
         shipped = self.network.names[label] if label < FAMILIES else report.name
@@ -156,12 +170,12 @@ class CellReport:
         return lines
 
     def _shortfalls(self) -> list[str]:
-        """A sentence for each added class whose examples mostly keep a shipped type."""
+        """A sentence for each added class that will get no figure."""
         return [
-            f'"{each.name}" will be undercounted, since it takes few nuclei from '
-            f'"{each.confused_with}" unless examples of both tell them apart. Click more of each.'
-            for each in self.classes[FAMILIES:]
-            if each.confused_with in self._names[:FAMILIES] and (each.confused_share or 0) >= 0.5
+            f'"{each.name}" would be undercounted, so it gets no figure. Click more of it, and of '
+            "the cells that it is taken for."
+            for each, is_undercounted in zip(self.classes, self.undercounted, strict=True)
+            if is_undercounted and each.name not in self._names[:FAMILIES]
         ]
 
     def _suggestions(self) -> list[CellSuggestion]:

@@ -52,13 +52,17 @@ def teach_cells(
     fitted = fit_cells(
         lesson.examples, lesson.sample, lesson.typed, lesson.classes.families, job.check
     )
+    report = CellReport(lesson, fitted, network)
     card = CellCard(
-        classes=lesson.classes.classes,
+        classes=[
+            each.model_copy(update={"undercounted": failed})
+            for each, failed in zip(lesson.classes.classes, report.undercounted, strict=True)
+        ],
         nuclei_model=network.name,
         nuclei_version=network.version,
         features=CURRENT_FEATURES.version,
     )
-    model, report = CellModel(card, fitted.classifier), CellReport(lesson, fitted, network)
+    model = CellModel(card, fitted.classifier)
     content, scored = model.to_bytes(), any(each.score is not None for each in report.classes)
     summary = TeachSummary(
         model=shelf.keep(content, model.version, request.name, request.replace),

@@ -126,6 +126,25 @@ def test_lymphocytes_in_epithelium_have_a_figure_only_once_lymphocytes_are_taugh
         assert row["intraepithelial_til_nuclei"] == found.count
 
 
+@pytest.mark.parametrize("role", ["none", "tumour"])
+def test_a_class_that_teaching_could_not_find_has_no_figure(client, demo_slide, teach, pick, role):
+    alike = pick("Stromal", 48)
+    examples = [points(alike[:8], "Histiocyte"), points(alike[8:], "Stromal")]
+    lesson = teach(examples, roles={"Histiocyte": role}).summary
+    options = {"region": VIEW, "cell_model": lesson.model}
+
+    ratio = client.ask(demo_slide, "Ratio of histiocytes to stromal cells?", **options).summary
+    found = client.find(demo_slide, "histiocytes", **options).summary
+    [row] = client.measure(demo_slide, **options).summary.rows
+    counts = client.nuclei(demo_slide, **options).summary.counts
+
+    assert lesson.classes[-1].score < 0.5
+    assert (ratio.value, found.count, found.is_inconclusive) == (None, None, True)
+    assert row["own_histiocyte_nuclei"] is row["tumor_cellularity"] is row["tumor_bulk_mm2"] is None
+    assert "Histiocyte" not in {*counts, *ratio.measured.counts}
+    assert row["nuclei"] == sum(counts.values()) > row["stromal_nuclei"] > 0
+
+
 @pytest.mark.parametrize("option", ["cell_model", "tissue_model"])
 def test_a_follow_up_does_not_fall_back_to_the_default_model(client, demo_slide, taught, option):
     chosen = {option: taught[1] if option == "cell_model" else "colon"}
