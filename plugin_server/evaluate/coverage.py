@@ -25,7 +25,9 @@ class Coverage:
         self._hull: shapely.Geometry | None = None
         if len(xy_um) > 1:
             spacings_um = self._tree.query(xy_um[:: len(xy_um) // _SAMPLES + 1], [2])[0]
-            self._reach_um = max(_LEAST_REACH_UM, _REACH_IN_SPACINGS * float(np.median(spacings_um)))
+            self._reach_um = max(
+                _LEAST_REACH_UM, _REACH_IN_SPACINGS * float(np.median(spacings_um))
+            )
             self._hull = shapely.LineString(xy_um).convex_hull.buffer(self._reach_um)
 
     def uncovered_share(self, grid: CellMap, mask: Mask) -> float:

@@ -225,7 +225,9 @@ class Study:
             lambda: quality_checks.fault_map(self.layers, self.quality_verdicts),
             self.cell_model,
             # An immunostain's densities are read against its own glass.
-            lambda: 0 if self.immunostain else quality_checks.darkness_of_tint(self.quality_verdicts),
+            lambda: (
+                0 if self.immunostain else quality_checks.darkness_of_tint(self.quality_verdicts)
+            ),
         )
 
     @cached_property
