@@ -65,7 +65,7 @@ class Scene:
     cell_roles: Mapping[str, str] = field(default_factory=lambda: dict(CLASS_ROLES))
     tissue_roles: Mapping[str, str] = field(default_factory=dict)
     """What each class means, such as "immune" or "necrosis"."""
-    undercounted: tuple[str, ...] = ()
+    unlearned: tuple[str, ...] = ()
     """The classes of nuclei that get no count."""
     notes: tuple[str, ...] = ()
     """Anything amiss with the source, to be repeated in every answer."""
@@ -85,7 +85,7 @@ class Scene:
         chosen = labels if box is None else labels[box.holds(self.xy_px)]
         totals = np.bincount(chosen, minlength=len(names)).tolist()
         counts = dict(zip(names, totals, strict=True)) if self.typed else {}
-        return reportable(counts, self.undercounted)
+        return reportable(counts, self.unlearned)
 
     def tissue(self, box: Box | None = None) -> dict[str, float]:
         """The mm² of each class of tissue, in `box` or in all. Empty without a map."""

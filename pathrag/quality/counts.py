@@ -17,14 +17,14 @@ def has_too_many_unknown(counts: Mapping[str, int]) -> bool:
     return counts.get(UNKNOWN, 0) > MOST_UNKNOWN_NUCLEI * sum(counts.values())
 
 
-def reportable(counts: Mapping[str, int], undercounted: Collection[str] = ()) -> dict[str, int]:
+def reportable(counts: Mapping[str, int], unlearned: Collection[str] = ()) -> dict[str, int]:
     """Counts of nuclei by class, or only `TYPED` and `UNKNOWN` if too many are that.
 
-    The `undercounted` classes go under `OTHER`.
+    The `unlearned` classes go under `OTHER`.
     """
     if has_too_many_unknown(counts):
         return {TYPED: sum(counts.values()) - counts[UNKNOWN], UNKNOWN: counts[UNKNOWN]}
-    kept = {name: count for name, count in counts.items() if name not in undercounted}
+    kept = {name: count for name, count in counts.items() if name not in unlearned}
     if others := sum(counts.values()) - sum(kept.values()):
         kept[OTHER] = kept.get(OTHER, 0) + others
     return kept

@@ -57,7 +57,7 @@ class ClassCard:
     """Of a marker, in lower case: "negative", "positive", "1+", "2+" or "3+"."""
     miscounted_in: tuple[Role, ...] = ()
     """The tissues within which these nuclei are too often mistaken to be given a figure."""
-    undercounted: bool = False
+    unlearned: bool = False
     """Teaching failed to find its own examples of these nuclei, so they get no figure anywhere."""
 
 

@@ -14,7 +14,7 @@ from plugin_server.query.vocabulary import Vocabulary
 def why_miscounted(query: q.Node, vocabulary: Vocabulary, mm2: Callable[[q.Zone], float]) -> str:
     """The reason to withhold its figures, or else "". `mm2` gives the area of a zone."""
     for card in vocabulary.cells:
-        if card.undercounted and _rests_on(query, card, vocabulary):
+        if card.unlearned and _rests_on(query, card, vocabulary):
             return (
                 f'The cell model failed to find its own examples of "{card.name}". '
                 "Teach it more of those, and of the cells that they are taken for."

@@ -71,9 +71,9 @@ class Card:
         return {each.name: each.colour for each in self.classes if each.colour}
 
     @property
-    def undercounted(self) -> tuple[str, ...]:
+    def unlearned(self) -> tuple[str, ...]:
         """The names of the classes of nuclei that get no count."""
-        return tuple(each.name for each in self.classes if each.undercounted)
+        return tuple(each.name for each in self.classes if each.unlearned)
 
     def with_role(self, *roles: Role) -> tuple[str, ...]:
         """The names of the classes that have any of these roles."""

@@ -112,8 +112,8 @@ def _with_untaught_faults(
     """
     own = list(classes)
     for n, before in enumerate(shipped.classes):
-        if own[n].undercounted or n not in classifier.labels:
-            own[n] = replace(own[n], miscounted_in=before.miscounted_in, undercounted=False)
+        if own[n].unlearned or n not in classifier.labels:
+            own[n] = replace(own[n], miscounted_in=before.miscounted_in, unlearned=False)
     return tuple(own)
 
 
@@ -143,7 +143,7 @@ def open_cell_file(path: Path, name: str) -> tuple[CellModel, Card]:
     try:
         model = load_cell_model(path)
         classes = {
-            each.name: {"role": each.role, "undercounted": each.undercounted}
+            each.name: {"role": each.role, "unlearned": each.unlearned}
             | ({"colour": each.colour} if each.colour else {})
             for each in model.card.classes
         }

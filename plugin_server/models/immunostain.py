@@ -67,7 +67,7 @@ def graded_card(card: Card, stain: Immunostain, kinds: Sequence[ClassCard] = ())
             class_named(grade),
             name=f"{kind.name}: {grade}",
             role=kind.role,
-            undercounted=kind.undercounted,
+            unlearned=kind.unlearned,
         )
         for kind in kinds
         for grade in GRADES

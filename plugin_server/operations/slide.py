@@ -96,7 +96,7 @@ def _reported(study: Study, counts: dict[str, int]) -> dict[str, int]:
         share = counts[UNKNOWN] / sum(counts.values())
         text = f"{share:.0%} of the nuclei are Unknown, which is too many to count the types."
         study.notes.add(text, Code.TOO_MANY_UNKNOWN, count=counts[UNKNOWN], share=share)
-    if names := study.cell_card.undercounted:
-        text = f"The cell model misses too many to count of: {', '.join(names)}. Teach it more."
+    if names := study.cell_card.unlearned:
+        text = f"The cell model did not learn these well enough to count them: {', '.join(names)}."
         study.notes.add(text, Code.MISCOUNTED)
     return reportable(counts, names)

@@ -167,9 +167,7 @@ class SlideJob:
                 )
                 if study.vocabulary.has_own_cells:
                     outcome.own_counts = {
-                        it.name: own[it.name]
-                        for it in study.cell_card.classes
-                        if not it.undercounted
+                        it.name: own[it.name] for it in study.cell_card.classes if not it.unlearned
                     }
         outcome.tissue_mm2 = study.tissue_mm2
         outcome.unreliable_share = quality_of(study).unreliable

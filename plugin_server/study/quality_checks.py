@@ -67,7 +67,8 @@ def darkness_of_tint(verdicts: Arrays) -> float:
     """The optical density of haematoxylin that tinted glass adds to all that lies on it."""
     if not _has_tint(verdicts):
         return 0
-    tinted, clear = haematoxylin(np.rint([verdicts["glass"], [CLEAR_GLASS] * 3]).astype(np.uint8))
+    colours = np.array([verdicts["glass"].round(), [CLEAR_GLASS] * 3], np.uint8)
+    tinted, clear = haematoxylin(colours)
     return float(tinted - clear)
 
 

@@ -47,7 +47,7 @@ class CellClass(BaseModel):
     name: str = Field(min_length=1, max_length=LONGEST_CLASS_NAME, pattern=r"^[^\x00-\x1f]*$")
     role: str | None = None
     colour: tuple[_Level, _Level, _Level] | None = None
-    undercounted: bool = False
+    unlearned: bool = False
     """Whether the model failed to find this class's own examples."""
 
 

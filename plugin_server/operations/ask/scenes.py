@@ -62,7 +62,7 @@ def scene_of(study: Study, normalisation: Normalisation, *, measure_tissue: bool
         tissue_mm2=sum(areas(None).values()) if areas else None,
         class_areas=areas,
         given=bool(study.own_nuclei),
-        undercounted=study.cell_card.undercounted,
+        unlearned=study.cell_card.unlearned,
         graded=bool(study.immunostain),
         cell_roles={card.name: card.role or "" for card in study.cell_card.classes},
         tissue_roles={card.name: card.role or "" for card in study.tissue_card.classes},

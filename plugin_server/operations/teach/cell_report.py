@@ -64,7 +64,7 @@ class CellReport:
         self._typed[self._types.strange | (flags > 0)] = unknown
         self.unknown_share = round(float(np.mean(self._typed == unknown)), 3)
         self.classes = [self._class_report(label) for label in range(unknown)]
-        self.undercounted = [self._is_undercounted(label) for label in range(unknown)]
+        self.unlearned = [self._is_unlearned(label) for label in range(unknown)]
         self.suggestions = self._suggestions()
 
     def lines(self) -> list[str]:
@@ -129,7 +129,7 @@ class CellReport:
             update |= dict(zip(("confused_with", "confused_share"), confused, strict=True))
         return report.model_copy(update=update)
 
-    def _is_undercounted(self, label: int) -> bool:
+    def _is_unlearned(self, label: int) -> bool:
         """A class with too few examples to leave any out must at least find those that it saw."""
         report, examples = self.classes[label], self.lesson.examples
         if not report.examples:
@@ -172,10 +172,10 @@ class CellReport:
     def _shortfalls(self) -> list[str]:
         """A sentence for each added class that will get no figure."""
         return [
-            f'"{each.name}" would be undercounted, so it gets no figure. Click more of it, and of '
-            "the cells that it is taken for."
-            for each, is_undercounted in zip(self.classes, self.undercounted, strict=True)
-            if is_undercounted and each.name not in self._names[:FAMILIES]
+            f'"{each.name}" was not learned well enough to count, so it gets no figure. '
+            "Click more of it, and of the cells that it is taken for."
+            for each, is_unlearned in zip(self.classes, self.unlearned, strict=True)
+            if is_unlearned and each.name not in self._names[:FAMILIES]
         ]
 
     def _suggestions(self) -> list[CellSuggestion]:

@@ -55,8 +55,8 @@ def teach_cells(
     report = CellReport(lesson, fitted, network)
     card = CellCard(
         classes=[
-            each.model_copy(update={"undercounted": failed})
-            for each, failed in zip(lesson.classes.classes, report.undercounted, strict=True)
+            each.model_copy(update={"unlearned": failed})
+            for each, failed in zip(lesson.classes.classes, report.unlearned, strict=True)
         ],
         nuclei_model=network.name,
         nuclei_version=network.version,
