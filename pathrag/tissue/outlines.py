@@ -17,6 +17,7 @@ SPECK_CELLS = 6
 
 _NEIGHBOURS = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])
 _MOST_REPAIRS = 8
+_BAND_CELLS = 1 << 21
 
 LabelMap = NDArray[np.uint8]
 
@@ -56,16 +57,16 @@ def without_specks(labels: LabelMap, min_cells: int = SPECK_CELLS) -> LabelMap:
     """The map with each part under `min_cells` given to its neighbours, from its rim inwards."""
     if min_cells <= 1 or not labels.size:
         return labels
-    waiting = np.zeros(labels.shape, bool)
-    for label, window in enumerate([np.s_[:, :], *scipy.ndimage.find_objects(labels)]):
-        if window:
-            own = labels[window] == label
-            parts = scipy.ndimage.label(own)[0][own]
-            waiting[window][own] = (np.bincount(parts) < min_cells)[parts]
+    waiting, height = np.empty(labels.shape, bool), _BAND_CELLS // labels.shape[1] + 1
+    for top in range(0, len(labels), height):  # A part that leaves the band's margin is no speck.
+        start = max(top - min_cells, 0)
+        specks = _specks(labels[start : top + height + min_cells], min_cells)
+        waiting[top : top + height] = specks[top - start :][:height]
     cleaned, cells = labels.copy(), np.argwhere(waiting)
     while len(cells):
         around = np.clip(cells[:, None] + _NEIGHBOURS, 0, np.array(labels.shape) - 1)
-        theirs, settled = (a[around[..., 0], around[..., 1]] for a in (cleaned, ~waiting))
+        places = around[..., 0], around[..., 1]
+        theirs, settled = cleaned[places], ~waiting[places]
         votes = ((theirs[:, :, None] == theirs[:, None]) & settled[:, None]).sum(axis=2) * settled
         ready = settled.any(axis=1)
         if not ready.any():
@@ -74,6 +75,16 @@ def without_specks(labels: LabelMap, min_cells: int = SPECK_CELLS) -> LabelMap:
         cleaned[place], waiting[place] = theirs[ready, votes[ready].argmax(axis=1)], False
         cells = cells[~ready]
     return cleaned
+
+
+def _specks(labels: LabelMap, min_cells: int) -> NDArray[np.bool_]:
+    specks = np.zeros(labels.shape, bool)
+    for label, window in enumerate([np.s_[:, :], *scipy.ndimage.find_objects(labels)]):
+        if window:
+            own = labels[window] == label
+            parts = scipy.ndimage.label(own)[0][own]
+            specks[window][own] = (np.bincount(parts) < min_cells)[parts]
+    return specks
 
 
 def _rings(

@@ -18,6 +18,7 @@ Shares = NDArray[np.uint8]
 """How much of each cell something covers, from 0 to `WHOLE`."""
 WHOLE = 255
 _LONGEST_STRIDE = _BLOCK = 4
+_BAND_CELLS = 1 << 19
 
 
 def edge_points(mask: Mask, cell_um: tuple[float, float]) -> Points:
@@ -26,22 +27,23 @@ def edge_points(mask: Mask, cell_um: tuple[float, float]) -> Points:
     The points lie on the smoothed outline. On the staircase of cells, the outermost corners would
     make every slanting edge seem nearer than it is.
     """
-    smooth = np.pad(mask, 2, "edge").astype(np.uint16)
-    for _ in range(4):
-        smooth = smooth[1:] + smooth[:-1]
-        smooth = smooth[:, 1:] + smooth[:, :-1]
-    points = []
-    for down, right in ((0, 1), (1, 0)):
-        height, width = mask.shape[0] - down, mask.shape[1] - right
-        rows, columns = np.divmod(
-            np.flatnonzero(mask[:height, :width] != mask[down:, right:]), max(width, 1)
-        )
-        here = smooth[rows, columns] - 128.0
-        there = smooth[rows + down, columns + right] - 128.0
-        along = np.full(len(rows), 0.5)
-        np.divide(here, here - there, out=along, where=here * there < 0)
-        points.append(np.column_stack([columns + right * along, rows + down * along]))
-    return np.asarray((np.concatenate(points) + 0.5) * cell_um)
+    padded, band = np.pad(mask, 2, "edge"), _BAND_CELLS // mask.shape[1] + 1
+    points: dict[tuple[int, int], list[Points]] = {(0, 1): [], (1, 0): []}
+    for top in range(0, len(mask), band):
+        cells, smooth = mask[top : top + band + 1], padded[top : top + band + 5].astype(np.uint16)
+        for _ in range(4):
+            smooth = smooth[1:] + smooth[:-1]
+            smooth = smooth[:, 1:] + smooth[:, :-1]
+        for (down, right), found in points.items():
+            height, width = min(len(cells) - down, band), mask.shape[1] - right
+            differs = cells[:height, :width] != cells[down : down + height, right:]
+            rows, columns = np.divmod(np.flatnonzero(differs), max(width, 1))
+            here = smooth[rows, columns] - 128.0
+            there = smooth[rows + down, columns + right] - 128.0
+            along = np.full(len(rows), 0.5)
+            np.divide(here, here - there, out=along, where=here * there < 0)
+            found.append(np.column_stack([columns + right * along, top + rows + down * along]))
+    return np.asarray((np.concatenate(points[0, 1] + points[1, 0]) + 0.5) * cell_um)
 
 
 class Edge:

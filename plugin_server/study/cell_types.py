@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pathrag.nuclei import Nuclei
-from pathrag.nuclei.table import Flag
+from pathrag.nuclei.table import CLASSES, Flag
 from pathrag.nuclei.typer import TISSUES, Typer, typer_inputs
 from pathrag.tissue import FIRST_CLASS_LABEL, UNKNOWN_LABEL
 from plugin_server.core.classes import Role
 from plugin_server.core.geometry import Points
 from plugin_server.core.raster import CellMap
+from plugin_server.core.threads import PIECE, spread
+from plugin_server.index.layer import CELLS
 from plugin_server.models.cards import Card
 from plugin_server.study.tissue_map import TissueMap
 
@@ -55,9 +57,17 @@ def with_class_probabilities(nuclei: Nuclei, tissue: TissueMap, typer: Typer | N
     """The nuclei with the `probabilities` that their looks, neighbours and tissue give together."""
     if typer is None:
         return nuclei
-    tissues, cells = typing_tissues(tissue.card)[tissue.labels], tissue.cells_of(nuclei.xy_um)
-    inputs = typer_inputs(nuclei, tissues, tissue.scores, cells)
-    halves = typer.probabilities(inputs).astype(np.float16)  # More digits would fill the index.
+    tissues = typing_tissues(tissue.card)[tissue.labels]
+    rows, columns = tissue.cells_of(nuclei.xy_um)
+    halves = np.empty((len(nuclei), len(CLASSES)), np.float16)  # More digits would fill the index.
+
+    def type_piece(own: NDArray[np.intp]) -> None:
+        inputs = typer_inputs(nuclei[own], tissues, tissue.scores, (rows[own], columns[own]))
+        halves[own] = typer.probabilities(inputs)
+
+    # A nucleus's neighbours lie in its own tile, so whole rows of tiles can be typed apart.
+    pieces = (np.bincount(rows // CELLS).cumsum() // PIECE)[rows // CELLS]
+    spread(type_piece, [np.flatnonzero(pieces == each) for each in np.unique(pieces)])
     return replace(nuclei, probabilities=halves.astype(np.float32))
 
 

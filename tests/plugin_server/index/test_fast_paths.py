@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import shapely
 
-from pathrag.tissue.outlines import trace_mask
+from pathrag.tissue import outlines
 from plugin_server.api.requests import SlideRequest
 from plugin_server.core.jobs import Job
 from plugin_server.evaluate import distances, tracing
@@ -33,6 +33,31 @@ def test_points_settled_by_blocks_are_those_that_their_distances_settle(seed, mo
     assert np.array_equal(edge.reaches(xy_um, distance_um), edge.distances(xy_um) <= distance_um)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_map_in_bands_has_the_specks_and_edges_of_the_whole(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(4, (41, 30), p=[0.5, 0.3, 0.1, 0.1]).astype(np.uint8)
+    whole = outlines.without_specks(labels), edge_points(labels > 0, (8, 9))
+    for module in outlines, distances:
+        monkeypatch.setattr(module, "_BAND_CELLS", 30 * seed)
+
+    assert np.array_equal(outlines.without_specks(labels), whole[0])
+    assert np.array_equal(edge_points(labels > 0, (8, 9)), whole[1])
+
+
+def test_nuclei_typed_in_pieces_get_the_types_of_all_at_once(
+    client, strip, write_slide, monkeypatch
+):
+    slide = write_slide(np.ascontiguousarray(strip.swapaxes(0, 1)))
+    whole = client.nuclei(slide).features.nuclei
+    monkeypatch.setattr("plugin_server.study.cell_types.PIECE", 1)
+
+    in_pieces = client.nuclei(slide).features.nuclei
+
+    assert np.ptp(whole.xy_um[:, 1]) > 1024
+    assert in_pieces.probabilities == pytest.approx(whole.probabilities, abs=1e-3)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_remembered_outlines_are_the_traced_ones(seed, monkeypatch):
     mask = patchy_mask(np.random.default_rng(seed), 0.3 * seed)
@@ -43,7 +68,7 @@ def test_remembered_outlines_are_the_traced_ones(seed, monkeypatch):
 
     again = tracing.polygons_around(mask)
 
-    assert list(shapely.to_wkb(again)) == [each.wkb for each in trace_mask(mask)]
+    assert list(shapely.to_wkb(again)) == [each.wkb for each in outlines.trace_mask(mask)]
 
 
 def test_kept_types_are_those_of_typing_again(fresh, cache, strip, write_slide, monkeypatch):
