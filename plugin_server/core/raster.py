@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import PixelSize, Points
+from plugin_server.core.threads import slices
 
 CellWindow = tuple[slice, slice]
 """Rows and columns of a map."""
@@ -48,10 +49,8 @@ class CellMap:
 
     def values_at(self, values: NDArray[_Value], xy_um: Points) -> NDArray[_Value]:
         """The same for any array of the shape of `labels`."""
-        rows, columns = self.cells_of(xy_um)
-        rows *= values.shape[1]
-        rows += columns
-        return values.take(rows)
+        flat, cells = values.ravel(), (self.cells_of(xy_um[it]) for it in slices(len(xy_um)))
+        return np.concatenate([flat.take(row * values.shape[1] + column) for row, column in cells])
 
     def to_px(self, geometry: Any) -> Any:
         """A geometry, or an array of them, from cell units to QuPath's pixels."""

@@ -13,6 +13,7 @@ from plugin_server.core.area import Area
 from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.geometry import PixelSize, Points
 from plugin_server.core.lazy import cached_property
+from plugin_server.core.threads import slices
 
 Rows = NDArray[np.intp]
 _NUDGE_PX = np.array([2**0.5, 3**0.5]) * 1e-6
@@ -22,7 +23,8 @@ _STRIPS = 1000
 
 def in_area(area: Area, size: PixelSize, xy_um: Points) -> NDArray[np.bool_]:
     """Which of these nuclei have their centre in `area`."""
-    return area.holds(size.points_px(xy_um) + _NUDGE_PX)
+    pieces = (size.points_px(xy_um[piece]) + _NUDGE_PX for piece in slices(len(xy_um)))
+    return np.concatenate([area.holds(xy_px) for xy_px in pieces])
 
 
 @dataclass

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from plugin_server.core.geometry import Points
 from plugin_server.core.lazy import cached_property
-from plugin_server.core.threads import PIECE
+from plugin_server.core.threads import PIECE, slices, spread
 
 Mask = NDArray[np.bool_]
 Shares = NDArray[np.uint8]
@@ -58,7 +58,7 @@ class Edge:
 
     def distances(self, xy_um: Points, reach_um: float = math.inf) -> NDArray[np.float64]:
         """From each point to the border. Infinite beyond `reach_um`."""
-        workers = -1 if len(xy_um) > PIECE // 8 else 1
+        workers = -1 if len(xy_um) > PIECE else 1
         found = self._tree.query(xy_um, distance_upper_bound=reach_um + 1e-6, workers=workers)
         return np.asarray(found[0])
 
@@ -67,12 +67,16 @@ class Edge:
         if len(xy_um) < PIECE or not self._is_on_raster:
             return self.distances(xy_um, distance_um) <= distance_um
         # A point and the border may each lie anywhere in their blocks. Most are settled even so.
-        places = self._blocks_of(xy_um)
-        rough, doubt = self._between_blocks.take(places), 1.01 * np.hypot(*self._block_um)
-        rows = np.flatnonzero((abs(rough - distance_um) <= doubt) | (places < 0))
-        near = rough <= distance_um
-        near[rows] = self.distances(xy_um.take(rows, axis=0), distance_um) <= distance_um
-        return np.asarray(near)
+        between, doubt = self._between_blocks, 1.01 * np.hypot(*self._block_um)
+
+        def of_piece(piece: slice) -> Mask:
+            rough = between.take(places := self._blocks_of(xy_um[piece]))
+            rows = np.flatnonzero((abs(rough - distance_um) <= doubt) | (places < 0))
+            near: Mask = rough <= distance_um
+            near[rows] = self.distances(xy_um[piece].take(rows, axis=0), distance_um) <= distance_um
+            return near
+
+        return np.concatenate(spread(of_piece, slices(len(xy_um))))
 
     def near(self, distance_um: float) -> Shares:
         """How much of each cell lies within `distance_um` of the border, on either side.

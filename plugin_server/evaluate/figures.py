@@ -1,26 +1,18 @@
 """The figure that a quantity has in one region, or the reason that it has none."""
 
-import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from pathrag.immunostain.scores import allred_score, h_score
 from pathrag.quality.counts import MOST_UNKNOWN_NUCLEI
 from plugin_server.core.area import Area
-from plugin_server.core.classes import UNKNOWN
-from plugin_server.core.lazy import cached_property
 from plugin_server.core.notes import Code
 from plugin_server.evaluate import scores
 from plugin_server.evaluate.census import Rows
 from plugin_server.evaluate.coarse_tumour import why_too_coarse
-from plugin_server.evaluate.coverage import MOST_UNCOVERED
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.hotspots import RoundField, hottest_fields
-from plugin_server.evaluate.masks import Plot
-from plugin_server.evaluate.miscounts import why_miscounted
-from plugin_server.evaluate.parts import Parts
 from plugin_server.evaluate.places import (
     Place,
     chosen_by,
@@ -30,6 +22,7 @@ from plugin_server.evaluate.places import (
     taken_within,
     why_none,
 )
+from plugin_server.evaluate.region import LEAST_MM2, Region
 from plugin_server.evaluate.spans import (
     Spans,
     gap_span,
@@ -38,15 +31,11 @@ from plugin_server.evaluate.spans import (
     why_no_gap,
     widest_span,
 )
-from plugin_server.evaluate.unknown_nuclei import FEWEST_TO_DIVIDE, share_unknown, why_untyped
-from plugin_server.evaluate.unknown_tissue import MOST_UNKNOWN, Part, compared_parts
+from plugin_server.evaluate.unknown_nuclei import FEWEST_TO_DIVIDE, share_unknown
 from plugin_server.query import nodes as q
 from plugin_server.query.definitions import LYMPHOCYTE_UM2, TISSUE, stroma_share
 from plugin_server.query.printer import describe
-from plugin_server.query.vocabulary import Vocabulary
 
-LEAST_MM2 = 0.001
-"""On less tissue than this, a density or a share would be noise."""
 LEAST_TYPED_MM2 = 0.01
 """The density of a type needs this much tissue, or else `FEWEST_TO_DIVIDE` nuclei of any type."""
 FEWEST_TO_AVERAGE = 20
@@ -70,21 +59,15 @@ class _NoFigureError(Exception):
         self.reason, self.code = reason, code
 
 
-class Figures:
-    """The figures of one region within an evaluator's area. What regions share is found once."""
+class Figures(Region):
+    """A region's figures."""
 
     def __init__(self, evaluator: Evaluator, region: Area | None = None) -> None:
-        self._evaluator, self._region = evaluator, region or evaluator.area
+        super().__init__(evaluator, region)
         self._fields: dict[q.Hotspot, RoundField | None] = {}
         self._places: dict[Place, Figures | Figure] = {}
         self._spans: dict[q.Quantity, Spans] = {}
         self._positive: dict[q.Hotspot, list[tuple[RoundField, Rows]]] = {}
-        self._why_untyped: dict[q.Nuclei, str] = {}
-
-    @property
-    def evaluator(self) -> Evaluator:
-        """What selects the zones and the nuclei."""
-        return self._evaluator
 
     def of(self, quantity: q.Quantity) -> Figure:
         """Shares run from 0 to 1. Areas are in mm² unless they say otherwise, and extents in mm."""
@@ -139,82 +122,6 @@ class Figures:
             figures._spans[own] = spans
         return figures._spans[own]
 
-    def typed_nuclei(self, query: q.Node) -> tuple[q.Nuclei, ...]:
-        """The nuclei of some types that a query rests on."""
-        return _typed_nuclei(query, self._evaluator.vocabulary)
-
-    def why_miscounted(self, query: q.Node) -> str:
-        """Why the model cannot count the query's nuclei in its tissue, or else ""."""
-        return why_miscounted(query, self._evaluator.vocabulary, self.mm2)
-
-    def why_untyped(self, query: q.Node) -> str:
-        """Why too many nuclei are Unknown to say anything of the query's types, or else ""."""
-        for node in self.typed_nuclei(query):
-            if node not in self._why_untyped:
-                self._why_untyped[node] = why_untyped(self._evaluator, node, self._rows)
-            if self._why_untyped[node]:
-                return self._why_untyped[node]
-        return ""
-
-    def why_undecided(self, query: q.Node) -> str:
-        """Why too much epithelium is Unknown to say anything of the query's kinds, or else ""."""
-        undecided = self._evaluator.undecided(query)
-        if not undecided or (mm2 := self.plot.mm2(undecided)) < LEAST_MM2:
-            return ""
-        share = mm2 / self.plot.mm2(self._evaluator.epithelium)
-        reason = f"The model leaves the kind of {share:.0%} of the epithelium Unknown."
-        return reason if share > MOST_UNKNOWN else ""
-
-    def why_uncovered(self, zone: q.Zone) -> str:
-        """Why the user's own nuclei can give no density in a zone, or else ""."""
-        evaluator = self._evaluator
-        if not evaluator.vocabulary.given:
-            return ""
-        mask = self.plot.mask(evaluator.tissue_in(zone))
-        if (share := evaluator.coverage.uncovered_share(evaluator.map, mask)) <= MOST_UNCOVERED:
-            return ""
-        return (
-            f"The nuclei given do not reach {share:.0%} of this tissue. "
-            "Give the region in which they were detected."
-        )
-
-    @property
-    def has_unknown_nuclei(self) -> bool:
-        """Whether the cell model left any nucleus of the evaluator's area Unknown."""
-        return self._evaluator.census.has_unknown
-
-    @cached_property
-    def class_mm2(self) -> dict[str, float]:
-        """The area of each class of the map, with Unknown."""
-        return self._evaluator.map.areas_mm2(self._region)
-
-    @cached_property
-    def unknown_share(self) -> float:
-        """Of the region's tissue."""
-        return self.class_mm2[UNKNOWN] / (self.mm2(TISSUE) or 1)
-
-    def may_miss(self, query: q.Node) -> bool:
-        """Whether much of the tissue is Unknown, and may belong to the classes that it names."""
-        known = self._evaluator.vocabulary
-        nodes = (
-            q.Tissue(it.role) if isinstance(it, q.Nuclei) and known.is_told_by_map(it) else it
-            for it in q.walk(query)
-        )
-        zones = (it for it in nodes if isinstance(it, q.Tissue | q.Bulk | q.Margin))
-        return any(it != TISSUE and self._may_read_low(it) for it in zones)
-
-    def mm2(self, zone: q.Zone) -> float:
-        """The area of a zone's tissue."""
-        if isinstance(zone, q.Tissue) and not self._evaluator.vocabulary.is_part_of_epithelium(
-            zone
-        ):
-            return sum(self.class_mm2[it] for it in self._evaluator.vocabulary.tissue_classes(zone))
-        return self.plot.mm2(self._evaluator.tissue_in(zone))
-
-    def rows(self, nuclei: q.Nuclei) -> Rows:
-        """The census's rows of those that lie in the region."""
-        return self._rows.compress(self._evaluator.chosen(nuclei).take(self._rows))
-
     def field(self, hotspot: q.Hotspot) -> RoundField | None:
         """None if there are no such nuclei, or less tissue than would fill it."""
         if hotspot.cells:
@@ -224,14 +131,6 @@ class Figures:
             fields = hottest_fields(xy_um, hotspot.mm2) if self.mm2(TISSUE) >= hotspot.mm2 else []
             self._fields[hotspot] = fields[0] if fields else None
         return self._fields[hotspot]
-
-    def structures(self, node: q.Structures) -> Parts:
-        """Those that reach into the region."""
-        parts = self._evaluator.structures(node)
-        window, shares = parts.grid.cover(self._region)
-        return parts.keeping(
-            np.bincount(parts.numbers[window][shares > 0], None, len(parts.kept)) > 0
-        )
 
     def _figure(self, quantity: q.Quantity) -> Figure:
         if reason := why_too_coarse(quantity, self._evaluator.vocabulary, self.mm2):
@@ -376,41 +275,6 @@ class Figures:
                 Code.TOO_FEW_NUCLEI,
             )
 
-    def _why_unmapped(self, quantity: q.Quantity) -> str:
-        parts = compared_parts(quantity, self._evaluator.vocabulary)
-        if parts is None or not self.unknown_share:
-            return ""
-        if self._unnamed_share > MOST_UNKNOWN:
-            return (
-                f"The map leaves {self.unknown_share:.0%} of the tissue Unknown, which is too much "
-                "for this figure."
-            )
-        for part in parts:
-            zone, frame_mm2 = q.both(part.classes, part.frame), self.mm2(part.frame)
-            unknown, named = self._may_be_mm2(part), self.mm2(zone)
-            floor = math.inf if part.twofold_from is None else part.twofold_from
-            too_much = part.most_of_frame and unknown > MOST_UNKNOWN * frame_mm2
-            if too_much or (unknown > named and unknown > floor * frame_mm2):
-                return (
-                    f"Beside {named:.2g} mm² of {describe(zone)}, the map leaves {unknown:.2g} mm² "
-                    "Unknown that may be more of it, which could overturn this figure."
-                )
-        return ""
-
-    def _may_read_low(self, zone: q.Zone) -> bool:
-        if self._unnamed_share > MOST_UNKNOWN:
-            return True
-        mm2 = self._may_be_mm2(Part(zone, TISSUE)) if isinstance(zone, q.Tissue) else 0
-        return mm2 > MOST_UNKNOWN * self.mm2(TISSUE)
-
-    def _may_be_mm2(self, part: Part) -> float:
-        return self.plot.mm2(self._evaluator.may_be(part))
-
-    @cached_property
-    def _unnamed_share(self) -> float:
-        """Of the region's tissue, that which the default map does not name either."""
-        return self.plot.mm2(self._evaluator.unnamed) / (self.mm2(TISSUE) or 1)
-
     def _enough(self, zone: q.Zone | None) -> float:
         if (mm2 := self.mm2(zone or TISSUE)) < LEAST_MM2:
             raise _NoFigureError(f"The map has too little here of {describe(zone or TISSUE)}.")
@@ -420,16 +284,6 @@ class Figures:
         if not len(rows := self.rows(nuclei)):
             raise _NoFigureError(f"There are no {describe(nuclei)} here.")
         return rows
-
-    @cached_property
-    def _rows(self) -> Rows:
-        return self._evaluator.census.rows_in(self._region)
-
-    @cached_property
-    def plot(self) -> Plot:
-        """The region on the map."""
-        is_whole = self._region is self._evaluator.area
-        return self._evaluator.plot if is_whole else Plot(self._evaluator.map, self._region)
 
 
 def _quotient(over: float, under: float, scale: float = 1) -> Figure:
@@ -443,9 +297,3 @@ def _average(values: np.ndarray, average: q.Average) -> Figure:
         )
     value = values.mean(dtype=np.float64) if average == "mean" else np.median(values)
     return Figure(float(value), under=len(values))
-
-
-@lru_cache(256)
-def _typed_nuclei(query: q.Node, vocabulary: Vocabulary) -> tuple[q.Nuclei, ...]:
-    nodes = scores.nuclei_named(query)
-    return tuple(it for it in nodes if vocabulary.is_typed(it))
