@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, overload
 
 import pydantic_core
@@ -18,9 +18,30 @@ def to_json(feature: Feature) -> str:
     return text
 
 
-def texts_of(features: Sequence[Feature]) -> Iterator[str]:
+def texts_of(features: Iterable[Feature]) -> Iterator[str]:
     """Each feature as JSON, without parsing those that are held as text."""
     return features.texts() if isinstance(features, LazyFeatures) else map(to_json, features)
+
+
+def locked(feature: Feature) -> Feature:
+    """A result as it goes into a file or a project: QuPath's brush would reshape an unlocked one.
+
+    The metadata says that the lock is ours, so that a later query may still replace the result.
+    Detections, and the user's own regions, are returned as they are.
+    """
+    properties = feature.get("properties") or {}
+    metadata = properties.get("metadata") or {}
+    is_result = "slidequery.kind" in metadata
+    if not is_result or properties.get("objectType") != "annotation" or "isLocked" in properties:
+        return feature
+    lock = {"isLocked": True, "metadata": {**metadata, "_slidequery.locked": "true"}}
+    return {**feature, "properties": properties | lock}
+
+
+def locked_texts(features: Iterable[Feature]) -> Iterator[str]:
+    """Each feature as JSON, `locked`. Nuclei are too many to parse, and need no lock."""
+    for text in texts_of(features):
+        yield to_json(locked(pydantic_core.from_json(text))) if '"annotation"' in text else text
 
 
 class LazyFeatures(Sequence[Feature]):

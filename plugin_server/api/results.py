@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, model_validator
 
-from plugin_server.api.features import Feature, texts_of
+from plugin_server.api.features import Feature, locked, locked_texts
 from plugin_server.api.tables import TableRow, row_of
 from plugin_server.core.notes import Note
 from plugin_server.core.outputs import output_file
@@ -101,14 +101,14 @@ class Result(Generic[S]):
 
     def geojson(self) -> dict[str, Any]:
         """A FeatureCollection that QuPath imports. The summary is under `slidequery`."""
-        return {**self._head(), "features": list(self.features)}
+        return {**self._head(), "features": list(map(locked, self.features))}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `geojson()`, a feature at a time. A failure leaves an existing file as it was."""
         with output_file(Path(path)) as file:
             head = json.dumps(self._head(), ensure_ascii=False).removesuffix("}")
             file.write(f'{head}, "features": ['.encode())
-            for number, text in enumerate(texts_of(self.features)):
+            for number, text in enumerate(locked_texts(self.features)):
                 file.write(f"{',' if number else ''}\n{text}".encode())
             file.write(b"\n]}\n")
 

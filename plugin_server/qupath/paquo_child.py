@@ -14,6 +14,7 @@ from typing import Any
 _BATCH = 5000
 _LAST_BYTES = b"t\x00\x03EOF"
 _OURS = "slidequery."
+_OUR_LOCK = "_slidequery.locked"
 _QUERY_KEYS = ("kind", "expression", "question", "grounder")
 
 
@@ -275,7 +276,7 @@ def _is_outdated(old: Any, new: Any) -> bool:
         f"{_OURS}kind" in was
         and (was != now or _score(old) != _score(new))
         and f"{_OURS}review" not in was
-        and not (old.isAnnotation() and old.isLocked())
+        and not (old.isAnnotation() and old.isLocked() and _OUR_LOCK not in old.getMetadata())
         and str(old.getPathClass()) == (given or str(new.getPathClass()))
         and old.getName() == new.getName()
         and old.getROI().getGeometry().equalsTopo(new.getROI().getGeometry())

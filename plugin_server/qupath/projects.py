@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from plugin_server.api.features import Feature, to_json
+from plugin_server.api.features import Feature, locked_texts
 from plugin_server.errors import NotFoundError, RequestError, writing
 from plugin_server.qupath.draft import Draft
 from plugin_server.qupath.entries import (
@@ -91,7 +91,7 @@ def write_project(project: PathLike, additions: Iterable[Addition]) -> ProjectRe
             properties |= {addition.overlay.key: addition.overlay.text} if addition.overlay else {}
             target["steps"] += [workflow_step(*addition.step)] if addition.step else []
             with Path(target["features"]).open("a", encoding="utf-8") as out:
-                out.writelines(f"{to_json(feature)}\n" for feature in addition.features)
+                out.writelines(f"{text}\n" for text in locked_texts(addition.features))
         draft.copy([image for image in images if image.id in targets])
         done = run_paquo("write", draft.file, draft.folder, targets=list(targets.values()))
         for entry in draft.new_entries():

@@ -77,7 +77,9 @@ def test_every_kind_of_geojson_imports(qupath, client, picture, tmp_path):
         assert [f["id"] for f in features] == [f["id"] for f in result.features]
         np.testing.assert_allclose(boxes_of(features), boxes_of(result.features), atol=0.01)
         for got, sent in zip(features, result.features, strict=True):
-            assert got["properties"]["metadata"] == sent["properties"]["metadata"]
+            assert got["properties"]["metadata"].items() >= sent["properties"]["metadata"].items()
+            is_annotation = sent["properties"]["objectType"] == "annotation"
+            assert got["properties"].get("isLocked", False) == is_annotation
             assert got["properties"]["objectType"] == sent["properties"]["objectType"]
 
 

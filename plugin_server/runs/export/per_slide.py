@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from plugin_server.api.embed import Layout, in_layout
+from plugin_server.api.features import locked
 from plugin_server.api.results import FORMAT_VERSION
 from plugin_server.core.outputs import check_outputs, output_file
 from plugin_server.core.text import encodable
@@ -107,7 +108,7 @@ def _geojson(slide: Scanned) -> bytes:
         "no_crop": slide.entry.no_crop,
     }
     about |= {} if slide.entry.series is None else {"series": slide.entry.series}
-    features = [mark.feature for mark in slide.marks]
+    features = [locked(mark.feature) for mark in slide.marks]
     collection = {"type": "FeatureCollection", "slidequery": about, "features": features}
     return encodable(json.dumps(collection, ensure_ascii=False)).encode()
 

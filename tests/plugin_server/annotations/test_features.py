@@ -126,3 +126,18 @@ def test_features_made_together_are_those_made_alone(rings):
     annotations = [Annotation(outline, "", "Match") for outline in outlines]
 
     assert features_of(annotations, "slide") == [each.feature("slide") for each in annotations]
+
+
+def test_a_file_locks_our_annotations_and_nothing_else(tmp_path):
+    hit = Annotation(BoxPx(0, 0, 9, 9), "", "Match", metadata={"kind": "hit"}).feature("slide")
+    users = hit | {"properties": {"objectType": "annotation"}}
+    nucleus = hit | {"properties": hit["properties"] | {"objectType": "detection"}}
+    result = Result(NucleiSummary(model="any"), [hit, users, nucleus])
+
+    result.save(tmp_path / "out.geojson")
+
+    saved = json.loads((tmp_path / "out.geojson").read_bytes())
+    first, *others = saved["features"]
+    assert saved == result.geojson() and others == [users, nucleus]
+    assert first["properties"]["isLocked"] is True
+    assert first["properties"]["metadata"]["_slidequery.locked"] == "true"

@@ -9,6 +9,7 @@ import pytest
 import shapely
 
 from plugin_server.annotations.features import Annotation
+from plugin_server.api.features import locked
 from plugin_server.errors import RequestError
 from plugin_server.qupath import Addition, project_images, read_objects, write_project
 from plugin_server.qupath.install import scripts_folder
@@ -61,9 +62,10 @@ def test_a_new_project_reopens_in_qupath(qupath, slide, shared, client, tmp_path
 
 
 def test_writing_again_adds_no_twins_and_keeps_the_users_work(qupath, slide, tmp_path, contents):
-    project = write_project(tmp_path / "p", [Addition(slide, map(hit, (0, 100, 200)))]).project
+    project = write_project(tmp_path / "p", [Addition(slide, map(hit, (0, 100, 200, 300)))]).project
     edit = """
-        def (a, b) = getAnnotationObjects().sort { it.getROI().boundsX }
+        def (a, b, c, d) = getAnnotationObjects().sort { it.getROI().boundsX }
+        d.metadata.remove('_slidequery.locked')
         a.metadata['slidequery.review'] = 'accepted'
         b.setROI(b.getROI().translate(0, 50))
     """
@@ -72,13 +74,14 @@ def test_writing_again_adds_no_twins_and_keeps_the_users_work(qupath, slide, tmp
     again = write_project(project, [Addition(slide, [hit(200), hit(0, slide="by pixels")])])
     assert (again.added, again.kept) == (0, 2) and contents(project.parent) == before
 
-    newer = write_project(project, [Addition(slide, [hit(x, "two") for x in (0, 100, 200)])])
-    assert (newer.added, newer.kept) == (1, 2) and "open in QuPath" in str(newer)
+    newer = write_project(project, [Addition(slide, [hit(x, "two") for x in range(0, 400, 100)])])
+    assert (newer.added, newer.kept) == (1, 3) and "open in QuPath" in str(newer)
     assert (newer.backup / "data/1/data.qpdata").read_bytes() == before["data/1/data.qpdata"]
     now = read_objects(project)["1"]
     [changed] = [feature for feature in now if feature not in objects]
-    assert len(now) == 4 and changed["id"] == hit(200)["id"]
-    assert changed["properties"]["metadata"] == hit(200, "two")["properties"]["metadata"]
+    assert len(now) == 5 and changed["id"] == hit(200)["id"]
+    assert changed["properties"]["metadata"] == locked(hit(200, "two"))["properties"]["metadata"]
+    assert changed["properties"]["isLocked"]
 
 
 def test_nuclei_take_a_new_class_unless_the_user_gave_one(qupath, slide, client, tmp_path):
