@@ -167,6 +167,7 @@ class Engine:
         return read_query(request, self.settings, self.pool, job)
 
     def _capabilities(self, _request: Request, _job: Job) -> Result[Capabilities]:
+        from pathrag.tissue import SHIPPED_MODELS
         from plugin_server.models.language.catalogue import Models
         from plugin_server.operations.find import grounders
 
@@ -177,6 +178,7 @@ class Engine:
                 vlms=Models(self.settings, self.pool).offered(),
                 devices=list(self.pool.devices),
                 tissue_models=offered_tissue_models(self.settings),
+                correctable_models=list(SHIPPED_MODELS),
                 cell_models=ModelShelf(self.settings, "cell").names(),
                 nuclei_models=nuclei_model_names(self.settings),
                 operations=list(operations.BY_RPC),

@@ -20,6 +20,7 @@ def main() -> int:
     parser.add_argument("project", type=Path)
     parser.add_argument("name")
     parser.add_argument("--cells", action="store_true", help="from points on nuclei")
+    parser.add_argument("--corrects", default="", help="a built-in map to correct, as in default")
     parser.add_argument("--replace", action="store_true", help="overwrite a model of that name")
     parser.add_argument("--server", metavar="HOST:PORT")
     args = parser.parse_args()
@@ -30,7 +31,8 @@ def main() -> int:
     if file.exists() and not args.replace:
         parser.error(f"{file} exists: choose another name, or give --replace")
     with plugin_server.connect(args.server) as client:
-        summary = client.teach(args.project, cells=args.cells, output=file).summary
+        taught = client.teach(args.project, cells=args.cells, corrects=args.corrects, output=file)
+    summary = taught.summary
     print(*summary.report, *summary.notes, f"Wrote {file}", sep="\n")
     return 0
 

@@ -178,7 +178,13 @@ def read_model(
     """The model in a file's content. A `ValueError` says what is wrong with it."""
     if metadata["format_version"] != FORMAT_VERSION:
         raise ValueError("it was shipped with another release of slidequery")
-    card = EnsembleCard(**json.loads(metadata["card"]))
+    return checked_model(EnsembleCard(**json.loads(metadata["card"])), arrays, version)
+
+
+def checked_model(
+    card: EnsembleCard, arrays: Mapping[str, NDArray[Any]], version: str = ""
+) -> EnsembleModel:
+    """Raises a `ValueError` if the arrays do not fit the card."""
     count, channels = arrays["prototypes"].shape
     shapes = {"prototypes": (count, channels), "novelty_scale": (channels, 1, 1)} | {
         f"{number}.{name}": shape

@@ -157,6 +157,8 @@ class Capabilities(Summary):
     devices: list[str] = []
     """Of the workers that have started."""
     tissue_models: list[str] = []
+    correctable_models: list[str] = []
+    """The tissue models that teaching can correct."""
     cell_models: list[str] = []
     nuclei_models: list[str] = []
     operations: list[str] = []

@@ -37,6 +37,8 @@ class TeachRequest(_Naming):
     encoder: str = Field(default="", max_length=_MAX_NAME_CHARS)
     roles: dict[str, str] = Field(default={}, max_length=100)
     """By class, a role or "none", in place of what its name says."""
+    corrects: str = Field(default="", max_length=_MAX_NAME_CHARS)
+    """A built-in map to start from. Empty makes a model that knows only the examples' classes."""
 
 
 class PutTissueModelRequest(_Naming):

@@ -62,6 +62,13 @@ def teach(
             metavar="CLASS=ROLE",
         ),
     ] = None,
+    corrects: Annotated[
+        str,
+        typer.Option(
+            help="Correct this built-in map, default or colon, and keep its other classes.",
+            metavar="MODEL",
+        ),
+    ] = "",
     encoder: EncoderOption = "",
     suggestions: Annotated[
         Path | None,
@@ -93,6 +100,7 @@ def teach(
             encoder=encoder,
             names_as_classes=names_as_classes,
             roles=roles,
+            corrects=corrects,
             **options,
         )
     summary = result.summary

@@ -45,6 +45,7 @@ class TeachCalls(Calls):
         encoder: str = "",
         names_as_classes: bool = False,
         roles: Mapping[str, str] | None = None,
+        corrects: str = "",
         **options: Unpack[Options],
     ) -> Result[TeachSummary]:
         """Fit a tissue model to classified annotations, which are in QuPath's pixels.
@@ -55,6 +56,9 @@ class TeachCalls(Calls):
         are the places where one more example would help most. With `names_as_classes`, an
         annotation without a class is an example of its name, which is then kept in the model.
         `roles` gives a class a role such as "tumour", or "none", whatever its name says.
+
+        With `corrects`, such as "default", the model is that built-in map with all its classes. An
+        example changes only tissue that looks like it and that the map gave the same class.
 
         With `cells`, the model is of cell types, and is given as `cell_model`. Its examples are
         points, classified detections, or areas whose nuclei all have one class.
@@ -69,6 +73,7 @@ class TeachCalls(Calls):
             name=name,
             replace=replace,
             roles=dict(roles or {}),
+            corrects=corrects,
         )
         taught = self._run(operations.TEACH, request, options)
         if output is not None:

@@ -178,13 +178,15 @@ def open_model_file(path: Path, name: str, settings: Settings, trusted: bool) ->
 
 def _taught_card(name: str, model: TaughtModel) -> Card:
     """Only in a file that stores no roles do they follow from the names."""
-    roles = model.card.roles
+    roles, base = model.card.roles, model.card.corrects
+    own = base.classes if base else ()
     classes = {
-        each.name: ({"colour": each.colour} if each.colour else {})
+        each.name: ({"colour": each.colour} if each.colour and each.name not in own else {})
         | ({} if roles is None else {"role": roles.get(each.name)})
         for each in model.card.classes
     }
-    facts = {**shipped_facts("tissue"), "classes": classes, "taught": True}
+    facts = dict(shipped_facts("tissue", base.name if base else ""))
+    facts |= {"classes": classes, "taught": True}
     try:
         return card_of(name, model.version, model.classes, facts)
     except ValueError as error:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,18 +51,32 @@ class Assessment:
     scores: list[float | None]
     """Each class's Dice, in which `Unknown` is a miss, or None with too few examples to tell."""
 
+    @classmethod
+    def unscored(cls, class_count: int) -> Self:
+        """For a head that was not tried."""
+        return cls("", np.zeros((class_count + 1, class_count + 1)), [None] * class_count)
 
-def teach_head(examples: Sequence[DescribedExample], rest: Floats, class_count: int) -> TaughtHead:
-    """Fit a head. With one class, its negatives are found among the unlabelled cells in `rest`."""
+
+def teach_head(
+    examples: Sequence[DescribedExample], rest: Floats, class_count: int, partial: bool = False
+) -> TaughtHead:
+    """Fit a head. With one class, its negatives are found among the unlabelled cells in `rest`.
+
+    So are those of `partial` classes, which are not meant to cover the slide.
+    """
     cells = _cells_of(examples)
     rejected = np.array([each.rejected for each in examples])[cells.examples]
     known, corrections = cells[~rejected], cells[rejected]
     if rejected.any():
         labels = _what_else(corrections, known, class_count)
         known += replace(corrections, labels=labels, weights=corrections.weights * _REJECTED_WEIGHT)
-    if len({each.label for each in examples if not each.rejected}) > 1:
+    labels_drawn = sorted({each.label for each in examples if not each.rejected})
+    if partial:
+        drawn = [label for label in labels_drawn if label < class_count]
+        return _against_the_rest(known, rest, drawn, class_count, partial)
+    if len(labels_drawn) > 1:
         return fit_head(known, class_count)
-    return _against_the_rest(known, rest, class_count)
+    return _against_the_rest(known, rest, [known.labels.min()], class_count)
 
 
 def assess(
@@ -135,10 +149,11 @@ def _what_else(rejected: LabelledCells, known: LabelledCells, class_count: int) 
     return np.where(rejected.labels == class_count, class_count, distances.argmin(axis=1))
 
 
-def _against_the_rest(known: LabelledCells, rest: Floats, class_count: int) -> TaughtHead:
-    """The rest of a slide holds more of the class too, so only what is unlike it is negative."""
-    label = known.labels.min()
-    positive = known[known.labels == label]
+def _against_the_rest(
+    known: LabelledCells, rest: Floats, drawn: list[int], class_count: int, partial: bool = False
+) -> TaughtHead:
+    """The rest of a slide holds more of the `drawn` classes, so only what is unlike is negative."""
+    positive = known[np.isin(known.labels, drawn)]
     distances = fit_extent(positive).novelty(rest)
     unlike = distances > _CLEARLY_WITHIN
     negative = distances > max(_CLEARLY_WITHIN, np.median(distances) if len(rest) else 0)
@@ -148,6 +163,6 @@ def _against_the_rest(known: LabelledCells, rest: Floats, class_count: int) -> T
         others = LabelledCells(
             rest[negative], np.full(count, class_count), np.full(count, -1), weights
         )
-        head = fit_head(known + others, class_count)
-        negative = unlike & (head.probabilities(rest).argmax(axis=1) != label)
+        head = fit_head(known + others, class_count, partial)
+        negative = unlike & ~np.isin(head.probabilities(rest).argmax(axis=1), drawn)
     return head

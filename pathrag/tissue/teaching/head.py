@@ -108,13 +108,13 @@ def _verdict(
     return labels, np.where(labels == unknown, 1 - scores, scores).clip(0, 1).astype(np.float32)
 
 
-def fit_head(cells: LabelledCells, class_count: int) -> TaughtHead:
-    """A class may have no cells."""
+def fit_head(cells: LabelledCells, class_count: int, partial: bool = False) -> TaughtHead:
+    """A class may have no cells. With `partial`, most of a slide is of none of the classes."""
     width = cells.rows.shape[1]
     regressions = [
         fit_regression(cells, class_count, channels_read_with(network, width))
         for network in range(NETWORKS)
     ]
-    extent = fit_extent(cells[cells.labels < class_count], lone=class_count == 1)
+    extent = fit_extent(cells[cells.labels < class_count], lone=partial or class_count == 1)
     metrics, landmarks, coefficients = map(np.stack, zip(*regressions, strict=True))
     return TaughtHead(metrics, landmarks, coefficients, *extent)

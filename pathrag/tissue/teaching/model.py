@@ -25,6 +25,7 @@ from pathrag.tissue.constants import (
     UNKNOWN,
     UNKNOWN_LABEL,
 )
+from pathrag.tissue.ensemble import EnsembleCard, checked_model
 from pathrag.tissue.features import FeatureSet
 from pathrag.tissue.teaching.cells import (
     ENCODED_WIDTH,
@@ -35,6 +36,7 @@ from pathrag.tissue.teaching.cells import (
     features_read_with,
     inner,
 )
+from pathrag.tissue.teaching.correction import Correction, mapped_by
 from pathrag.tissue.teaching.first_head import FirstHead
 from pathrag.tissue.teaching.head import TaughtHead
 from pathrag.tissue.teaching.kinds import KindHeads, kind_head_shapes
@@ -42,7 +44,7 @@ from pathrag.tissue.teaching.kinds import KindHeads, kind_head_shapes
 FORMAT = "slidequery-taught-model"
 MOST_CLASSES, LONGEST_CLASS_NAME = 32, 100
 _HEADS = {head.format_version: head for head in (FirstHead, TaughtHead)}
-_KINDS = "kinds."
+_KINDS, _BASE = "kinds.", "base."
 _MOST_ROWS = 1024
 _BLOCK_CELLS = 128
 _Level = Annotated[int, Field(ge=0, le=255)]
@@ -76,10 +78,13 @@ class TaughtCard(BaseModel):
     encoder: NeededWeights | None = None
     roles: dict[str, str] | None = None
     """What each class means, for those that mean something. None in files of 0.2."""
+    corrects: EnsembleCard | None = None
+    """The shipped map that it corrects, if it does not stand alone."""
 
     def as_json(self) -> str:
-        """As it is stored. A card without roles reads as in 0.2, and so keeps its digest."""
-        return self.model_dump_json(exclude={"roles"} if self.roles is None else None)
+        """As it is stored. Fields that 0.2 lacked are left out if unset, so its digests hold."""
+        unset = {name for name in ("roles", "corrects") if getattr(self, name) is None}
+        return self.model_dump_json(exclude=unset)
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
@@ -100,10 +105,16 @@ class TaughtModel:
     projection: Floats | None = None
     """For the encoder's vectors; see `encoder_projection`."""
     name: str = "taught"
+    correction: Correction | None = None
+
+    @property
+    def taught_classes(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.card.classes)
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(each.name for each in self.card.classes)
+        own = self.taught_classes
+        return self.correction.classes(own) if self.correction else own
 
     @property
     def features(self) -> str:
@@ -137,7 +148,10 @@ class TaughtModel:
                     )
                     place = np.s_[top - rows.start : bottom - rows.start, left:right]
                     labels[place], scores[place] = self._classify_block(block)
-        return labels, scores
+        if self.correction is None:
+            return labels, scores
+        mapped = mapped_by(self.correction.base, planes.features, rows)
+        return self.correction.applied(self.taught_classes, (labels, scores), mapped)
 
     def to_bytes(self) -> bytes:
         """The file that `load_tissue_model` reads."""
@@ -150,7 +164,7 @@ class TaughtModel:
         return bytes(save(self.arrays(), metadata))
 
     def _classify_block(self, block: CellPlanes) -> tuple[NDArray[np.uint8], Floats]:
-        cells, count = describe(block, self.kind_heads), len(self.classes)
+        cells, count = describe(block, self.kind_heads), len(self.card.classes)
         on_glass = np.array([*(each.on_glass for each in self.card.classes), False])
         asked = cells.seen & (on_glass.any() | ~cells.glass)
         best, scores = self.head.decide(cells.rows, asked)
@@ -165,6 +179,9 @@ class TaughtModel:
         arrays |= {_KINDS + name: array for name, array in (self.kind_heads or {}).items()}
         if self.projection is not None:
             arrays["projection"] = self.projection
+        if self.correction:
+            arrays["replaces"] = self.correction.replaces
+            arrays |= {_BASE + n: a for n, a in sorted(self.correction.base.weights.items())}
         return {name: np.ascontiguousarray(array, "<f4") for name, array in arrays.items()}
 
 
@@ -182,7 +199,11 @@ def read_model(
         raise ValueError("its list of classes is damaged") from None
     head = kind(*(arrays[field.name] for field in fields(kind)))
     kind_heads = {n: arrays[_KINDS + n] for n in kind_head_shapes()} if kind is TaughtHead else None
-    model = TaughtModel(card, head, kind_heads, arrays["projection"] if card.encoder else None)
+    projection, correction = arrays["projection"] if card.encoder else None, None
+    if card.corrects:
+        weights = {n.removeprefix(_BASE): a for n, a in arrays.items() if n.startswith(_BASE)}
+        correction = Correction(checked_model(card.corrects, weights), arrays["replaces"])
+    model = TaughtModel(card, head, kind_heads, projection, correction=correction)
     if model.version != metadata["version"] or not _is_whole(model):
         raise ValueError("its weights are damaged")
     return model
@@ -191,7 +212,7 @@ def read_model(
 def _is_whole(model: TaughtModel) -> bool:
     width = description_width(model.kind_heads) + ENCODED_WIDTH * bool(model.card.encoder)
     try:
-        shapes = model.head.shapes(width, len(model.classes))
+        shapes = model.head.shapes(width, len(model.card.classes))
     except ValueError:  # An array has too many axes, or too few.
         return False
     bounded = all(1 <= side <= _MOST_ROWS for shape in shapes for side in shape)
@@ -199,6 +220,10 @@ def _is_whole(model: TaughtModel) -> bool:
         shapes += kind_head_shapes().values()
     if model.projection is not None:
         shapes.append((len(model.projection), ENCODED_WIDTH))
+    if model.correction:
+        base = model.correction.base
+        shapes.append((len(model.card.classes), FIRST_CLASS_LABEL + len(base.classes)))
+        shapes += [base.weights[name].shape for name in sorted(base.weights)]
     arrays = model.arrays().values()
     finite = all(np.isfinite(array).all() for array in arrays)
     return bounded and finite and [array.shape for array in arrays] == shapes

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pathrag.tissue.ensemble import EnsembleModel
 from pathrag.tissue.teaching.cells import Floats, encoder_projection
+from pathrag.tissue.teaching.correction import DrawnOver
 from pathrag.tissue.teaching.fitting import DescribedExample
 from pathrag.tissue.teaching.kinds import shipped_kind_heads
 from pathrag.tissue.teaching.model import LONGEST_CLASS_NAME, MOST_CLASSES, TaughtClass
@@ -58,6 +60,8 @@ class Lesson:
     examples: list[DescribedExample] = field(default_factory=list)
     areas_mm2: list[float] = field(default_factory=list)
     """One for each of `examples`."""
+    mapped: list[DrawnOver] = field(default_factory=list)
+    """For each of `examples`, what the map that is being corrected calls its cells."""
     rest: list[Floats] = field(default_factory=list)
     """Descriptions of unlabelled tissue, which when joined have a row for each of `spots`."""
     spots: list[Spot] = field(default_factory=list)
@@ -74,12 +78,17 @@ class LessonReader:
     job: Job
     nuclei: NucleiModel
     encoder: Encoder | None
+    base: EnsembleModel | None = None
+    """The map to correct."""
     _left_out: Counter[str] = field(default_factory=Counter)
 
     def read(self, slides: list[SlideExamples]) -> Lesson:
         """Raises on examples that cannot be used, before any tile is indexed."""
         drawn = self._drawn(slides)
         lesson = Lesson(_classes([each for examples in drawn.values() for each in examples]), [])
+        spelt = {name.casefold(): name for name in (self.base.classes if self.base else ())}
+        for each in lesson.classes:
+            each.name = spelt.get(each.name.casefold(), each.name)
         for number, examples in drawn.items():
             with self.open_study(slides[number], self.job) as study:
                 drawn[number] = self._within_area(examples, study)
@@ -97,7 +106,7 @@ class LessonReader:
                 reader, slide = self._prepared(sampler.study, lesson.projection), study.slide
                 # Two entries of a project may show one slide, which must be left out as one.
                 first = numbers.setdefault(slide.fingerprint, number)
-                found += [(first, cells) for cells in sampler.example_cells(reader)]
+                found += [(first, cells) for cells in sampler.example_cells(reader, self.base)]
                 for rest in sampler.rest_cells(reader):
                     lesson.rest.append(rest.rows)
                     lesson.spots += [
@@ -201,6 +210,7 @@ class LessonReader:
             else:
                 lesson.examples.append(DescribedExample(rows, label, example.rejected, slide))
                 lesson.areas_mm2.append(cells.area_mm2)
+                lesson.mapped.append(cells.mapped if keeps_glass else cells.mapped[~cells.glass])
                 used.append(example)
         _require_each_class(lesson, used)
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from pathrag.tissue import CURRENT_FEATURES
-from pathrag.tissue.teaching.fitting import assess, teach_head
+from pathrag.tissue.teaching.fitting import Assessment, assess, teach_head
 from pathrag.tissue.teaching.kinds import shipped_kind_heads
 from pathrag.tissue.teaching.model import NeededWeights, TaughtCard, TaughtModel
 from plugin_server.api.requests import Scope
@@ -33,6 +33,11 @@ from plugin_server.models.registry import model_path, open_model_file
 from plugin_server.models.shelf import ModelShelf
 from plugin_server.models.tissue import TaughtMapper
 from plugin_server.operations.teach.cells import teach_cells
+from plugin_server.operations.teach.correcting import (
+    correction_from,
+    correction_lines,
+    map_to_correct,
+)
 from plugin_server.operations.teach.lesson import LessonReader, OpenStudy
 from plugin_server.operations.teach.report import (
     class_reports,
@@ -40,7 +45,7 @@ from plugin_server.operations.teach.report import (
     suggestions,
     unknown_share,
 )
-from plugin_server.operations.teach.roles import read_roles, roles_of
+from plugin_server.operations.teach.roles import read_roles, roles_line, roles_of
 
 _MOST_REST_CELLS = 2000
 
@@ -54,6 +59,7 @@ class Teacher:
 
     def teach(self, request: TeachRequest, job: Job) -> Result[TeachSummary]:
         """Fit a model and keep it. The features are places for one more example."""
+        base = map_to_correct(request)
         if request.cells:
             return teach_cells(request, self._settings, self._open_study, job)
         self._shelf.check(request.name, request.replace)
@@ -65,7 +71,7 @@ class Teacher:
             )
         scope = request.slides[0].scope if request.slides else Scope()
         nuclei = shipped_part(nuclei_model_of(scope, self._settings, job.trusted))
-        lesson = LessonReader(self._open_study, job, nuclei, encoder).read(request.slides)
+        lesson = LessonReader(self._open_study, job, nuclei, encoder, base).read(request.slides)
         roles = roles_of([each.name for each in lesson.classes], stated)
         job.emit(Progress("Fitting"))
         rest, count = (
@@ -78,22 +84,34 @@ class Teacher:
             roles=roles,
             features=CURRENT_FEATURES.version,
             nuclei=NeededWeights(name=nuclei.card.name, version=nuclei.card.version),
+            corrects=base.card if base else None,
         )
         if encoder:
             source = encoder.address if job.trusted else ""  # a server's paths are its own
             card.encoder = NeededWeights(name=encoder.name, version=encoder.identity, source=source)
-        head = teach_head(lesson.examples, contrast, count)
-        model = TaughtModel(card, head, shipped_kind_heads(), lesson.projection)
-        assessment = assess(lesson.examples, contrast, count, job.check)
-        classes, places = class_reports(lesson, assessment, roles), suggestions(lesson, head, rest)
+        head = teach_head(lesson.examples, contrast, count, partial=base is not None)
+        correction = correction_from(lesson, base) if base else None
+        model = TaughtModel(
+            card, head, shipped_kind_heads(), lesson.projection, correction=correction
+        )
         content, unknown = model.to_bytes(), unknown_share(lesson, model)
+        if correction:
+            # Corrections lie where the map is at its worst, so a score on them would say little.
+            assessment, places = Assessment.unscored(count), []
+            classes = class_reports(lesson, assessment, roles)
+            report = [*correction_lines(lesson, model, correction), roles_line(classes)]
+        else:
+            assessment = assess(lesson.examples, contrast, count, job.check)
+            places = suggestions(lesson, head, rest)
+            classes = class_reports(lesson, assessment, roles)
+            report = report_lines(lesson, classes, assessment, places, unknown)
         summary = TeachSummary(
             model=self._shelf.keep(content, model.version, request.name, request.replace),
             content=content,
             classes=classes,
             left_out=assessment.left_out,
             unknown_share=unknown,
-            report=report_lines(lesson, classes, assessment, places, unknown),
+            report=report,
             coded_notes=lesson.notes,
         )
         return Result(summary, [each.feature() for each in places])

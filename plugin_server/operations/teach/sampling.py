@@ -9,7 +9,9 @@ import shapely
 from numpy.typing import NDArray
 
 from pathrag.tissue import CONTEXT_CELLS
+from pathrag.tissue.ensemble import EnsembleModel
 from pathrag.tissue.teaching.cells import CellPlanes, Described, Flags, Floats, describe
+from pathrag.tissue.teaching.correction import DrawnOver, Labels, mapped_by
 from plugin_server.annotations.examples import Example
 from plugin_server.core.area import Area
 from plugin_server.core.geometry import BoxPx
@@ -24,6 +26,8 @@ _TILES_OF_AN_EXAMPLE = 6
 _CELLS_OF_AN_EXAMPLE = 450
 _LEAST_TISSUE = 0.1
 _MARGIN = CONTEXT_CELLS - 1
+_RIM = 0.7
+"""The width of an example's rim, in its area over its perimeter: a third of a dab's radius."""
 _SPOT_CELLS = 8
 """The side of the squares that the rest of the slide is sampled in, one cell from each."""
 
@@ -39,6 +43,8 @@ class ExampleCells:
     rows: Floats
     glass: Flags
     area_mm2: float
+    mapped: DrawnOver
+    """Its labels are zeros unless a map is being corrected."""
 
 
 @dataclass(frozen=True)
@@ -82,22 +88,27 @@ class SlideSampler:
         self.study = study.within(Area.of(study.slide.box, None, inside))
         """A study of just the tiles that will be read."""
 
-    def example_cells(self, reader: CellReader) -> list[ExampleCells]:
+    def example_cells(self, reader: CellReader, base: EnsembleModel | None) -> list[ExampleCells]:
         """Each example's cells. One on ink, or on tiles without any tissue, has none."""
         size, found = self.study.slide.pixel_size, []
         for example, tiles in zip(self._examples, self._tiles_of, strict=True):
             self.study.job.check()
             outline, rows, glass = self._in_cells(example.outline_px), [], []
+            core, mapped, in_core = outline.buffer(-_RIM * outline.area / outline.length), [], []
             for window in (self._window(example, tile) for tile in tiles):
                 cells, shares = self._described(reader, window), coverage(outline, window)
                 # A thin stroke covers no cell by half, and still counts.
                 own = (shares > 0) & (shares >= shares.max(initial=0) / 2) & cells.seen
                 rows.append(cells.rows[own])
                 glass.append(cells.glass[own])
+                labels = self._mapped(reader, base, window) if base else np.zeros_like(own, "u1")
+                mapped.append(labels[own])
+                in_core.append(coverage(core, window)[own] >= 0.5)
             some = spread(range(sum(map(len, rows))), _CELLS_OF_AN_EXAMPLE)
             area_mm2 = example.outline_px.area * size.x_um * size.y_um / 1e6
             kept = np.concatenate(rows)[some], np.concatenate(glass)[some]
-            found.append(ExampleCells(example, *kept, area_mm2))
+            under = DrawnOver(np.concatenate(mapped), np.concatenate(in_core))
+            found.append(ExampleCells(example, *kept, area_mm2, under[some]))
         return found
 
     def rest_cells(self, reader: CellReader) -> list[RestCells]:
@@ -141,6 +152,14 @@ class SlideSampler:
         left, top = np.floor(bounds[0]).clip(corner, corner + CELLS - 1).astype(int).tolist()
         right, bottom = np.ceil(bounds[1]).clip(corner + 1, corner + CELLS).astype(int).tolist()
         return np.s_[top:bottom, left:right]
+
+    def _mapped(self, reader: CellReader, base: EnsembleModel, window: Window) -> Labels:
+        spans = _tiles_around(window)
+        rows, columns = (
+            slice(part.start - span[0] * CELLS, part.stop - span[0] * CELLS)
+            for part, span in zip(window, spans, strict=True)
+        )
+        return mapped_by(base, reader.planes(*spans, self._tiles).features, rows)[0][:, columns]
 
     def _described(self, reader: CellReader, window: Window) -> Described:
         """The cells of a window within one tile. Those under ink count as unseen."""

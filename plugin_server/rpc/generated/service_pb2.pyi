@@ -51,6 +51,7 @@ class Capabilities(_message.Message):
     NUCLEI_MODELS_FIELD_NUMBER: _builtins.int
     OPERATIONS_FIELD_NUMBER: _builtins.int
     CELL_MODELS_FIELD_NUMBER: _builtins.int
+    CORRECTABLE_MODELS_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     @_builtins.property
     def grounders(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -76,6 +77,10 @@ class Capabilities(_message.Message):
     def cell_models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names that a client may give as Scope.cell_model."""
 
+    @_builtins.property
+    def correctable_models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The tissue models that a client may give as TeachRequest.corrects."""
+
     def __init__(
         self,
         *,
@@ -87,10 +92,11 @@ class Capabilities(_message.Message):
         nuclei_models: _abc.Iterable[_builtins.str] | None = ...,
         operations: _abc.Iterable[_builtins.str] | None = ...,
         cell_models: _abc.Iterable[_builtins.str] | None = ...,
+        correctable_models: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cell_models", b"cell_models", "devices", b"devices", "grounders", b"grounders", "nuclei_models", b"nuclei_models", "operations", b"operations", "tissue_models", b"tissue_models", "version", b"version", "vlms", b"vlms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cell_models", b"cell_models", "correctable_models", b"correctable_models", "devices", b"devices", "grounders", b"grounders", "nuclei_models", b"nuclei_models", "operations", b"operations", "tissue_models", b"tissue_models", "version", b"version", "vlms", b"vlms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

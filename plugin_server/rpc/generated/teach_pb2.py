@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from plugin_server.rpc.generated import common_pb2 as slidequery_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19slidequery/v1/teach.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"w\n\rSlideExamples\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x18\n\x10\x65xamples_geojson\x18\x03 \x01(\t\x12\x18\n\x10names_as_classes\x18\x04 \x01(\x08\"\xe0\x01\n\x0cTeachRequest\x12,\n\x06slides\x18\x01 \x03(\x0b\x32\x1c.slidequery.v1.SlideExamples\x12\x0f\n\x07\x65ncoder\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0f\n\x07replace\x18\x04 \x01(\x08\x12\x35\n\x05roles\x18\x14 \x03(\x0b\x32&.slidequery.v1.TeachRequest.RolesEntry\x12\r\n\x05\x63\x65lls\x18\n \x01(\x08\x1a,\n\nRolesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb8\x01\n\x0b\x43lassReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x65xamples\x18\x02 \x01(\r\x12\x10\n\x08\x61rea_mm2\x18\x03 \x01(\x01\x12\x12\n\x05score\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\rconfused_with\x18\x05 \x01(\t\x12\x16\n\x0e\x63onfused_share\x18\x06 \x01(\x01\x12\x0c\n\x04role\x18\x14 \x01(\t\x12\x12\n\x05share\x18\x0b \x01(\x01H\x01\x88\x01\x01\x42\x08\n\x06_scoreB\x08\n\x06_share\"\xe4\x01\n\x0cTeachSummary\x12\r\n\x05model\x18\x01 \x01(\t\x12+\n\x07\x63lasses\x18\x02 \x03(\x0b\x32\x1a.slidequery.v1.ClassReport\x12\x10\n\x08left_out\x18\x03 \x01(\t\x12\x0e\n\x06report\x18\x04 \x03(\t\x12\r\n\x05notes\x18\x05 \x03(\t\x12(\n\x0b\x63oded_notes\x18\x1f \x03(\x0b\x32\x13.slidequery.v1.Note\x12\x0f\n\x07\x63ontent\x18\x06 \x01(\x0c\x12\x1a\n\runknown_share\x18\x07 \x01(\x01H\x00\x88\x01\x01\x42\x10\n\x0e_unknown_share\"\xa2\x01\n\rTeachResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12+\n\x08\x66\x65\x61tures\x18\x02 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12.\n\x07summary\x18\x03 \x01(\x0b\x32\x1b.slidequery.v1.TeachSummaryH\x00\x42\x07\n\x05\x65vent\"G\n\x15PutTissueModelRequest\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07replace\x18\x03 \x01(\x08\"&\n\x15GetTissueModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"B\n\x0fTissueModelFile\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\"E\n\x13PutCellModelRequest\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07replace\x18\x03 \x01(\x08\"$\n\x13GetCellModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"@\n\rCellModelFile\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19slidequery/v1/teach.proto\x12\rslidequery.v1\x1a\x1aslidequery/v1/common.proto\"w\n\rSlideExamples\x12\r\n\x05slide\x18\x01 \x01(\t\x12#\n\x05scope\x18\x02 \x01(\x0b\x32\x14.slidequery.v1.Scope\x12\x18\n\x10\x65xamples_geojson\x18\x03 \x01(\t\x12\x18\n\x10names_as_classes\x18\x04 \x01(\x08\"\xf2\x01\n\x0cTeachRequest\x12,\n\x06slides\x18\x01 \x03(\x0b\x32\x1c.slidequery.v1.SlideExamples\x12\x0f\n\x07\x65ncoder\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0f\n\x07replace\x18\x04 \x01(\x08\x12\x35\n\x05roles\x18\x14 \x03(\x0b\x32&.slidequery.v1.TeachRequest.RolesEntry\x12\r\n\x05\x63\x65lls\x18\n \x01(\x08\x12\x10\n\x08\x63orrects\x18\x0b \x01(\t\x1a,\n\nRolesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb8\x01\n\x0b\x43lassReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x65xamples\x18\x02 \x01(\r\x12\x10\n\x08\x61rea_mm2\x18\x03 \x01(\x01\x12\x12\n\x05score\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\rconfused_with\x18\x05 \x01(\t\x12\x16\n\x0e\x63onfused_share\x18\x06 \x01(\x01\x12\x0c\n\x04role\x18\x14 \x01(\t\x12\x12\n\x05share\x18\x0b \x01(\x01H\x01\x88\x01\x01\x42\x08\n\x06_scoreB\x08\n\x06_share\"\xe4\x01\n\x0cTeachSummary\x12\r\n\x05model\x18\x01 \x01(\t\x12+\n\x07\x63lasses\x18\x02 \x03(\x0b\x32\x1a.slidequery.v1.ClassReport\x12\x10\n\x08left_out\x18\x03 \x01(\t\x12\x0e\n\x06report\x18\x04 \x03(\t\x12\r\n\x05notes\x18\x05 \x03(\t\x12(\n\x0b\x63oded_notes\x18\x1f \x03(\x0b\x32\x13.slidequery.v1.Note\x12\x0f\n\x07\x63ontent\x18\x06 \x01(\x0c\x12\x1a\n\runknown_share\x18\x07 \x01(\x01H\x00\x88\x01\x01\x42\x10\n\x0e_unknown_share\"\xa2\x01\n\rTeachResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.slidequery.v1.ProgressH\x00\x12+\n\x08\x66\x65\x61tures\x18\x02 \x01(\x0b\x32\x17.slidequery.v1.FeaturesH\x00\x12.\n\x07summary\x18\x03 \x01(\x0b\x32\x1b.slidequery.v1.TeachSummaryH\x00\x42\x07\n\x05\x65vent\"G\n\x15PutTissueModelRequest\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07replace\x18\x03 \x01(\x08\"&\n\x15GetTissueModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"B\n\x0fTissueModelFile\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\"E\n\x13PutCellModelRequest\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07replace\x18\x03 \x01(\x08\"$\n\x13GetCellModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"@\n\rCellModelFile\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,25 +37,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SLIDEEXAMPLES']._serialized_start=72
   _globals['_SLIDEEXAMPLES']._serialized_end=191
   _globals['_TEACHREQUEST']._serialized_start=194
-  _globals['_TEACHREQUEST']._serialized_end=418
-  _globals['_TEACHREQUEST_ROLESENTRY']._serialized_start=374
-  _globals['_TEACHREQUEST_ROLESENTRY']._serialized_end=418
-  _globals['_CLASSREPORT']._serialized_start=421
-  _globals['_CLASSREPORT']._serialized_end=605
-  _globals['_TEACHSUMMARY']._serialized_start=608
-  _globals['_TEACHSUMMARY']._serialized_end=836
-  _globals['_TEACHRESPONSE']._serialized_start=839
-  _globals['_TEACHRESPONSE']._serialized_end=1001
-  _globals['_PUTTISSUEMODELREQUEST']._serialized_start=1003
-  _globals['_PUTTISSUEMODELREQUEST']._serialized_end=1074
-  _globals['_GETTISSUEMODELREQUEST']._serialized_start=1076
-  _globals['_GETTISSUEMODELREQUEST']._serialized_end=1114
-  _globals['_TISSUEMODELFILE']._serialized_start=1116
-  _globals['_TISSUEMODELFILE']._serialized_end=1182
-  _globals['_PUTCELLMODELREQUEST']._serialized_start=1184
-  _globals['_PUTCELLMODELREQUEST']._serialized_end=1253
-  _globals['_GETCELLMODELREQUEST']._serialized_start=1255
-  _globals['_GETCELLMODELREQUEST']._serialized_end=1291
-  _globals['_CELLMODELFILE']._serialized_start=1293
-  _globals['_CELLMODELFILE']._serialized_end=1357
+  _globals['_TEACHREQUEST']._serialized_end=436
+  _globals['_TEACHREQUEST_ROLESENTRY']._serialized_start=392
+  _globals['_TEACHREQUEST_ROLESENTRY']._serialized_end=436
+  _globals['_CLASSREPORT']._serialized_start=439
+  _globals['_CLASSREPORT']._serialized_end=623
+  _globals['_TEACHSUMMARY']._serialized_start=626
+  _globals['_TEACHSUMMARY']._serialized_end=854
+  _globals['_TEACHRESPONSE']._serialized_start=857
+  _globals['_TEACHRESPONSE']._serialized_end=1019
+  _globals['_PUTTISSUEMODELREQUEST']._serialized_start=1021
+  _globals['_PUTTISSUEMODELREQUEST']._serialized_end=1092
+  _globals['_GETTISSUEMODELREQUEST']._serialized_start=1094
+  _globals['_GETTISSUEMODELREQUEST']._serialized_end=1132
+  _globals['_TISSUEMODELFILE']._serialized_start=1134
+  _globals['_TISSUEMODELFILE']._serialized_end=1200
+  _globals['_PUTCELLMODELREQUEST']._serialized_start=1202
+  _globals['_PUTCELLMODELREQUEST']._serialized_end=1271
+  _globals['_GETCELLMODELREQUEST']._serialized_start=1273
+  _globals['_GETCELLMODELREQUEST']._serialized_end=1309
+  _globals['_CELLMODELFILE']._serialized_start=1311
+  _globals['_CELLMODELFILE']._serialized_end=1375
 # @@protoc_insertion_point(module_scope)

@@ -86,6 +86,7 @@ class TeachRequest(_message.Message):
     REPLACE_FIELD_NUMBER: _builtins.int
     ROLES_FIELD_NUMBER: _builtins.int
     CELLS_FIELD_NUMBER: _builtins.int
+    CORRECTS_FIELD_NUMBER: _builtins.int
     encoder: _builtins.str
     """An image encoder that the server offers. Empty means the built-in features."""
     name: _builtins.str
@@ -94,6 +95,10 @@ class TeachRequest(_message.Message):
     """Without this, a name that another model has is refused."""
     cells: _builtins.bool
     """Teach cell types, for Scope.cell_model, in place of kinds of tissue."""
+    corrects: _builtins.str
+    """One of Capabilities.correctable_models. The model is then that map, changed only where tissue
+    looks like an example and had its class. Empty makes a model of the examples' classes alone.
+    """
     @_builtins.property
     def slides(self) -> _containers.RepeatedCompositeFieldContainer[Global___SlideExamples]: ...
     @_builtins.property
@@ -109,10 +114,11 @@ class TeachRequest(_message.Message):
         replace: _builtins.bool = ...,
         roles: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         cells: _builtins.bool = ...,
+        corrects: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cells", b"cells", "encoder", b"encoder", "name", b"name", "replace", b"replace", "roles", b"roles", "slides", b"slides"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cells", b"cells", "corrects", b"corrects", "encoder", b"encoder", "name", b"name", "replace", b"replace", "roles", b"roles", "slides", b"slides"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
