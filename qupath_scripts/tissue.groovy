@@ -1,6 +1,8 @@
 // Outlines the classes of tissue.
 //   QuPath script -i SLIDE tissue.groovy --args server=HOST:PORT
-// For Run > Run for project, give the arguments here. docs/qupath-scripting.md lists them.
+// Its own arguments:
+//   classes    those to outline, as in Epithelium;Necrosis
+// docs/qupath-scripting.md lists the shared arguments. For Run > Run for project, give them all here.
 def arguments = ['model=', 'scope=']
 
 def library = new GroovyClassLoader(getClass().classLoader)

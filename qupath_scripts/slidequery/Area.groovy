@@ -80,6 +80,11 @@ class Area {
     /** Of its regions, or else of its bounds. 0 if the pixel size is not known. */
     double mm2(Slide slide) { (regions ? regions*.area.sum() : bounds.width * bounds.height) * (slide.mpp?.with { it[0] * it[1] } ?: 0d) / 1e6 }
 
+    /** Its geometries, or for the whole slide that of its bounds. */
+    List<Map> outlines() {
+        geometries ?: [bounds.with { [type: 'Polygon', coordinates: [[[minX, minY], [maxX, minY], [maxX, maxY], [minX, maxY], [minX, minY]]]] }]
+    }
+
     /** As the fields of a Scope message. */
     Map scope() { geometries ? [roiGeojson: Json.write(geometries)] : [:] }
 }

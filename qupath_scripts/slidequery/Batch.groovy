@@ -8,8 +8,8 @@ class Batch {
     private static final Map<String, List<String>> KEYS = [
         overlay: ['text', 'model'], tissue: ['model', 'classes'],
         find: ['text', 'shape', 'top', 'min_score', 'grounder', 'model'], like: ['like', 'shape', 'top', 'min_score'],
-        ask: ['text', 'vlm', 'model', 'follow', 'tidy'], measure: ['model'], nuclei: ['model', 'tidy'],
-        teach: ['name', 'replace', 'images', 'roles', 'tidy'], cells: ['name', 'replace', 'images', 'roles', 'model', 'tidy'],
+        ask: ['text', 'vlm', 'model', 'follow', 'tidy'], measure: ['model'], nuclei: ['model', 'without', 'tidy'],
+        teach: ['corrects', 'name', 'replace', 'images', 'roles', 'tidy'], cells: ['name', 'replace', 'images', 'roles', 'model', 'tidy'],
     ].collectEntries { kind, keys ->
         [kind, keys + (kind in Query.ABOUT_CELLS ? ['cell_model'] : []) + (kind in Query.ABOUT_TUMOUR ? ['assume_tumour'] : []) + COMMON]
     }
@@ -87,6 +87,7 @@ class Batch {
             confirmMpp: choice(given, 'confirm_mpp', 'false', 'true') == 'true',
             wholeProject: choice(given, 'images', 'this', 'project') == 'project', lesson: kind in ['teach', 'cells'] ? new Lesson(slide, kind == 'cells') : null,
             staining: Staining.of(given), tidy: choice(given, 'tidy', 'false', 'true') == 'true', classes: given.classes?.tokenize(';')*.strip() ?: [],
+            without: given.without?.tokenize(';')*.strip() ?: [], corrects: given.corrects ?: '',
         )
         for (pair in given.roles?.tokenize(';')) {
             int at = pair.lastIndexOf('=')

@@ -5,7 +5,7 @@ class Choices {
     static final int FORMAT_VERSION = 1
     static final String KEY = 'choices'
     private static final List<String> STORED = [
-        'model', 'cellModel', 'assumeHe', 'assumeTumour', 'confirmMpp', 'overlay', 'hidden', 'opacity', 'follow', 'nucleiHidden', 'tab', 'group', 'viewport', 'stain',
+        'model', 'cellModel', 'assumeHe', 'assumeTumour', 'confirmMpp', 'overlay', 'hidden', 'opacity', 'follow', 'corrects', 'tab', 'group', 'viewport', 'stain',
     ]
 
     String model = '', cellModel = ''
@@ -19,7 +19,8 @@ class Choices {
     Map<String, Double> opacity = [:]
     /** Whether the overlay grows as the view moves. */
     boolean follow = true
-    boolean nucleiHidden
+    /** The built-in map that the Teach tab corrects, or ''. */
+    String corrects = Models.BUILT_IN
     /** The tab of the window, and the query whose results it lists. */
     String tab = '', group = ''
     /** The x and y of the view's centre, and its downsample. Empty if not known. */

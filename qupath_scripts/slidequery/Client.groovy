@@ -150,7 +150,7 @@ class Client {
         }
         if (causes.any { it instanceof SSLException }) {
             return "No secure connection to ${url} could be made (${causes.last().message}). " +
-                "Use http:// if the server has no certificate; otherwise have QuPath's Java trust that certificate."
+                "Use http:// if the server has no certificate; otherwise have QuPath's Java trust that certificate, with keytool -importcert."
         }
         if (error instanceof SocketTimeoutException) {
             return "The server at ${url} has said nothing for ${silenceS} seconds. Check the network, and try again."

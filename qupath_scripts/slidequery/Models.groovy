@@ -11,6 +11,8 @@ import java.nio.file.StandardCopyOption
 class Models {
     static final Models TISSUE = new Models('tissue', 'PutTissueModel', '')
     static final Models CELLS = new Models('cell', 'PutCellModel', 'cells')
+    /** The server's name for its own tissue map. */
+    static final String BUILT_IN = 'default'
     static final String IN_PROJECT = 'project:'
     static final String DRAFT = 'draft:'
     private static final int FORMAT_VERSION = 1

@@ -10,6 +10,8 @@ class Outcome {
     List<Map> summaries = []
     /** Regions, best first; answers, each followed by its evidence; or nuclei. */
     List<Mark> marks = []
+    /** The nuclei of the classes that the query goes without. */
+    List<Mark> unwanted = []
     /** Numbers for the measurement table, by the id of the object and the column. Null stands for a figure that cannot be had. */
     Map<String, Map<String, Double>> figures = [:]
     /** The regions of `figures`, with the outlines that those are of. */
@@ -29,7 +31,7 @@ class Outcome {
             case 'nuclei': return summary.counts?.values()?.sum() ? String.format(Locale.ROOT, '%,.0f nuclei in %.2f mm² of tissue', summary.counts.values().sum(), summary.areaMm2 ?: 0d) : 'No nuclei found'
             case 'overlay': return query.text ? overlay.title : overlay.amounts() ? 'Tissue mapped' : 'No tissue found'
             case 'tissue': return marks ? "${counted(marks.size(), 'outline')} of tissue" : 'No tissue found'
-            case ['teach', 'cells']: return "Taught ${summary.classes.findAll { it.examples }*.name.join(', ')}"
+            case ['teach', 'cells']: return "${query.corrects ? 'Corrected the map with' : 'Taught'} ${summary.classes.findAll { it.examples }*.name.join(', ')}"
             case 'measure': return "${query.staining.marker ? "Scored ${query.staining.marker} in" : 'Measured'} ${counted(summary.regions?.size() ?: 0, 'region')}"
             default: return "${marks ? counted(marks.size(), 'region') : inconclusive() ? 'No result' : 'Nothing found'} ${query.like ? 'like the example' : "for \"${summary.expression}\""}"
         }
@@ -70,6 +72,7 @@ class Outcome {
         if (summary.understood) lines << "Searched for: ${summary.understood.join('; or ')}."
         if (query.showNuclei && overlay == null) lines << 'The area is too large to draw its nuclei. Zoom in, and press Show in the Cells tab.'
         summary.counts?.sort()?.each { name, count -> lines << String.format(Locale.ROOT, '%s: %,.0f', name, count) }
+        if (query.without) lines << "Not made detections: ${query.without.join(', ')} (${number(unwanted.size())})."
         if (query.kind == 'tissue') summary.areasMm2?.findAll { it.value }?.sort { -it.value }?.each { name, mm2 -> lines << "${name}: ${number(mm2)} mm²" }
         lines += summaries.collectMany { it.notes ?: [] }.unique() - doubts() - withheld()*.text
         if (!query.lesson) lines << "Model: ${models()}${summary.grounder ? " (${summary.grounder})" : ''}."

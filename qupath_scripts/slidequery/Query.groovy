@@ -38,6 +38,8 @@ class Query {
     boolean showNuclei
     /** For 'tissue': the classes to outline. None stands for all. */
     List<String> classes = []
+    /** For 'nuclei': the classes that do not become detections. */
+    List<String> without = []
     /** Further fields of the request, named as the arguments of scripts are, such as `min_score`. */
     Map<String, String> options = [:]
     /** For 'like': the regions to find more of. */
@@ -47,6 +49,8 @@ class Query {
     boolean wholeProject
     /** For those too: by class, a role in place of what its name says. */
     Map<String, String> roles = [:]
+    /** For 'teach': the built-in map that the examples correct. With '' the model knows only their classes. */
+    String corrects = ''
     /** For 'ask': the answers to follow up. They are the regions of `area`. */
     boolean followUp
 
@@ -55,7 +59,7 @@ class Query {
 
     /** The same query, for another image. It is not vouched for there. */
     Query elsewhere(Area other) {
-        new Query(kind: kind, text: text, area: other, model: model, cellModel: cellModel, drafts: drafts, tidy: tidy, classes: classes, options: options, staining: staining)
+        new Query(kind: kind, text: text, area: other, model: model, cellModel: cellModel, drafts: drafts, tidy: tidy, classes: classes, without: without, options: options, staining: staining)
     }
 
     /** What the user says of the slide, as fields of a scope. */
@@ -77,7 +81,7 @@ class Query {
     /** Adds this query to the image's workflow, as a script that does the same. */
     void record(Slide slide) {
         Map given = [text: text.strip(), model: model, cell_model: cellModel, assume_he: assumeHe, confirm_mpp: confirmMpp, assume_tumour: assumeTumour, follow: followUp, images: wholeProject ? 'project' : ''] + options
-        given += [tidy: tidy && kind in ['ask', 'teach', 'nuclei', 'cells'], classes: classes.join(';')] + staining.arguments()
+        given += [tidy: tidy && kind in ['ask', 'teach', 'nuclei', 'cells'], classes: classes.join(';'), without: without.join(';'), corrects: corrects] + staining.arguments()
         given.roles = roles.collect { name, role -> "${name}=${role}" }.join(';')
         if (like != null) given.like = Scopes.nameOf(like.regions, slide)
         if (area.regions) given.scope = Scopes.nameOf(area.regions, slide)

@@ -11,7 +11,7 @@ class Remedies {
         region: 'Selection or Visible area', roi: 'Selection', like: 'More like this', like_geojson: 'More like this',
         replace: 'Replace', name: '"Save as"', top: 'Top', min_score: 'the Score slider', teach: 'the Teach tab', teach_cells: 'in the Cells tab',
         assume_tumour: 'a tick to "All epithelium is tumour"', marker: 'the Marker in the Score tab', marker_location: 'its place beside the Marker',
-        dab_thresholds: 'the thresholds',
+        dab_thresholds: 'the thresholds', corrects: '"Start from"',
     ]
     static final Map<String, String> SCRIPT = BOTH + [
         assume_he: 'assume_he=true', confirm_mpp: 'confirm_mpp=true',
@@ -19,7 +19,7 @@ class Remedies {
         like: 'like.groovy', like_geojson: 'like.groovy', replace: 'replace=true', name: 'name=', top: 'top=',
         min_score: 'min_score=', grounder: 'grounder=', vlm: 'vlm=', teach: 'teach.groovy', teach_cells: 'with cells.groovy',
         assume_tumour: 'assume_tumour=true',
-        marker: 'marker=NAME', marker_location: 'marker_location=', dab_thresholds: 'dab_thresholds=',
+        marker: 'marker=NAME', marker_location: 'marker_location=', dab_thresholds: 'dab_thresholds=', corrects: 'corrects=',
     ]
 
     /** What needs an option that is not among `terms` cannot be done from QuPath, and is left out. */

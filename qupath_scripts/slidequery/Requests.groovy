@@ -72,6 +72,9 @@ class Requests {
     private void nuclei() {
         if (!query.overlayKind()) {
             outcome.summaries << stream('DetectNuclei', request(query.area), outcome.marks)
+            List<List<Mark>> parts = outcome.marks.split { it.classification in query.without }
+            outcome.unwanted = parts[0]
+            outcome.marks = parts[1]
             return
         }
         def overlay = new NucleiOverlay()
@@ -148,7 +151,7 @@ class Requests {
             [slide: way.slide, scope: scope, examplesGeojson: Json.write(lesson.examples)]
         }
         List<Mark> suggestions = []
-        Map taught = stream('Teach', [slides: slides, cells: cells] + (query.roles ? [roles: query.roles] : [:]), suggestions)
+        Map taught = stream('Teach', [slides: slides, cells: cells] + [roles: query.roles, corrects: query.corrects].findAll { it.value }, suggestions)
         suggestions.retainAll { lessons[it.metadata[Results.PREFIX + 'slide'] as int].is(query.lesson) }
         outcome.summaries << taught
         outcome.drafts[cells ? Models.CELLS : Models.TISSUE] = taught.subMap(['model', 'content'])
@@ -163,8 +166,10 @@ class Requests {
         Map scope = target.scope + area.scope() + query.vouched() + (model ? [tissueModel: model] : [:])
         if (cellModel) scope.cellModel = cellModel
         if (query.assumeTumour) scope.assumeTumour = true
+        List<Map> lines = lines(area)
         // A follow-up's conversation carries the tumour of its first question.
-        if (area.regions) scope.roiGeojson = Json.write(regionsAndIgnored(area) + (query.followUp ? [] : tumourAround(area) + lines()))
+        if (area.regions) scope.roiGeojson = Json.write(regionsAndIgnored(area) + (query.followUp ? [] : tumourAround(area)) + lines)
+        else if (lines) scope.roiGeojson = Json.write(area.outlines().collect { [type: 'Feature', geometry: it] } + lines)
         query.options + [slide: target.slide, scope: scope]
     }
 
@@ -189,9 +194,10 @@ class Requests {
         }
     }
 
-    /** The user's lines, to which words can measure, as in "the distance from tumour to the line". */
-    private List<Map> lines() {
-        if (!(query.text =~ /(?i)\blines?\b/)) return []
+    /** The user's lines, to which words can measure, as in "the distance from tumour to the line". A follow-up may mean the line of an earlier question. */
+    private List<Map> lines(Area area) {
+        List<String> earlier = query.followUp ? Json.read(area.regions[0].metadata[Results.PREFIX + 'conversation'] ?: '{}').turns*.first() : []
+        if (![query.text, *(earlier ?: [])].any { it =~ /(?i)\blines?\b/ }) return []
         slide.sketches().findAll { it.geometry().type.endsWith('LineString') && !Results.kindOf(it) }.collect {
             [type: 'Feature', geometry: it.geometry(), properties: [name: it.name, classification: it.classification].findAll { it.value }]
         }

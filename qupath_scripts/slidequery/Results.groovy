@@ -7,6 +7,7 @@ import java.awt.geom.Rectangle2D
 @CompileStatic
 class Results {
     static final String PREFIX = 'slidequery.'
+    /** hit, tissue, suggestion, answer, evidence, measured, measurements, quality or nucleus. Objects without it are the user's. */
     static final String KIND = 'slidequery.kind'
     static final String EXPRESSION = 'slidequery.expression'
     /** The name that the server gave it. QuPath would draw a name over the tissue. */
@@ -69,6 +70,7 @@ class Results {
         if (query.staining.marker && !query.automatic) Choices.change(slide) { Choices choices -> choices.stain = query.staining.arguments() }
         results.writeFigures(outcome)
         if (query.tidy && query.kind == 'ask' && outcome.marks) results.putAsideAnswers(query.area)
+        if (outcome.unwanted) results.removeTwins(outcome.unwanted)
         // Outlines by what was taught before are out of date everywhere, not only in the area that is outlined anew.
         if (outcome.overlay == null || query.kind == 'measure') results.merge(outcome.marks, query.group(), query.kind == 'teach' ? Area.whole(slide) : query.area)
         if (!query.automatic) query.record(slide)
@@ -131,9 +133,23 @@ class Results {
         shelf.listings().findAll { Groups.isQuestion(it.group) && it.marks.any { Mark mark -> mark.bounds.intersects(area.bounds) } }.each { it.visible = false }
     }
 
+    /** An earlier run may have added these nuclei. Those whose class the user changed stay. */
+    private void removeTwins(List<Mark> unwanted) {
+        List<Mark> present = shelf.nuclei().findAll { it.classification == it.metadata[Review.GIVEN_CLASS] }
+        Map<String, Mark> byId = present.collectEntries { [it.id, it] }
+        TreeMap<Double, List<Mark>> byX = new TreeMap<>(present.groupBy { placeOf(it).centerX })
+        Set<String> taken = []
+        for (Mark mark : unwanted) {
+            Mark twin = byId[mark.id] ?: nearest(byX, mark, Groups.NUCLEI, taken)
+            if (twin != null && taken.add(twin.id)) removed << twin
+        }
+    }
+
     private void merge(List<Mark> marks, String group, Area area) {
-        boolean nuclei = marks && kindOf(marks[0]) == 'nucleus'
+        boolean nuclei = [marks, removed].any { it && kindOf(it[0]) == 'nucleus' }
         List<Mark> present = nuclei ? shelf.nuclei() : shelf.results()
+        Set<String> gone = removed*.id.toSet()
+        present = present.findAll { !gone.contains(it.id) }
         Map<String, Mark> byId = present.collectEntries { [it.id, it] }
         Area reviewed = Area.of(present.findAll { kindOf(it) == 'hit' && Review.isTouched(it) && Groups.of(it).containsKey(group) })
         TreeMap<Double, List<Mark>> byX = new TreeMap<>(present.groupBy { placeOf(it).centerX })
@@ -155,7 +171,7 @@ class Results {
         }
         if (marks) shelf.listing(group).showAll()
         if (!nuclei) shelf.change(fresh, removed, edited)
-        else if (fresh) slide.change(fresh, [])
+        else if (fresh || removed) slide.change(fresh, removed)
         else if (edited) slide.edited(edited)
     }
 

@@ -5,6 +5,7 @@ import groovy.transform.CompileStatic
 /** What the user has made of a result: accepted, rejected, corrected, or nothing yet. */
 @CompileStatic
 class Review {
+    /** accepted or rejected. */
     static final String VERDICT = 'slidequery.review'
     /** The class that a result was given, which it gets back when it is accepted after all. */
     static final String GIVEN_CLASS = 'slidequery.class'

@@ -1,6 +1,9 @@
 package slidequery
 
-/** Brings slides to the server, for one query at a time. It keeps the last query's uploads, so that the next need not send them again. */
+/**
+ * Brings slides to the server, for one query at a time. It keeps the last query's uploads, so that the next need not send them again.
+ * A query comes from QueryForm or Batch, goes through this and Requests, and Results puts its Outcome on the image.
+ */
 class Session implements AutoCloseable {
     /** Pixels around the area are dear, so more go only once the server says that a result depends on them. */
     private static final List<Integer> CONTEXTS_UM = [0, 1000, 2000, 6000]

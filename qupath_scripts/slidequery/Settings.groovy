@@ -4,7 +4,7 @@ import com.google.gson.JsonParseException
 import java.nio.file.Files
 import java.nio.file.Path
 
-/** What the Settings dialog holds. It is kept in one file for all versions of QuPath. */
+/** What the Settings dialog holds. It is kept in ~/QuPath/slidequery.json, for all versions of QuPath. */
 class Settings {
     static final int FORMAT_VERSION = 1
     static final int DEFAULT_PORT = 50052

@@ -1,3 +1,10 @@
+"""After `.ci/install-jvm`, the scripts run with Groovy 4 and 5 against a real server.
+
+`qupath_scripts/slidequery/` knows QuPath only through `Slide` and `Mark`, so these tests need none.
+What imports QuPath or JavaFX is in its `app/` folder, and is tested if PAQUO_QUPATH_DIR is set.
+QuPath 0.7 needs JavaFX 19 or later, or its own Image tab throws (JDK-8251483).
+"""
+
 import json
 import os
 import subprocess

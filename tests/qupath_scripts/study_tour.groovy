@@ -19,7 +19,7 @@ order.images.eachWithIndex { Map image, int index ->
     finish()
 
     select(image.examples.collect { draw(it, null) })
-    fx { node('teach').fire(); node('live').selected = false; node('class').editor.text = order.taught; node('classify').fire() }
+    fx { node('teach').fire(); node('live').selected = false; if (!image.corrects) node('start').value = ''; node('class').editor.text = order.taught; node('classify').fire() }
     begin('Teach...', '', 'slide')
     here.teach = finish()
     fx { node('tissue-name').text = image.name; node(index ? 'tissue-for-project' : 'tissue-for-lab').fire() }

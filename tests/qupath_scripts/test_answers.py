@@ -85,3 +85,18 @@ def test_a_question_measures_to_the_users_line(asked):
         region.measurements.values()[0]
     """
     assert asked(code, x=690) - asked(code, x=590) == pytest.approx(0.05, abs=0.005)
+
+
+@pytest.mark.parametrize("area", ["scope=slide", "region=0,0,500,560"])
+def test_the_line_is_sent_with_any_area_and_with_a_follow_up(asked, area):
+    code = """
+        slide.sketch('LineString', [[690, 0], [690, 560]], null)
+        ask('text=What is the distance from epithelium to the line?', area)
+        def first = answers()[0]
+        ask('text=And stroma?', 'follow=true', "scope=ids:${first.id}")
+        [first, answers().find { it.id != first.id }].collect { Answers.textOf(it) }
+    """
+    first, then = asked(code, area=area)
+
+    assert first.startswith("The shortest distance from epithelium to the drawn line is 0.")
+    assert then.startswith("The shortest distance from stroma to the drawn line is 0")

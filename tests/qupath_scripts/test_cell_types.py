@@ -46,6 +46,27 @@ def test_a_missing_cell_model_is_named(batch, model, advice):
         batch("nuclei", [f"cell_model={model}"])
 
 
+def test_an_unticked_class_leaves_no_detection_but_those_that_the_user_classed(
+    groovy, server, client, picture
+):
+    code = """
+        def slide = new PlainSlide(picture), classes = { slide.objects.countBy { it.classification } }
+        Batch.run('nuclei', [server, 'without=Stromal'], slide) {}
+        def first = classes()
+        slide.objects.find { it.classification == 'Epithelial' }.classification = 'Mine'
+        Batch.run('nuclei', [server, 'without=Epithelial;Unknown'], slide) {}
+        [first, classes()]
+    """  # noqa: E501
+    found = client.nuclei(picture["path"]).features
+    counts = Counter(each["properties"]["classification"]["name"] for each in found)
+
+    first, then = groovy(code, picture=picture, server=f"server={server.url}")
+
+    assert counts["Stromal"] and first == {k: n for k, n in counts.items() if k != "Stromal"}
+    del counts["Epithelial"], counts["Unknown"]
+    assert then == {**counts, "Mine": 1}
+
+
 def test_detecting_again_changes_classes_but_not_the_users_work(
     groovy, server, client, picture, cell_model
 ):

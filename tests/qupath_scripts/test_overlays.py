@@ -1,6 +1,7 @@
 """Overlays as the scripts store and draw them."""
 
 import io
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -106,6 +107,17 @@ def test_lines_teach_an_overlay_and_add_no_object(shown):
     there = seen["pixels"][y + height // 2, x + width // 2]
     assert int.from_bytes(there[:3]) == seen["legend"][TAUGHT]
     assert seen["ours"] == 0 and seen["recipe"]["model"].startswith("draft:")
+
+
+def test_one_stroke_corrects_the_map_and_keeps_its_other_classes(shown):
+    before = shown(["overlay"])
+
+    after = shown(["teach", "tidy=true", "corrects=default"], drawn=[[*EXAMPLES[1], TAUGHT]])
+
+    assert after["legend"] == before["legend"] | {TAUGHT: after["legend"][TAUGHT]}
+    changed = before["pixels"][(after["pixels"] != before["pixels"]).any(axis=2)]
+    colours = Counter(int.from_bytes(pixel[:3]) for pixel in changed)
+    assert colours[before["legend"]["Epithelium"]] > 0.97 * len(changed) > 0
 
 
 def test_ten_clicks_retype_the_nuclei(shown, client, picture, tmp_path):

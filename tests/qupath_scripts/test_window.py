@@ -113,6 +113,7 @@ def test_map_teach_find_measure_and_export(qupath, server, client, picture, tmp_
         {
             "name": name,
             "transfer": "pixels" if name == "pixels" else "auto",
+            "corrects": view == "plain",
             "examples": [FROM_FILE[view](*box) for box in EXAMPLES],
             "regions": [FROM_FILE[view](*box) for box in HALVES],
         }
@@ -144,7 +145,8 @@ def test_map_teach_find_measure_and_export(qupath, server, client, picture, tmp_
             about for about in metadata_of(features) if about.get("slidequery.kind") == "tissue"
         ]
         assert {about["slidequery.class"] for about in kept} == {"Epithelium"}
-        assert here["teach"]["headline"] == f"Taught {TAUGHT}"
+        done = "Corrected the map with" if image["corrects"] else "Taught"
+        assert here["teach"]["headline"] == f"{done} {TAUGHT}"
         assert here["model"] == ("path" if image["name"] == "path" else f"project:{image['name']}")
         assert "Half 1: " in here["ask"]["details"] and "Half 2: " in here["ask"]["details"]
         found = shapely.union_all(

@@ -3,6 +3,7 @@ def ticks = ['tumour', 'scale', 'assume']
 def chosen = { fx { [ticks: ticks.count { node(it).selected }, cells: node('cell-model').value, headline: node('headline').text] } }
 open(0)
 connect()
+await('the models of the server') { 'colon' in node('tissue-model').items }
 
 begin('Ask...', order.question, 'slide')
 seen.refused = finish()

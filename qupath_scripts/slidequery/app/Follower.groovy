@@ -41,6 +41,12 @@ class Follower {
         nudge()
     }
 
+    /** The examples are the same, but would now give another map. */
+    void teachAgain() {
+        taught.remove('teach')
+        nudge()
+    }
+
     /** For a new image, whose examples the user has not changed yet. */
     void reset() {
         taught.clear()

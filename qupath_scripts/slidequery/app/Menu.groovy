@@ -57,7 +57,7 @@ class Menu {
             'Export for training...': { export() },
             'Clear results': { clear() },
             'Start server on this computer': { startServer() },
-            'Settings...': { new SettingsDialog(viewers).show() },
+            'Settings...': { new SettingsDialog(viewers).show { window.shown() } },
         ].each { String name, Closure action -> gui.installCommand("Extensions>${TITLE}>${name}", { explaining(action) } as Runnable) }
         lock.hold(gui.project?.path)
         gui.projectProperty().addListener({ source, before, project -> lock.hold(project?.path) } as ChangeListener)

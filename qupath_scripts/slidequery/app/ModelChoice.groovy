@@ -50,7 +50,7 @@ class ModelChoice {
         def slide = viewers.gui.imageData == null ? null : viewers.current()
         draft = models.draftOn(slide) ?: draft
         if (wanted.startsWith(Models.DRAFT) && draft != null) wanted = draft.model
-        List<String> names = ['', *(onServer - 'default'), *models.inProject(slide), *(draft ? [draft.model] : []), wanted].unique()
+        List<String> names = ['', *(onServer - Models.BUILT_IN), *models.inProject(slide), *(draft ? [draft.model] : []), wanted].unique()
         filling = true
         if (list.items != names) list.items.setAll(names)
         list.value = wanted

@@ -55,6 +55,9 @@ class OverlayPanel {
 
     List<String> ticked() { legend.children.findAll { it instanceof CheckBox && it.selected }*.text }
 
+    /** The classes of nuclei that are unticked, while their rings are shown. */
+    List<String> untickedNuclei() { shown()?.kind == 'nuclei' ? legend.children.findAll { it instanceof CheckBox && !it.selected }*.text : [] }
+
     void choose(Closure edit) {
         if (refreshing) return
         Choices.change(viewers.current(), edit)
@@ -83,7 +86,7 @@ class OverlayPanel {
         title.text = overlay.kind == 'density' ? overlay.title : 'In all that is drawn:'
         make.visible = overlay.kind != 'density'
         make.text = overlay.kind == 'map' ? 'Make annotations' : 'Make detections'
-        make.tooltip = new Tooltip("${overlay.kind == 'map' ? 'Outline the ticked classes' : 'Add all nuclei'}, in the area that is chosen above")
+        make.tooltip = new Tooltip("${overlay.kind == 'map' ? 'Outline the ticked classes' : 'Add the nuclei of the ticked classes'}, in the area that is chosen above")
         Map<String, String> amounts = overlay.amounts().sort { it.key == Overlay.UNKNOWN }
         if (listed == [amounts, overlay.legend, choices.hidden[overlay.kind]]) return
         listed = [amounts, overlay.legend.clone(), choices.hidden[overlay.kind]]

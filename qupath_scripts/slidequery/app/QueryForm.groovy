@@ -32,7 +32,7 @@ class QueryForm {
         overlay: ['Map', 'Map', 'Colours each kind of tissue. For a heat map of some nuclei, name them.', 'tissue, or for example lymphocytes'],
         find: ['Find', 'Find', '', 'dense lymphocytes'],
         ask: ['Ask', 'Ask', '', 'How many lymphocytes are there?'],
-        teach: ['Teach', 'Teach', 'Type a class, press Enter, and brush a few examples of it.', ''],
+        teach: ['Teach', 'Teach', 'Type a class, press Enter, and brush where the map should have it.', ''],
         cells: ['Cells', 'Show', 'Shows the nuclei. To teach a type, type its class, press Enter, and click about ten.', ''],
         score: ['Score', 'Score', 'Grades the cells of an immunostain, and scores each selected annotation.', ''],
         measure: ['Measure', 'Measure', 'Writes figures onto each selected annotation or TMA core.', ''],
@@ -55,6 +55,7 @@ class QueryForm {
     final CheckBox wholeProject = option('project', 'All images', 'Learn from the saved examples on every image of the project')
     final CheckBox live = option('live', 'Update as I go', 'Teach again whenever the examples change')
     final ModelChoice tissue, cells
+    final StartChoice start
     final Marking marking
     final StainChoice stain
     final Viewers viewers
@@ -65,11 +66,15 @@ class QueryForm {
     /** The ids of the answers that a follow-up goes on from. */
     List<String> answers = []
 
-    /** `onTab` is called when another tab has been chosen, and `onThreshold` when one of those has moved. */
-    QueryForm(Viewers viewers, Closure say, Closure onTab, Closure onThreshold) {
+    /** `onTab` is called when another tab has been chosen, and `onThreshold` when one of those has moved, and `onStart` when teaching has another start. */
+    QueryForm(Viewers viewers, Closure say, Closure onTab, Closure onThreshold, Closure onStart) {
         this.viewers = viewers
         tissue = new ModelChoice(Models.TISSUE, 'Tissue model', viewers, say)
         cells = new ModelChoice(Models.CELLS, 'Cell types', viewers, say)
+        start = new StartChoice({
+            store()
+            onStart.call()
+        })
         marking = new Marking(viewers, { say.call(it, true) })
         stain = new StainChoice({ boolean threshold ->
             store()
@@ -88,10 +93,14 @@ class QueryForm {
         outlines.selected = live.selected = true
         scopeRow.disableProperty().bind(followUp.selectedProperty())
         text.setOnAction { go.fire() }
-        [tissue, cells]*.onChoice = this.&store
+        cells.onChoice = this.&store
+        tissue.onChoice = {
+            start.follow(tissue.chosen)
+            store()
+        }
         [assumeHe, assumeTumour, confirmMpp].each { Controls.onChange(it.selectedProperty()) { if (!restoring) store() } }
         HBox.setHgrow(spare, Priority.ALWAYS)
-        view = new VBox(7d, kindRow, help, text, marking.view, stain.view, stain.reminder, scopeRow, tissue.view, cells.view,
+        view = new VBox(7d, kindRow, help, text, marking.view, start.view, stain.view, stain.reminder, scopeRow, tissue.view, cells.view,
             new FlowPane(12d, 4d, outlines, followUp, live, wholeProject, assumeTumour, assumeHe, confirmMpp), Controls.row(null, go, spare, forProject))
         choose('overlay')
     }
@@ -125,6 +134,7 @@ class QueryForm {
         stain.show(kind == 'score')
         assumeHe.visible = kind != 'score' && !stain.get().marker
         tissue.view.visible = kind != 'teach'
+        start.view.visible = kind == 'teach' && !stain.get().marker
         cells.view.visible = kind != 'teach' && cells.list.items.size() > 1
         tissue.saving.visible = kind == 'teach' && tissue.chosen.startsWith(Models.DRAFT)
         cells.saving.visible = kind == 'cells' && cells.chosen.startsWith(Models.DRAFT)
@@ -142,6 +152,7 @@ class QueryForm {
         stain.set(Staining.of(choices.stain))
         tissue.fill(choices.model)
         cells.fill(choices.cellModel)
+        start.fill(choices.corrects)
         answers = []
         choose(choices.tab in TABS ? choices.tab : kind)
     }
@@ -154,6 +165,7 @@ class QueryForm {
         Choices.change(slide) { Choices choices ->
             choices.model = tissue.chosen
             choices.cellModel = cells.chosen
+            choices.corrects = start.chosen
             choices.stain = stain.get().arguments()
             choices.assumeHe = assumeHe.selected
             choices.assumeTumour = assumeTumour.selected
@@ -174,6 +186,7 @@ class QueryForm {
         if (!(kind in ['teach', 'like'])) query.model = tissue.chosen
         if (kind in Query.ABOUT_CELLS) query.cellModel = cells.chosen
         query.staining = stain.get()
+        if (kind == 'teach' && !query.staining.marker) query.corrects = start.chosen
         query.drafts = [(Models.TISSUE): tissue.draft, (Models.CELLS): cells.draft]
         query.assumeTumour = kind in Query.ABOUT_TUMOUR && assumeTumour.selected
         if (kind in ['find', 'like'] && outlines.selected) query.options.shape = 'outline'

@@ -5,7 +5,6 @@ import javafx.scene.control.ListCell
 import javafx.scene.control.ListView
 import javafx.scene.control.Tooltip
 import javafx.util.Callback
-import slidequery.Choices
 import slidequery.Groups
 import slidequery.Listing
 import slidequery.Shelf
@@ -38,7 +37,6 @@ class QueryList {
 
     /** Chooses the results of a query that has just run. */
     void reveal(String group) {
-        if (group == Groups.NUCLEI) show(group, true)
         refresh(group)
         view.scrollTo(chosen)
     }
@@ -48,7 +46,6 @@ class QueryList {
         QuPathSlide slide = viewers.current()
         shelf = new Shelf(slide, shelf)
         List<Listing> listings = shelf.listings(slide.countNuclei())
-        shelf.listing(Groups.NUCLEI).visible = !Choices.of(slide).nucleiHidden
         present(listings, listings.find { it.group == group })
     }
 
@@ -59,7 +56,6 @@ class QueryList {
         view.minHeight = view.prefHeight = view.maxHeight = Math.min(listings.size(), MOST_ROWS) * ROW_PX + 4
         refreshing = false
         view.refresh()
-        Hiding.set(viewers.gui.overlayOptions, listings.any { it.nuclei && !it.visible })
         onChange.call(false)
     }
 
@@ -71,12 +67,7 @@ class QueryList {
         refresh()
     }
 
-    /** Nuclei are too many to take off the image, and no brush can reach them, so they are only not drawn. */
-    void show(String group, boolean visible) {
-        if (group != Groups.NUCLEI) filter(group) { Listing listing -> listing.visible = visible }
-        else Choices.change(viewers.current()) { Choices choices -> choices.nucleiHidden = !visible }
-        refresh()
-    }
+    void show(String group, boolean visible) { filter(group) { Listing listing -> listing.visible = visible } }
 
     /** Removes the chosen query's results. Returns how many stay, since the user has worked on them. */
     int clear() {
@@ -86,7 +77,7 @@ class QueryList {
         kept
     }
 
-    /** One query in the list. */
+    /** One query in the list. Nuclei are too many to put aside, and a box that only hid them would leave them in exports. */
     static class Row extends ListCell<Listing> {
         final CheckBox box = new CheckBox(tooltip: new Tooltip('Untick to take these results off the image until you tick again'))
 
@@ -100,7 +91,7 @@ class QueryList {
         protected void updateItem(Listing listing, boolean empty) {
             super.updateItem(listing, empty)
             setText(listing?.toString())
-            setGraphic(listing == null ? null : box)
+            setGraphic(listing == null || listing.group == Groups.NUCLEI ? null : box)
             box.selected = listing != null && listing.visible
         }
     }

@@ -40,7 +40,7 @@ class QueryWindow {
         runner = new Runner(viewers)
         messages = runner.messages
         follower = new Follower(this)
-        form = new QueryForm(viewers, this.&say, this.&arrange, { overlays.refresh(); follower.regrade() })
+        form = new QueryForm(viewers, this.&say, this.&arrange, { overlays.refresh(); follower.regrade() }, follower.&teachAgain)
         overlays = new OverlayPanel(viewers, { overlay, classes -> explaining { makeObjects(overlay, classes) } }, { overlays.refresh(); follower.nudge() })
         results = new ResultList(viewers, captions, messages.&warn, { start('like') }, this.&showAnswer)
         form.go.setOnAction { start(form.kind) }
@@ -80,6 +80,7 @@ class QueryWindow {
                 Map offered = new Client(Settings.load()).capabilities(new Job())
                 Platform.runLater {
                     form.tissue.onServer = offered.tissueModels ?: []
+                    form.start.offer(offered.correctableModels ?: [])
                     form.cells.onServer = offered.cellModels ?: []
                     explaining(false) { [form.tissue, form.cells].each { it.fill(it.chosen) } }
                     form.arrange()
@@ -128,6 +129,7 @@ class QueryWindow {
         String head = query.kind in ['ask', 'teach', 'cells', 'measure'] ? outcome.headline() : "${outcome.headline()} ${form.where(query)}"
         if (!following) messages.present(tab, head, [outcome.warning(), note].findAll().join('\n'), outcome.details())
         else if (here) messages.warn(outcome.warning())
+        if (!form.tissue.onServer) shown()  // the server has been started since the tab was opened
         if (!here) return
         if (query.lesson != null) (query.kind == 'cells' ? form.cells : form.tissue).choose(outcome.summary.model)
         if (query.kind == 'ask') form.answers = marks.findAll { Results.kindOf(it) == 'answer' }*.id
@@ -143,8 +145,9 @@ class QueryWindow {
 
     void makeObjects(Overlay overlay, List<String> classes) {
         Query query = form.queryLike(overlay, overlay.kind == 'map' ? 'tissue' : 'nuclei', form.chosenArea(viewers.current()))
-        if (overlay.kind == 'map' && !classes) throw new Failure('Tick the classes that you want as annotations.')
+        if (!classes) throw new Failure("Tick the classes that you want as ${overlay.kind == 'map' ? 'annotations' : 'detections'}.")
         if (overlay.kind == 'map') query.classes = classes
+        else query.without = overlays.untickedNuclei()
         run(query) {}
     }
 
@@ -152,6 +155,7 @@ class QueryWindow {
         String tab = form.kind
         Query query = form.bare(tab == 'cells' ? 'nuclei' : tab)
         query.tidy = tab != 'cells'
+        if (tab == 'cells') query.without = overlays.untickedNuclei()
         new ProjectRun(viewers, runner, query, { String head, String caveat, String text ->
             messages.present(tab, head, caveat, text)
             overlays.refresh()

@@ -30,7 +30,8 @@ class SettingsDialog {
 
     SettingsDialog(Viewers viewers) { this.viewers = viewers }
 
-    void show() {
+    /** `onSaved` is called when the settings have been stored. */
+    void show(Closure onSaved) {
         def test = new Button(text: 'Test connection', id: 'test')
         test.setOnAction { this.test() }
         def grid = new GridPane(hgap: 8, vgap: 8)
@@ -46,6 +47,7 @@ class SettingsDialog {
         dialog.dialogPane.lookupButton(ButtonType.OK).addEventFilter(ActionEvent.ACTION, { event ->
             try {
                 entered().save()
+                onSaved.call()
             } catch (Failure failure) {
                 report.text = failure.message
                 event.consume()

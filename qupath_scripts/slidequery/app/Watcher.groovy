@@ -35,6 +35,7 @@ class Watcher {
                 imageDataChanged: { source, before, now -> }, viewerClosed: { source -> },
             ] as QuPathViewerListener)
         }
+        Controls.onChange(window.results.queries.view.selectionModel.selectedItemProperty()) { moved.playFromStart() }
         Controls.onChange(viewers.gui.imageDataProperty()) { Platform.runLater { watch() } }
         Platform.runLater { watch() }
     }
