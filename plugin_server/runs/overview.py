@@ -86,16 +86,19 @@ def _write_keeping_edits(path: Path, write: Callable[[Path], None]) -> list[str]
 
 
 def _digest(path: Path) -> str:
-    """Empty if the file cannot be read."""
-    with suppress(OSError), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    """Empty if the file cannot be read, or is a pipe or a device, which may have no end."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
     return ""
 
 
 def _is_the_users(path: Path) -> bool:
     """People edit their methods, and may have had a file of that name before the run."""
     try:
-        return path.name in _IS_OURS and not _IS_OURS[path.name](path.read_bytes())
+        is_ours = _IS_OURS.get(path.name)
+        return is_ours is not None and path.is_file() and not is_ours(path.read_bytes())
     except OSError:
         return False
 
