@@ -81,6 +81,8 @@ def run_on_project(args: argparse.Namespace, work: Work) -> int:
                 **{key: getattr(args, key) for key in _OF_THE_STAIN if getattr(args, key)},
                 **frame,
             }
+            if args.marker:
+                options["stain_vectors"] = image.stain_vectors
             try:
                 if roi != [] and image.problem:
                     raise plugin_server.SlideQueryError(image.problem)

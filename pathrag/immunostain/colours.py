@@ -3,8 +3,10 @@
 Hues are those of `pathrag.stain`: 0° is magenta, positive is blue, and negative is brown.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +32,16 @@ class StainVectors:
     dab: Triple = 0.27, 0.57, 0.78
     glass: Triple = 255, 255, 255
     """Its colour, from 0 to 255."""
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> Self | None:
+        """From nine numbers in that order. None unless they can be those stains, and glass."""
+        if len(values) != 9:
+            return None
+        given = cls(*zip(values[::3], values[1::3], values[2::3], strict=True))
+        in_range = all(abs(it) <= 3 for it in values[:6])
+        in_range &= all(100 <= it <= 255 for it in given.glass)
+        return given if in_range and given.are_blue_and_brown else None
 
     def densities(self, rgb: Rgb) -> Floats:
         """Of red, green and blue, in an array whose last axis is those."""
@@ -84,7 +96,7 @@ def estimate_vectors(sample: Rgb) -> StainVectors:
     Brown cells hold haematoxylin too, so they give the plane of the two stains, but not pure DAB.
     That is the direction in the plane nearest to the default, unless the cells are browner still.
     """
-    usual = StainVectors(glass=_glass(sample))
+    usual = StainVectors(glass=glass_of(sample))
     densities = usual.densities(sample[sample.min(axis=1) > _DARKEST])
     blue, brown = (
         _direction(densities, BLUE, usual.haematoxylin),
@@ -97,7 +109,7 @@ def estimate_vectors(sample: Rgb) -> StainVectors:
 
 def other_dye(sample: Rgb) -> OtherDye | None:
     """What pixels (N, 3) of the tissue show that haematoxylin and DAB would not."""
-    densities = StainVectors(glass=_glass(sample)).densities(sample)
+    densities = StainVectors(glass=glass_of(sample)).densities(sample)
     hue, colour = hues(densities)
     is_lit = (sample[:, [0, 2]] > _DARKEST).all(axis=1)  # A red chromogen can take all the green.
     coloured = (colour > _COLOURED) & is_lit
@@ -118,7 +130,7 @@ def other_dye(sample: Rgb) -> OtherDye | None:
     return OtherDye.ALL_BLUE if is_all_blue else None
 
 
-def _glass(sample: Rgb) -> Triple:
+def glass_of(sample: Rgb) -> Triple:
     """The colour of the brightest pixels, unless those are stained too."""
     light = sample.sum(axis=1, dtype=int)
     brightest = np.median(sample[light >= np.quantile(light, 0.95)], axis=0)

@@ -7,7 +7,7 @@ import itertools
 import json
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -32,7 +32,7 @@ ALL_IS_TUMOUR = "State that all the epithelium is tumour."
 MARKER = "What a haematoxylin and DAB slide is stained for, such as Ki-67."
 MARKER_LOCATION = "Where an unknown marker lies: nucleus, cytoplasm or membrane."
 DAB_THRESHOLDS = "The DAB optical densities of 1+, 2+ and 3+ (0.2,0.4,0.6)."
-STAIN_VECTORS = "R,G,B of haematoxylin, DAB and glass. By default, from the slide."
+STAIN_VECTORS = "R,G,B of haematoxylin, DAB and glass. By default a project's, or else estimated."
 _OTHER_FORMATS = (".csv", ".tsv", ".xlsx", ".parquet", ".xml", ".gz", ".zip", ".qpdata")
 
 
@@ -124,7 +124,17 @@ class Where:
         from plugin_server.qupath.objects import regions_of_slide
 
         regions = regions_of_slide(self.roi, slide, self.no_crop, self.roi_class, self.series)
-        return _InProject(**vars(self), regions=regions)
+        return _InProject(**vars(self), regions=regions).stained_as_in(self.roi, slide)
+
+    def stained_as_in(self, project: Path | None, slide: str | None) -> "Where":
+        """With the stain vectors that the project has for `slide`, unless others are given."""
+        if not (project and slide and self.marker) or self.stain_vectors:
+            return self
+        from plugin_server.qupath.projects import entry_of_slide
+
+        entry = entry_of_slide(project, slide, self.no_crop, self.series)
+        vectors = ",".join(map(str, entry.stain_vectors)) if entry else ""
+        return replace(self, stain_vectors=vectors or None)
 
 
 @dataclass(frozen=True)
@@ -239,7 +249,12 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
             for name, group in groups.items()
         }
         slide = values.get("slide")
-        made |= {name: value.on(slide) for name, value in made.items() if isinstance(value, Where)}
+        project = next((it.project for it in made.values() if isinstance(it, Outputs)), None)
+        made |= {
+            name: value.on(slide).stained_as_in(project, slide)
+            for name, value in made.items()
+            if isinstance(value, Where)
+        }
         command(**values, **made)
 
     shown = [parameter for name, parameter in own.items() if name not in groups]

@@ -190,6 +190,8 @@ def _examples_of_project(
             continue
         own: Options = {**options, "no_crop": image.no_crop, "series": image.series}
         own["mpp"] = image.mpp or options.get("mpp")
+        if options.get("marker") and not options.get("stain_vectors"):
+            own["stain_vectors"] = image.stain_vectors
         slides.append(
             SlideExamples(
                 **target_of(image.path, own),

@@ -115,11 +115,8 @@ def _thresholds(scope: Scope) -> tuple[float, ...]:
 def _vectors(scope: Scope) -> StainVectors | None:
     if not (values := scope.stain_vectors):
         return None
-    if len(values) == 9:
-        given = StainVectors(*zip(values[::3], values[1::3], values[2::3], strict=True))
-        in_range = all(abs(each) <= 3 for each in values[:6])
-        if in_range and all(100 <= it <= 255 for it in given.glass) and given.are_blue_and_brown:
-            return given
+    if given := StainVectors.of(values):
+        return given
     raise RequestError(
         "Stain vectors are nine numbers: the red, green and blue of haematoxylin, of DAB, and of "
         "the glass from 100 to 255. The first stain must be blue, and the second brown.",

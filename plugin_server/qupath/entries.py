@@ -10,6 +10,7 @@ from typing import Any
 
 from plugin_server.core.text import read_text
 from plugin_server.errors import RequestError, SlideQueryError
+from plugin_server.qupath.stains import stain_vectors_in
 from plugin_server.slides.opening import local_path, open_slide
 
 _USE_QUPATH = "Run the query inside QuPath, which sends the pixels as it shows them."
@@ -34,6 +35,8 @@ class ProjectImage:
     """The keys and values that the user gave the entry."""
     series: int | None = None
     """Which of the file's images the entry shows, from 0. None if it does not say."""
+    stain_vectors: tuple[float, ...] = field(default=(), compare=False)
+    """Of haematoxylin, DAB and the background, if the user has set them in QuPath and saved."""
 
 
 def project_file(project: str | os.PathLike[str]) -> Path:
@@ -85,8 +88,9 @@ def image_of(entry: dict[str, Any], file: Path, saved_at: str | None = None) -> 
         problem = reason and f'The project entry "{identity[1]}" {reason}. {_USE_QUPATH}'
         no_crop = "--no-crop" in plain.get("args", ())
         metadata = dict(entry.get("metadata") or {})
+        vectors = stain_vectors_in(file.parent / "data" / identity[0] / "data.qpdata")
         return ProjectImage(
-            *identity, path, no_crop, _mpp(builder), problem, metadata, _series(plain)
+            *identity, path, no_crop, _mpp(builder), problem, metadata, _series(plain), vectors
         )
     except (KeyError, TypeError, AttributeError, ValueError):
         problem = f'The project entry "{identity[1]}" names no image. Add it again in QuPath.'

@@ -152,7 +152,7 @@ class RunFolder:
                 return Outcome.model_validate(values)
         except (OSError, ValueError, TypeError):
             pass
-        return Outcome(mpp=entry.mpp, marker=entry.marker)
+        return Outcome.of(entry)
 
     def outcome(self, entry: SlideEntry, manifest: Manifest, verify: bool = False) -> Outcome:
         """The results that count: whole, and made with the manifest's settings.
@@ -161,7 +161,7 @@ class RunFolder:
         """
         stored = self.stored(entry)
         if not stored.fits(entry, manifest):
-            return Outcome(mpp=entry.mpp, marker=entry.marker)
+            return Outcome.of(entry)
         stored.queries = {
             query.id: result
             for query in manifest.queries

@@ -82,6 +82,8 @@ class SlideEntry(Record):
 
     marker: str = ""
     """What it is stained for, by its list or else by the scan. Empty for H&E."""
+    stain_vectors: tuple[float, ...] = ()
+    """An immunostain's, if its QuPath project has them."""
 
     @property
     def key(self) -> EntryKey:
@@ -115,6 +117,8 @@ class Grading(Record):
     location: str
     thresholds: list[float]
     """The optical densities of DAB from which a cell is 1+, 2+ and 3+."""
+    estimated: bool = True
+    """False if the stain vectors were the QuPath project's."""
 
 
 class Method(Record):
@@ -202,7 +206,8 @@ class Outcome(SlideFigures):
     mpp: float | None = None
     """The entry's, when it was scanned."""
     marker: str = ""
-    """The same."""
+    stain_vectors: tuple[float, ...] = ()
+    """These two likewise."""
     fingerprint: str = ""
     """Of its files. The one in `info` also follows how their colours were read."""
     own_files: str = ""
@@ -212,9 +217,15 @@ class Outcome(SlideFigures):
     unindexed_with: str = ""
     """If the slide could not be indexed, the digest of the settings with which it was opened."""
 
+    @classmethod
+    def of(cls, entry: SlideEntry, **known: Any) -> "Outcome":
+        """For the slide as its entry opens it."""
+        return cls(mpp=entry.mpp, marker=entry.marker, stain_vectors=entry.stain_vectors, **known)
+
     def fits(self, entry: SlideEntry, manifest: Manifest) -> bool:
         """Whether the slide would be opened now as it was then."""
         is_same = self.mpp == entry.mpp and self.marker == entry.marker
+        is_same &= self.stain_vectors == entry.stain_vectors
         return is_same and self.unindexed_with in ("", manifest.digest_of("slides"))
 
     def is_done(self, query: ScanQuery) -> bool:

@@ -93,7 +93,8 @@ def set_aside(folder: RunFolder, entry: SlideEntry, stored: Outcome) -> SlideEnt
     """
     manifest = folder.manifest()
     name = f"{entry.name} (earlier file {stored.fingerprint[:8]})"
-    own = {"name": name, "id": file_name(name, name), "mpp": stored.mpp, "marker": stored.marker}
+    own = {"name": name, "id": file_name(name, name)}
+    own |= stored.model_dump(include={"mpp", "marker", "stain_vectors"})
     earlier = entry.model_copy(update={**own, "fingerprint": stored.fingerprint, "replaced": True})
     folder.copy_results(entry, earlier)
     manifest.slides = [*(one for one in manifest.slides if one.id != earlier.id), earlier]

@@ -27,7 +27,8 @@ def with_markers(slides: Sequence[SlideEntry], request: ScanRequest) -> list[Sli
             stain = None if plain_name(text) in _HE else _stain_of(for_marker(request, text))
         except SlideQueryError as error:
             raise error.placed(entry.name) from None
-        marked.append(entry.model_copy(update={"marker": stain.marker if stain else ""}))
+        own = {"marker": stain.marker} if stain else {"marker": "", "stain_vectors": ()}
+        marked.append(entry.model_copy(update=own))
     if not any(entry.marker for entry in marked):
         _stain_of(request)  # raises for settings that would have no effect
     return marked

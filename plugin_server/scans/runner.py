@@ -117,7 +117,7 @@ class Scan:
                 work = replace(work, problem=entry.problem or error.worded())
             change = self._change_in(work)
             outcome = folder.outcome(entry, manifest, verify=True)
-            outcome = Outcome(mpp=entry.mpp, marker=entry.marker) if change else outcome
+            outcome = Outcome.of(entry) if change else outcome
             queries = [query for query in manifest.queries if not outcome.is_done(query)]
             if not queries:
                 return outcome, True
@@ -190,7 +190,7 @@ class Scan:
             self._make_way(entry, before)
             work, before = (
                 replace(work, queries=self._manifest.queries),
-                Outcome(mpp=entry.mpp, marker=entry.marker),
+                Outcome.of(entry),
             )
             result = work.failed("The slide changed while it was scanned. Run the scan again.")
             new = result.outcome

@@ -109,7 +109,7 @@ class SlideJob:
     def failed(self, cause: str) -> SlideResult:
         """The same failure for each of the queries."""
         failures = {query.id: QueryOutcome(status="failed", error=cause) for query in self.queries}
-        return SlideResult(Outcome(mpp=self.entry.mpp, marker=self.entry.marker, queries=failures))
+        return SlideResult(Outcome.of(self.entry, queries=failures))
 
     def _study(self, engine: "Engine", study: Study) -> SlideResult:
         is_unmapped = study.immunostain and not self.options.tissue_model
@@ -121,13 +121,7 @@ class SlideJob:
         info = describe(study, SlideRequest(slide="-")).summary
         files = fingerprint(Path(self.entry.path))
         result = SlideResult(
-            Outcome(
-                mpp=self.entry.mpp,
-                marker=self.entry.marker,
-                fingerprint=files,
-                own_files=self.own.digest,
-                info=info,
-            )
+            Outcome.of(self.entry, fingerprint=files, own_files=self.own.digest, info=info)
         )
         # A question can be asked of a slide that has no nuclei to count; a search will say why not.
         with suppress(UnsuitableSlideError, UnknownPixelSizeError):
@@ -249,6 +243,7 @@ def open_study(
         scope = kinds.scope_of(
             for_marker(options, entry.marker), mpp=mpp, roi_geojson=roi_geojson, **view
         )
+        scope = scope.model_copy(update={"stain_vectors": entry.stain_vectors})
         # Not validated, since a name from a folder need not be valid Unicode.
         request = SlideRequest.model_construct(slide=entry.path, scope=scope)
         return stack.enter_context(engine.study(request, job, precision))

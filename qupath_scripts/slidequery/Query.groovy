@@ -63,7 +63,7 @@ class Query {
     }
 
     /** What the user says of the slide, as fields of a scope. */
-    Map vouched() { (staining.marker ? staining.scope() : [assumeHe: assumeHe]) + (confirmMpp ? [mppConfirmed: true] : [:]) }
+    Map vouched(Slide slide) { (staining.marker ? staining.scope() + [stainVectors: slide.stainVectors] : [assumeHe: assumeHe]) + (confirmMpp ? [mppConfirmed: true] : [:]) }
 
     /** The name under which the window lists this query's results. */
     String group() {

@@ -147,7 +147,7 @@ class Requests {
         List<Map> slides = lessons.collect { Lesson lesson ->
             Area around = lesson.surroundings()
             Map way = lesson.is(query.lesson) ? target : reach.call(lesson.slide, around)
-            Map scope = way.scope + (way.because ? around.scope() : [:]) + query.vouched()
+            Map scope = way.scope + (way.because ? around.scope() : [:]) + query.vouched(lesson.slide)
             [slide: way.slide, scope: scope, examplesGeojson: Json.write(lesson.examples)]
         }
         List<Mark> suggestions = []
@@ -163,7 +163,7 @@ class Requests {
     }
 
     private Map request(Area area) {
-        Map scope = target.scope + area.scope() + query.vouched() + (model ? [tissueModel: model] : [:])
+        Map scope = target.scope + area.scope() + query.vouched(slide) + (model ? [tissueModel: model] : [:])
         if (cellModel) scope.cellModel = cellModel
         if (query.assumeTumour) scope.assumeTumour = true
         List<Map> lines = lines(area)

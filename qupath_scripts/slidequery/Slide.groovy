@@ -19,6 +19,9 @@ interface Slide {
     /** Microns per pixel in x and y, or null if QuPath does not know them. */
     List<Double> getMpp()
 
+    /** Red, green and blue of haematoxylin, DAB and the background. Empty unless the user has set them. */
+    List<Double> getStainVectors()
+
     /** The file's path, or null unless the image is a file as it is stored: not rotated, cropped or remote. */
     String getPath()
 

@@ -51,7 +51,7 @@ class PlainMark implements Mark {
 
 class PlainSlide implements Slide {
     String name = 'picture', picture, path
-    List<Double> mpp = [0.5d, 0.5d]
+    List<Double> mpp = [0.5d, 0.5d], stainVectors = []
     Map serverBuilder
     List<Mark> objects = []
     List<Mark> selection = []

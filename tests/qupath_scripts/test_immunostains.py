@@ -50,6 +50,23 @@ def test_a_moved_threshold_gives_the_servers_grades(groovy, server, client, ki67
     assert shown[0] != shown[1] and found and not added
 
 
+def test_the_images_own_stain_vectors_are_used(groovy, server, client, ki67):
+    code = """
+        def slide = new PlainSlide(picture), settings = new Settings(server: url)
+        slide.stainVectors = vectors
+        def query = new Query(kind: 'measure', area: Area.of([slide.draw(box)]), staining: new Staining(marker: 'Ki-67'))
+        Results.apply(slide, new Session().run(new Client(settings), settings, slide, query, new Job()))
+        slide.regions()[0].measurements.h_score
+    """  # noqa: E501
+    grey = [0.65, 0.7, 0.29, 0.5, 0.57, 0.65, 243, 243, 243]
+    given, estimated = (
+        client.measure(ki67["path"], marker="Ki-67", stain_vectors=it).summary.rows[0]["h_score"]
+        for it in (grey, None)
+    )
+    score = groovy(code, picture=ki67, url=server.url, box=BOX, vectors=grey)
+    assert score == pytest.approx(given) and given > estimated + 10
+
+
 def test_positive_cells_have_a_heat_map(batch, ki67):
     done = batch("overlay", ["marker=Ki-67", "text=positive cells"], **ki67)
     assert done["lines"][-1].startswith("Drew the overlay") and "Ki-67" in done["lines"][-1]

@@ -157,9 +157,11 @@ class Writer:
                 text += f"optical densities of {densities}."
                 slides.setdefault(text, set()).update(self._facts.methods[key])
         if slides:
+            given = any(it.grading and not it.grading.estimated for it in self.methods.values())
+            vectors = "from the QuPath project, or else estimated" if given else "estimated"
             yield (
                 "On immunostains, haematoxylin and DAB were separated by colour deconvolution, "
-                "with stain vectors estimated for each slide. Cells in blurred tissue, or whose "
+                f"with stain vectors {vectors} for each slide. Cells in blurred tissue, or whose "
                 "brown might be pigment, got no grade."
             )
         for text, some in sorted(slides.items()):

@@ -68,7 +68,10 @@ def method_of(study: Study, outcome: Outcome) -> Method:
         if stain:
             detector.job, detector.classes, detector.least_probability = "immunostain", {}, 0
             method.grading = Grading(
-                marker=stain.marker, location=stain.location, thresholds=list(stain.thresholds)
+                marker=stain.marker,
+                location=stain.location,
+                thresholds=list(stain.thresholds),
+                estimated=stain.vectors is None,
             )
         method.models.append(detector)
         method.models += [_facts("cells", study.cell_card)] if study.cell_model else []

@@ -136,6 +136,7 @@ def _in_project(project: Path, reach: Reach) -> list[SlideEntry]:
             from_project=True,
             no_crop=image.no_crop,
             series=image.series,
+            stain_vectors=image.stain_vectors,
             columns=dict(image.metadata),
             problem="" if hidden else image.problem or "",  # opening it gives the refusal
         )

@@ -6,6 +6,7 @@ import java.awt.image.BufferedImage
 import java.nio.file.Path
 import javafx.application.Platform
 import org.locationtech.jts.geom.Geometry
+import qupath.lib.color.ColorDeconvolutionStains
 import qupath.lib.common.GeneralTools
 import qupath.lib.gui.QuPathGUI
 import qupath.lib.images.ImageData
@@ -62,6 +63,15 @@ class QuPathSlide implements Slide, AutoCloseable {
     List<Double> getMpp() {
         def size = data.serverMetadata.pixelCalibration
         size.hasPixelSizeMicrons() ? [size.pixelWidthMicrons, size.pixelHeightMicrons] : null
+    }
+
+    List<Double> getStainVectors() {
+        def stains = data.colorDeconvolutionStains
+        if (!stains?.isH_DAB()) return []
+        def (own, usual) = [stains, ColorDeconvolutionStains.makeDefaultColorDeconvolutionStains(ColorDeconvolutionStains.DefaultColorDeconvolutionStains.H_DAB)].collect {
+            [*it.getStain(1).array, *it.getStain(2).array, it.maxRed, it.maxGreen, it.maxBlue].collect { value -> Math.round(value * 1000) / 1000d }
+        }
+        own == usual ? [] : own
     }
 
     String getPath() {
