@@ -9,6 +9,8 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from pathrag.immunostain.dyes import lacks_eosin
+
 __all__ = ["Stain", "check_stain"]
 
 _SAMPLE = 60_000
@@ -28,7 +30,7 @@ class Stain(StrEnum):
     def warning(self) -> str | None:
         """One sentence for a user who expects H&E. None for H&E and for a blank image."""
         looks = {
-            Stain.IMMUNOSTAIN: "looks like an immunostain (brown and blue), not H&E",
+            Stain.IMMUNOSTAIN: "looks like an immunostain (blue, with brown if positive), not H&E",
             Stain.FLUORESCENCE: "looks like fluorescence (colour on black), not H&E",
             Stain.GREYSCALE: "is greyscale, so it does not show an H&E stain",
             Stain.OTHER: "does not have the colours of H&E",
@@ -40,7 +42,7 @@ def check_stain(rgb: NDArray[np.uint8]) -> Stain:
     """Judge an (H, W, 3) image of 8-bit RGB: a field, an overview or a montage of tiles.
 
     Brown nuclei blur into blue ones at low power, so give tiles where there is a choice. Other
-    pink and violet stains (PAS, Giemsa, a violet counterstain alone) pass for H&E.
+    pink and violet stains, such as PAS, pass for H&E.
     """
     step = max(round((rgb.shape[0] * rgb.shape[1] / _SAMPLE) ** 0.5), 1)
     # NumPy compares the channels many times faster if each lies in one piece.
@@ -67,6 +69,8 @@ def check_stain(rgb: NDArray[np.uint8]) -> Stain:
         stain = _by_hue(np.degrees(np.arctan2(up[coloured], across[coloured])))
     if stain in (Stain.GREYSCALE, Stain.OTHER) and (density > 0.05).mean() < 0.02:
         return Stain.BLANK  # dust, the edge of a cover slip, or uneven light
+    if stain is Stain.HE and lacks_eosin(pixels.astype(np.uint8)):
+        return Stain.IMMUNOSTAIN
     lit = pixels.max(axis=1) > 10
     if stain is Stain.IMMUNOSTAIN and (pixels[lit].max(axis=1) < 70).mean() > 0.12:
         return Stain.OTHER  # brown and blue with deep shadows: a photograph

@@ -8,6 +8,7 @@ import scipy
 from numpy.typing import NDArray
 
 from pathrag.immunostain.colours import BROWN, Rgb, StainVectors, has_hue, hues, is_pink
+from pathrag.immunostain.pigment import STEP_PX, pigment_probabilities
 from pathrag.nuclei import DETECTOR_MPP, Nuclei
 from pathrag.nuclei.contours import directions
 from pathrag.nuclei.table import Flag, Floats
@@ -35,6 +36,10 @@ class Location(StrEnum):
     """With the membrane."""
 
 
+_PIGMENT_FROM = {Location.CYTOPLASM: 0.5, Location.NUCLEUS: 0.8}
+"""Probabilities. Pigment seldom fills a nucleus, and weak DAB on haematoxylin is as grey as it."""
+
+
 def with_dab(nuclei: Nuclei, rgb: Rgb, vectors: StainVectors, location: Location) -> Nuclei:
     """The nuclei found in `rgb`, with their `dab`, and flagged where that may be something else.
 
@@ -52,7 +57,7 @@ def with_dab(nuclei: Nuclei, rgb: Rgb, vectors: StainVectors, location: Location
     if location is Location.NUCLEUS:
         dab, seen = in_nucleus, core.mean(axis=(0, 1))
         # Brown that is darker all around a nucleus than in it is cytoplasm's, as melanin is.
-        foreign = np.median(in_rim[2:].min(axis=0), axis=0) > 1.2 * in_nucleus
+        foreign = np.median(in_rim[1:4].min(axis=0), axis=0) > 1.2 * in_nucleus
     else:
         darkest = np.take_along_axis(rim, in_rim.argmax(axis=0)[None, ..., None], axis=0)[0]
         dab, seen = np.median(in_rim.max(axis=0), axis=0), np.median(darkest, axis=0)
@@ -61,19 +66,30 @@ def with_dab(nuclei: Nuclei, rgb: Rgb, vectors: StainVectors, location: Location
         foreign = (vivid.mean(axis=(0, 1)) < 0.08) & (dab > 2 * _FAINT)
     browns = _is_brown(np.concatenate([core, rim])).mean(axis=(0, 1))
     foreign |= is_pink(seen) | ((seen.mean(axis=1) > _DARK) & (browns < 0.03))
+    if (dab > _FAINT).any():
+        pigment = pigment_probabilities(rgb, vectors.glass)
+        rows_columns = nuclei.xy_um.T[::-1] / (DETECTOR_MPP * STEP_PX) - 0.5
+        at_centres = scipy.ndimage.map_coordinates(pigment, rows_columns, order=1, mode="nearest")
+        foreign |= at_centres > _PIGMENT_FROM[location]
     flags = (Flag.PIGMENT * (foreign & (dab > _FAINT))).astype(np.uint8)
     return replace(nuclei, darkness=counterstain.mean(axis=(0, 1)), dab=dab.clip(0), flags=flags)
 
 
-def dab_at_points(rgb: Rgb, vectors: StainVectors) -> NDArray[np.uint8]:
-    """0 for glass, and else 1 more than the point's DAB in `DAB_STEP`s. Black and red have none."""
+def dab_at_points(rgb: Rgb, vectors: StainVectors) -> NDArray[np.int16]:
+    """0 for glass, and else 1 more than the point's DAB in `DAB_STEP`s.
+
+    Black and red have none. The number is negative where the brown may be a pigment.
+    """
     densities = vectors.densities(rgb[POINT_PX // 2 :: POINT_PX, POINT_PX // 2 :: POINT_PX])
     _, dab = vectors.unmixed(densities)
     near_brown = scipy.ndimage.maximum_filter(_is_brown(densities), 5)
     near_black = scipy.ndimage.maximum_filter((densities.mean(axis=2) > _DARK) & ~near_brown, 5)
     dab = np.where(near_black | is_pink(densities), 0, dab)
     steps = 1 + np.floor(dab / DAB_STEP).clip(0, 254)
-    return np.asarray(steps * (densities.mean(axis=2) > _TISSUE), np.uint8)
+    if (dab > _FAINT).any():
+        rows, columns = (np.arange(side) * POINT_PX // STEP_PX for side in dab.shape)
+        steps[pigment_probabilities(rgb, vectors.glass)[np.ix_(rows, columns)] > 0.5] *= -1
+    return np.asarray(steps * (densities.mean(axis=2) > _TISSUE), np.int16)
 
 
 def _is_brown(densities: Floats) -> Mask:

@@ -1,4 +1,9 @@
-"""Grades from 0 to 3, and the scores made of them. docs/immunostains.md gives the sources."""
+"""Grades from 0 to 3, and the scores made of them.
+
+The H-score and the Allred bands are those of the CAP's breast biomarker template (Fitzgibbons et
+al., Arch Pathol Lab Med 2014), as https://medicalcriteria.com/web/allred/ tabulates them. The
+template takes the intensity of most of the carcinoma, where this takes the mean.
+"""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -11,7 +16,11 @@ from numpy.typing import NDArray
 GRADES = "Negative", "1+", "2+", "3+"
 """QuPath's names."""
 THRESHOLDS = 0.2, 0.4, 0.6
-"""The least DAB of 1+, 2+ and 3+. They are QuPath's defaults too."""
+"""The least DAB of 1+, 2+ and 3+. They are QuPath's defaults too.
+
+They are not scaled to the counterstain. That would even out scanners, but its strength also varies
+tenfold between the slides of one laboratory, and the grades would then follow it.
+"""
 _PROPORTIONS = Fraction(1, 10), Fraction(1, 3), Fraction(2, 3)
 _TRIES_IN_A_FIELD, _REFINED, _AT_ONCE = 25, 4, 2000
 

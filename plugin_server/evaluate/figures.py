@@ -78,6 +78,8 @@ class Figures(Region):
                 return moved[0].of(moved[1])
             if reason := self.why_undecided(quantity) or self._why_unmapped(quantity):
                 raise _NoFigureError(reason, Code.TOO_MUCH_UNKNOWN)
+            if reason := scores.why_area_pigmented(self._evaluator, quantity, lambda: self.plot):
+                raise _NoFigureError(reason, Code.TOO_MUCH_UNKNOWN)
             if reason := self.why_untyped(quantity):
                 raise _NoFigureError(reason, Code.TOO_MANY_UNKNOWN)
             return self._figure(quantity)

@@ -1,7 +1,7 @@
 """The grades of a query's nuclei, and the field in which most of them are positive."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +11,17 @@ from pathrag.immunostain.scores import GRADES, most_positive_field
 from pathrag.nuclei.table import Flag
 from plugin_server.evaluate.census import Rows
 from plugin_server.evaluate.hotspots import RoundField
+from plugin_server.evaluate.masks import Plot
 from plugin_server.evaluate.selector import Selector
+from plugin_server.evaluate.unknown_tissue import MOST_UNKNOWN
 from plugin_server.query import nodes as q
+from plugin_server.query.definitions import TISSUE
 
 _NUMBERS = {name.casefold(): number for number, name in enumerate(GRADES)} | {"positive": 1}
 _MOST_PIGMENTED = 0.05
 """Of the cells that a score rests on. They could then move a positive share by five points."""
+_SPECKS = 0.001
+"""So small a share of the tissue under pigment spoils no stained area."""
 
 
 def grades_of(selector: Selector, rows: Rows) -> NDArray[np.intp]:
@@ -38,6 +43,20 @@ def why_pigmented(selector: Selector, rows: Rows) -> str:
     return (
         f"In {count / len(rows):.0%} of the cells, the marker cannot be told from ink, carbon, "
         "melanin, another dye, or brown in another part of the cell."
+    )
+
+
+def why_area_pigmented(selector: Selector, query: q.Node, plot: Callable[[], Plot]) -> str:
+    """Why too much of a region's brown may not be DAB for the query's stained area, or ""."""
+    if not any(isinstance(node, q.Stained) for node in q.walk(query)):
+        return ""
+    zones = selector.pigmented, selector.tissue_in(q.Stained()), selector.zone(TISSUE)
+    pigmented, stained, tissue = map(plot().mm2, zones)
+    if pigmented <= max(MOST_UNKNOWN * (pigmented + stained), _SPECKS * tissue):
+        return ""
+    return (
+        f"Beside {stained:.2g} mm² of DAB, {pigmented:.2g} mm² of brown cannot be told from ink, "
+        "carbon or melanin."
     )
 
 

@@ -188,6 +188,11 @@ class Selector(ABC):
         named = any(isinstance(each, q.Tissue) for each in q.conjuncts(node))
         return self.zone(node if named else q.And((node, TISSUE)))
 
+    @cached_property
+    def pigmented(self) -> TissueZone:
+        """The tissue of an immunostain whose brown may be a pigment, and so is not "stained"."""
+        return self._stained(pigment=True) & self.zone(TISSUE)
+
     def undecided(self, query: q.Node) -> TissueZone | None:
         """The epithelium, if any, whose kind a query needs to know and no model could tell."""
         if not rests_on_epithelium(query, self.vocabulary):
@@ -262,9 +267,7 @@ class Selector(ABC):
             case q.Fault(fault):
                 return self._masked(self.source.read_faults()[fault])
             case q.Stained():
-                assert self.source.read_stained
-                shares = np.rint(255 * self.source.read_stained()).astype(np.uint8)
-                return TissueZone(self._grid, lambda: shares)
+                return self._stained(pigment=False)
             case q.Within(_, from_um, to_um):
                 near = self._within(node, to_um) if to_um is not None else None
                 if from_um is None and near:
@@ -339,6 +342,11 @@ class Selector(ABC):
         mask &= self.map.mask(*self.vocabulary.tissue_classes(TUMOUR)) & ~self._marked_tumour.mask
         mask |= self._unmapped.mask if self._unmapped else False
         return self._masked(mask) if mask.any() else None
+
+    def _stained(self, pigment: bool) -> TissueZone:
+        assert self.source.read_stained
+        shares = np.rint(255 * self.source.read_stained(pigment)).astype(np.uint8)
+        return TissueZone(self._grid, lambda: shares)
 
     def _masked(self, mask: Mask) -> TissueZone:
         return TissueZone.of_mask(self._grid, mask)

@@ -48,8 +48,8 @@ class Source:
     read_default_map: Callable[[], TissueMap] | None = None
     """None if `read_map` gives the default model's."""
     lines: tuple[DrawnRegion, ...] = ()
-    read_stained: Callable[[], NDArray[np.float32]] | None = None
-    """The share of each cell of the map that DAB stains."""
+    read_stained: Callable[[bool], NDArray[np.float32]] | None = None
+    """The share of each cell of the map that DAB stains, or with True what may be a pigment."""
 
 
 def source_of(study: Study, query: object, nuclei: Nuclei | None = None) -> Source:
@@ -78,7 +78,7 @@ def source_of(study: Study, query: object, nuclei: Nuclei | None = None) -> Sour
     return replace(
         source,
         lines=study.lines,
-        read_stained=lambda: wide().stained_shares,
+        read_stained=lambda pigment: wide().stained_shares(pigment),
         read_default_map=lambda: wide().map_by(study.default_tissue_model),
     )
 

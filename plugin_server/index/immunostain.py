@@ -21,8 +21,8 @@ from plugin_server.models.nuclei import DetectNuclei, NucleiModel
 from plugin_server.slides.tiles import TILE_PX, Tile
 from plugin_server.workers.task import Task
 
-METHOD = 2
-"""Raise this when `pathrag.immunostain.reading` changes."""
+METHOD = 3
+"""Raise this when `pathrag.immunostain.reading` or the network for pigment changes."""
 POINTS = TILE_PX // POINT_PX
 
 
@@ -65,7 +65,7 @@ class StainedNucleiLayer(NucleiLayer):
                 yield tile, replace(nuclei, dab=dab, flags=flags.astype(np.uint8))
 
 
-class DabLayer(Layer[NDArray[np.uint8]]):
+class DabLayer(Layer[NDArray[np.int16]]):
     """What `dab_at_points` gives for each tile."""
 
     stains = (HDAB,)
@@ -73,10 +73,10 @@ class DabLayer(Layer[NDArray[np.uint8]]):
     def __init__(self, ground: GroundLayer, vectors: StainVectors) -> None:
         self._vectors, key = vectors, {"method": METHOD, "vectors": astuple(vectors)}
         shapes = ground.grid.shape, (POINTS, POINTS)
-        super().__init__(ground.index_folder, "dab-points", key, *shapes, "uint8", [ground])
+        super().__init__(ground.index_folder, "dab-points", key, *shapes, "int16", [ground])
 
-    def input_of(self, view: TileView) -> NDArray[np.uint8]:
-        points = np.zeros((POINTS, POINTS), np.uint8)
+    def input_of(self, view: TileView) -> NDArray[np.int16]:
+        points = np.zeros((POINTS, POINTS), np.int16)
         if view.has_tissue:
             found = dab_at_points(view.pixels(0), self._vectors)[:POINTS, :POINTS]
             points[: found.shape[0], : found.shape[1]] = found

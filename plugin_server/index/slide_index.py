@@ -40,6 +40,9 @@ from plugin_server.models.nuclei import NucleiModel
 from plugin_server.slides.slide import Slide
 from plugin_server.slides.tiles import HALO_PX, TILE_PX, Tile, TileGrid
 
+_STAIN_METHOD = "2"
+"""Raise this when `check_stain` changes, so that slides are judged again."""
+
 
 class SlideIndex:
     """A Zarr group, named for the slide's content, frame and pixel size, and for a precision."""
@@ -90,11 +93,12 @@ class SlideIndex:
     @property
     def stain(self) -> str | None:
         """The verdict of the stain check, once one has been made."""
-        return self._attributes().get("stain")
+        known = self._attributes()
+        return known.get("stain") if known.get("stain_method") == _STAIN_METHOD else None
 
     @stain.setter
     def stain(self, verdict: str) -> None:
-        self._write_attributes(stain=verdict)
+        self._write_attributes(stain=verdict, stain_method=_STAIN_METHOD)
 
     def _attributes(self) -> dict[str, Any]:
         try:

@@ -51,7 +51,12 @@ def sample_stain(
         stain = _judge(slide, [spot for spot in spots if spot.is_tissue])
         if stain is not Stain.BLANK:
             return stain, True
-    return _judge(slide, [spot for spot in spots if spot.fullness > 0]), False
+    stain = _judge(slide, [spot for spot in spots if spot.fullness > 0])
+    if stain is Stain.BLANK:  # A pale and even counterstain passes for tinted glass.
+        pale = sample_tissue(slide, grid, [], job)
+        if check_stain(pale[:, None][:: len(pale) // _PATCH_PX**2 + 1]) is Stain.IMMUNOSTAIN:
+            return Stain.IMMUNOSTAIN, True
+    return stain, False
 
 
 def sample_tissue(slide: Slide, grid: TileGrid, asked: Sequence[Tile], job: Job) -> Rgb:

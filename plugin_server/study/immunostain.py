@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from pathrag.immunostain.colours import OtherDye, StainVectors, estimate_vectors, other_dye
+from pathrag.immunostain.dyes import learned_dye
 from pathrag.immunostain.scores import GRADES, grades_of
 from pathrag.nuclei import Nuclei
 from pathrag.nuclei.table import Flag
@@ -21,7 +22,7 @@ from plugin_server.study.notes import Notes
 from plugin_server.study.nuclei_sources import DetectedNuclei
 from plugin_server.study.taught_cells import retyped
 
-REVISION = 2
+REVISION = 3
 """Raise this when the colours are judged otherwise, or nuclei graded otherwise."""
 _ONLY = "Only haematoxylin with one brown chromogen, DAB, is read."
 _OTHER_DYES = {
@@ -29,7 +30,8 @@ _OTHER_DYES = {
     "Two chromogens are not scored.",
     OtherDye.GREEN: "has a green or yellow dye: it is a special stain, or has another chromogen.",
     OtherDye.NO_COUNTERSTAIN: "shows no blue counterstain, so negative cells cannot be seen.",
-    OtherDye.ALL_BLUE: "is blue all over and nowhere brown, as a special stain such as Giemsa is.",
+    OtherDye.ALL_BLUE: "has one blue dye in nuclei and cytoplasm alike, as a special stain such as "
+    "Ziehl-Neelsen or Giemsa has.",
 }
 _UNLIT = {Stain.FLUORESCENCE: "looks like fluorescence.", Stain.GREYSCALE: "is greyscale."}
 
@@ -104,7 +106,8 @@ def _colours(layers: AreaLayers) -> tuple[OtherDye | None, StainVectors]:
         if not len(sample):
             return None, StainVectors()
         vectors = np.array(astuple(estimate_vectors(sample)), float)
-        kept = {"dye": np.array([dyes.index(other_dye(sample))]), "vectors": vectors}
+        dye = other_dye(sample) or learned_dye(sample)
+        kept = {"dye": np.array([dyes.index(dye)]), "vectors": vectors}
         layers.slide.check_unchanged()
         snapshot.write(kept)
     return dyes[kept["dye"][0]], StainVectors(*map(tuple, kept["vectors"].tolist()))

@@ -230,12 +230,11 @@ class Study:
             ),
         )
 
-    @cached_property
-    def stained_shares(self) -> NDArray[np.float32]:
-        """The share of each cell of an immunostain's map whose DAB reaches the threshold of 1+."""
+    def stained_shares(self, pigment: bool) -> NDArray[np.float32]:
+        """The share of each cell of an immunostain's map whose DAB, or else pigment, reaches 1+."""
         assert self.immunostain
         self.prepare(*self.layers_of(self.default_tissue_model))
-        return stained_shares(self.layers, self.immunostain.thresholds[0])
+        return stained_shares(self.layers, self.immunostain.thresholds[0], pigment)
 
     @cached_property
     def backed_map(self) -> TissueMap:

@@ -1,4 +1,4 @@
-"""The columns of graded nuclei. docs/immunostains.md defines each of them."""
+"""The columns of graded nuclei."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -9,7 +9,6 @@ from tests.plugin_server.immunostain.painted import CARBON, DAB, FAST_RED, grade
 SCORES = "positive_share", "h_score", "allred_score", "hotspot_positive_share", "positive_per_mm2"
 
 
-@pytest.mark.xfail(strict=True, reason="A violet counterstain with little DAB passes for H&E.")
 def test_a_negative_slide_is_not_taken_for_he(client, write_slide):
     with pytest.raises(UnsuitableSlideError):
         client.index(write_slide(painted()[:256, :256]))
@@ -60,6 +59,15 @@ def test_he_and_a_second_chromogen_are_refused(client, write_slide, tissue):
         assert refusal.value.facts["dye"] == "red"
 
 
+def test_a_red_chromogen_in_few_cells_is_refused(client, write_slide):
+    few = np.zeros((32, 32))
+    few[3::7, 3::7] = 0.9
+    pixels = np.minimum(painted(in_cytoplasm=few, dye=FAST_RED), painted(0.9 * (grades() == 3)))
+    with pytest.raises(UnsuitableSlideError) as refusal:
+        client.measure(write_slide(pixels), marker="p40")
+    assert refusal.value.facts["dye"] == "red"
+
+
 def test_fluorescence_is_refused(client, write_slide):
     glow = (243 - painted()[..., :1].clip(0, 243)) * np.array([0.1, 0.3, 1.4])
     with pytest.raises(UnsuitableSlideError) as refusal:
@@ -73,11 +81,7 @@ def test_fluorescence_is_refused(client, write_slide):
         (lambda some: painted(in_nuclei=2.5 * some, dye=CARBON), "Ki-67"),
         (lambda some: painted(in_cytoplasm=2.5 * some, dye=CARBON), "CD8"),
         (lambda some: painted(in_cytoplasm=0.7 * some, dye=CARBON), "CK"),
-        pytest.param(
-            lambda some: painted(in_nuclei=0.3 * some, in_cytoplasm=0.9 * some),
-            "Ki-67",
-            marks=pytest.mark.xfail(strict=True, reason="Some such cells pass for brown nuclei."),
-        ),
+        (lambda some: painted(in_nuclei=0.3 * some, in_cytoplasm=0.9 * some), "Ki-67"),
     ],
     ids=["carbon on nuclei", "carbon in cytoplasm", "grey ink", "melanin over nuclei"],
 )
@@ -88,6 +92,15 @@ def test_pigment_is_never_positive_and_empties_the_scores(client, write_slide, p
     found = client.nuclei(slide, marker=marker).table()
     assert {each["class"] for each in found} == {"Negative", "Unknown"}
     assert not any(it.get("dab_od", 0) for it in found if it["class"] == "Unknown")
+
+
+def test_melanin_granules_empty_a_cytoplasmic_markers_scores_and_area(client, write_slide):
+    pixels = painted()[:512, :512]
+    grains = np.random.default_rng(0).random((256, 256)).repeat(2, 0).repeat(2, 1) < 0.4
+    in_cells = painted(in_cytoplasm=0.9)[:512, :512, 2] < 80
+    pixels[grains & in_cells] = 120, 95, 70
+    [row] = client.measure(write_slide(pixels), marker="CD8").summary.rows
+    assert {row[name] for name in (*SCORES, "stained_mm2", "stained_share")} == {None}
 
 
 def test_carbon_is_no_stained_area(client, write_slide):
