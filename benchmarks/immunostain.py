@@ -20,6 +20,7 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial.distance import cdist
 
 import plugin_server
+from benchmarks.tables import publish
 from pathrag.immunostain.colours import estimate_vectors
 from pathrag.immunostain.scores import THRESHOLDS
 
@@ -72,11 +73,16 @@ def row_of(name, marked, results):
         matched += (maximum_bipartite_matching(near) >= 0).sum()
         found, truth = found + len(centres), truth + len(xy_um)
         errors += [] if share is None else [100 * (share - positive.mean())]
-    return (
-        f"| {name} | {2 * matched / (found + truth):.3f} | {matched / found:.2f} | "
-        f"{matched / truth:.2f} | {len(errors)} of {len(marked)} | {np.abs(errors).mean():.1f} | "
-        f"{np.mean(errors):+.1f} | {np.abs(errors).max():.1f} |"
-    )
+    sizes, f1 = np.abs(errors), 2 * matched / (found + truth)
+    scored = f"{len(errors)} of {len(marked)}"
+    return name, f"{f1:.3f}", scored, f"{sizes.mean():.1f}", f"{sizes.max():.1f}"
+
+
+def scan_row(client, path):
+    """A line of the table of the two scanners."""
+    [row] = client.measure(path, marker="Ki-67").summary.rows
+    share, score = row["positive_share"], row["h_score"]
+    return f"`{path.name.partition('.')[0]}`", row["nuclei"], f"{share:.1%}", f"{score:.0f}"
 
 
 def main():
@@ -86,18 +92,18 @@ def main():
     args = parser.parse_args()
     marked = list(fields(args.data / "data/immunostains/bcdata_ki67", args.split))
     paths = [path for path, *_ in marked]
-    print("| Method | F1 | Precision | Recall | Fields with an index | Mean error | Bias | Worst |")
-    print("| --- " * 8 + "|")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["SLIDEQUERY_CACHE"] = cache
         with plugin_server.connect() as client:
-            print(row_of("slidequery", marked, [slidequery(client, path) for path in paths]))
-            plain = [watershed(np.asarray(Image.open(path).convert("RGB"))) for path in paths]
-            print(row_of("Threshold and watershed", marked, plain))
-            for path in sorted((args.data / "data/slides").glob("os2_ki67_*")):
-                [row] = client.measure(path, marker="Ki-67").summary.rows
-                share, score = row["positive_share"], row["h_score"]
-                print(f"{path.name}: {share:.2%} of {row['nuclei']} nuclei, H-score {score:.0f}")
+            ours = [slidequery(client, path) for path in paths]
+            scans = sorted((args.data / "data/slides").glob("os2_ki67_*"))
+            scanners = [scan_row(client, path) for path in scans]
+    plain = [watershed(np.asarray(Image.open(path).convert("RGB"))) for path in paths]
+    rows = row_of("slidequery", marked, ours), row_of("Threshold and watershed", marked, plain)
+    header = "Method", "Detection F1", "Fields with an index", "Mean error, points", "Worst"
+    write = args.split == "test"
+    publish("immunostain", header, rows, write=write)
+    publish("scanners", ("Scan", "Nuclei", "Ki-67 index", "H-score"), scanners, write=write)
 
 
 if __name__ == "__main__":
