@@ -47,6 +47,8 @@ class GrounderEntry:
     """Whether a request that names no grounder is its own. The first to claim one gets it."""
     rescues: Callable[["FindRequest", "Settings"], bool] = lambda _request, _settings: False
     """Whether it takes this text, which the claimant cannot measure. The first to do so gets it."""
+    is_worth_trying: Callable[["FindRequest"], bool] = lambda _request: False
+    """Whether a refusal should suggest it, for a text that no grounder takes unasked."""
     offered: Callable[["Settings"], bool] = lambda _settings: True
     """Whether it can run with these settings."""
     takes: tuple[str, ...] = ()
@@ -70,6 +72,9 @@ PKNET = GrounderEntry(
         request.weights or (settings.weights and not request.nuclei)
     ),
     rescues=lambda request, _settings: resolve_name(f"{_PKNET_CHOICE}:is_reliable")(
+        request.expression
+    ),
+    is_worth_trying=lambda request: resolve_name(f"{_PKNET_CHOICE}:is_worth_trying")(
         request.expression
     ),
     takes=("weights",),
@@ -119,8 +124,9 @@ def choose(settings: "Settings", request: "FindRequest", trusted: bool) -> tuple
             if in_words and not (request.grounder or request.nuclei or request.scope.marker):
                 for entry in (each for each in GROUNDERS if each.rescues(request, settings)):
                     return _set_up(entry, settings, request, trusted)
-                if resolve_name(f"{_PKNET_CHOICE}:is_worth_trying")(request.expression):
-                    remedy = f"{refusal.remedy} Or set {{grounder}} to pknet, and check each hit."
+                for entry in (each for each in GROUNDERS if each.is_worth_trying(request)):
+                    advice = f"Or set {{grounder}} to {entry.name}, and check each hit."
+                    remedy = f"{refusal.remedy} {advice}"
                     raise WordingError(refusal.cause, remedy=remedy, **refusal.facts) from None
             raise
 
