@@ -125,10 +125,9 @@ class Stages:
     @torch.inference_mode()
     def match_fields(self, features: np.ndarray, text: TextFeatures) -> Tensor:
         """Match and presence (N, 2, rows, columns), for tissue features (N, rows, columns, ...)."""
+        assert isinstance(self._network, PKNet)
         visual = self._network.visual.forward(planes_of(features).to(self._device))
-        found = self._network.fuse(visual, text.repeated(len(visual)))
-        assert found.presence is not None and found.match is not None
-        both = torch.stack([found.match, found.presence[:, None, None].expand_as(found.match)], 1)
+        both = self._network.match_and_presence(visual, text.repeated(len(visual)))
         return resized(both, features.shape[1:3]).sigmoid().cpu()
 
     @torch.inference_mode()

@@ -60,19 +60,12 @@ class PKNet(nn.Module):
 
         `hedge` steadies the box of a small network of 0.1 or 0.2; see `strongest_regions`.
         """
-        head, (count, places) = self.map_head, visual.shape[:2]
-        seen, cells = visual.tensor_split([self.config.width], 2)
-        visual = self.project_visual(seen) + self.places
-        if head:
-            phrase = head.phrase(text)
-            visual = head.condition(visual, phrase)
-        reg = self.reg_token.expand(count, 1, -1)
-        tokens = torch.cat([reg, visual, self.project_words(text.words)], 1)
-        real = functional.pad(text.real, (1 + places, 0), value=True)
-        tokens = self.cross(tokens, real=real, keep=1 + places if head else 1)
-        box, presence = self.box_head(tokens[:, 0]).float(), self.presence_head(tokens[:, 0])[:, 0]
+        head, (seen, cells) = self.map_head, visual.tensor_split([self.config.width], 2)
+        phrase = head.phrase(text) if head else text.phrase
+        tokens = self._crossed(seen, text, phrase, 1 + seen.shape[1] if head else 1)
+        box = self.box_head(tokens[:, 0]).float()
         if not head:
-            return Prediction(box.sigmoid(), presence.float())
+            return Prediction(box.sigmoid(), self.presence_head(tokens[:, 0])[:, 0].float())
         if isinstance(head, StructureHead):
             match = head.match(head.embedded(seen, cells), phrase)
             referent, hedge = head.referent(match, tokens[:, 1:], phrase), False
@@ -81,5 +74,28 @@ class PKNet(nn.Module):
         meant = match if referent is None else referent
         anchor = strongest_regions(meant, hedge, head.finer, head.level)
         corners = anchor + _CORRECTION * box.tanh() * to_centred(anchor)[:, 2:].repeat(1, 2)
-        strongest = match.detach().flatten(1).topk(head.strongest).values.mean(1)
-        return Prediction(to_centred(corners.clamp(0, 1)), presence + strongest, match, referent)
+        presence = self._presence(tokens, match, head.strongest)
+        return Prediction(to_centred(corners.clamp(0, 1)), presence, match, referent)
+
+    def match_and_presence(self, visual: Tensor, text: TextFeatures) -> Tensor:
+        """Those logits of `fuse`, as (N, 2, side, side), without the work of placing a box."""
+        head, (seen, cells) = self.map_head, visual.tensor_split([self.config.width], 2)
+        assert isinstance(head, StructureHead)
+        phrase = head.phrase(text)
+        match = head.match(head.embedded(seen, cells), phrase)
+        presence = self._presence(self._crossed(seen, text, phrase, 1), match, head.strongest)
+        return torch.stack([match, presence[:, None, None].expand_as(match)], 1)
+
+    def _crossed(self, seen: Tensor, text: TextFeatures, phrase: Tensor, keep: int) -> Tensor:
+        """The first `keep` tokens after the cross-modal module."""
+        visual = self.project_visual(seen) + self.places
+        if self.map_head:
+            visual = self.map_head.condition(visual, phrase)
+        reg = self.reg_token.expand(len(seen), 1, -1)
+        tokens = torch.cat([reg, visual, self.project_words(text.words)], 1)
+        real = functional.pad(text.real, (1 + seen.shape[1], 0), value=True)
+        return self.cross.forward(tokens, real=real, keep=keep)
+
+    def _presence(self, tokens: Tensor, match: Tensor, strongest: int) -> Tensor:
+        best = match.detach().flatten(1).topk(strongest).values.mean(1)
+        return self.presence_head.forward(tokens[:, 0])[:, 0] + best

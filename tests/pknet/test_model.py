@@ -101,3 +101,16 @@ def test_large_images_are_described_in_blocks_without_seams(skin, monkeypatch):
     monkeypatch.setattr(small, "_BLOCK_PX", 192)
 
     assert (backbone.describe(pixels) - whole).abs().mean() < 0.01
+
+
+@torch.inference_mode()
+def test_a_sweep_gives_the_match_and_presence_of_a_single_image(compact, skin):
+    stages = Stages(compact)
+    text = stages.encode_text(make_prompt(stages.card, "epithelium"))
+    visual = stages.encode_images([skin])
+    (located,) = stages.locate(visual, text, [skin.size])
+
+    match, presence = compact._network.match_and_presence(visual, text)[0].sigmoid()
+
+    assert match.numpy() == pytest.approx(located.match, abs=1e-5)
+    assert presence[0, 0].item() == pytest.approx(located.presence, abs=1e-5)
