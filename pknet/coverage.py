@@ -83,6 +83,11 @@ def check_subject(expression: str, coverage: Coverage) -> tuple[str, ...]:
             f'PKNet knows "{named[-1].typed}" from its glossary alone, and was never tested on it. '
             "Check each hit, and take finding none for no evidence."
         )
+    elif records and not records[-1].hits:
+        notes.append(
+            f'On cases that it had not seen, PKNet never found "{records[-1].terms[0]}". '
+            "Check each hit, and take finding none for no evidence."
+        )
     elif records and not (record := records[-1]).is_reliable:
         notes.append(
             f"On cases that it had not seen, {record.right} of PKNet's {record.hits} hits for "

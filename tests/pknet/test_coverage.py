@@ -13,6 +13,7 @@ COVERAGE = Coverage(
         "stroma": Record(["stroma"], 40, 40, is_tissue=True),
         "duct": Record(["duct"], 40, 31),
         "islet": Record(["islet of Langerhans"], 5, 5),
+        "sweat gland": Record(["sweat gland"], 0, 0),
     },
     words=words_of("wavy pink bodies, dirty and invaded; the largest"),
 )
@@ -68,6 +69,7 @@ def test_a_subject_that_nothing_covers_is_refused_by_name(expression, named):
     ("expression", "said"),
     [
         ("cartilage", "glossary alone"),
+        ("sweat glands", "never found"),
         ("ducts", "31 of PKNet's 40"),
         ("malignant glands", "no diagnosis"),
         ("nerves near glands", "does not measure"),
