@@ -1,4 +1,8 @@
-"""The shipped network's own parts: a backbone that reads tissue features, and its map head."""
+"""The shipped network's own parts: a backbone that reads tissue features, and its map head.
+
+Four numbers a box teach little, so the text also chooses a filter that maps where its subject lies.
+The box is that of the region meant, corrected by the [REG] token.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""Trains the shipped PKNet. docs/pknet-model.md describes the stages.
+"""Trains the shipped PKNet. docs/pknet-model.md gives the order of the stages.
 
 train     trains on every case; run again, it goes on from its last network
 validate  trains without each third of the cases in turn, and keeps the hits on that third
@@ -28,13 +28,13 @@ from pknet.networks.paper import PKNet
 from recipes.pknet.batches import BatchMaker
 from recipes.pknet.fields import Field, read_training_fields
 from recipes.pknet.fitting import fit
-from recipes.pknet.scoring import JudgedHit, box_scores, judged_hits
+from recipes.pknet.scoring import JudgedHit, box_scores, judged_hits, mark_scores
 from recipes.pknet.subjects import subjects
 from recipes.pknet.truth import Truth, truths
 from recipes.tissue.look import add_folders
 from recipes.tissue.sources import Sources
 
-_STEPS = {"train": 3_600, "validate": 1_100, "ship": 0, "ablate": 800}
+_STEPS = {"train": 5_000, "validate": 1_100, "ship": 0, "ablate": 800}
 _FOLDS, _SEEDS = 3, 3
 _TRAINED = "pknet-trained.safetensors"
 _UNNAMED = "nerve", "artery", "lymphoid aggregate", "glomerulus", "crypt", "hepatocytes"
@@ -63,13 +63,14 @@ class Recipe:
             network = self._network(0)
             fit(network, BatchMaker(*self._part(fold, False), 0), self._steps)
             write_network(network, self._work / f"pknet-fold-{fold}.safetensors", {})
-            print(f"Third {fold}: {box_scores(network, self._part(fold, True)[0])}")
+            unseen = self._part(fold, True)[0]
+            print(f"Third {fold}:", box_scores(network, unseen), mark_scores(network, unseen))
             self._hits_file(fold).write_text(
                 json.dumps(judged_hits(network, *self._part(fold, True)))
             )
 
     def ship(self) -> None:
-        """Prints the table of subjects too."""
+        """Prints the record of each subject too."""
         hits: dict[str, list[JudgedHit]] = defaultdict(list)
         for fold in range(_FOLDS):
             for name, own in json.loads(self._hits_file(fold).read_text()).items():

@@ -21,9 +21,12 @@ from recipes.pknet.subjects import Subject, subjects
 from recipes.pknet.truth import SURE, Truth, cells_of
 
 _T = TypeVar("_T")
-_BOXED, _CIRCLE_PAIRS, _TISSUE, _OTHER_TEXTS = 7, 5, 4, 12
+_BOXED, _CIRCLE_PAIRS, _TISSUE, _OTHER_TEXTS = 5, 4, 6, 28
 _SIDES = 48, 56, 64, 64
 _MOST_INSIDE, _SHIFT = 0.6, 0.5
+_BLEND, _OVERSHOOT = 0.3, 1.3
+_STRENGTHS = 0.7, 1.1
+"""Features are weaker on slides that the tissue network has not seen."""
 _PLACES = [["upper left", "top", "upper right"], ["left", "centre", "right"]]
 _PLACES += [["lower left", "bottom", "lower right"]]
 
@@ -132,10 +135,21 @@ class BatchMaker:
             part = planes[..., corner[0] : corner[0] + side, corner[1] : corner[1] + side]
             return (part.flip(-1) if flip else part).rot90(turns, (-2, -1))
 
-        def on_map(planes: Tensor) -> Tensor:
-            return cut(planes)[:, picked][:, :, picked].float()
+        places = torch.arange(whole.labels.size).view(whole.labels.shape)
+        on_grid = cut(places)[picked][:, picked].flatten()
 
-        planes = cut(planes_of(self._any(whole.features)))
+        def on_map(planes: Tensor) -> Tensor:
+            return (
+                planes.flatten(1).index_select(1, on_grid).unflatten(1, (FIELD_CELLS, -1)).float()
+            )
+
+        # A blend of the field's stains, which may overshoot them, stands for yet another stain.
+        stains = planes_of(
+            cut(torch.from_numpy(whole.features).movedim(-1, 1)).movedim(1, -1).numpy()
+        )
+        shares = rng.dirichlet([_BLEND] * len(stains)) * _OVERSHOOT - (_OVERSHOOT - 1) / len(stains)
+        planes = torch.tensordot(torch.from_numpy(shares).float(), stains, 1)
+        planes[:-1] *= rng.uniform(*_STRENGTHS)
         # Each slide shifts every channel its own way, and a network would learn slides by that.
         shifts = rng.normal(0, _SHIFT * rng.random(), (len(planes) - 1, 1, 1))
         planes[:-1] += torch.from_numpy(shifts)

@@ -18,7 +18,15 @@ from plugin_server.core.files import replacing
 from recipes.pknet.structures import LABELS, read_structures
 from recipes.pknet.subjects import Subject, subject_of
 from recipes.tissue import augmentation
-from recipes.tissue.fields import FIELD_MPP, LABEL_PX, Labels, Pixels, kind_of_circle, read_fields
+from recipes.tissue.fields import (
+    FIELD_MPP,
+    LABEL_PX,
+    Labels,
+    Pixels,
+    atlas_circles,
+    kind_of_circle,
+    read_fields,
+)
 from recipes.tissue.kinds import DEFAULT_CLASSES, label_of
 from recipes.tissue.marks import VIEW_PX
 from recipes.tissue.sources import Sources, read_table, square_of
@@ -26,6 +34,8 @@ from recipes.tissue.sources import Sources, read_table, square_of
 LEAST_CELLS = 32
 _MARK_VIEW_UM, _HALO_CELLS = 384, round(HALO_UM / CELL_UM)
 _LEAST_UM = 220
+_SCALES = 0.72, 1.15
+"""Between these, a restained copy is shrunk or enlarged. Many a slide's pixel size is a guess."""
 _NEOPLASTIC = label_of("carcinoma|other_tumour")
 _NOT_H_AND_E = "EAS5", "EAS16", "EAS28"
 
@@ -41,6 +51,8 @@ class Thing:
     expressions: tuple[str, ...]
     is_circle: bool = False
     """A circle lies within its structure, and others of its name may have no mark."""
+    tissue: str = ""
+    """A circle's class."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +80,7 @@ def read_training_fields(sources: Sources, work: Path) -> list[Field]:
         for view in missing:
             case, x, y, side_um = square_of(view)
             wider = sources.picture(f"{case}@{x},{y},{side_um + 2 * HALO_UM}", TISSUE_MPP)
-            kept[view] = describer.field(case, view, np.asarray(wider))
+            kept[view] = describer.field(case, view, np.asarray(wider), copies=2)
         with replacing(path) as file:
             pickle.dump(kept, file)
     seen: dict[str, int] = defaultdict(lambda: ~_NEOPLASTIC)
@@ -105,14 +117,17 @@ def _circles(sources: Sources) -> dict[str, tuple[Thing, ...]]:
             middle, radius = _MARK_VIEW_UM / 2 / CELL_UM, float(row["radius_um"]) / CELL_UM
             box = (middle - radius,) * 2 + (middle + radius,) * 2
             subject = subject_of(row["structure"], label_of(kind_of_circle(row)))
-            thing = Thing(row["structure"], subject, box, (row["description"],), is_circle=True)
+            thing = Thing(row["structure"], subject, box, (row["description"],), True, row["class"])
             views[f"{row['case']}@{row['x']},{row['y']},{_MARK_VIEW_UM}"] = (thing,)
     return views
 
 
 def _marked_tissue(sources: Sources, work: Path, describer: "_Describer") -> Iterator[Field]:
     """They tell tumour from other epithelium, and show other laboratories' stains."""
-    for field in read_fields(sources, work):
+    circles = atlas_circles(sources)  # They have wider views of their own.
+    for number, field in enumerate(read_fields(sources, work)):
+        if field.view in circles or (field.source == "kather2016" and number % 3):
+            continue
         sides_um = np.array(field.labels.shape) * LABEL_PX * FIELD_MPP
         if sides_um.min() < _LEAST_UM or (field.labels & label_of("unreadable")).any():
             continue
@@ -134,15 +149,26 @@ class _Describer:
         self._labels = np.array([label_of("|".join(it)) for it in DEFAULT_CLASSES.values()])
         self._labels[UNKNOWN_LABEL] = 0
 
-    def field(self, case: str, view: str, pixels: Pixels) -> Field:
+    def field(self, case: str, view: str, pixels: Pixels, copies: int = 1) -> Field:
         """From pixels that reach `HALO_UM` beyond the view. The labels are the shipped map's."""
-        density = augmentation.densities(pixels)
-        darkness = float(np.percentile(density[::9, ::9].mean(axis=2), 95))
-        stain = augmentation.restaining(darkness, self._rng)
-        restained = augmentation.photographed(np.rot90(density) @ stain, self._rng)
-        own, other = self._extractor.features_batch([pixels, restained])
+        [own] = self._extractor.features_batch([pixels])
+        others = [self._restained(pixels, own.shape[:2], 1 + copy) for copy in range(copies)]
         inner = np.s_[..., _HALO_CELLS:-_HALO_CELLS, _HALO_CELLS:-_HALO_CELLS]
         labels = self._labels[self._model.classify(own)[0][inner]].astype(np.int32)
-        return Field(
-            case, view, np.stack([own, np.rot90(other, -1)])[(*inner, slice(None))], labels
+        return Field(case, view, np.stack([own, *others])[(*inner, slice(None))], labels)
+
+    def _restained(self, pixels: Pixels, shape: tuple[int, ...], turns: int) -> Features:
+        """The features of a turned copy in another stain and at another scale, on the same grid."""
+        scale = np.exp(self._rng.uniform(*np.log(_SCALES)))
+        rows, columns = (round(side * scale) for side in shape)
+        scaled = np.asarray(Image.fromarray(pixels).resize((columns * CELL_PX, rows * CELL_PX)))
+        density = augmentation.densities(np.rot90(scaled, turns))
+        darkness = float(np.percentile(density[::9, ::9].mean(axis=2), 95))
+        stain = augmentation.restaining(darkness, self._rng)
+        restained = augmentation.photographed(density @ stain, self._rng)
+        features = np.rot90(self._extractor.features_batch([restained])[0], -turns)
+        down, across = (
+            ((np.arange(side) + 0.5) * own / side).astype(int)
+            for side, own in zip(shape, (rows, columns), strict=True)
         )
+        return features[down][:, across]

@@ -10,14 +10,17 @@ from torch import Tensor
 
 from pknet.boxes import iou, to_corners
 from pknet.evaluation import auroc
-from pknet.networks.layers import Prediction, TextFeatures
+from pknet.networks.layers import TextFeatures
 from pknet.networks.paper import PKNet
 from pknet.networks.structures import planes_of, resized
 from pknet.regions import regions_of_map
 from recipes.pknet.batches import knowledge_of
-from recipes.pknet.fields import Field
+from recipes.pknet.fields import LEAST_CELLS, Field, Thing
 from recipes.pknet.subjects import Subject, subjects
 from recipes.pknet.truth import Truth
+
+_MIDDLE = np.s_[..., 8:-8, 8:-8]
+"""The middle 256 µm of a circle's view."""
 
 
 class BoxScores(NamedTuple):
@@ -56,7 +59,6 @@ def box_scores(network: PKNet, fields: Sequence[Field], only: Sequence[str] = ()
 class JudgedHit(NamedTuple):
     """A region that a search for a subject gave."""
 
-    case: str
     score: float
     is_right: bool
 
@@ -71,26 +73,70 @@ def judged_hits(
     hits: dict[str, list[JudgedHit]] = defaultdict(list)
     for field, truth in zip(fields, truths, strict=True):
         if field.things:
-            found = network.fuse(_seen(network, field).expand(len(asked), -1, -1), read)
-            for (_, subject), answer in zip(asked, _answers(found, field), strict=True):
-                hits[subject.name] += _judged(field, answer, truth, subject)
+            answers = _answers(
+                network, _seen(network, field).expand(len(asked), -1, -1), read, field
+            )
+            for (_, subject), answer in zip(asked, answers, strict=True):
+                hits[subject.name] += _judged(answer, truth, subject)
     return hits
 
 
-def _judged(field: Field, answer: Tensor, truth: Truth, subject: Subject) -> Iterator[JudgedHit]:
+class MarkScores(NamedTuple):
+    """The shares of circles' descriptions by what their best hit in the case holds."""
+
+    its_tissue: float
+    its_name: float
+    no_circle: float
+    nothing_found: float
+
+
+@torch.no_grad()
+def mark_scores(network: PKNet, fields: Sequence[Field], stain: int = 0) -> MarkScores:
+    """As `benchmarks.pknet_atlas` scores the test cases, on the middle 256 µm of each view."""
+    cases = defaultdict(list)
+    for field in fields:
+        if field.things and field.things[0].is_circle:
+            cases[field.case].append(field)
+    outcomes = []
+    for own in cases.values():
+        circles = [field.things[0] for field in own]
+        seen = network.visual.forward(planes_of(np.stack([it.features[stain] for it in own])))
+        for asked in circles:
+            read = _read(network, asked.expressions).repeated(len(own))
+            answers = _answers(network, seen, read, own[0])[_MIDDLE]
+            outcomes.append(_outcome(asked, circles, answers, network.config.threshold))
+    return MarkScores(*np.mean(outcomes, axis=0).round(3).tolist())
+
+
+def _outcome(
+    asked: Thing, circles: Sequence[Thing], answers: np.ndarray, threshold: float
+) -> tuple[bool, ...]:
+    hits = [
+        (region, circle)
+        for circle, answer in zip(circles, answers, strict=True)
+        for region in regions_of_map(*answer)
+        if region.score >= threshold
+    ]
+    if not hits:
+        return False, False, False, True
+    best, circle = max(hits, key=lambda hit: hit[0].score)
+    if not all(span.start <= LEAST_CELLS / 2 <= span.stop for span in best.window):
+        return False, False, True, False
+    return circle.tissue == asked.tissue, circle.name == asked.name, False, False
+
+
+def _judged(answer: np.ndarray, truth: Truth, subject: Subject) -> Iterator[JudgedHit]:
     known = truth[list(subjects()).index(subject.name)]
-    for region in regions_of_map(*answer.numpy()):
+    for region in regions_of_map(*answer):
         values = known[region.window][region.cells]
         right, wrong = (values > 0).mean(), (values < -50).mean()
         if right > 0.25 or wrong > 0.5:
-            yield JudgedHit(field.case, region.score, bool(right > max(wrong, 0.25)))
+            yield JudgedHit(region.score, bool(right > max(wrong, 0.25)))
 
 
-def _answers(found: Prediction, field: Field) -> Tensor:
-    """(texts, 2, rows, columns): match and presence."""
-    assert found.match is not None and found.presence is not None
-    both = torch.stack([found.match, found.presence[:, None, None].expand_as(found.match)], 1)
-    return resized(both, field.labels.shape).sigmoid()
+def _answers(network: PKNet, seen: Tensor, read: TextFeatures, field: Field) -> np.ndarray:
+    """(pairs, 2, rows, columns): match and presence."""
+    return resized(network.match_and_presence(seen, read), field.labels.shape).sigmoid().numpy()
 
 
 def _seen(network: PKNet, field: Field) -> Tensor:

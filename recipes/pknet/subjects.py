@@ -19,6 +19,8 @@ class Subject:
     names: str = ""
     terms: str = ""
     of: str = ""
+    typical: str = "none"
+    marked: str = "none"
     plain: bool = False
     common: bool = False
     holds: bool = False

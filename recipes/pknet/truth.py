@@ -71,23 +71,30 @@ def _truth(field: Field, in_case: set[str]) -> Truth:
     fillers = [it for it in subjects().values() if it.fills and it.name in in_case]
     filler = fillers[0] if len(fillers) == 1 and "tumour" not in in_case else None
     truth = np.zeros((len(subjects()), *field.labels.shape), np.int8)
+    implied = _implied_by_marks(field, in_case)
     for plane, subject in zip(truth, subjects().values(), strict=True):
+        is_typical = field.labels & label_of(subject.typical) > 0
         if subject.plain:
             plane[(field.labels > 0) & (field.labels & ~subject.label == 0)] = _BY_THE_MAP
         elif subject in searched:
             plane[:] = -SURE
         elif subject.common:
-            plane[:] = _UNLIKELY
+            plane[~is_typical] = _UNLIKELY
         elif "@" in field.view and not _may_hold(in_case, subject):
             plane[:] = _NOT_IN_THE_CASE
         elif "@" not in field.view and "tumour" not in subject.lineage:
-            plane[:] = _UNLIKELY
+            plane[~is_typical] = _UNLIKELY
         if subject.mixed:
             plane[is_uniform] = np.minimum(plane[is_uniform], _IN_ANOTHER_THING)
         if subject == filler:
             plane[is_epithelium] = _BY_THE_MAP
         elif filler and not subject.plain:
             plane[is_epithelium] = np.minimum(plane[is_epithelium], _IN_ANOTHER_THING)
+        for other, cells in implied.items():
+            if subject == other:
+                plane[cells] = _BY_THE_MAP
+            elif subject.marked != "none" or subject.name == "gland":
+                plane[cells] = np.minimum(plane[cells], _IN_ANOTHER_THING)
         for thing, cells, box in shapes:
             if thing.subject and _are_apart(subject, thing.subject):
                 plane[cells] = np.minimum(plane[cells], _IN_ANOTHER_THING)
@@ -101,6 +108,17 @@ def _truth(field: Field, in_case: set[str]) -> Truth:
         for _, cells, _ in own:
             plane[cells & ~(subject.plain & (plane < 0) & (field.labels > 0))] = SURE
     return truth
+
+
+def _implied_by_marks(field: Field, in_case: set[str]) -> dict[Subject, NDArray[np.bool_]]:
+    """The cells that tissue marks give to a subject: in a liver, parenchyma is hepatocytes."""
+    implied = {}
+    for kind in sorted({each.marked for each in subjects().values()} - {"none"}):
+        rivals = [each for each in subjects().values() if each.marked == kind]
+        possible = [each for each in rivals if len(rivals) == 1 or each.name in in_case]
+        if len(possible) == 1:
+            implied[possible[0]] = field.labels == label_of(kind)
+    return implied
 
 
 def _amid_one_tissue(field: Field) -> NDArray[np.bool_]:

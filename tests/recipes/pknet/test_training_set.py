@@ -10,7 +10,7 @@ from pknet.networks.paper import PKNet
 from recipes.pknet.batches import BatchMaker
 from recipes.pknet.fields import Field, Thing
 from recipes.pknet.fitting import fit
-from recipes.pknet.scoring import box_scores, judged_hits
+from recipes.pknet.scoring import box_scores, judged_hits, mark_scores
 from recipes.pknet.structures import read_wordings
 from recipes.pknet.subjects import subject_of, subjects
 from recipes.pknet.truth import truths
@@ -66,6 +66,21 @@ def test_absence_is_inferred_only_where_there_is_ground_for_it(fields):
     assert boxed["nerve"][5, 50] < unmarked["nerve"][5, 50]
 
 
+def test_marked_tissue_is_the_one_subject_of_its_kind_in_the_case(fields):
+    def truth(kind, *names):
+        things = tuple(Thing(name, subjects()[name], BOX, ()) for name in names)
+        marked = replace(fields[2], labels=np.full((64, 64), label_of(kind), np.int32))
+        planes = truths([marked, replace(marked, things=things)])[0]
+        return dict(zip(subjects(), planes[:, 5, 50], strict=True))
+
+    pancreas, skin = truth("parenchyma", "acini"), truth("squamous")
+
+    assert pancreas["acini"] > 0 > pancreas["hepatocytes"]
+    assert truth("parenchyma", "acini", "adrenal cortex")["acini"] == 0
+    assert skin["squamous epithelium"] > 0 > skin["gland"]
+    assert truth("benign")["gland"] == 0
+
+
 def test_boxes_and_positions_follow_each_turn_of_a_field(fields):
     maker = BatchMaker(fields, truths(fields), 0)
     for batch in (maker.batch() for _ in range(8)):
@@ -96,3 +111,6 @@ def test_a_new_network_learns_the_box_and_the_absence(fields):
     assert scores.mean_iou > 60 and scores.presence_auroc == 1
     hits = judged_hits(network, fields[:1], truths(fields)[:1])
     assert [hit.is_right for hit in hits["nerve"]] == [True]
+    middle = {"features": fields[1].features[:, 12:60, :48], "labels": fields[1].labels[12:60, :48]}
+    middle["features"] = np.roll(middle["features"], 10, axis=2)
+    assert mark_scores(network, [replace(fields[1], **middle)]).its_name == 1
