@@ -3,7 +3,8 @@
     python -m benchmarks.pknet_atlas DATA [--clones FOLDER] [--weights FILE]
 
 Each case's fields are laid out as a slide, and searched for each mark's description as a user would
-search. The test boxes need the clones of the test cases.
+search. The test boxes need the clones of the test cases. With the shipped weights, the tables go
+into docs/pknet-model.md.
 """
 
 import argparse
@@ -17,9 +18,10 @@ from shapely.geometry import shape
 
 import plugin_server
 from benchmarks.accuracy import tool
+from benchmarks.tables import publish
 from pknet import ExpressionError
 from pknet.card import read_card
-from plugin_server.cli.train import table
+from pknet.coverage import LEAST_HITS
 from plugin_server.core.settings import load_settings
 from plugin_server.operations.find.pknet.choice import read_query
 from plugin_server.training.datasets import AnnotationSource
@@ -29,6 +31,13 @@ from recipes.pknet.structures import LABELS
 from recipes.tissue.sources import Sources, read_table
 
 SENTENCE = "Main tumor region shows densely packed cells with stained nuclei"
+OUTCOMES = {
+    "holds its class": "Best hit for {} descriptions holds a mark of that class",
+    "holds its structure": "It holds a mark of that very structure",
+    "holds no mark": "It holds no mark",
+    "nothing found": "Nothing is found",
+    "refused": "The description is refused",
+}
 
 
 def score_marks(client, folder, options):
@@ -49,10 +58,11 @@ def score_marks(client, folder, options):
             tally["holds no mark"] += bool(boxes and not held)
             for column in "class", "structure":
                 tally[f"holds its {column}"] += any(mark[column] == asked[column] for mark in held)
-    count = tally.pop("marks")
-    print(f"Best hit for {count} descriptions:")
-    for name, number in sorted(tally.items()):
-        print(f"  {name}: {number / count:.1%}")
+    return [
+        (words.format(tally["marks"]), f"{tally[name] / tally['marks']:.1%}")
+        for name, words in OUTCOMES.items()
+        if tally[name] or name != "refused"
+    ]
 
 
 def count_refusals(card, path):
@@ -62,7 +72,28 @@ def count_refusals(card, path):
             read_query(card, expression)
         except ExpressionError:
             refused += 1
-    print(f"RefPath: {refused} of {len(expressions)} expressions are refused.")
+    return "RefPath's expressions refused", f"{refused} of {len(expressions):,}"
+
+
+def subject_rows(card):
+    """The record that the weights carry, of the structures that the tissue map does not name."""
+    rows = {"Unasked": [], "Over half right": [], "Mostly wrong": []}
+    records = (it for it in card.coverage.subjects.values() if not it.is_tissue)
+    for it in sorted(records, key=lambda it: -it.right / max(it.hits, 1)):
+        if it.hits >= LEAST_HITS:
+            rank = 0 if it.is_reliable else 1 if 2 * it.right > it.hits else 2
+            [*rows.values()][rank].append(f"{it.terms[0]} {it.right}/{it.hits}")
+    return [(name, ", ".join(each)) for name, each in rows.items() if each]
+
+
+def publish_boxes(report, write):
+    groups = next(iter(report.rows.values()))
+    header = [f"{figure}, {group}" for group in groups for figure in ("Acc", "mIoU")]
+    rows = [
+        (name, *(f"{it:.1f}" for score in row.values() for it in (score.accuracy, score.mean_iou)))
+        for name, row in report.rows.items()
+    ]
+    publish("pknet-boxes", ["", *header], rows, write=write)
 
 
 def main():
@@ -73,21 +104,25 @@ def main():
     arguments = parser.parse_args()
     data, card = arguments.data, read_card(arguments.weights)
     options = {"grounder": "pknet", "weights": arguments.weights}
-    count_refusals(card, data / "reference/refpath-expressions.txt")
+    write = not arguments.weights
+    publish("pknet-subjects", ["Group", "Right hits"], subject_rows(card), write=write)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         os.environ["SLIDEQUERY_CACHE"] = str(folder / "cache")
         tool(data, "atlas.py", "make", folder / "marks")
         with plugin_server.connect() as client:
-            score_marks(client, folder / "marks", options)
+            rows = score_marks(client, folder / "marks", options)
             [row] = (it for it in read_table(data / "data/bcss/index.csv") if it["split"] == "test")
             [image] = (data / "data/bcss/images").glob(f"{row['image']}.*")
             hits = client.find(image, SENTENCE, mpp=float(row["mpp"]), **options).features
-            print(f'"{SENTENCE}" gives {len(hits)} boxes on the bcss field.')
+            rows.append(("Boxes for a sentence on tumour, in the bcss field", len(hits)))
         sources = Sources(data / "data", arguments.clones, "test")
         boxes = AnnotationSource([write_set(sources, LABELS / "test", folder / "boxes")])
         report = run_scoring(boxes, card, True, load_settings(), print, lambda event: None)
-        print(*table(report), sep="\n")
+    rows.append(("Presence AUROC on the boxed fields", f"{report.presence_auroc:.3f}"))
+    rows.append(count_refusals(card, data / "reference/refpath-expressions.txt"))
+    publish("pknet-searches", ["Test", "Result"], rows, write=write)
+    publish_boxes(report, write)
 
 
 if __name__ == "__main__":
