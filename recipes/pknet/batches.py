@@ -140,7 +140,10 @@ class BatchMaker:
 
         def on_map(planes: Tensor) -> Tensor:
             return (
-                planes.flatten(1).index_select(1, on_grid).unflatten(1, (FIELD_CELLS, -1)).float()
+                planes.flatten(1)
+                .index_select(1, on_grid)
+                .view(-1, FIELD_CELLS, FIELD_CELLS)
+                .float()
             )
 
         # A blend of the field's stains, which may overshoot them, stands for yet another stain.

@@ -102,7 +102,7 @@ def mark_scores(network: PKNet, fields: Sequence[Field], stain: int = 0) -> Mark
         circles = [field.things[0] for field in own]
         seen = network.visual.forward(planes_of(np.stack([it.features[stain] for it in own])))
         for asked in circles:
-            read = _read(network, asked.expressions).repeated(len(own))
+            read = _read(network, asked.expressions[:1]).repeated(len(own))
             answers = _answers(network, seen, read, own[0])[_MIDDLE]
             outcomes.append(_outcome(asked, circles, answers, network.config.threshold))
     return MarkScores(*np.mean(outcomes, axis=0).round(3).tolist())
