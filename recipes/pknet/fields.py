@@ -171,4 +171,4 @@ class _Describer:
             ((np.arange(side) + 0.5) * own / side).astype(int)
             for side, own in zip(shape, (rows, columns), strict=True)
         )
-        return features.take(down, 0).take(across, 1)
+        return np.asarray(features.take(down, 0).take(across, 1))
