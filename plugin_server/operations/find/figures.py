@@ -1,6 +1,6 @@
 """The measurements that a hit carries about the nuclei in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,12 @@ def figures(
         columns = [count, by_class, np.rint(1e6 * count / areas_um2), sums / count[:, None]]
     names = ["Nuclei", *(f"{name} nuclei" for name in class_names), "Nuclei per mm^2", *_MEANS]
     return (dict(zip(names, row, strict=True)) for row in np.column_stack(columns).tolist())
+
+
+def without(measured: Mapping[str, float], classes: Iterable[str]) -> dict[str, float]:
+    """A hit's measurements, less the counts of these classes."""
+    counts = {f"{name} nuclei" for name in classes}
+    return {name: value for name, value in measured.items() if name not in counts}
 
 
 def measurements(nuclei: Nuclei, box: BoxUm) -> dict[str, float]:

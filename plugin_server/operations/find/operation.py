@@ -10,6 +10,7 @@ from plugin_server.core.geometry import BoxPx
 from plugin_server.core.jobs import Provisional
 from plugin_server.core.notes import Code, Note
 from plugin_server.operations.find.boxes import boxes_of_outline
+from plugin_server.operations.find.figures import without
 from plugin_server.operations.find.grounders import (
     MEASURED,
     Grounder,
@@ -34,6 +35,8 @@ def find(study: Study, request: FindRequest) -> Result[FindSummary]:
 
     def result(found: Found) -> Result[FindSummary]:
         hits, notes = _selected(found.hits, request)
+        if study.cell_model and (unlearned := study.cell_card.unlearned):
+            hits = [replace(it, measurements=without(it.measurements, unlearned)) for it in hits]
         summary = FindSummary(
             expression=request.expression,
             grounder=name,

@@ -137,7 +137,10 @@ def test_a_class_that_teaching_could_not_find_has_no_figure(client, demo_slide, 
     found = client.find(demo_slide, "histiocytes", **options).summary
     [row] = client.measure(demo_slide, **options).summary.rows
     counts = client.nuclei(demo_slide, **options).summary.counts
+    hit = client.find(demo_slide, "epithelium", **options).features[0]["properties"]
 
+    assert "Stromal nuclei" in hit["measurements"]
+    assert "Histiocyte nuclei" not in hit["measurements"]
     assert lesson.classes[-1].score < 0.5
     assert (ratio.value, found.count, found.is_inconclusive) == (None, None, True)
     assert row["own_histiocyte_nuclei"] is row["tumor_cellularity"] is row["tumor_bulk_mm2"] is None
