@@ -59,6 +59,8 @@ class ClassCard:
     """The tissues within which these nuclei are too often mistaken to be given a figure."""
     unlearned: bool = False
     """Teaching failed to find its own examples of these nuclei, so they get no figure anywhere."""
+    often_missed: bool = False
+    """The map misses so much of this tissue that its area is only the least that there is."""
 
 
 def class_named(name: str) -> ClassCard:

@@ -70,7 +70,7 @@ class Code(StrEnum):
     TOO_FEW_NUCLEI = auto()
     """Figures are empty, since they would rest on too few nuclei."""
     MISCOUNTED = auto()
-    """The model miscounts these nuclei here, so figures are empty and no absence is proved."""
+    """A model miscounts these nuclei or this tissue: figures are empty, no absence is proved."""
     DEBRIS = auto()
     """Detections in necrosis or artefacts were not counted as cells: `count`."""
     ARTEFACT = auto()

@@ -13,6 +13,7 @@ from plugin_server.evaluate.census import Rows
 from plugin_server.evaluate.coarse_tumour import why_too_coarse
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.hotspots import RoundField, hottest_fields
+from plugin_server.evaluate.miscounts import why_incomparable
 from plugin_server.evaluate.places import (
     Place,
     chosen_by,
@@ -72,7 +73,8 @@ class Figures(Region):
     def of(self, quantity: q.Quantity) -> Figure:
         """Shares run from 0 to 1. Areas are in mm² unless they say otherwise, and extents in mm."""
         try:
-            if reason := self.why_miscounted(quantity):
+            known = self._evaluator.vocabulary
+            if reason := self.why_miscounted(quantity) or why_incomparable(quantity, known):
                 raise _NoFigureError(reason, Code.MISCOUNTED)
             if (moved := self.narrowed(quantity))[0] is not self:
                 return moved[0].of(moved[1])

@@ -1,4 +1,4 @@
-"""Whether a query counts a class of nuclei where its card says that it cannot."""
+"""Whether a query measures a class of nuclei or tissue where its card says that it cannot."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -6,7 +6,9 @@ from itertools import chain
 
 from plugin_server.core.classes import ClassCard, Role, cell_type_of
 from plugin_server.evaluate.tumour import needs_votes
+from plugin_server.evaluate.unknown_tissue import compared_parts
 from plugin_server.query import nodes as q
+from plugin_server.query.definitions import TISSUE
 from plugin_server.query.printer import cells, describe
 from plugin_server.query.vocabulary import Vocabulary
 
@@ -30,6 +32,26 @@ def why_miscounted(query: q.Node, vocabulary: Vocabulary, mm2: Callable[[q.Zone]
                     "Teach it some of both, or give your own nuclei."
                 )
     return ""
+
+
+def why_understated(sought: q.Node, vocabulary: Vocabulary) -> str:
+    """Why there may be far more of some tissue than the map shows, or else ""."""
+    match sought:
+        case q.Tissue() if sought != TISSUE:
+            names = vocabulary.tissue_classes(sought)
+            if any(it.often_missed and it.name in names for it in vocabulary.tissue):
+                return f"This map misses much {describe(sought)}, until you teach it some."
+        case q.And(parts) | q.Or(parts) | q.Find(parts):
+            return next(filter(None, (why_understated(it, vocabulary) for it in parts)), "")
+        case q.Area(part) | q.Share(part) | q.Count(part) | q.Density(part) | q.Structures(part):
+            return why_understated(part, vocabulary)
+    return ""
+
+
+def why_incomparable(quantity: q.Quantity, vocabulary: Vocabulary) -> str:
+    """The same, for a ratio or a distance, which the least amount of that tissue does not give."""
+    parts = compared_parts(quantity, vocabulary) or ()
+    return next(filter(None, (why_understated(it.classes, vocabulary) for it in parts)), "")
 
 
 def _rests_on(query: q.Node, card: ClassCard, vocabulary: Vocabulary) -> bool:

@@ -43,6 +43,12 @@ def undecided_notes(query: q.Node, figures: Figures) -> list[Note]:
     return [Note(f"{reason} {_MAY_BE_THERE}", Code.TOO_MUCH_UNKNOWN)] if reason else []
 
 
+def understated_notes(query: q.Node, figures: Figures) -> list[Note]:
+    """What a search must say if the map misses much of the tissue that it seeks."""
+    reason = figures.why_understated(query)
+    return [Note(f"{reason} {_MAY_BE_THERE}", Code.MISCOUNTED)] if reason else []
+
+
 def place_notes(query: q.Node, figures: Figures) -> list[Note]:
     """Why a field or an outline that a search names was not found."""
     missing = (it for it in places_in(query) if not figures.place(it))

@@ -13,7 +13,7 @@ from plugin_server.evaluate.census import Rows
 from plugin_server.evaluate.coverage import MOST_UNCOVERED
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.masks import Plot
-from plugin_server.evaluate.miscounts import why_miscounted
+from plugin_server.evaluate.miscounts import why_miscounted, why_understated
 from plugin_server.evaluate.parts import Parts
 from plugin_server.evaluate.unknown_nuclei import why_untyped
 from plugin_server.evaluate.unknown_tissue import MOST_UNKNOWN, Part, compared_parts
@@ -86,6 +86,10 @@ class Region:
     def why_miscounted(self, query: q.Node) -> str:
         """Why the model cannot count the query's nuclei in its tissue, or else ""."""
         return why_miscounted(query, self._evaluator.vocabulary, self.mm2)
+
+    def why_understated(self, sought: q.Node) -> str:
+        """Why the map's amount of that tissue is only the least that there is, or else ""."""
+        return why_understated(sought, self._evaluator.vocabulary)
 
     def why_untyped(self, query: q.Node) -> str:
         """Why too many nuclei are Unknown to say anything of the query's types, or else ""."""

@@ -186,7 +186,7 @@ def _taught_card(name: str, model: TaughtModel) -> Card:
         for each in model.card.classes
     }
     facts = dict(shipped_facts("tissue", base.name if base else ""))
-    facts |= {"classes": classes, "taught": True}
+    facts |= {"classes": facts.get("classes", {}) | classes, "taught": True}
     try:
         return card_of(name, model.version, model.classes, facts)
     except ValueError as error:

@@ -1,5 +1,7 @@
 """The figures of a question, in a sentence or two."""
 
+import math
+
 from pathrag.answering import Finding
 from pathrag.measured import describe_tissue, figure
 from plugin_server.core.classes import Role
@@ -12,6 +14,7 @@ from plugin_server.query.printer import COLUMN_WORDS, UNITS, cells, describe, fi
 _FEWEST_TO_AFFIRM = 10
 _SPECK_UM2, _SPECK_SHARE = 10_000, 0.05
 """A tissue with no piece of this area, and less than this share, is not said to be present."""
+_NONE_SHOWN = "The map shows none, which proves nothing."
 _UNMAPPED = Finding("The measurements cannot tell. The map leaves too much of the tissue Unknown.")
 
 
@@ -27,9 +30,15 @@ def measured(query: q.Measure, figures: Figures, assumes_tumour: bool) -> Findin
         return Finding(f"No number is given. {reason}{other}", settles=True)
     said = [_stated(*pair, figures) for pair in zip(query.quantities, found, strict=True)]
     text = " ".join(sentence for sentence, _, _ in said)
-    interval = None if found[1:] else interval_of(figures, first, found[0])
-    text += _interval(first, interval) + other
-    if query.verdict and len(set(map(query.verdict.of, extremes_of(figures, first)))) > 1:
+    understated = next(filter(None, map(figures.why_understated, query.quantities)), "")
+    if understated and not any(each.value for each in found):
+        return Finding(f"{_NONE_SHOWN} {understated}", settles=True)
+    interval = None if found[1:] or understated else interval_of(figures, first, found[0])
+    text = f"{text}{_interval(first, interval)}{other} {understated}".strip()
+    if query.verdict and understated:
+        verdicts = {query.verdict.of(each) for each in (found[0].value or 0, math.inf)}
+        text = f"{'The map leaves that open' if len(verdicts) > 1 else min(verdicts)}. {text}"
+    elif query.verdict and len(set(map(query.verdict.of, extremes_of(figures, first)))) > 1:
         text = f"What is Unknown leaves that open. {text}"
     elif query.verdict and not _may_read_low(query.quantities[0], figures):
         verdict = query.verdict.of(found[0].value or 0)
@@ -56,8 +65,11 @@ def presence(target: q.Target, figures: Figures, assumes_tumour: bool) -> Findin
     doubts = figures.why_miscounted, figures.why_undecided, figures.why_untyped
     if reason := next(filter(None, (why(target) for why in doubts)), ""):
         return Finding(f"The measurements cannot tell. {reason}")
+    understated = figures.why_understated(target)
     if isinstance(target, q.Nuclei | q.Structures | q.Hotspot):
         count = int(figures.of(q.Count(target)).value or 0)
+        if not count and understated:
+            return Finding(f"{_NONE_SHOWN} {understated}")
         if not count and figures.may_miss(target):
             return _UNMAPPED
         text = f"Yes: {count:,} {words} were counted." if count else f"No {words} were found."
@@ -65,6 +77,8 @@ def presence(target: q.Target, figures: Figures, assumes_tumour: bool) -> Findin
             text = f"Only {count} {words}, so few that they may be errors of the detector."
         return Finding(text, True, count, _counted(target))
     mm2 = figures.mm2(target)
+    if mm2 < 1e-6 and understated:
+        return Finding(f"{_NONE_SHOWN} {understated}")
     if mm2 < 1e-6 and figures.may_miss(target):
         return _UNMAPPED
     large = figures.structures(q.Structures(target, area_um2=q.Bounds(_SPECK_UM2))).kept.any()
@@ -187,7 +201,7 @@ def _may_read_low(quantity: q.Quantity, figures: Figures) -> bool:
     """Whether much of what it adds up may lie in the tissue that the map leaves Unknown."""
     adds_up = isinstance(quantity, q.Count | q.Area | q.Share)
     figures, quantity = figures.narrowed(quantity)
-    return adds_up and figures.may_miss(quantity)
+    return adds_up and bool(figures.may_miss(quantity) or figures.why_understated(quantity))
 
 
 def _amount(quantity: q.Quantity, value: float) -> str:

@@ -157,7 +157,8 @@ _ENTRIES = {
         "The stroma's share of the stroma and the nests together, in the stroma-rich field. "
         "Above 0.5 is stroma-high.", (*_STROMA, "field"), _TSR, main=True),
     "T_necrotic_share": _E(
-        "Necrosis in the {nests} bulk", SHARE, "The share of the bulk that is necrosis.", _BULK,
+        "Necrosis in the {nests} bulk", SHARE,
+        "The share of the bulk that is necrosis. It needs a map that was taught necrosis.", _BULK,
         main=True),
     "T_stromal_til_nuclei": _E(
         "Number of {stromal}", "count", "Lymphocytes in the bulk's stroma.", _STROMA, _TILS),

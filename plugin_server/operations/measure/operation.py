@@ -50,7 +50,7 @@ _WITHHELD = {
     Code.TOO_MUCH_UNKNOWN: "the tissue that is Unknown could overturn them",
     Code.TOO_MANY_UNKNOWN: "too many of their nuclei are Unknown",
     Code.TOO_FEW_NUCLEI: "they would rest on too few nuclei",
-    Code.MISCOUNTED: "the model miscounts those nuclei, there at least, until it is taught more",
+    Code.MISCOUNTED: "the model misses too much of what they measure, until it is taught more",
     Code.UNCOVERED: "they need the region in which the nuclei given were detected",
 }
 _DRAWN_FOR_A_ROW = q.Distance, q.Extent, q.Gap, q.StromaField, q.Dissection, q.Hotspot

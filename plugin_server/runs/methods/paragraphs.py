@@ -315,7 +315,7 @@ class Writer:
                 "of its zone was Unknown, or if that could have doubled one of its parts."
             )
         if facts.noted[Code.MISCOUNTED]:
-            yield "No figure was given of a cell type in a tissue where the model miscounts it."
+            yield "Figures were withheld for cells or tissue of which the model misses much."
         if facts.failed:
             yield f"Of {counted(total, 'slide')}, {len(facts.failed):,} failed in whole or in part."
         if facts.waiting:

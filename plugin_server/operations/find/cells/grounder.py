@@ -19,6 +19,7 @@ from plugin_server.evaluate.notes import (
     place_notes,
     reads_map,
     undecided_notes,
+    understated_notes,
 )
 from plugin_server.evaluate.source import reach_um, source_of
 from plugin_server.evaluate.tumour import needs_votes
@@ -74,7 +75,7 @@ class CellsGrounder:
         query, figures = self._query, Figures(evaluator)
         hits = self._ranked(list(self._hits(evaluator)))
         notes = map_notes(figures.unknown_share, self._tissue) if self._reads_map else []
-        notes += place_notes(query, figures)
+        notes += place_notes(query, figures) + ([] if hits else understated_notes(query, figures))
         if not all(isinstance(it, q.StromaField | q.Dissection) for it in query.targets):
             notes += undecided_notes(query, figures) + nuclei_notes(query, figures)
         count = None
