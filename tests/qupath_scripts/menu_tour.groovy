@@ -3,7 +3,7 @@ open(0)
 seen.connection = connect()
 
 begin('Find...', 'epithelial cells with mitoses', 'slide')
-seen.refused = finish() + [objects: count()]
+seen.refused = finish() + [objects: count(), focus: fx { gui.stage.scene.focusOwner?.id }]
 begin('Find...', 'viable epithelial cells', 'slide')
 seen.find = finish()
 seen.names = fx { gui.imageData.hierarchy.annotationObjects*.name.findAll() }

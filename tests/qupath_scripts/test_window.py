@@ -49,6 +49,7 @@ def test_the_menu(qupath, server, client, root, tmp_path, monkeypatch):
     assert seen["find"]["headline"].startswith(f"{hits} regions") and seen["names"] == []
     assert seen["find"]["warning"].endswith("not used: viable")
     assert (seen["refused"]["headline"], seen["refused"]["objects"]) == ("No result", 0)
+    assert seen["refused"]["focus"] == "text"
     assert 'Cannot measure "mitoses"' in seen["refused"]["warning"]
     assert f'wording that works is "{EXPRESSION}"' in seen["refused"]["warning"]
     kept = dict.fromkeys(["found", "redone", "reworded", "one query cleared"], hits)

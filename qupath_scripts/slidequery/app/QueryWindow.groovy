@@ -117,8 +117,10 @@ class QueryWindow {
         run.job.onText = { String text -> Platform.runLater { messages.details.appendText(text) } }
         runner.start(run, query, { outcome, marks, note -> finish(tab, run, outcome, marks, note) }, { Throwable error ->
             onFailure.call()
-            if (query.automatic) messages.warn(Failure.explain(error))
-            else messages.present(tab, 'No result', Failure.explain(error), '')
+            if (query.automatic) return messages.warn(Failure.explain(error))
+            messages.present(tab, 'No result', Failure.explain(error), '')
+            if (form.text.visible) form.text.requestFocus()  // or the next wording would be taken for keys that judge results
+            else viewers.focus()
         })
         if (!query.automatic) messages.present(tab, '', '', '')
     }
