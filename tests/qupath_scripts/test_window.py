@@ -100,6 +100,7 @@ def test_choices_hold_for_one_image_and_a_tab_runs_for_the_project(
     assert {CELL, "Unknown"} <= set(seen["listed"])
     assert {name: int(text) for name, text in seen["rings"].items()} == seen["classes"]
     assert seen["next"] == {"ticks": 0, "cells": "", "headline": ""}
+    assert seen["scores the selection"] is True
     assert seen["reopened"] == {"ticks": 3, "cells": order["cells"], "headline": ""}
     [region] = read_objects(project)["2"]
     assert region["properties"]["measurements"][f"own_{CELL.lower()}_nuclei"] > 0

@@ -23,6 +23,8 @@ seen.listed = fx { gui.availablePathClasses*.toString() }
 
 open(1)
 seen.next = chosen()
+menu('Score an immunostain...')
+seen['scores the selection'] = fx { node('selected').selected }
 select([draw([0, 0, 700, 560], 'Tumor')])
 begin('Ask...', order.question, 'selected')
 seen.drawn = finish()

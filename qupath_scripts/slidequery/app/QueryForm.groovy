@@ -232,8 +232,8 @@ class QueryForm {
 
     /** The selection is often only the example that was drawn last or a result that the list showed, which nobody means to search. */
     private void suggestScope() {
-        def selected = viewers.gui.imageData == null || draws && kind != 'score' ? [] : viewers.current().selected()
-        boolean any = kind == 'measure' || selected.any { kind == 'ask' || !Results.kindOf(it) }
+        def selected = viewers.gui.imageData == null || draws ? [] : viewers.current().selected()
+        boolean any = kind in ['measure', 'score'] || selected.any { kind == 'ask' || !Results.kindOf(it) }
         String scope = any ? 'selected' : scopes.selectedToggle?.id == 'slide' && !teaches ? 'slide' : 'visible'
         scopes.selectToggle(scopes.toggles.find { it.id == scope })
     }
