@@ -90,6 +90,11 @@ seen['follow-ups'] = ['How many stromal cells are there?', 'And epithelial cells
 
 begin('Nuclei and cell types...', '', 'visible')
 seen.nuclei = finish()
+open(1)
+open(0)
+seen['chosen query'] = await('the row of the chosen query') {
+    node('queries').lookupAll('.list-cell').find { it.selected && it.visible && it.parent.visible && it.layoutY < node('queries').height }?.index
+}
 
 begin('Find...', 'stroma', 'slide')
 open(1)

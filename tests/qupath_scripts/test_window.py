@@ -68,6 +68,7 @@ def test_the_menu(qupath, server, client, root, tmp_path, monkeypatch):
     assert seen["ask"]["added"] == 0
     assert HOSTILE in seen["description"] and seen["active elements"] == 0
     assert "nuclei in" in seen["nuclei"]["headline"]
+    assert seen["chosen query"] >= 3  # in view after reopening, though the list shows three rows
     assert "saved with plain" in seen["switch"]["warning"] and seen["on the other image"] == 0
     assert "Pixels were sent" in seen["rotated"]["details"]
     assert seen["locked"] is True

@@ -35,7 +35,7 @@ class QueryList {
         present([], null)
     }
 
-    /** Chooses the results of a query that has just run. */
+    /** Chooses the results of a query, and scrolls to its row. */
     void reveal(String group) {
         refresh(group)
         view.scrollTo(chosen)

@@ -60,7 +60,7 @@ class Watcher {
 
     void restore(Choices choices) {
         window.form.restore(choices)
-        window.results.queries.refresh(choices.group)
+        window.results.queries.reveal(choices.group)
         if (seen.add(watched) && choices.viewport) viewers.gui.viewer.with {
             it.setDownsampleFactor(choices.viewport[2])
             it.setCenterPixelLocation(choices.viewport[0], choices.viewport[1])
