@@ -104,7 +104,8 @@ class Outcome {
 
     private List answers() {
         if (summaries.size() == 1) return [summary.answer]
-        summaries.collect { "${it.label}: ${it.conclusion ?: 'No answer.'}" } + summaries.collect { "\n${it.label}, in full:\n${it.answer}" }
+        summaries.collect { "${it.label}: ${it.conclusion ?: 'No answer.'}" } +
+            summaries.findAll { it.answer != it.conclusion }.collect { "\n${it.label}, in full:\n${it.answer}" }
     }
 
     private List rows() {

@@ -60,6 +60,18 @@ def test_questions_do_not_stack_and_one_without_an_answer_leaves_nothing(asked):
     assert asked(code, questions=questions) == [questions[1:2], 2]
 
 
+def test_an_answer_is_given_in_full_only_where_that_says_more(groovy):
+    summaries = [
+        {"label": "A", "conclusion": "Three.", "answer": "Three."},
+        {"label": "B", "conclusion": "Four.", "answer": "Four. Much is blurred."},
+    ]
+    code = "new Outcome(query: new Query(kind: 'ask'), summaries: summaries, route: '').details()"
+
+    text = groovy(code, summaries=summaries)
+
+    assert text.strip() == "A: Three.\nB: Four.\n\nB, in full:\nFour. Much is blurred."
+
+
 def test_measure_names_its_figures_and_the_regions_that_are_mostly_unknown(groovy):
     values = {"tissue_mm2": 2, "nuclei": 1234, "tumor_cellularity": 0.42, "blurred_share": 0.3}
     values |= {"unknown_mm2": 1.82, "unknown_share": 0.91}
