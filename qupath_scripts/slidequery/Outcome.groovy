@@ -48,15 +48,15 @@ class Outcome {
     /** The notes that put the whole result in doubt. */
     private List<String> doubts() { (codedNotes().findAll { it.code in DOUBTS } - withheld())*.text.unique() }
 
-    /** What the reader must not miss, or ''. */
-    String warning() {
+    /** What the reader must not miss, or ''. `reasons` says where to learn why figures are empty. */
+    String warning(String reasons = 'The reason is below.') {
         int empty = withheld().collectMany { it.facts.columns }.unique().size()
         [
             summary.unused ? "Not understood or not measurable, so not used: ${summary.unused.join(', ')}" : '',
             query.lesson?.unclassified ? "Not learned from, for want of a class: ${counted(query.lesson.unclassified, 'drawing')} of yours." : '',
             query.kind == 'measure' ? Figures.muchUnknown(summary.regions ?: []) : '',
             *doubts(),
-            empty ? "Left empty: ${counted(empty, 'figure')}. The reason is below." : '',
+            empty ? "Left empty: ${counted(empty, 'figure')}. ${reasons}" : '',
             *summaries.collectMany { it.failures ?: [] }.unique(),
         ].findAll().join('\n')
     }

@@ -106,6 +106,7 @@ def test_choices_hold_for_one_image_and_a_tab_runs_for_the_project(
     [region] = read_objects(project)["2"]
     assert region["properties"]["measurements"][f"own_{CELL.lower()}_nuclei"] > 0
     assert "no such annotations" in seen["project"][0] and len(seen["project"]) >= 2
+    assert seen["project"][-1].endswith("figures. Run it on that image to see why.")
 
 
 def test_map_teach_find_measure_and_export(qupath, server, client, picture, tmp_path):

@@ -83,7 +83,7 @@ class ProjectRun {
         run.prefix = "${lines.size() + 1}/${entries.size()} "
         runner.start(run, here, { Outcome outcome, marks, note ->
             done++
-            lines << ["${entry.imageName}: ${outcome.headline()}.", outcome.warning()].findAll().join(' ')
+            lines << ["${entry.imageName}: ${outcome.headline()}.", outcome.warning('Run it on that image to see why.')].findAll().join(' ')
             next()
         }, { Throwable error ->
             if (error instanceof Failure && error.code == 'canceled') return say("Cancelled after ${Outcome.counted(lines.size(), 'image')}")
