@@ -1,6 +1,7 @@
 """A model's card alone says what its classes mean."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -54,7 +55,8 @@ def test_a_file_states_its_own_card(tmp_path):
 
     card = open_tissue_model(str(path), load_settings(), trusted=True).card
 
-    assert card.classes[:-1] == shipped_tissue_model().card.classes
+    shipped = shipped_tissue_model().card.classes
+    assert card.classes[:-1] == tuple(replace(each, often_missed=False) for each in shipped)
     assert card.classes[-1] == ClassCard("Cartilage", Role.BONE, (1, 2, 3), ("chondroid matrix",))
 
 
