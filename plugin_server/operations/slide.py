@@ -98,5 +98,5 @@ def _reported(study: Study, counts: dict[str, int]) -> dict[str, int]:
         study.notes.add(text, Code.TOO_MANY_UNKNOWN, count=counts[UNKNOWN], share=share)
     if names := study.cell_card.unlearned:
         text = f"The cell model did not learn these well enough to count them: {', '.join(names)}."
-        study.notes.add(text, Code.MISCOUNTED)
+        study.notes.add(text, Code.MISCOUNTED, classes=list(names))
     return reportable(counts, names)

@@ -22,6 +22,8 @@ class NucleiOverlay extends Overlay {
     private static final List<Integer> GRADE_COLOURS = [0x0078FF, 0xFFFF00, 0xFF9600, 0xFF0000]
 
     final List<float[]> nuclei = []
+    /** The classes that teaching did not learn well enough to count. */
+    List<String> uncounted = []
 
     protected static NucleiOverlay of(Map stored) {
         def overlay = new NucleiOverlay(), numbers = ByteBuffer.wrap(unpack(stored.nuclei as String)).asFloatBuffer()
@@ -29,6 +31,7 @@ class NucleiOverlay extends Overlay {
             overlay.nuclei << new float[FIELDS]
             numbers.get(overlay.nuclei.last())
         }
+        overlay.uncounted = (stored.uncounted ?: []) as List<String>
         overlay
     }
 
@@ -86,7 +89,7 @@ class NucleiOverlay extends Overlay {
         List<String> names = legend.keySet().toList()
         Map<String, Integer> counts = nuclei.countBy { float[] it -> names[(int) it[CLASS]] }.sort { a, b -> a.key.replace('Negative', '0') <=> b.key.replace('Negative', '0') }
         boolean untyped = counts.getOrDefault(UNKNOWN, 0) > MOST_UNKNOWN * (nuclei.size() - counts.getOrDefault('Debris', 0))
-        counts.collectEntries { String name, Integer count -> [name, untyped && name != UNKNOWN ? '' : Outcome.number(count)] }
+        counts.collectEntries { String name, Integer count -> [name, untyped && name != UNKNOWN || name in uncounted ? '' : Outcome.number(count)] }
     }
 
     @Override
@@ -104,7 +107,7 @@ class NucleiOverlay extends Overlay {
         ByteBuffer bytes = ByteBuffer.allocate(nuclei.size() * FIELDS * Float.BYTES)
         def numbers = bytes.asFloatBuffer()
         for (float[] nucleus : nuclei) numbers.put(nucleus)
-        [nuclei: pack(bytes.array())]
+        [nuclei: pack(bytes.array()), uncounted: uncounted]
     }
 
     private double meanRadius() {

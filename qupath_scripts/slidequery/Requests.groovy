@@ -80,6 +80,7 @@ class Requests {
         def overlay = new NucleiOverlay()
         Map summary = stream('DetectNuclei', request(query.area), null) { Map message -> message.features?.geojson?.each { overlay.add(it) } }
         overlay.legend.replaceAll { name, rgb -> slide.colourOf(name, rgb) }
+        overlay.uncounted = summary.codedNotes?.find { it.code == 'miscounted' }?.facts?.classes ?: []
         finish(overlay, summary, 'Nuclei', 'nuclei')
     }
 

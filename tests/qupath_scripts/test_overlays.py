@@ -120,21 +120,31 @@ def test_one_stroke_corrects_the_map_and_keeps_its_other_classes(shown):
     assert colours[before["legend"]["Epithelium"]] > 0.97 * len(changed) > 0
 
 
-def test_ten_clicks_retype_the_nuclei(shown, client, picture, tmp_path):
+@pytest.fixture
+def ten_clicks(client, picture):
     found = client.nuclei(picture["path"]).features
     epithelial = found.nuclei.classes == found.nuclei.names.index("Epithelial")
     clicks = found.pixel_size.points_px(found.nuclei.xy_um[epithelial][::5][:10]).tolist()
-    tissue = [[0, 0, 700, 560, "Stroma"]]
-    teach = ["cells", "tidy=true", "name=project:mine"]
-    again = ["nuclei", "tidy=true", "cell_model=project:mine"]
-    points = [["MultiPoint", clicks, CELL]]
+    return [["MultiPoint", clicks, CELL]]
 
-    seen = shown(teach, again, drawn=tissue, sketched=points, project=tmp_path)
+
+def test_ten_clicks_retype_the_nuclei(shown, client, picture, ten_clicks, tmp_path):
+    tissue = [[0, 0, 700, 560, "Stroma"]]
+    teach = ["cells", "tidy=true", "name=project:mine", f"roles={CELL}=epithelium"]
+    again = ["nuclei", "tidy=true", "cell_model=project:mine"]
+
+    seen = shown(teach, again, drawn=tissue, sketched=ten_clicks, project=tmp_path)
 
     model = tmp_path / "classifiers/slidequery/cells/mine.safetensors"
     counts = client.nuclei(picture["path"], cell_model=model).summary.counts
     assert {name: int(text) for name, text in seen["amounts"].items()} == counts
-    assert counts[CELL] >= 8 and "Stroma" not in counts and seen["ours"] == 0
+    assert counts[CELL] > 100 and "Stroma" not in counts and seen["ours"] == 0
+
+
+def test_the_legend_does_not_count_a_class_that_was_not_learned(shown, ten_clicks):
+    seen = shown(["cells", "tidy=true"], sketched=ten_clicks)
+
+    assert seen["amounts"][CELL] == "" and int(seen["amounts"]["Epithelial"]) > 100
 
 
 def test_nuclei_of_overlapping_views_are_drawn_once(shown):
