@@ -73,7 +73,7 @@ def portable_examples(study: Study, like_geojson: str) -> str:
 class ExampleGrounder:
     """Ranks tissue by the distance of its built-in features from those of the examples."""
 
-    revision = 1
+    revision = 2
 
     def __init__(self, settings: Settings, request: FindRequest, trusted: bool) -> None:
         if not request.like_geojson:
@@ -102,8 +102,11 @@ class ExampleGrounder:
         )
         scores *= _on_tissue(study)
         name = f"Like {self._expression or examples.name or 'the example'}"
-        hits = hits_of_blocks(study, scores, most_alike(scores), name, _FEWEST_REGIONS)
-        if examples.slide == study.slide.fingerprint:
+        # Another slide may have none of the examples' kind, and its nearest would then be wrong.
+        is_their_slide = examples.slide == study.slide.fingerprint
+        fewest = _FEWEST_REGIONS if is_their_slide else 0
+        hits = hits_of_blocks(study, scores, most_alike(scores), name, fewest)
+        if is_their_slide:
             hits = _without_the_examples(hits, examples)
         notes = [Note(text, Code.EXAMPLES_LEFT_OUT) for text in examples.notes]
         if any(hit.score < GOOD_SCORE for hit in hits):

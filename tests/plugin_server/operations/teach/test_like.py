@@ -76,9 +76,10 @@ def test_examples_carry_over_to_another_slide(engine, demo_slide, write_slide):
     request = FindRequest(slide=str(other), like_geojson=portable)
     hits = engine.run(operations.FIND, request, job).features
 
-    good = [hit for hit in hits if hit["properties"]["measurements"]["Score"] >= 0.5]
-    assert good
-    assert all(shape(hit["geometry"]).bounds[0] >= 448 for hit in good)
+    assert hits
+    assert all(shape(hit["geometry"]).bounds[0] >= 448 for hit in hits)
+    without = FindRequest(slide=str(write_slide(halves[0])), like_geojson=portable)
+    assert not engine.run(operations.FIND, without, job).features
 
 
 @pytest.mark.parametrize(
