@@ -126,7 +126,7 @@ def is_question(text: str, vocabulary: Vocabulary) -> bool:
 def reading_of(query: q.Query, vocabulary: Vocabulary) -> Reading:
     """The reading of a query that needed no words."""
     source = source_for(query, vocabulary)
-    notes = source_notes(source, TUMOUR in tumour_needed(query))
+    notes = source_notes(source, TUMOUR in tumour_needed(query), vocabulary.is_blind_to_epithelium)
     if tumour_needed(query) and not source:
         # A model may be asked if there is tumour, and is then shown epithelium as epithelium.
         if not (isinstance(query, q.Open) and asks_if_tumour(query)):

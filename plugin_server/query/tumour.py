@@ -19,9 +19,9 @@ BY_THE_USER = (
 )
 _YES_OR_NO = r"(?i)\s*(?:is|are|do|does|can|could|might|any)\b"
 _SAID = {
-    TumourSource.ASSUMED: "All epithelium was taken to be tumour, as you stated.",
-    TumourSource.REGIONS: "Tumour is the epithelium in the regions that you classed as tumour.",
-    TumourSource.NUCLEI: "Tumour is the epithelium in which most nuclei are classed as tumour.",
+    TumourSource.ASSUMED: "All {} was taken to be tumour, as you stated.",
+    TumourSource.REGIONS: "Tumour is the {} in the regions that you classed as tumour.",
+    TumourSource.NUCLEI: "Tumour is the {} in which most nuclei are classed as tumour.",
 }
 
 
@@ -42,13 +42,19 @@ def source_for(query: object, vocabulary: Vocabulary) -> TumourSource | None:
     return vocabulary.tumour_source if needed else None
 
 
-def source_notes(source: TumourSource | None, of_tissue: bool = True) -> tuple[Note, ...]:
-    """What was taken for tumour, unless that is a class of its own."""
+def source_notes(
+    source: TumourSource | None, of_tissue: bool = True, any_tissue: bool = False
+) -> tuple[Note, ...]:
+    """What was taken for tumour, unless that is a class of its own.
+
+    With `any_tissue`, it was chosen from all tissue, since the map shows no epithelium.
+    """
     if source not in _SAID or (source is TumourSource.NUCLEI and not of_tissue):
         return ()
+    text = _SAID[source].format("tissue, stroma included," if any_tissue else "epithelium")
     if source is TumourSource.ASSUMED:
-        return (Note(_SAID[source], Code.TUMOUR_ASSUMED),)
-    return (Note(_SAID[source], Code.TUMOUR_SOURCE, {"source": source.value}),)
+        return (Note(text, Code.TUMOUR_ASSUMED),)
+    return (Note(text, Code.TUMOUR_SOURCE, {"source": source.value}),)
 
 
 def about_epithelium(query: q.N) -> q.N:

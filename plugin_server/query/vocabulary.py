@@ -122,6 +122,11 @@ class Vocabulary:
         """Whether the classes of the nuclei say how each is stained, and none what it is."""
         return bool(self.grades) and not any(card.role for card in self.cells)
 
+    @property
+    def is_blind_to_epithelium(self) -> bool:
+        """Whether this is an immunostain whose map does not show epithelium."""
+        return bool(self.marker) and all(it.role is not Role.EPITHELIUM for it in self.tissue)
+
     def names_a_grade(self, node: q.Nuclei) -> bool:
         """Whether `node` chooses nuclei by their grade."""
         return bool(node.grade or class_named(node.name).grade)
@@ -139,10 +144,10 @@ class Vocabulary:
     def tissue_classes(self, node: q.Tissue) -> tuple[str, ...]:
         """The names of the classes that `node` stands for. All tissue includes Unknown."""
         if self.is_part_of_epithelium(node):
+            if self.is_blind_to_epithelium:
+                return self.tissue_classes(q.Tissue())
             unsorted = tuple(card for card in self.tissue if card.role is Role.EPITHELIUM)
-            if unsorted or not self.marker:  # An immunostain's map may not show epithelium.
-                return _chosen(unsorted, replace(node, role=None))
-            return self.tissue_classes(q.Tissue())
+            return _chosen(unsorted, replace(node, role=None))
         if node.role or node.name:
             return _chosen((*self.tissue, ClassCard(UNKNOWN)), node)
         return *(each.name for each in self.tissue if each.role is not Role.IGNORE), UNKNOWN

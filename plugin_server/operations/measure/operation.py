@@ -211,7 +211,8 @@ class _RowMaker:
         else:
             notes += map_notes(Figures(self._evaluator).unknown_share, study.tissue_card)
         if self._needs_tumour and self.tumour_source:
-            notes += source_notes(self.tumour_source)
+            is_blind = self._evaluator.vocabulary.is_blind_to_epithelium
+            notes += source_notes(self.tumour_source, any_tissue=is_blind)
         elif self._needs_tumour and not study.immunostain:
             text = (
                 f"{NOT_STATED} So the tumour's columns are empty. They need a model that knows "

@@ -113,6 +113,7 @@ def test_regions_of_tumour_limit_a_score_to_their_cells(client, nuclear):
     assert row["positive_share"] == pytest.approx(1 / 3)
     answer = client.ask(nuclear, "What is the H-score?", marker="ER", roi=roi, vlm="none").summary
     assert answer.value == 200
+    assert "Tumour is the tissue, stroma included, in the regions" in " ".join(answer.notes)
     each = client.measure(nuclear, marker="ER", roi=roi, each=True).summary.rows
     assert [it["allred_score"] for it in each] == [7, 0]
 
