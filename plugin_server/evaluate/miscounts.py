@@ -34,8 +34,8 @@ def why_miscounted(query: q.Node, vocabulary: Vocabulary, mm2: Callable[[q.Zone]
     return ""
 
 
-def why_understated(sought: q.Node, vocabulary: Vocabulary) -> str:
-    """Why there may be far more of some tissue than the map shows, or else ""."""
+def why_understated(sought: q.Node | None, vocabulary: Vocabulary) -> str:
+    """Why the map may show far too little of some tissue, or of what lies by it. Or else ""."""
     match sought:
         case q.Tissue() if sought != TISSUE:
             names = vocabulary.tissue_classes(sought)
@@ -43,8 +43,12 @@ def why_understated(sought: q.Node, vocabulary: Vocabulary) -> str:
                 return f"This map misses much {describe(sought)}, until you teach it some."
         case q.And(parts) | q.Or(parts) | q.Find(parts):
             return next(filter(None, (why_understated(it, vocabulary) for it in parts)), "")
-        case q.Area(part) | q.Share(part) | q.Count(part) | q.Density(part) | q.Structures(part):
+        case q.Area(part) | q.Share(part) | q.Count(part) | q.Density(part) | q.Within(part, None):
             return why_understated(part, vocabulary)
+        case q.Structures(part, inside=zone):
+            return why_understated(part, vocabulary) or why_understated(zone, vocabulary)
+        case q.Nuclei(inside=zone):
+            return why_understated(zone, vocabulary)
     return ""
 
 

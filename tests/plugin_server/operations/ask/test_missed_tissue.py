@@ -27,6 +27,7 @@ def evaluator():
         ("Is there less than 10% necrosis?", "The map leaves that open. At least"),
         ("What percentage of the tumour is necrotic?", "No number is given. This map misses"),
         ("Is there more stroma than necrosis?", "No number is given. This map misses"),
+        ("How many nuclei are within 500 µm of necrosis?", "Counted: at least"),
         ("Is there more than 10% fat?", "No."),
         ("What is the area of non-necrotic tissue?", "The area of"),
     ],
@@ -44,6 +45,7 @@ def test_none_on_the_map_proves_no_absence(client, demo_slide, model):
 
     assert answer.value is None and "proves nothing" in answer.answer
     assert (search.hits, search.is_inconclusive) == (0, True)
+    assert client.find(demo_slide, "lymphocytes near necrosis", **options).summary.is_inconclusive
     assert not client.find(demo_slide, "bone", **options).summary.is_inconclusive
 
 
