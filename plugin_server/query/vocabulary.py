@@ -18,6 +18,8 @@ from plugin_server.query.grade_words import STAINED_NOUNS, grade_phrases, has_gr
 
 ARTICLES = frozenset({"a", "an", "the", "this", "my"})
 _SHIPPED_CELL_ROLES = Role.EPITHELIUM, Role.IMMUNE, Role.STROMA
+_BROAD = "epithelial", "stromal"
+"""These words take in the taught types of their role: a keratinocyte is an epithelial cell."""
 _UNTYPED = "unknown", "untyped", "unclassified"
 
 
@@ -220,6 +222,8 @@ class Vocabulary:
             for stem, name in _names(card, subclasses=True):
                 named = q.Nuclei(name=name)
                 if stem[0] == card.grade:  # That is a word of its own.
+                    continue
+                if not self.given and stem in map(phrase_keys, _BROAD):
                     continue
                 for keys in stem, (*stem, "cell"), (*stem, "nucleus"):
                     usual = _usual_noun(keys) or _usual_noun(stem)

@@ -104,11 +104,12 @@ def test_its_classes_are_words_and_count_by_their_roles(client, demo_slide, taug
     [row] = client.measure(demo_slide, **options).summary.rows
     by_name = client.ask(demo_slide, "How many keratinocytes are there?", **options).summary
     by_role = client.ask(demo_slide, "How many tumour cells are there?", **options).summary
+    broad = client.ask(demo_slide, "How many epithelial cells are there?", **options).summary
     found = client.find(demo_slide, "keratinocytes", **options).summary
 
     assert row["own_keratinocyte_nuclei"] == by_name.value == by_role.value == counts[OWN]
     assert found.count == counts[OWN]
-    assert row["epithelial_nuclei"] == counts[OWN] + counts["Epithelial"]
+    assert row["epithelial_nuclei"] == broad.value == counts[OWN] + counts["Epithelial"]
     assert OWN in client.read("keratinocytes near stroma", cell_model=taught[1]).understood
 
 
