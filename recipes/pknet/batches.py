@@ -129,7 +129,7 @@ class BatchMaker:
         is_as_written = side == shape.max() and rng.random() < 0.35
         turns, flip = (0, False) if is_as_written else (int(rng.integers(4)), rng.random() < 0.5)
 
-        picked = ((torch.arange(FIELD_CELLS) + rng.random()) * side / FIELD_CELLS).long()
+        picked = (torch.arange(FIELD_CELLS) * side + int(rng.random() * side)) // FIELD_CELLS
 
         def cut(planes: Tensor) -> Tensor:
             part = planes[..., corner[0] : corner[0] + side, corner[1] : corner[1] + side]
