@@ -6,6 +6,7 @@ class Choices {
     static final String KEY = 'choices'
     private static final List<String> STORED = [
         'model', 'cellModel', 'assumeHe', 'assumeTumour', 'confirmMpp', 'overlay', 'hidden', 'opacity', 'follow', 'corrects', 'tab', 'group', 'viewport', 'stain',
+        'tissueRoles', 'cellRoles',
     ]
 
     String model = '', cellModel = ''
@@ -21,6 +22,8 @@ class Choices {
     boolean follow = true
     /** The built-in map that the Teach tab corrects, or ''. */
     String corrects = Models.BUILT_IN
+    /** By taught class, a role in place of what its name says. */
+    Map<String, String> tissueRoles = [:], cellRoles = [:]
     /** The tab of the window, and the query whose results it lists. */
     String tab = '', group = ''
     /** The x and y of the view's centre, and its downsample. Empty if not known. */
@@ -36,6 +39,14 @@ class Choices {
         String before = choices.text()
         edit.call(choices)
         if (choices.text() != before) slide.remember(KEY, choices.text())
+    }
+
+    Map<String, String> rolesOf(boolean cells) { cells ? cellRoles : tissueRoles }
+
+    /** With '' the class's name gives its role again. */
+    void giveRole(boolean cells, String name, String role) {
+        if (role) rolesOf(cells).put(name, role)
+        else rolesOf(cells).remove(name)
     }
 
     double opacityOf(String kind) { opacity.getOrDefault(kind, kind == 'nuclei' ? 1d : 0.45d) }

@@ -4,6 +4,9 @@ import java.awt.geom.Rectangle2D
 
 /** The examples that one slide has of tissue, or of cell types, as they are when this is made. */
 class Lesson {
+    /** What a class of cells, or of tissue, can count as. */
+    static final List<String> CELL_ROLES = ['tumour', 'benign', 'in_situ', 'epithelium', 'stroma', 'immune', 'none']
+    static final List<String> ROLES = CELL_ROLES.init() + ['muscle', 'necrosis', 'fat', 'blood', 'mucus', 'keratin', 'neural', 'bone', 'ignore', 'none']
     /** Where pixels must be sent, a slide up to this size goes whole. Of a larger one, the surroundings of the examples go. */
     private static final double WHOLE_UP_TO_MM2 = 10
     private static final double MARGIN_UM = 500
@@ -12,6 +15,8 @@ class Lesson {
     final boolean cells
     /** GeoJSON features. */
     final List<Map> examples
+    /** The roles that the user chose for their classes. The server refuses one for a class without examples. */
+    final Map<String, String> roles
     /** How many of the user's drawings have no class, and so are no examples. */
     final int unclassified
     private final List<Rectangle2D> places
@@ -26,6 +31,7 @@ class Lesson {
         def (List<Mark> classified, List<Mark> others) = drawn.findAll { it.classification != 'Region*' }.sort { it.id }.split { Review.classOf(it) }
         unclassified = others.count { !Results.kindOf(it) && !it.metadata[Results.COLUMNS] }
         examples = classified.collect { feature(it) }
+        roles = Choices.of(slide).rolesOf(cells).subMap(examples.collect { it.get('properties').classification.name })
         places = classified.collectMany { isPoints(it) ? pointsOf(it).collect { x, y -> new Rectangle2D.Double(x, y, 0, 0) } : [it.bounds] }
     }
 

@@ -48,6 +48,13 @@ class Outcome {
     /** The notes that put the whole result in doubt. */
     private List<String> doubts() { (codedNotes().findAll { it.code in DOUBTS } - withheld())*.text.unique() }
 
+    /** A new class without a role takes few nuclei from the built-in types, however often it is clicked. */
+    private List<String> wantingRoles() {
+        List<String> unlearned = query.kind == 'cells' ? codedNotes().findAll { it.code == 'miscounted' }.collectMany { it.facts?.classes ?: [] } : []
+        unlearned.findAll { name -> !summary.classes.find { it.name == name }?.role }
+            .collect { "\"${it}\" has no role. If it is a kind of epithelial, immune or stromal cell, give it that role.".toString() }
+    }
+
     /** What the reader must not miss, or ''. `reasons` says where to learn why figures are empty. */
     String warning(String reasons = 'The reason is below.') {
         int empty = withheld().collectMany { it.facts.columns }.unique().size()
@@ -56,6 +63,7 @@ class Outcome {
             query.lesson?.unclassified ? "Not learned from, for want of a class: ${counted(query.lesson.unclassified, 'drawing')} of yours." : '',
             query.kind == 'measure' ? Figures.muchUnknown(summary.regions ?: []) : '',
             *doubts(),
+            *wantingRoles(),
             empty ? "Left empty: ${counted(empty, 'figure')}. ${reasons}" : '',
             *summaries.collectMany { it.failures ?: [] }.unique(),
         ].findAll().join('\n')

@@ -151,8 +151,9 @@ class Requests {
             Map scope = way.scope + (way.because ? around.scope() : [:]) + query.vouched(lesson.slide)
             [slide: way.slide, scope: scope, examplesGeojson: Json.write(lesson.examples)]
         }
+        Map<String, String> roles = lessons.reverse().collectEntries { it.roles } + query.roles
         List<Mark> suggestions = []
-        Map taught = stream('Teach', [slides: slides, cells: cells] + [roles: query.roles, corrects: query.corrects].findAll { it.value }, suggestions)
+        Map taught = stream('Teach', [slides: slides, cells: cells] + [roles: roles, corrects: query.corrects].findAll { it.value }, suggestions)
         suggestions.retainAll { lessons[it.metadata[Results.PREFIX + 'slide'] as int].is(query.lesson) }
         outcome.summaries << taught
         outcome.drafts[cells ? Models.CELLS : Models.TISSUE] = taught.subMap(['model', 'content'])

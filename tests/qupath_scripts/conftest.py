@@ -154,6 +154,14 @@ def cell_model(client, picture, tmp_path_factory):
 
 
 @pytest.fixture
+def ten_clicks(client, picture):
+    found = client.nuclei(picture["path"]).features
+    epithelial = found.nuclei.classes == found.nuclei.names.index("Epithelial")
+    clicks = found.pixel_size.points_px(found.nuclei.xy_um[epithelial][::5][:10]).tolist()
+    return [["MultiPoint", clicks, CELL]]
+
+
+@pytest.fixture
 def batch(groovy, server, picture):
     """What headless scripts do, once for each list of arguments, on one PlainSlide.
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from plugin_server.core.classes import Role
 from plugin_server.qupath import overlay_of
 from tests.qupath_scripts.support import CELL, EXAMPLES, TAUGHT, GroovyError
 
@@ -16,6 +17,7 @@ SHOWN = """
 def slide = new PlainSlide(picture), lines = []
 drawn.each { slide.draw(it.take(4), it[4]) }
 sketched.each { slide.sketch(*it) }
+roles.each { given -> Choices.change(slide) { it.giveRole(*given) } }
 runs.each { Batch.run(it[0], it.drop(1), slide) { lines << it } }
 def overlay = Overlay.on(slide, Choices.of(slide).overlay)
 def image = new java.awt.image.BufferedImage(700, 560, 2), file = new ByteArrayOutputStream()
@@ -24,6 +26,7 @@ javax.imageio.ImageIO.write(image, 'png', new File(output))
 [
     kind: overlay.kind, legend: overlay.legend, amounts: overlay.amounts(), recipe: overlay.recipe, hints: overlay.hints.size(),
     lacking: overlay.covered.lacking(slide.bounds).bounds2D.width, ours: slide.marks().size(), workflow: slide.workflow,
+    said: lines.join(' '),
 ]
 """  # noqa: E501
 
@@ -32,9 +35,10 @@ javax.imageio.ImageIO.write(image, 'png', new File(output))
 def shown(groovy, server, picture, tmp_path):
     """The overlay after these scripts, each a name and arguments, with its `pixels` as RGBA."""
 
-    def run(*runs, drawn=(), sketched=(), hidden=(), **fields):
+    def run(*runs, drawn=(), sketched=(), hidden=(), roles=(), **fields):
         runs = [[script, f"server={server.url}", *arguments] for script, *arguments in runs]
         given = {"runs": runs, "drawn": drawn, "sketched": sketched, "hidden": hidden}
+        given["roles"] = roles
         seen = groovy(SHOWN, picture=picture | fields, output=tmp_path / "shown.png", **given)
         return seen | {"pixels": np.asarray(Image.open(tmp_path / "shown.png"))}
 
@@ -120,14 +124,6 @@ def test_one_stroke_corrects_the_map_and_keeps_its_other_classes(shown):
     assert colours[before["legend"]["Epithelium"]] > 0.97 * len(changed) > 0
 
 
-@pytest.fixture
-def ten_clicks(client, picture):
-    found = client.nuclei(picture["path"]).features
-    epithelial = found.nuclei.classes == found.nuclei.names.index("Epithelial")
-    clicks = found.pixel_size.points_px(found.nuclei.xy_um[epithelial][::5][:10]).tolist()
-    return [["MultiPoint", clicks, CELL]]
-
-
 def test_ten_clicks_retype_the_nuclei(shown, client, picture, ten_clicks, tmp_path):
     tissue = [[0, 0, 700, 560, "Stroma"]]
     teach = ["cells", "tidy=true", "name=project:mine", f"roles={CELL}=epithelium"]
@@ -145,6 +141,19 @@ def test_the_legend_does_not_count_a_class_that_was_not_learned(shown, ten_click
     seen = shown(["cells", "tidy=true"], sketched=ten_clicks)
 
     assert seen["amounts"][CELL] == "" and int(seen["amounts"]["Epithelial"]) > 100
+    assert f'"{CELL}" has no role' in seen["said"]
+
+
+def test_the_roles_saved_with_an_image_go_with_its_examples(shown, ten_clicks):
+    roles = [[True, CELL, "epithelium"], [True, "Never clicked", "immune"], [False, CELL, "fat"]]
+
+    seen = shown(["cells", "tidy=true"], sketched=ten_clicks, roles=roles)
+
+    assert int(seen["amounts"][CELL]) > 100 and "has no role" not in seen["said"]
+
+
+def test_every_role_is_offered(groovy):
+    assert set(groovy("Lesson.ROLES")) == {*Role, "none"}
 
 
 def test_nuclei_of_overlapping_views_are_drawn_once(shown):

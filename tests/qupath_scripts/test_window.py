@@ -109,6 +109,19 @@ def test_choices_hold_for_one_image_and_a_tab_runs_for_the_project(
     assert seen["project"][-1].endswith("figures. Run it on that image to see why.")
 
 
+def test_a_clicked_class_is_learned_once_it_has_a_role(
+    qupath, server, picture, ten_clicks, tmp_path
+):
+    [(_, clicks, name)] = ten_clicks
+    project = qupath.make_project(tmp_path / "project", picture["path"], "plain", "plain")
+    seen = qupath.tour("role_tour.groovy", project, server=server.url, clicks=clicks, name=name)
+
+    assert f'"{name}" has no role' in seen["without"]["warning"] and seen["before"] == ""
+    assert seen["with"]["warning"] == "" and int(seen["after"]) > 100
+    assert seen["shown"] == {"other class": "", "other image": "", "reopened": "epithelium"}
+    assert seen["step"].count(f"roles={name}=epithelium") == 1
+
+
 def test_map_teach_find_measure_and_export(qupath, server, client, picture, tmp_path):
     """By path, by pixels, and on a cropped and a rotated entry. Each step is then repeated."""
     views = {"path": "plain", "pixels": "plain", "cropped": "cropped", "rotated": "rotated"}

@@ -41,9 +41,9 @@ class Follower {
         nudge()
     }
 
-    /** The examples are the same, but would now give another map. */
+    /** The examples are the same, but would now give another model. */
     void teachAgain() {
-        taught.remove('teach')
+        taught.remove(window.form.kind)
         nudge()
     }
 

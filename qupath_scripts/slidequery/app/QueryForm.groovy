@@ -57,6 +57,7 @@ class QueryForm {
     final ModelChoice tissue, cells
     final StartChoice start
     final Marking marking
+    final RoleChoice role
     final StainChoice stain
     final Viewers viewers
     /** What was typed in each tab. */
@@ -66,7 +67,7 @@ class QueryForm {
     /** The ids of the answers that a follow-up goes on from. */
     List<String> answers = []
 
-    /** `onTab` is called when another tab has been chosen, and `onThreshold` when one of those has moved, and `onStart` when teaching has another start. */
+    /** `onTab` is called when another tab has been chosen, and `onThreshold` when one of those has moved, and `onStart` when teaching has another start or role. */
     QueryForm(Viewers viewers, Closure say, Closure onTab, Closure onThreshold, Closure onStart) {
         this.viewers = viewers
         tissue = new ModelChoice(Models.TISSUE, 'Tissue model', viewers, say)
@@ -76,6 +77,7 @@ class QueryForm {
             onStart.call()
         })
         marking = new Marking(viewers, { say.call(it, true) })
+        role = new RoleChoice(marking, onStart)
         stain = new StainChoice({ boolean threshold ->
             store()
             if (threshold) onThreshold.call()
@@ -100,7 +102,7 @@ class QueryForm {
         }
         [assumeHe, assumeTumour, confirmMpp].each { Controls.onChange(it.selectedProperty()) { if (!restoring) store() } }
         HBox.setHgrow(spare, Priority.ALWAYS)
-        view = new VBox(7d, kindRow, help, text, marking.view, start.view, stain.view, stain.reminder, scopeRow, tissue.view, cells.view,
+        view = new VBox(7d, kindRow, help, text, marking.view, role.view, start.view, stain.view, stain.reminder, scopeRow, tissue.view, cells.view,
             new FlowPane(12d, 4d, outlines, followUp, live, wholeProject, assumeTumour, assumeHe, confirmMpp), Controls.row(null, go, spare, forProject))
         choose('overlay')
     }
@@ -121,6 +123,7 @@ class QueryForm {
         text.text = typed[kind] ?: ''
         marking.view.visible = live.visible = teaches
         marking.use(kind == 'cells')
+        role.fill()
         outlines.visible = kind == 'find'
         assumeTumour.visible = kind in Query.ABOUT_TUMOUR + 'score'
         followUp.visible = kind == 'ask'
@@ -211,6 +214,7 @@ class QueryForm {
         query.area = query.followUp ? earlierAnswers(slide) : areaOf(scope, slide)
         if (lesson != null && !onlyShow) {
             query.lesson = lesson
+            query.roles = lesson.roles
             query.wholeProject = allImages
         }
         // What was drawn by the earlier model is drawn anew, wherever the view has been since.
