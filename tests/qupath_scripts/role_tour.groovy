@@ -13,8 +13,13 @@ open(0)
 connect()
 def points = ROIs.createPointsROI(order.clicks.collect { new Point2(*it) }, ImagePlane.defaultPlane)
 fx { gui.imageData.hierarchy.addObject(PathObjects.createAnnotationObject(points, PathClass.fromString(order.name))) }
-begin('Nuclei and cell types...', '', 'slide')
+fx { gui.viewer.downsampleFactor = 0.25 }
+begin('Nuclei and cell types...', '', 'visible')
 seen.without = finish()
+def near = legend()
+fx { gui.viewer.zoomToFit() }
+await('more rings') { node('legend').children*.text.collate(2).collectEntries() != near }
+seen.moved = finish()
 seen.before = legend()[order.name]
 
 fx { node('class').editor.text = order.name; node('role').value = 'epithelium' }

@@ -117,6 +117,7 @@ def test_a_clicked_class_is_learned_once_it_has_a_role(
     seen = qupath.tour("role_tour.groovy", project, server=server.url, clicks=clicks, name=name)
 
     assert f'"{name}" has no role' in seen["without"]["warning"] and seen["before"] == ""
+    assert seen["moved"]["warning"] == seen["without"]["warning"]
     assert seen["with"]["warning"] == "" and int(seen["after"]) > 100
     assert seen["shown"] == {"other class": "", "other image": "", "reopened": "epithelium"}
     assert seen["step"].count(f"roles={name}=epithelium") == 1

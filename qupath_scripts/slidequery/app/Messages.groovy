@@ -45,7 +45,7 @@ class Messages {
     }
 
     /** Until the next one, or another tab. The last result's own warning stays beside it. */
-    void warn(String text) { warning.text = [text, said[tab]?.caveat].findAll().join('\n') }
+    void warn(String text) { warning.text = [text, said[tab]?.caveat].findAll()*.readLines().flatten().unique().join('\n') }
 
     /** Null hides the bar. */
     void working(String text, int done = 0, int total = 0) {
