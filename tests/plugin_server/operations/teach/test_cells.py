@@ -143,6 +143,7 @@ def test_a_class_that_teaching_could_not_find_has_no_figure(client, demo_slide, 
     assert "Stromal nuclei" in hit["measurements"]
     assert "Histiocyte nuclei" not in hit["measurements"]
     assert lesson.classes[-1].score < 0.5
+    assert any("give it that type's role" in line for line in lesson.report) == (role == "none")
     assert (ratio.value, found.count, found.is_inconclusive) == (None, None, True)
     assert row["own_histiocyte_nuclei"] is row["tumor_cellularity"] is row["tumor_bulk_mm2"] is None
     assert "Histiocyte" not in {*counts, *ratio.measured.counts}
