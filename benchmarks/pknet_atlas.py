@@ -82,7 +82,8 @@ def subject_rows(card):
     for it in sorted(records, key=lambda it: -it.right / max(it.hits, 1)):
         if it.hits >= LEAST_HITS:
             rank = 0 if it.is_reliable else 1 if 2 * it.right > it.hits else 2
-            [*rows.values()][rank].append(f"{it.terms[0]} {it.right}/{it.hits}")
+            least = f" (from a score of {it.least_score:g})" * bool(it.least_score)
+            [*rows.values()][rank].append(f"{it.terms[0]} {it.right}/{it.hits}{least}")
     return [(name, ", ".join(each)) for name, each in rows.items() if each]
 
 

@@ -29,6 +29,8 @@ class Record(NamedTuple):
     right: int
     is_tissue: bool = False
     """It is a class of the tissue map, so that only its variants would be left to PKNet."""
+    least_score: float = 0
+    """If set, the record is of the hits from this score up, since with weaker ones it is poor."""
 
     @property
     def is_reliable(self) -> bool:
@@ -93,6 +95,11 @@ def check_subject(expression: str, coverage: Coverage) -> tuple[str, ...]:
             f"On cases that it had not seen, {record.right} of PKNet's {record.hits} hits for "
             f'"{record.terms[0]}" were right. Check each hit.'
         )
+    elif records and record.least_score:
+        notes.append(
+            f'On cases that it had not seen, PKNet\'s hits for "{record.terms[0]}" were reliable '
+            f"only from a score of {record.least_score:g}."
+        )
     if _has_relation(phrases):
         notes.append("PKNet goes by looks. It does not measure what lies near, in or without what.")
     return tuple(notes)
@@ -114,6 +121,12 @@ def is_vouched_for(expression: str, coverage: Coverage | None) -> bool:
     if not record or record.is_tissue or not record.is_reliable:
         return False
     return all(it.term and it.term.name == record.terms[0] for it in named)
+
+
+def least_score_for(expression: str, coverage: Coverage) -> float:
+    """The score from which hits for its subject are reliable, or 0 if no higher one is needed."""
+    records = filter(None, map(coverage.record_of, _first_clause(phrases_of(expression))))
+    return max((each.least_score for each in records), default=0)
 
 
 def _first_clause(phrases: Sequence[Phrase]) -> list[Phrase]:

@@ -34,8 +34,10 @@ from recipes.pknet.truth import Truth, truths
 from recipes.tissue.look import add_folders
 from recipes.tissue.sources import Sources
 
-_STEPS = {"train": 5_000, "validate": 1_100, "ship": 0, "ablate": 800}
+_STEPS = {"train": 3_000, "validate": 3_000, "ship": 0, "ablate": 800}
 _FOLDS, _SEEDS = 3, 3
+_STRICTER = 0.6, 0.7, 0.8
+"""The least scores that are tried for a subject whose hits are not reliable at the usual one."""
 _TRAINED = "pknet-trained.safetensors"
 _UNNAMED = "nerve", "artery", "lymphoid aggregate", "glomerulus", "crypt", "hepatocytes"
 _CONFIG = compact(CURRENT_FEATURES.version, CURRENT_FEATURES.width)
@@ -77,7 +79,7 @@ class Recipe:
                 hits[name] += [JudgedHit(*each) for each in own]
         coverage = coverage_of(hits, BatchMaker(self._fields, self._truths, 0).expressions)
         for name, record in coverage.subjects.items():
-            print(f"| {name} | {record.right} of {record.hits} |{' Yes' * record.is_reliable} |")
+            print(f"{name}: {record.right} of {record.hits} from {record.least_score or 'usual'}")
         card = read_card(self._work / _TRAINED)
         network, training = read_network(card), card.details["training"]
         network.config = _CONFIG
@@ -119,9 +121,12 @@ def coverage_of(hits: dict[str, list[JudgedHit]], expressions: set[str]) -> Cove
     """From the hits of each subject on cases left out, and the expressions of training."""
     records = {}
     for name, own in hits.items():
-        shown = [each.is_right for each in own if each.score >= _CONFIG.threshold]
-        subject = subjects()[name]
-        records[name] = Record(subject.glossary_terms, len(shown), sum(shown), subject.plain)
+        subject, tried = subjects()[name], []
+        for least in (0, *_STRICTER):
+            shown = [each.is_right for each in own if each.score >= (least or _CONFIG.threshold)]
+            terms = subject.glossary_terms
+            tried.append(Record(terms, len(shown), sum(shown), subject.plain, least))
+        records[name] = next((each for each in tried if each.is_reliable), tried[0])
     return Coverage(subjects=records, words=frozenset().union(*map(words_of, expressions)))
 
 

@@ -8,7 +8,6 @@ import shapely
 from pathrag.retrieval import Focus
 from pknet.knowledge.phrases import phrases_of
 from plugin_server.api.find import FindRequest
-from plugin_server.operations.find.grounders import PKNET
 from plugin_server.operations.find.pknet.choice import is_reliable
 from plugin_server.query import WordingError, read_expression
 from plugin_server.study.study import Study
@@ -44,7 +43,7 @@ def _outlines(name: str, study: Study) -> list[shapely.Geometry]:
     from plugin_server.operations.find.pknet.grounder import PKNetGrounder
 
     shipped = study.settings.model_copy(update={"weights": None})
-    request = FindRequest(slide="none", expression=name, grounder=PKNET.name, shape="outline")
+    request = FindRequest(slide="none", expression=name, shape="outline")
     hits = PKNetGrounder(shipped, request, False).search(study).hits
     return [hit.outline_px for hit in hits if isinstance(hit.outline_px, shapely.Geometry)]
 

@@ -174,7 +174,8 @@ class CellReport:
         return [
             f'"{each.name}" was not learned well enough to count, so it gets no figure. '
             "Click more of it, and of the cells that it is taken for."
-            + " If it is a kind of one of those, give it that type's role." * (not each.role)
+            + " If it is a kind of one of those, give it that type's role."
+            * (not each.role)
             for each, is_unlearned in zip(self.classes, self.unlearned, strict=True)
             if is_unlearned and each.name not in self._names[:FAMILIES]
         ]

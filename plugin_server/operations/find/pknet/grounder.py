@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from pknet.card import Card
+from pknet.coverage import least_score_for
 from pknet.knowledge import explain
 from pknet.positions import Position, safe_flips
 from pknet.prompt import restatement, unchecked_prompt
@@ -45,6 +46,7 @@ _UNASKED_NOTE = (
     "This cannot be measured, so PKNet looked for it. It was tested on the kind of structure. "
     "Other words of the description shift the scores, but do not rule a structure out."
 )
+_MISSES_NOTE = "PKNet gives only what it is sure of, and misses much. More may be there."
 _Measured = Callable[[BoxPx], dict[str, float]]
 _LEAST_SUPPORT = 0.05
 _LEAST_INSIDE = 0.5
@@ -60,6 +62,8 @@ class PKNetGrounder:
         self._query = read_query(card, request.expression)
         self._all_tiles, self._outline = request.all_tiles, request.shape == "outline"
         self._is_unasked = not (request.grounder or request.weights or settings.weights)
+        vouched = card.coverage if self._is_unasked else None
+        self._least_score = least_score_for(self._query.text, vouched) if vouched else 0
         self.model = card.name
         self.has_learned_words = card.terms is not None or bool(
             card.coverage and not self._is_unasked
@@ -80,6 +84,8 @@ class PKNetGrounder:
         notes += [Note(outlining.NOTE, Code.SHAPE)] * (self._outline and not card.config.has_map)
         notes += unread_notes(study, area) if area and card.config.feature_width else []
         notes += [Note(_UNASKED_NOTE, Code.PKNET)] * self._is_unasked
+        if self._least_score or (self._is_unasked and not hits):
+            notes.append(Note(_MISSES_NOTE, Code.MISCOUNTED))
         place = f", {query.position} of the searched region" if query.position else ""
         return Found(hits, [f'"{query.text}"{place}'], notes=notes, knowledge=knowledge)
 
@@ -89,7 +95,7 @@ class PKNetGrounder:
         """What passes the threshold, and how to measure a box."""
         config, query, size = self._card.config, self._query, study.slide.pixel_size
         least = study.settings.pknet_threshold
-        least = config.threshold if least is None else least
+        least = max(config.threshold if least is None else least, self._least_score)
         if config.feature_width:
             found = [
                 it for it in find_structures(study, self._card, text, area) if it.score >= least

@@ -6,6 +6,7 @@ import shapely
 from PIL import Image
 from shapely.geometry import shape
 
+from pknet.card import read_card
 from plugin_server.api.find import FindRequest
 from plugin_server.core.settings import Settings
 from plugin_server.errors import WordingError
@@ -63,6 +64,17 @@ def test_the_result_says_that_pknet_answered(client, slide):
 
     assert found.summary.grounder == "pknet" and found.features
     assert all(GLANDS.covers(shape(each["geometry"]).centroid) for each in found.features)
+
+
+def test_only_sure_hits_are_given_unasked_and_they_prove_no_absence(client, shared):
+    slide = shared / "data/slides/atlas_mesothelioma_crop.tiff"
+    least = read_card().coverage.subjects["vessel"].least_score
+
+    unasked, asked = (client.find(slide, "vessels", grounder=it) for it in ("", "pknet"))
+
+    scores = [hit["properties"]["measurements"]["Score"] for hit in asked.features]
+    assert unasked.summary.hits == sum(score >= least for score in scores) < len(scores)
+    assert unasked.summary.is_inconclusive
 
 
 def test_a_question_about_a_structure_gets_its_patches_there(client, slide):
