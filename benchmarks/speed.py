@@ -122,11 +122,13 @@ def command_line(slide, queries=QUERIES):
     environment = {**os.environ, "SLIDEQUERY_CACHE": str(_cache(slide))}
 
     def run(*words):
-        return timed(
-            subprocess.run, [*COMMAND, *words], env=environment, check=True, capture_output=True
-        )
+        start = time.perf_counter()
+        done = subprocess.run([*COMMAND, *words], env=environment, capture_output=True, text=True)
+        if done.returncode:
+            raise SystemExit(done.stderr[-2000:])
+        return time.perf_counter() - start
 
-    options = "--assume-tumour", "-o", slide.parent / "out"
+    options = "--assume-tumour", "-o", slide.with_suffix(".geojson")
     with peak_memory(own=False) as peak:
         indexing = run("index", slide)
         finds = [[run("find", slide, query, *options) for _ in range(4)] for query in queries]
