@@ -123,9 +123,14 @@ def is_vouched_for(expression: str, coverage: Coverage | None) -> bool:
     return all(it.term and it.term.name == record.terms[0] for it in named)
 
 
-def least_score_for(expression: str, coverage: Coverage) -> float:
-    """The score from which hits for its subject are reliable, or 0 if no higher one is needed."""
-    records = filter(None, map(coverage.record_of, _first_clause(phrases_of(expression))))
+def least_score_for(expression: str, coverage: Coverage, weak_too: bool = False) -> float:
+    """The score from which hits for its subject are reliable, or 0 if no higher one is needed.
+
+    With `weak_too`, only a diagnosis needs one: a false tumour does harm whoever asked for it.
+    """
+    named = _first_clause(phrases_of(expression))
+    strict = filter(_is_a_judgement, named) if weak_too else named
+    records = filter(None, map(coverage.record_of, strict))
     return max((each.least_score for each in records), default=0)
 
 

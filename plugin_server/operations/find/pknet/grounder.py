@@ -62,8 +62,11 @@ class PKNetGrounder:
         self._query = read_query(card, request.expression)
         self._all_tiles, self._outline = request.all_tiles, request.shape == "outline"
         self._is_unasked = not (request.grounder or request.weights or settings.weights)
-        vouched = card.coverage if self._is_unasked else None
-        self._least_score = least_score_for(self._query.text, vouched) if vouched else 0
+        self._least_score = (
+            least_score_for(self._query.text, card.coverage, weak_too=not self._is_unasked)
+            if card.coverage
+            else 0
+        )
         self.model = card.name
         self.has_learned_words = card.terms is not None or bool(
             card.coverage and not self._is_unasked

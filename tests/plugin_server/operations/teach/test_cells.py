@@ -343,6 +343,8 @@ def test_the_command_teaches_and_uses_a_model(run_cli, demo_slide, pick, retyped
 def test_a_project_gives_its_points_and_detections(client, demo_slide, pick, tmp_path):
     cells = [drawn(shapely.Point(it).buffer(6), "Stromal", "detection") for it in pick("Stromal")]
     objects = [points(pick("Epithelial"), OWN), *cells]
+    for each in objects:  # QuPath reads no class that has a name alone.
+        each["properties"]["classification"]["color"] = [200, 0, 0]
     write_project(tmp_path / "lab", [Addition(demo_slide, objects)])
 
     summary = client.teach(tmp_path / "lab", cells=True).summary
