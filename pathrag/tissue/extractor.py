@@ -74,11 +74,13 @@ def _in_onnx(weights: Path) -> _Network:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
+    from pathrag.tissue.stems import with_quick_stems
+
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # Sizes vary.
-    model = (weights / ONNX_FILE).read_bytes()
+    model = with_quick_stems((weights / ONNX_FILE).read_bytes())
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     return lambda pixels: session.run(None, {"rgb": pixels})[0]
 

@@ -204,6 +204,17 @@ def test_a_batch_for_a_gpu_gives_each_image_its_own_features(skin):
         assert np.abs(floats.features_batch([image])[0].astype(int) - found).mean() < 0.002
 
 
+@pytest.mark.parametrize("version", [CURRENT_FEATURES, FIRST_FEATURES])
+def test_regrouped_stems_give_the_features_of_the_file(skin, version, monkeypatch):
+    images = [skin[320:, :320], skin[400:416, 100:116], skin[300:337, 50:250]]
+    quick = TissueExtractor(features=version).features_batch(images)
+    monkeypatch.setattr("pathrag.tissue.stems.with_quick_stems", lambda model: model)
+
+    plain = TissueExtractor(features=version).features_batch(images)
+
+    assert all(map(np.array_equal, quick, plain))
+
+
 def test_floats_for_a_gpu_give_the_features_of_int8(extractor, skin):
     image, model = skin[320:, :320], load_tissue_model("default")
 
