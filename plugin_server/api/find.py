@@ -9,6 +9,9 @@ from plugin_server.api.requests import MAX_TEXT_CHARS, SlideRequest
 from plugin_server.api.results import QuerySummary, Summary
 from plugin_server.core.notes import Code
 
+INCONCLUSIVE = Code.TOO_MANY_UNKNOWN, Code.TOO_MUCH_UNKNOWN, Code.MISCOUNTED
+"""A search with such a note proves no absence, and its hits add up to no figure."""
+
 
 class FindRequest(SlideRequest):
     expression: str = Field(default="", max_length=MAX_TEXT_CHARS)
@@ -47,8 +50,7 @@ class FindSummary(QuerySummary):
     @property
     def is_inconclusive(self) -> bool:
         """Whether too much is Unknown or missed to take what was not found for absent."""
-        codes = Code.TOO_MANY_UNKNOWN, Code.TOO_MUCH_UNKNOWN, Code.MISCOUNTED
-        return any(note.code in codes for note in self.coded_notes)
+        return any(note.code in INCONCLUSIVE for note in self.coded_notes)
 
 
 def caveats(summary: FindSummary) -> list[str]:

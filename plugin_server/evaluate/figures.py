@@ -1,6 +1,7 @@
 """The figure that a quantity has in one region, or the reason that it has none."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -84,6 +85,8 @@ class Figures(Region):
                 raise _NoFigureError(reason, Code.TOO_MUCH_UNKNOWN)
             if reason := self.why_untyped(quantity):
                 raise _NoFigureError(reason, Code.TOO_MANY_UNKNOWN)
+            if reason := next(filter(None, map(self.why_hidden, _placed_amounts(quantity))), ""):
+                raise _NoFigureError(reason, Code.TOO_MUCH_UNKNOWN)
             return self._figure(quantity)
         except _NoFigureError as error:
             return Figure(None, reason=error.reason, code=error.code)
@@ -210,10 +213,8 @@ class Figures(Region):
         return Figure(None, reason=why_none(place))
 
     def _count(self, objects: q.Nuclei | q.Structures | q.Hotspot) -> int:
-        if isinstance(objects, q.Nuclei):
-            return int(np.count_nonzero(self._evaluator.chosen(objects).take(self._rows)))
-        if isinstance(objects, q.Structures):
-            return int(self.structures(objects).kept.sum())
+        if not isinstance(objects, q.Hotspot):
+            return int(self.amount(objects))
         if objects.cells:
             return int(self._evaluator.chosen(objects.of)[self._graded(objects)].sum())
         if (tissue_mm2 := self.mm2(TISSUE)) < objects.mm2:
@@ -288,6 +289,18 @@ class Figures(Region):
         if not len(rows := self.rows(nuclei)):
             raise _NoFigureError(f"There are no {describe(nuclei)} here.")
         return rows
+
+
+@lru_cache(512)
+def _placed_amounts(quantity: q.Quantity) -> tuple[q.Target, ...]:
+    """What it adds up by distances or as structures. No interval shows what Unknown does to it."""
+    amounts: list[q.Target] = []
+    for node in q.walk(quantity):
+        match node:
+            case q.Count(it) | q.Area(it) | q.Share(it) | q.Density(q.Structures() as it):
+                if any(isinstance(each, q.Within | q.Rich | q.Structures) for each in q.walk(it)):
+                    amounts.append(it)
+    return tuple(amounts)
 
 
 def _quotient(over: float, under: float, scale: float = 1) -> Figure:

@@ -13,7 +13,7 @@ from plugin_server.evaluate.figures import Figure, Figures
 from plugin_server.evaluate.places import places_in, taken_within
 from plugin_server.evaluate.scores import graded, grades_of
 from plugin_server.evaluate.spans import gap_span, lengths_um
-from plugin_server.evaluate.unknown_tissue import part_of
+from plugin_server.evaluate.unknown_tissue import part_of, reads_map
 from plugin_server.query import nodes as q
 from plugin_server.query.definitions import LYMPHOCYTE_UM2, NUCLEI, TISSUE
 
@@ -42,7 +42,7 @@ def interval_of(
     figures: Figures, quantity: q.Quantity, figure: Figure
 ) -> tuple[float, float] | None:
     """None if the quantity has no interval, or here no figure."""
-    if not has_interval(quantity) or figure.value is None:
+    if not has_interval(quantity) or figure.value is None or figures.why_understated(quantity):
         return None
     figures, quantity = figures.narrowed(quantity)
     if isinstance(quantity, q.Gap):
@@ -64,19 +64,49 @@ def extremes_of(figures: Figures, quantity: q.Quantity) -> tuple[float, float]:
     """
     if (figure := figures.of(quantity)).value is None:
         return 0, math.inf
+    if figures.why_understated(quantity):
+        return figure.value if adds_up(quantity) else 0, math.inf
     figures, quantity = figures.narrowed(quantity)
+    low, high = _extremes(figures, quantity, figure.value, figure)
+    return low, max(high, _widest_figure(figures, quantity, figure))
+
+
+def adds_up(quantity: q.Quantity) -> bool:
+    """Whether more of what it names can only raise it."""
+    return isinstance(quantity, q.Count | q.Area | q.Share)
+
+
+def _widest_figure(figures: Figures, quantity: q.Quantity, figure: Figure) -> float:
+    """The most of an amount that has no interval, if the Unknown tissue were what it lies by."""
+    if has_interval(quantity) or not reads_map(quantity, figures.evaluator.vocabulary):
+        return 0
+    match quantity:
+        case q.Count(q.Nuclei() | q.Structures() as objects):
+            return figures.widest.amount(objects)
+        case q.Area(zone):
+            return figures.widest.mm2(zone) * _scale(quantity)
+        case q.Share(q.Nuclei() as part, q.Nuclei(inside=None)):
+            return min(figures.widest.amount(part) / figure.under, 1)
+        case q.Share(part, whole) if whole == TISSUE and not isinstance(part, q.Nuclei):
+            return min(figures.widest.mm2(part) / figure.under, 1)
+    return 0
+
+
+def _extremes(
+    figures: Figures, quantity: q.Quantity, value: float, figure: Figure
+) -> tuple[float, float]:
     match quantity:
         case q.Ratio(over, under, per):
             (low, high), (least, most) = (extremes_of(figures, it) for it in (over, under))
             return per * low / most, per * high / least if least else math.inf
         case q.Gap():
-            return interval_of(figures, quantity, figure) or (figure.value, figure.value)
+            return interval_of(figures, quantity, figure) or (value, value)
         case q.Count(q.Nuclei()) | q.Density(q.Nuclei()) | q.Cover() | q.Share(q.Nuclei()):
             pass
         case _ if not has_interval(quantity):
-            return figure.value, figure.value
+            return value, value
     rule, amounts = rule_of(quantity), amounts_of(figures, quantity, figure, with_unknown=True)
-    return amounts.extremes(rule) if rule and amounts else (figure.value, figure.value)
+    return amounts.extremes(rule) if rule and amounts else (value, value)
 
 
 def amounts_of(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
 
 from plugin_server.core.classes import ClassCard, Role, cell_type_of
@@ -15,6 +16,8 @@ from plugin_server.query.vocabulary import Vocabulary
 
 def why_miscounted(query: q.Node, vocabulary: Vocabulary, mm2: Callable[[q.Zone], float]) -> str:
     """The reason to withhold its figures, or else "". `mm2` gives the area of a zone."""
+    if reason := why_overstated(query, vocabulary):
+        return reason
     for card in vocabulary.cells:
         if card.unlearned and _rests_on(query, card, vocabulary):
             return (
@@ -34,28 +37,76 @@ def why_miscounted(query: q.Node, vocabulary: Vocabulary, mm2: Callable[[q.Zone]
     return ""
 
 
-def why_understated(sought: q.Node | None, vocabulary: Vocabulary) -> str:
+def why_understated(sought: q.Node, vocabulary: Vocabulary) -> str:
     """Why the map may show far too little of some tissue, or of what lies by it. Or else ""."""
-    match sought:
-        case q.Tissue() if sought != TISSUE:
-            names = vocabulary.tissue_classes(sought)
-            if any(it.often_missed and it.name in names for it in vocabulary.tissue):
-                return f"This map misses much {describe(sought)}, until you teach it some."
-        case q.And(parts) | q.Or(parts) | q.Find(parts):
-            return next(filter(None, (why_understated(it, vocabulary) for it in parts)), "")
-        case q.Area(part) | q.Share(part) | q.Count(part) | q.Density(part) | q.Within(part, None):
-            return why_understated(part, vocabulary)
-        case q.Structures(part, inside=zone):
-            return why_understated(part, vocabulary) or why_understated(zone, vocabulary)
-        case q.Nuclei(inside=zone):
-            return why_understated(zone, vocabulary)
+    if isinstance(sought, q.Statistic | q.Distance):  # An average needs only a sample.
+        return ""
+    for tissue, is_sought in _missed(sought, vocabulary):
+        if is_sought:
+            return f"This map misses much {describe(tissue)}, until you teach it some."
+    return ""
+
+
+def why_overstated(query: q.Node, vocabulary: Vocabulary) -> str:
+    """Why the map cannot show that some tissue is absent where a query needs it so. Or else ""."""
+    for tissue, is_sought in _missed(query, vocabulary):
+        if not is_sought:
+            return (
+                f"This map misses much {describe(tissue)}, so it cannot show where there is none. "
+                "Teach it some, or leave out that condition."
+            )
     return ""
 
 
 def why_incomparable(quantity: q.Quantity, vocabulary: Vocabulary) -> str:
     """The same, for a ratio or a distance, which the least amount of that tissue does not give."""
-    parts = compared_parts(quantity, vocabulary) or ()
-    return next(filter(None, (why_understated(it.classes, vocabulary) for it in parts)), "")
+    parts: list[q.Node] = [it.classes for it in compared_parts(quantity, vocabulary) or ()]
+    match quantity:
+        case q.Ratio() | q.Extent() | q.Gap():
+            parts.append(quantity)
+        case q.Distance(to=other):
+            parts.append(other)
+    return next(filter(None, (why_understated(it, vocabulary) for it in parts)), "")
+
+
+@lru_cache(512)
+def _missed(query: q.Node, vocabulary: Vocabulary) -> tuple[tuple[q.Tissue, bool], ...]:
+    """The tissues in a query of which the map misses much, and whether each is sought."""
+    names = {it.name for it in vocabulary.tissue if it.often_missed}
+    return tuple(
+        (tissue, is_sought)
+        for tissue, is_sought in _leanings(query, True)
+        if tissue != TISSUE and names.intersection(vocabulary.tissue_classes(tissue))
+    )
+
+
+def _leanings(node: object, sought: bool) -> Iterator[tuple[q.Tissue, bool]]:
+    """Each tissue in `node`, with True if more of it would give more, and False if less."""
+    match node:
+        case q.Tissue():
+            yield node, sought
+        case q.Not(zone):
+            yield from _leanings(zone, not sought)
+        case q.Within(of, from_um, to_um):
+            yield from _leanings(of, sought) if to_um is not None else ()
+            yield from _leanings(of, not sought) if from_um or to_um is None else ()
+        case q.Rich(of, share):
+            yield from _leanings(of, sought) if share.least else ()
+            yield from _leanings(of, not sought) if share.most is not None else ()
+        case q.And((q.Tissue() as own, *others)) if own != TISSUE:
+            # No class lies in another, so "tumour excluding necrosis" is just the tumour.
+            yield from _leanings((own, *(it for it in others if not _excludes_a_class(it))), sought)
+        case q.Node():
+            yield from _leanings(tuple(vars(node).values()), sought)
+        case tuple():
+            for part in node:
+                yield from _leanings(part, sought)
+
+
+def _excludes_a_class(zone: q.Zone) -> bool:
+    return isinstance(zone, q.Not) and all(
+        isinstance(it, q.Tissue | q.Or) for it in q.walk(zone.zone)
+    )
 
 
 def _rests_on(query: q.Node, card: ClassCard, vocabulary: Vocabulary) -> bool:

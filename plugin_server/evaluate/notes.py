@@ -1,5 +1,7 @@
 """What a result must say of the tissue map and the nuclei that it rests on."""
 
+from collections.abc import Iterable
+
 from plugin_server.core.classes import UNKNOWN
 from plugin_server.core.notes import Code, Note
 from plugin_server.evaluate.figures import Figures
@@ -7,20 +9,9 @@ from plugin_server.evaluate.places import places_in
 from plugin_server.evaluate.unknown_tissue import NOTABLE_UNKNOWN
 from plugin_server.models.cards import Card
 from plugin_server.query import nodes as q
-from plugin_server.query.vocabulary import Vocabulary
 
 _MAY_BE_THERE = "So what was sought may be there, though it was not found or counted."
-
-
-def reads_map(query: q.Node, vocabulary: Vocabulary) -> bool:
-    """Whether the classes of the tissue map decide what a query names."""
-    return any(
-        vocabulary.is_told_by_map(node)
-        if isinstance(node, q.Nuclei)
-        else isinstance(node, q.Tissue | q.Bulk | q.Margin | q.StromaField | q.Dissection | q.Ink)
-        for node in q.walk(query)
-        if node != q.Tissue()
-    )
+_MAY_BE_MORE = "So what was sought may also lie where it was not found, and has no total."
 
 
 def nuclei_notes(query: q.Node, figures: Figures) -> list[Note]:
@@ -46,7 +37,13 @@ def undecided_notes(query: q.Node, figures: Figures) -> list[Note]:
 def understated_notes(query: q.Node, figures: Figures) -> list[Note]:
     """What a search must say if the map misses much of the tissue that it seeks."""
     reason = figures.why_understated(query)
-    return [Note(f"{reason} {_MAY_BE_THERE}", Code.MISCOUNTED)] if reason else []
+    return [Note(f"{reason} {_MAY_BE_MORE}", Code.MISCOUNTED)] if reason else []
+
+
+def hidden_notes(targets: Iterable[q.Target], figures: Figures, has_hits: bool) -> list[Note]:
+    """What a search must say if Unknown tissue may hold all or most of what it seeks."""
+    reasons = (figures.why_hidden(target, has_hits) for target in targets)
+    return [Note(reason, Code.TOO_MUCH_UNKNOWN) for reason in reasons if reason]
 
 
 def place_notes(query: q.Node, figures: Figures) -> list[Note]:

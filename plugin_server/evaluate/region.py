@@ -15,8 +15,10 @@ from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.masks import Plot
 from plugin_server.evaluate.miscounts import why_miscounted, why_understated
 from plugin_server.evaluate.parts import Parts
+from plugin_server.evaluate.places import places_in
 from plugin_server.evaluate.unknown_nuclei import why_untyped
-from plugin_server.evaluate.unknown_tissue import MOST_UNKNOWN, Part, compared_parts
+from plugin_server.evaluate.unknown_tissue import MOST_UNKNOWN, Part, compared_parts, reads_map
+from plugin_server.evaluate.widest import widest_of
 from plugin_server.query import nodes as q
 from plugin_server.query.definitions import TISSUE
 from plugin_server.query.printer import describe
@@ -24,6 +26,9 @@ from plugin_server.query.vocabulary import Vocabulary
 
 LEAST_MM2 = 0.001
 """On less tissue than this, a density or a share would be noise."""
+FEWEST_TO_AFFIRM = 10
+_SPECK_UM2, _SPECK_SHARE = 10_000, 0.05
+"""A tissue with no piece of this area, and less than this share, is not said to be present."""
 
 
 class Region:
@@ -84,7 +89,7 @@ class Region:
         return _typed_nuclei(query, self._evaluator.vocabulary)
 
     def why_miscounted(self, query: q.Node) -> str:
-        """Why the model cannot count the query's nuclei in its tissue, or else ""."""
+        """Why a model's card says that it cannot measure what the query names, or else ""."""
         return why_miscounted(query, self._evaluator.vocabulary, self.mm2)
 
     def why_understated(self, sought: q.Node) -> str:
@@ -143,6 +148,49 @@ class Region:
                 )
         return ""
 
+    def why_hidden(self, sought: q.Target, any_shown: bool = True) -> str:
+        """Why Unknown tissue may hold what seems to be absent, or most of what is "far". Or "".
+
+        Without `any_shown`, the little that there may be counts as none.
+        """
+        if isinstance(sought, q.Hotspot):
+            sought = sought.of
+        known = self._evaluator.vocabulary
+        if places_in(sought) or not reads_map(sought, known):
+            return ""
+        found = self.amount(sought) if any_shown else 0
+        if found and not _shuns(sought):
+            return ""
+        if not self._evaluator.map.mask(UNKNOWN).any() or not self.widest.affirms(sought):
+            return ""
+        if self.widest.amount(sought) <= 2 * self.amount(sought):
+            return ""
+        if found:
+            return f"The map's Unknown tissue could more than double the {describe(sought)}."
+        return f"The map leaves tissue Unknown, so there may be {describe(sought)}."
+
+    def amount(self, sought: q.Zone | q.Nuclei) -> float:
+        """How many nuclei or structures there are, or the mm² of any other zone."""
+        if isinstance(sought, q.Nuclei):
+            return int(np.count_nonzero(self._evaluator.chosen(sought).take(self._rows)))
+        if isinstance(sought, q.Structures):
+            return int(self.structures(sought).kept.sum())
+        return self.mm2(sought)
+
+    def affirms(self, sought: q.Zone | q.Nuclei) -> bool:
+        """Whether it is there, beyond the specks and stray nuclei that any slide has."""
+        if isinstance(sought, q.Nuclei | q.Structures):
+            return self.amount(sought) >= (FEWEST_TO_AFFIRM if isinstance(sought, q.Nuclei) else 1)
+        if (mm2 := self.mm2(sought)) and mm2 >= _SPECK_SHARE * self.mm2(TISSUE):
+            return True
+        pieces = q.Structures(sought, area_um2=q.Bounds(_SPECK_UM2))
+        return bool(self.structures(pieces).kept.any())
+
+    @cached_property
+    def widest(self) -> "Region":
+        """The same region, if its Unknown tissue were whatever suits a query."""
+        return _WidestRegion(widest_of(self._evaluator), self._region)
+
     def may_miss(self, query: q.Node) -> bool:
         """Whether much of the tissue is Unknown, and may belong to the classes that it names."""
         known = self._evaluator.vocabulary
@@ -170,6 +218,21 @@ class Region:
     @cached_property
     def _rows(self) -> Rows:
         return self._evaluator.census.rows_in(self._region)
+
+
+class _WidestRegion(Region):
+    def mm2(self, zone: q.Zone) -> float:
+        """A class has more here than the map's own area of it."""
+        return self.plot.mm2(self._evaluator.tissue_in(zone))
+
+
+def _shuns(sought: q.Node) -> bool:
+    """Whether it must lie far from something."""
+    return any(
+        (isinstance(it, q.Within) and bool(it.from_um))
+        or (isinstance(it, q.Not) and isinstance(it.zone, q.Within))
+        for it in q.walk(sought)
+    )
 
 
 @lru_cache(256)

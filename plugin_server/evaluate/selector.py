@@ -200,10 +200,10 @@ class Selector(ABC):
         return self._unvoted if needs_votes(query, self.vocabulary) else self._unmapped
 
     def near_unseen(self, zone: q.Zone) -> TissueZone | None:
-        """Where a zone near tumour or some type of nuclei may hold, for all that can be seen.
+        """Where a zone near some class or some type of nuclei may hold, for all that can be seen.
 
-        No type is known to be absent from blurred, faded or Unknown tissue, and no tumour from
-        `undecided` epithelium.
+        No type is known to be absent from blurred, faded or Unknown tissue, no class from Unknown
+        tissue, and no tumour from `undecided` epithelium.
         """
         near = []
         for node in q.walk(zone):
@@ -213,9 +213,25 @@ class Selector(ABC):
                 unseen = self.chosen(q.Nuclei(inside=of.inside)) & self.census.is_unseen
                 if len(xy_um := self.census.xy_um[unseen]):
                     near.append(TissueZone(self._grid, partial(near_nuclei, self.map, xy_um, um)))
-            if undecided := self.undecided(of):
-                near.append(undecided.within(um))
+            hiding = self.undecided(of), self.may_widen(self._mapped_as(of))
+            if hidden := [each for each in hiding if each]:
+                near.append(reduce(or_, hidden).within(um))
         return reduce(or_, near) if near else None
+
+    def _mapped_as(self, target: q.Zone | q.Nuclei) -> q.Zone | None:
+        """The zone whose classes make it up, or hold it."""
+        match target:
+            case q.Structures(of):
+                return self._mapped_as(of)
+            case q.Bulk(nests):
+                return bound(q.Tissue(Role(nests)), self.vocabulary)
+            case q.Nuclei():
+                return target.inside
+        return target
+
+    @abstractmethod
+    def may_widen(self, zone: q.Zone | None) -> TissueZone | None:
+        """The tissue that is outside `zone` only because its class or its kind is Unknown."""
 
     @abstractmethod
     def structures(self, node: q.Structures) -> Parts:

@@ -89,6 +89,17 @@ def rests_on_epithelium(query: q.Node, vocabulary: Vocabulary) -> bool:
     )
 
 
+def reads_map(query: q.Node, vocabulary: Vocabulary) -> bool:
+    """Whether the classes of the tissue map decide what a query names."""
+    return any(
+        vocabulary.is_told_by_map(node)
+        if isinstance(node, q.Nuclei)
+        else isinstance(node, q.Tissue | q.Bulk | q.Margin | q.StromaField | q.Dissection | q.Ink)
+        for node in q.walk(query)
+        if node != q.Tissue()
+    )
+
+
 def epithelium_of(tissue: TissueMap) -> Mask:
     """The cells of tumour and of any other epithelium."""
     return tissue.mask(*(name for role in EPITHELIAL_ROLES for name in tissue.card.with_role(role)))

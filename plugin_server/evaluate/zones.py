@@ -23,8 +23,10 @@ def near_nuclei(cells: TissueMap, xy_um: Points, um: float) -> Shares:
     return Edge(points, cells.labels.shape, cells.cell_um).near(um)
 
 
-def rich_in(cells: TissueMap, zone: TissueZone, tissue: TissueZone, share: q.Bounds) -> Mask:
-    """The cells around which `zone` has that `share` of the `tissue`."""
+def rich_in(
+    cells: TissueMap, zone: TissueZone, tissue: TissueZone, share: q.Bounds, surely: bool = True
+) -> Mask:
+    """The cells around which `zone` has that `share` of the `tissue`, or else may have it."""
     step, (height, width) = _SHARE_BLOCK, cells.labels.shape
     block_um = step * cells.cell_um[0], step * cells.cell_um[1]
     # Unknown tissue might be of either kind, so each end of the range must hold even so.
@@ -32,7 +34,11 @@ def rich_in(cells: TissueMap, zone: TissueZone, tissue: TissueZone, share: q.Bou
         disc_sums(_block_sums(each, step), RICH_RADIUS_UM, block_um)
         for each in (zone.mask, cells.mask(UNKNOWN) & ~zone.mask, tissue.mask)
     )
-    holds = share.holds(part / whole.clip(1)) & share.holds((part + unknown) / whole.clip(1))
+    low, high = part / whole.clip(1), (part + unknown) / whole.clip(1)
+    if surely:
+        holds = share.holds(low) & share.holds(high)
+    else:
+        holds = share.holds(np.clip(share.least or 0, low, high))
     return np.asarray(holds.repeat(step, 0).repeat(step, 1)[:height, :width].copy())
 
 

@@ -11,7 +11,8 @@ from plugin_server.core.notes import Code, Note
 from plugin_server.errors import UnknownPixelSizeError, UnsuitableSlideError
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.figures import Figures
-from plugin_server.evaluate.notes import map_notes, nuclei_notes, reads_map
+from plugin_server.evaluate.notes import map_notes, nuclei_notes
+from plugin_server.evaluate.unknown_tissue import reads_map
 from plugin_server.models.cards import Card
 from plugin_server.operations.ask import sentences
 from plugin_server.operations.ask.focus import focus_on, focus_on_each_class

@@ -1,19 +1,17 @@
 """The figures of a question, in a sentence or two."""
 
-import math
+from dataclasses import replace
 
 from pathrag.answering import Finding
 from pathrag.measured import describe_tissue, figure
 from plugin_server.core.classes import Role
 from plugin_server.evaluate.figures import Figure, Figures
-from plugin_server.evaluate.intervals import extremes_of, interval_of
+from plugin_server.evaluate.intervals import adds_up, extremes_of, interval_of
+from plugin_server.evaluate.region import FEWEST_TO_AFFIRM
 from plugin_server.query import definitions as defined
 from plugin_server.query import nodes as q
 from plugin_server.query.printer import COLUMN_WORDS, UNITS, cells, describe, field_words
 
-_FEWEST_TO_AFFIRM = 10
-_SPECK_UM2, _SPECK_SHARE = 10_000, 0.05
-"""A tissue with no piece of this area, and less than this share, is not said to be present."""
 _NONE_SHOWN = "The map shows none, which proves nothing."
 _UNMAPPED = Finding("The measurements cannot tell. The map leaves too much of the tissue Unknown.")
 
@@ -33,14 +31,14 @@ def measured(query: q.Measure, figures: Figures, assumes_tumour: bool) -> Findin
     understated = next(filter(None, map(figures.why_understated, query.quantities)), "")
     if understated and not any(each.value for each in found):
         return Finding(f"{_NONE_SHOWN} {understated}", settles=True)
-    interval = None if found[1:] or understated else interval_of(figures, first, found[0])
+    absent = (it for it, each in zip(query.quantities, found, strict=True) if not each.value)
+    if reason := next(filter(None, (_why_not_nil(it, figures) for it in absent)), ""):
+        return Finding(f"No number is given. {reason}", settles=True)
+    interval = None if found[1:] else interval_of(figures, first, found[0])
     text = f"{text}{_interval(first, interval)}{other} {understated}".strip()
-    if query.verdict and understated:
-        verdicts = {query.verdict.of(each) for each in (found[0].value or 0, math.inf)}
-        text = f"{'The map leaves that open' if len(verdicts) > 1 else min(verdicts)}. {text}"
-    elif query.verdict and len(set(map(query.verdict.of, extremes_of(figures, first)))) > 1:
-        text = f"What is Unknown leaves that open. {text}"
-    elif query.verdict and not _may_read_low(query.quantities[0], figures):
+    if query.verdict and len(set(map(query.verdict.of, extremes_of(figures, first)))) > 1:
+        text = f"{'The map' if understated else 'What is Unknown'} leaves that open. {text}"
+    elif query.verdict and (understated or not _may_read_low(first, figures)):
         verdict = query.verdict.of(found[0].value or 0)
         if assumes_tumour:
             verdict = f"If all the epithelium here is tumour, {verdict.lower()}"
@@ -65,25 +63,24 @@ def presence(target: q.Target, figures: Figures, assumes_tumour: bool) -> Findin
     doubts = figures.why_miscounted, figures.why_undecided, figures.why_untyped
     if reason := next(filter(None, (why(target) for why in doubts)), ""):
         return Finding(f"The measurements cannot tell. {reason}")
-    understated = figures.why_understated(target)
-    if isinstance(target, q.Nuclei | q.Structures | q.Hotspot):
-        count = int(figures.of(q.Count(target)).value or 0)
-        if not count and understated:
+    sought = target.of if isinstance(target, q.Hotspot) else target
+    if figures.amount(sought) < 1e-6:
+        if understated := figures.why_understated(target):
             return Finding(f"{_NONE_SHOWN} {understated}")
-        if not count and figures.may_miss(target):
+        if figures.may_miss(target):
             return _UNMAPPED
+        if reason := figures.why_hidden(target):
+            return Finding(f"The measurements cannot tell. {reason}")
+    if isinstance(target, q.Nuclei | q.Structures | q.Hotspot):
+        counted = figures.of(q.Count(target)).value
+        count = int(figures.amount(sought) if counted is None else counted)
         text = f"Yes: {count:,} {words} were counted." if count else f"No {words} were found."
-        if isinstance(target, q.Nuclei) and 0 < count < _FEWEST_TO_AFFIRM:
+        if isinstance(target, q.Nuclei) and 0 < count < FEWEST_TO_AFFIRM:
             text = f"Only {count} {words}, so few that they may be errors of the detector."
         return Finding(text, True, count, _counted(target))
     mm2 = figures.mm2(target)
-    if mm2 < 1e-6 and understated:
-        return Finding(f"{_NONE_SHOWN} {understated}")
-    if mm2 < 1e-6 and figures.may_miss(target):
-        return _UNMAPPED
-    large = figures.structures(q.Structures(target, area_um2=q.Bounds(_SPECK_UM2))).kept.any()
     text = f"Yes, by the tissue map: there is {figure(mm2)} mm² of {words}."
-    if not large and mm2 < _SPECK_SHARE * figures.mm2(defined.TISSUE):
+    if not figures.affirms(target):
         text = f"The map has only specks of {words} ({figure(mm2)} mm²), which may be errors."
     return Finding(text if mm2 >= 1e-6 else f"No {words} is on the tissue map.", True, mm2, "mm²")
 
@@ -199,9 +196,25 @@ def _dissection(outline: q.Dissection, found: list[Figure], figures: Figures) ->
 
 def _may_read_low(quantity: q.Quantity, figures: Figures) -> bool:
     """Whether much of what it adds up may lie in the tissue that the map leaves Unknown."""
-    adds_up = isinstance(quantity, q.Count | q.Area | q.Share)
     figures, quantity = figures.narrowed(quantity)
-    return adds_up and bool(figures.may_miss(quantity) or figures.why_understated(quantity))
+    return adds_up(quantity) and bool(
+        figures.may_miss(quantity) or figures.why_understated(quantity)
+    )
+
+
+def _why_not_nil(quantity: q.Quantity, figures: Figures) -> str:
+    """Why an amount of 0 would not show that there is none, or else ""."""
+    figures, quantity = figures.narrowed(quantity)
+    match quantity:
+        case q.Count(sought) | q.Area(sought):
+            return figures.why_hidden(sought)
+        case q.Share(q.Nuclei() as part, q.Nuclei() as whole):
+            inside = q.both(part.inside, whole.inside) if whole.inside else part.inside
+            return figures.why_hidden(replace(part, inside=inside))
+        case q.Share(part, whole) if not isinstance(part, q.Nuclei):
+            assert not isinstance(whole, q.Nuclei)
+            return figures.why_hidden(part if whole == defined.TISSUE else q.both(part, whole))
+    return ""
 
 
 def _amount(quantity: q.Quantity, value: float) -> str:

@@ -98,7 +98,7 @@ def read_columns(
         if not isinstance(query, q.Measure) or query.quantities[1:] or query.verdict:
             raise RequestError(
                 f"The column {quoted(name)} does not ask for one figure. Write it like "
-                '"number of lymphocytes near epithelium" or "area of necrosis".'
+                '"number of lymphocytes near epithelium" or "area of fat near stroma".'
             )
         stems = {name.removesuffix(end) for end in ENDS} - {name}
         is_taken = name in usual or name in _OTHER_COLUMNS or stems & {*usual, *readings}

@@ -21,8 +21,8 @@ from plugin_server.errors import RequestError
 from plugin_server.evaluate.amounts import Rule, rule_of
 from plugin_server.evaluate.census import in_area
 from plugin_server.evaluate.evaluator import Evaluator
-from plugin_server.evaluate.figures import Figures
-from plugin_server.evaluate.intervals import amounts_of, has_interval, interval_of
+from plugin_server.evaluate.figures import Figure, Figures
+from plugin_server.evaluate.intervals import adds_up, amounts_of, has_interval, interval_of
 from plugin_server.evaluate.notes import map_notes
 from plugin_server.evaluate.source import source_of
 from plugin_server.operations.drawn_figures import Shown, annotations_of, sources_of
@@ -243,6 +243,8 @@ class _RowMaker:
         if not quantity:
             return
         figure = figures.of(quantity)
+        if is_added and adds_up(quantity) and figures.why_understated(quantity):
+            figure = Figure(None, code=Code.MISCOUNTED)  # A cell cannot say "at least".
         row.values[column] = figure.value
         if figure.code:
             self._withheld.setdefault(figure.code, {}).setdefault(column, []).append(region.name)

@@ -85,7 +85,7 @@ def _missing(facts: RunFacts) -> Iterator[str]:
     for query, it in facts.of_kind("find"):
         if it.inconclusive:
             slides_text = counted(it.inconclusive, "slide")
-            yield f'"{query.text}": too much was Unknown for an area on {slides_text}.'
+            yield f'"{query.text}": too much was Unknown or missed for an area on {slides_text}.'
     for query, it in facts.of_kind("ask"):
         if (it.with_value or it.is_one_number) and it.with_value < it.done:
             yield f'"{query.text}": no figure on {counted(it.done - it.with_value, "slide")}.'

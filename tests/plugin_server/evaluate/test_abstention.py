@@ -91,7 +91,7 @@ def test_given_nuclei_of_the_class_unknown_have_no_type():
 
 
 @pytest.mark.parametrize("question", ["Is there tumour?", "Are there tumour cells?"])
-def test_nothing_is_said_to_be_absent_from_a_map_that_is_largely_unknown(question):
+def test_nothing_is_said_to_be_absent_where_more_than_a_speck_is_unknown(question):
     def answer(unknown):
         mapped = drawn.drawn_map({"Stroma": TISSUE}, ("Tumor", "Stroma"))
         mapped.labels[drawn.drawn_map({"Fat": unknown}).labels > 0] = 1
@@ -99,7 +99,8 @@ def test_nothing_is_said_to_be_absent_from_a_map_that_is_largely_unknown(questio
         (target,) = read_question(question, evaluator.vocabulary).measured.focus
         return presence(target, Figures(evaluator), False).value
 
-    assert answer(disc(2000, 2000, 300)) == 0
+    assert answer(disc(2000, 2000, 20)) == 0
+    assert answer(disc(2000, 2000, 300)) is None
     assert answer(disc(2000, 2000, 1500)) is None
 
 

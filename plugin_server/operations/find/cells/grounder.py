@@ -6,23 +6,25 @@ from functools import partial
 
 from pathrag.nuclei import Nuclei
 from plugin_server.annotations.roi import has_tumour
-from plugin_server.api.find import FindRequest
+from plugin_server.api.find import INCONCLUSIVE, FindRequest
 from plugin_server.core.geometry import BoxPx
 from plugin_server.core.jobs import Progress
 from plugin_server.core.notes import Code, Note
 from plugin_server.core.settings import Settings
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.figures import Figures
+from plugin_server.evaluate.miscounts import why_overstated
 from plugin_server.evaluate.notes import (
+    hidden_notes,
     map_notes,
     nuclei_notes,
     place_notes,
-    reads_map,
     undecided_notes,
     understated_notes,
 )
 from plugin_server.evaluate.source import reach_um, source_of
 from plugin_server.evaluate.tumour import needs_votes
+from plugin_server.evaluate.unknown_tissue import reads_map
 from plugin_server.index.filling import FilledTile
 from plugin_server.operations.find.cells.drawing import hits_of
 from plugin_server.operations.find.cells.nucleus_boxes import nucleus_boxes
@@ -42,7 +44,7 @@ from plugin_server.study.suitability import check_scale
 class CellsGrounder:
     """Finds nuclei by their type, looks and place, and tissue by its class on the map."""
 
-    revision = 5
+    revision = 6
 
     def __init__(self, settings: Settings, request: FindRequest, trusted: bool) -> None:
         self._request = request
@@ -75,9 +77,11 @@ class CellsGrounder:
         query, figures = self._query, Figures(evaluator)
         hits = self._ranked(list(self._hits(evaluator)))
         notes = map_notes(figures.unknown_share, self._tissue) if self._reads_map else []
-        notes += place_notes(query, figures) + ([] if hits else understated_notes(query, figures))
+        notes += place_notes(query, figures) + understated_notes(query, figures)
         if not all(isinstance(it, q.StromaField | q.Dissection) for it in query.targets):
             notes += undecided_notes(query, figures) + nuclei_notes(query, figures)
+        if not any(note.code in INCONCLUSIVE for note in notes):
+            notes += hidden_notes(query.targets, figures, bool(hits))
         count = None
         if isinstance(target := query.targets[0], q.Nuclei | q.Structures | q.Hotspot):
             count = None if query.targets[1:] else figures.of(q.Count(target)).value
@@ -111,6 +115,8 @@ class CellsGrounder:
     def _hits(self, evaluator: Evaluator) -> Iterator[Hit]:
         query, outlined = self._query, self._request.shape == "outline"
         for target in query.targets:
+            if why_overstated(target, evaluator.vocabulary):
+                continue
             # What is ranked is ranked whole, and gets one box.
             ranked = query.top or query.order == "area" or getattr(target, "largest", None)
             fields = query.top or self._request.top or 1
