@@ -13,6 +13,8 @@ from pknet.scope import Link
 
 LEAST_RIGHT, LEAST_HITS = 0.8, 20
 """What a subject needs before it is searched for unasked."""
+_LEAST_UNASKED = 0.7
+"""On cases left out, over half of the weaker hits for those subjects were wrong."""
 _DIAGNOSES = "carcinoma", "lineage", "diagnosis"
 _NAMING = "tissue", "epithelium", "cell", "structure", "site", *_DIAGNOSES
 _NO_DIAGNOSIS = (
@@ -124,14 +126,14 @@ def is_vouched_for(expression: str, coverage: Coverage | None) -> bool:
 
 
 def least_score_for(expression: str, coverage: Coverage, weak_too: bool = False) -> float:
-    """The score from which hits for its subject are reliable, or 0 if no higher one is needed.
+    """The score from which hits for its subject are reliable.
 
-    With `weak_too`, only a diagnosis needs one: a false tumour does harm whoever asked for it.
+    With `weak_too` it is 0, except for a diagnosis: a false tumour does harm whoever asked.
     """
     named = _first_clause(phrases_of(expression))
     strict = filter(_is_a_judgement, named) if weak_too else named
     records = filter(None, map(coverage.record_of, strict))
-    return max((each.least_score for each in records), default=0)
+    return max([0 if weak_too else _LEAST_UNASKED, *(each.least_score for each in records)])
 
 
 def _first_clause(phrases: Sequence[Phrase]) -> list[Phrase]:

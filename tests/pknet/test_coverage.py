@@ -19,7 +19,7 @@ COVERAGE = Coverage(
         "gland": Record(["gland", "lobule"], 40, 40),
         "stroma": Record(["stroma"], 40, 40, is_tissue=True),
         "duct": Record(["duct"], 40, 31),
-        "vein": Record(["vein"], 30, 27, least_score=0.7),
+        "vein": Record(["vein"], 30, 27, least_score=0.8),
         "islet": Record(["islet of Langerhans"], 5, 5),
         "sweat gland": Record(["sweat gland"], 0, 0),
     },
@@ -79,7 +79,7 @@ def test_a_subject_that_nothing_covers_is_refused_by_name(expression, named):
         ("cartilage", "glossary alone"),
         ("sweat glands", "never found"),
         ("ducts", "31 of PKNet's 40"),
-        ("veins", "only from a score of 0.7"),
+        ("veins", "only from a score of 0.8"),
         ("malignant glands", "no diagnosis"),
         ("nerves near glands", "does not measure"),
     ],
@@ -90,7 +90,8 @@ def test_what_is_accepted_untested_says_so(expression, said):
 
 def test_a_subject_may_be_reliable_from_a_higher_score():
     assert is_vouched_for("wavy veins", COVERAGE)
-    assert [least_score_for(it, COVERAGE) for it in ("wavy veins", "a nerve")] == [0.7, 0]
+    assert [least_score_for(it, COVERAGE) for it in ("wavy veins", "a nerve")] == [0.8, 0.7]
+    assert least_score_for("wavy veins", COVERAGE, weak_too=True) == 0
 
 
 def test_the_shipped_subjects_are_terms_of_the_glossary():

@@ -87,7 +87,7 @@ class PKNetGrounder:
         notes += [Note(outlining.NOTE, Code.SHAPE)] * (self._outline and not card.config.has_map)
         notes += unread_notes(study, area) if area and card.config.feature_width else []
         notes += [Note(_UNASKED_NOTE, Code.PKNET)] * self._is_unasked
-        if self._least_score or (self._is_unasked and not hits):
+        if self._least_score:
             notes.append(Note(_MISSES_NOTE, Code.MISCOUNTED))
         place = f", {query.position} of the searched region" if query.position else ""
         return Found(hits, [f'"{query.text}"{place}'], notes=notes, knowledge=knowledge)

@@ -6,7 +6,6 @@ import shapely
 from PIL import Image
 from shapely.geometry import shape
 
-from pknet.card import read_card
 from plugin_server.api.find import FindRequest
 from plugin_server.core.settings import Settings
 from plugin_server.errors import WordingError
@@ -66,15 +65,23 @@ def test_the_result_says_that_pknet_answered(client, slide):
     assert all(GLANDS.covers(shape(each["geometry"]).centroid) for each in found.features)
 
 
-def test_only_sure_hits_are_given_unasked_and_they_prove_no_absence(client, shared):
+@pytest.mark.parametrize(("subject", "least"), [("vessels", 0.8), ("glands", 0.7)])
+def test_only_sure_hits_are_given_unasked_and_they_prove_no_absence(client, shared, subject, least):
     slide = shared / "data/slides/atlas_mesothelioma_crop.tiff"
-    least = read_card().coverage.subjects["vessel"].least_score
 
-    unasked, asked = (client.find(slide, "vessels", grounder=it) for it in ("", "pknet"))
+    unasked, asked = (client.find(slide, subject, grounder=it) for it in ("", "pknet"))
 
     scores = [hit["properties"]["measurements"]["Score"] for hit in asked.features]
     assert unasked.summary.hits == sum(score >= least for score in scores) < len(scores)
     assert unasked.summary.is_inconclusive
+
+
+@pytest.mark.xfail(strict=True, reason="one cleft scores 0.71")
+def test_the_clefts_of_a_mesothelioma_are_not_drawn_as_glands(client, shared):
+    found = client.find(shared / "data/slides/atlas_mesothelioma_crop.tiff", "glands")
+
+    assert found.summary.grounder == "pknet"
+    assert not found.features
 
 
 def test_a_question_about_a_structure_gets_its_patches_there(client, slide):
