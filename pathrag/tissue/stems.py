@@ -23,8 +23,8 @@ def with_quick_stems(model: bytes) -> bytes:
         filters = numpy_helper.to_array(kernel)
         wide = np.zeros((2, len(filters), 3, 7, 12), np.int8)
         wide[0, ..., 1:8] = wide[1, ..., 3:10] = filters
-        wide = wide.reshape(-1, 3, 7, 3, 4).transpose(0, 4, 1, 2, 3).reshape(-1, 12, 7, 3)
-        kernel.CopyFrom(numpy_helper.from_array(wide, kernel.name))
+        grouped = wide.reshape(-1, 3, 7, 3, 4).transpose(0, 4, 1, 2, 3).reshape(-1, 12, 7, 3)
+        kernel.CopyFrom(numpy_helper.from_array(grouped, kernel.name))
         for each in (constants[node.input[at]] for at in (4, 5, 8)):  # scales, zeros and bias
             each.CopyFrom(
                 numpy_helper.from_array(np.tile(numpy_helper.to_array(each), 2), each.name)
