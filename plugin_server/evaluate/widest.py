@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary, proxy
 import numpy as np
 
 from pathrag.nuclei.table import Flag
+from plugin_server.core.classes import Role
 from plugin_server.evaluate.distances import Mask
 from plugin_server.evaluate.evaluator import Evaluator
 from plugin_server.evaluate.masks import TissueZone
@@ -46,7 +47,10 @@ class _Widest(Evaluator):
         sure = self._sure
         match node:
             case q.Tissue():
-                unknown = sure.may_widen(node)
+                # A model of whole patches draws tumour in Unknown tissue too, as a coarse class.
+                is_drawn = any(it.coarse for it in self.vocabulary.tissue)
+                is_drawn &= self.vocabulary.role_of(node) is Role.TUMOUR
+                unknown = sure.undecided(node) if is_drawn else sure.may_widen(node)
                 return sure.zone(node) | unknown if unknown else sure.zone(node)
             case q.Margin():  # A wider bulk moves its border.
                 return sure.zone(node) | super()._zone(node)
