@@ -293,7 +293,9 @@ class Figures(Region):
 
 @lru_cache(512)
 def _placed_amounts(quantity: q.Quantity) -> tuple[q.Target, ...]:
-    """What it adds up by distances or as structures. No interval shows what Unknown does to it."""
+    """What it counts, or adds up by distances or as structures. Unknown tissue may hide that."""
+    if isinstance(quantity, q.Count):
+        return (quantity.of,)
     amounts: list[q.Target] = []
     for node in q.walk(quantity):
         match node:

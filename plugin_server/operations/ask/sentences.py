@@ -203,10 +203,10 @@ def _may_read_low(quantity: q.Quantity, figures: Figures) -> bool:
 
 
 def _why_not_nil(quantity: q.Quantity, figures: Figures) -> str:
-    """Why an amount of 0 would not show that there is none, or else ""."""
+    """Why an area or a share of 0 would not show that there is none, or else ""."""
     figures, quantity = figures.narrowed(quantity)
     match quantity:
-        case q.Count(sought) | q.Area(sought):
+        case q.Area(sought):
             return figures.why_hidden(sought)
         case q.Share(q.Nuclei() as part, q.Nuclei() as whole):
             inside = q.both(part.inside, whole.inside) if whole.inside else part.inside

@@ -30,7 +30,7 @@ def test_nuclei_are_counted_alike_and_the_hits_account_for_them(client, demo_sli
     held = sum(each["properties"]["measurements"]["Matching nuclei"] for each in found.features)
     scattered = [note for note in found.summary.notes if "scattered" in note]
     if found.summary.count is None:
-        assert "too_many_unknown" in {note.code for note in found.summary.coded_notes}
+        assert found.summary.is_inconclusive
         return
     assert held == found.summary.count or (held < found.summary.count and scattered)
 
@@ -39,7 +39,16 @@ def test_nuclei_are_counted_alike_and_the_hits_account_for_them(client, demo_sli
 @given(phrases(STRUCTURES))
 def test_as_many_structures_are_outlined_as_are_counted(client, demo_slide, phrase):
     found = three_counts(client, demo_slide, phrase, "outline")
-    assert found.summary.hits == found.summary.count
+    if found.summary.count is None:
+        assert found.summary.is_inconclusive
+    else:
+        assert found.summary.hits == found.summary.count
+
+
+def test_a_count_that_unknown_tissue_may_hide_is_withheld_everywhere(client, demo_slide):
+    phrase = "tumour cells in the stroma and outside the stroma"
+
+    assert three_counts(client, demo_slide, phrase, "box").summary.count is None
 
 
 @pytest.mark.parametrize(
