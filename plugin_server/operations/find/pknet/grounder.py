@@ -55,7 +55,7 @@ _LEAST_INSIDE = 0.5
 class PKNetGrounder:
     """Searches with the weights that the request names, the configured ones or the shipped."""
 
-    revision = 4
+    revision = 5
 
     def __init__(self, settings: Settings, request: FindRequest, trusted: bool) -> None:
         card = self._card = weights_for(settings, request, trusted)
