@@ -1,7 +1,7 @@
 """What the readings of an image, and the sizes of its nuclei, say about how far to trust it.
 
-The limits were chosen on the train splits of public sets and of the atlas. Pale or very pink
-tissue, such as smooth muscle, bone or a large necrosis, can be called faded, while a dark slide can
+The limits were chosen on the train splits of public sets and of the atlas. A wide stretch
+without nuclei, such as a clot or a large necrosis, can be called faded, while a dark slide can
 lose three quarters of its haematoxylin and pass. Large tumour nuclei in a soft scan can raise a
 doubt of scale, and an error of less than about twofold raises none. Folds, bubbles and chatter are
 not looked for.
@@ -46,6 +46,9 @@ _CRISP = 0.42
 """No scan at twice its size was found to be as sharp, while large tumour nuclei often are."""
 _FADED_CELLS = 5
 """The side of a faded patch. A smaller one may merely have no nuclei."""
+_CLEAR_STAIN, _NEAR_CELLS, _WIDER_CELLS = 0.5, 9, 15
+"""One nucleus this dark clears a pale patch in the middle of a square of that side. Two strongly
+stained ones in the wider square clear a pink patch."""
 
 
 def sharpness(readings: Floats, tissue: Floats) -> Floats:
@@ -73,20 +76,24 @@ def faded(readings: Floats, tissue: Floats) -> Mask:
 
     Either hardly any nucleus there is dark, or nuclei are all over it, none of them strongly
     stained, and the tissue is nearly pure eosin. That finds a section that was dark before.
+    Collagen has few nuclei and muscle is pink, so neither counts beside well-stained nuclei.
     """
     judged = tissue >= _JUDGED
     darkest = readings[..., QualityReading.HAEMATOXYLIN] * judged
     cells = _around(judged, _FADED_CELLS)
-    pale = _around(darkest >= WEAKEST_STAIN, _FADED_CELLS) <= 0.12 * cells
+    enough = cells >= np.clip(judged.sum(), 4, _FADED_CELLS**2 // 2)
+    pale = enough & (_around(darkest >= WEAKEST_STAIN, _FADED_CELLS) <= 0.12 * cells)
+    far_from_nuclei = pale & (_around(darkest >= _CLEAR_STAIN, _NEAR_CELLS) == 0)
+    pale &= scipy.ndimage.maximum_filter(far_from_nuclei, _FADED_CELLS)
     top = scipy.ndimage.maximum_filter(darkest, _FADED_CELLS, mode="constant")
     cellular = _around(judged & (darkest >= 0.75 * top), _FADED_CELLS) >= cells / 2
     red, green = (
         _around(-np.log10((readings[..., colour] + 1) / 256) * judged, _FADED_CELLS)
         for colour in (QualityReading.RED, QualityReading.GREEN)
     )
-    pink = cellular & (top < _STRONG_STAIN) & (red < _LEAST_BLUE * green)
-    middles = (pale | pink) & (cells >= np.clip(judged.sum(), 4, _FADED_CELLS**2 // 2))
-    return np.asarray(scipy.ndimage.maximum_filter(middles, _FADED_CELLS) & (tissue > 0))
+    pink = enough & cellular & (top < _STRONG_STAIN) & (red < _LEAST_BLUE * green)
+    pink &= _around(darkest >= _STRONG_STAIN, _WIDER_CELLS) <= 1
+    return np.asarray(scipy.ndimage.maximum_filter(pale | pink, _FADED_CELLS) & (tissue > 0))
 
 
 def glass_colour(readings: Floats, glass: Floats) -> Floats:

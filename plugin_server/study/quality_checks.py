@@ -15,7 +15,7 @@ from plugin_server.index.snapshots import Arrays
 from plugin_server.study.layers import AreaLayers
 from plugin_server.study.notes import Notes
 
-REVISION = 2
+REVISION = 3
 """Raise this when the limits of `pathrag.quality` change, so that kept verdicts are not used."""
 NOTABLE_SHARE = 0.05
 """A fault gets a note from this share of the tissue on."""

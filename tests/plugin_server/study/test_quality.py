@@ -45,6 +45,15 @@ def test_a_faded_stain_is_noted_and_not_taken_for_blur(notes, dense):
     assert "focus" not in said
 
 
+def test_sparse_nuclei_that_are_well_stained_are_no_fading(notes, dense):
+    pale = np.tile(faded(dense), (3, 3, 1))
+    with_nuclei, (rows, columns) = pale.copy(), np.indices(pale.shape[:2]) % 512
+    with_nuclei[np.hypot(rows - 64, columns - 64) < 7] = 110, 70, 150
+
+    assert notes(pale)["weak_stain"]["share"] > 0.99
+    assert "weak_stain" not in notes(with_nuclei)
+
+
 def test_the_share_is_that_of_the_region_asked_about(notes, dense):
     half = np.hstack([dense, blurred(dense)])
 
