@@ -1,6 +1,6 @@
 """The figure that a quantity has in one region, or the reason that it has none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -87,7 +87,11 @@ class Figures(Region):
                 raise _NoFigureError(reason, Code.TOO_MANY_UNKNOWN)
             if reason := next(filter(None, map(self.why_hidden, _placed_amounts(quantity))), ""):
                 raise _NoFigureError(reason, Code.TOO_MUCH_UNKNOWN)
-            return self._figure(quantity)
+            figure = self._figure(quantity)
+            is_nil = not (figure.value or self.why_understated(quantity))
+            if is_nil and (part := _part(quantity)) and (reason := self.why_hidden(part)):
+                raise _NoFigureError(reason, Code.TOO_MUCH_UNKNOWN)
+            return figure
         except _NoFigureError as error:
             return Figure(None, reason=error.reason, code=error.code)
 
@@ -303,6 +307,25 @@ def _placed_amounts(quantity: q.Quantity) -> tuple[q.Target, ...]:
                 if any(isinstance(each, q.Within | q.Rich | q.Structures) for each in q.walk(it)):
                     amounts.append(it)
     return tuple(amounts)
+
+
+def _part(quantity: q.Quantity) -> q.Target | None:
+    """What an area or a share of 0 says there is none of.
+
+    The row of the map's own classes says only what the map drew, and has Unknown beside them.
+    """
+    match quantity:
+        case q.Area(q.Tissue(exactly=True)) | q.Share(q.Tissue(exactly=True)):
+            return None
+        case q.Area(sought):
+            return sought
+        case q.Share(q.Nuclei() as part, q.Nuclei() as whole):
+            inside = q.both(part.inside, whole.inside) if whole.inside else part.inside
+            return replace(part, inside=inside)
+        case q.Share(part, whole) if not isinstance(part, q.Nuclei):
+            assert not isinstance(whole, q.Nuclei)
+            return part if whole == TISSUE else q.both(part, whole)
+    return None
 
 
 def _quotient(over: float, under: float, scale: float = 1) -> Figure:

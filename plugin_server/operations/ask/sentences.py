@@ -1,6 +1,5 @@
 """The figures of a question, in a sentence or two."""
 
-from dataclasses import replace
 
 from pathrag.answering import Finding
 from pathrag.measured import describe_tissue, figure
@@ -31,9 +30,6 @@ def measured(query: q.Measure, figures: Figures, assumes_tumour: bool) -> Findin
     understated = next(filter(None, map(figures.why_understated, query.quantities)), "")
     if understated and not any(each.value for each in found):
         return Finding(f"{_NONE_SHOWN} {understated}", settles=True)
-    absent = (it for it, each in zip(query.quantities, found, strict=True) if not each.value)
-    if reason := next(filter(None, (_why_not_nil(it, figures) for it in absent)), ""):
-        return Finding(f"No number is given. {reason}", settles=True)
     interval = None if found[1:] else interval_of(figures, first, found[0])
     text = f"{text}{_interval(first, interval)}{other} {understated}".strip()
     if query.verdict and len(set(map(query.verdict.of, extremes_of(figures, first)))) > 1:
@@ -200,21 +196,6 @@ def _may_read_low(quantity: q.Quantity, figures: Figures) -> bool:
     return adds_up(quantity) and bool(
         figures.may_miss(quantity) or figures.why_understated(quantity)
     )
-
-
-def _why_not_nil(quantity: q.Quantity, figures: Figures) -> str:
-    """Why an area or a share of 0 would not show that there is none, or else ""."""
-    figures, quantity = figures.narrowed(quantity)
-    match quantity:
-        case q.Area(sought):
-            return figures.why_hidden(sought)
-        case q.Share(q.Nuclei() as part, q.Nuclei() as whole):
-            inside = q.both(part.inside, whole.inside) if whole.inside else part.inside
-            return figures.why_hidden(replace(part, inside=inside))
-        case q.Share(part, whole) if not isinstance(part, q.Nuclei):
-            assert not isinstance(whole, q.Nuclei)
-            return figures.why_hidden(part if whole == defined.TISSUE else q.both(part, whole))
-    return ""
 
 
 def _amount(quantity: q.Quantity, value: float) -> str:

@@ -86,6 +86,7 @@ def test_nor_is_it_given_as_the_number_0(named, patched, question):
 
     assert measured(query, Figures(named), False).value == 0
     assert measured(query, Figures(patched), False).value is None
+    assert figure(patched, question).code == Code.TOO_MUCH_UNKNOWN
 
 
 def test_unknown_tissue_may_hold_the_only_aggregate():
