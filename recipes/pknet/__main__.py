@@ -2,13 +2,14 @@
 
 train     trains on every case; run again, it goes on from its last network
 validate  trains without each third of the cases in turn, and keeps the hits on that third
+judge     writes WORK/to-judge: a sample of those hits, if they have no verdict in labels/hits.csv
 ship      writes WORK/structures.safetensors: the network of `train`, with the record of those hits
 ablate    repeats the paper's ablation, on structures whose names are kept out of training
 """
 
 import argparse
-import json
 import logging
+import pickle
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
@@ -26,16 +27,19 @@ from pknet.coverage import Coverage, Record, words_of
 from pknet.networks import hub
 from pknet.networks.paper import PKNet
 from recipes.pknet.batches import BatchMaker
-from recipes.pknet.fields import Field, read_training_fields
+from recipes.pknet.fields import Field, read_swept_fields, read_training_fields
 from recipes.pknet.fitting import fit
-from recipes.pknet.scoring import JudgedHit, box_scores, judged_hits, mark_scores
+from recipes.pknet.hits import UNSURE, Hit, read_hits, sampled, with_verdicts, write_for_judging
+from recipes.pknet.scoring import JudgedHit, box_scores, judged_hits, mark_scores, swept_hits
 from recipes.pknet.subjects import subjects
 from recipes.pknet.truth import Truth, truths
 from recipes.tissue.look import add_folders
 from recipes.tissue.sources import Sources
 
-_STEPS = {"train": 3_000, "validate": 3_000, "ship": 0, "ablate": 800}
+_STEPS = {"train": 3_000, "validate": 3_000, "judge": 0, "ship": 0, "ablate": 800}
 _FOLDS, _SEEDS = 3, 3
+_SAMPLE = 160
+"""The most hits of a subject that its record rests on."""
 _STRICTER = 0.6, 0.7, 0.8
 """The least scores that are tried for a subject whose hits are not reliable at the usual one."""
 _TRAINED = "pknet-trained.safetensors"
@@ -46,8 +50,11 @@ _CONFIG = compact(CURRENT_FEATURES.version, CURRENT_FEATURES.width)
 class Recipe:
     """The stages share the fields, and one text encoder with what it made of each sentence."""
 
-    def __init__(self, fields: Sequence[Field], steps: int, work: Path) -> None:
-        self._fields, self._truths, self._steps, self._work = fields, truths(fields), steps, work
+    def __init__(self, sources: Sources, steps: int, work: Path) -> None:
+        self._sources, self._steps, self._work = sources, steps, work
+        self._swept = read_swept_fields(sources, work)
+        self._fields = read_training_fields(sources, work, self._swept)
+        self._truths = truths(self._fields)
         self._bert = hub.pretrained_bert(_CONFIG.text_encoder, _CONFIG.text_revision)
 
     def train(self) -> None:
@@ -60,23 +67,31 @@ class Recipe:
         write_network(network, path, {"steps": done + self._steps, "fields": len(self._fields)})
 
     def validate(self, folds: Sequence[int]) -> None:
-        """Writes the judged hits of each of these thirds."""
+        """Writes the hits in the labelled views and in the swept squares of these thirds."""
         for fold in folds:
             network = self._network(0)
             fit(network, BatchMaker(*self._part(fold, False), 0), self._steps)
             write_network(network, self._work / f"pknet-fold-{fold}.safetensors", {})
             unseen = self._part(fold, True)[0]
             print(f"Third {fold}:", box_scores(network, unseen), mark_scores(network, unseen))
-            self._hits_file(fold).write_text(
-                json.dumps(judged_hits(network, *self._part(fold, True)))
-            )
+            squares = [field for field in self._swept if _fold_of(field) == fold]
+            in_views = judged_hits(network, *self._part(fold, True))
+            in_squares = swept_hits(network, squares, _CONFIG.threshold)
+            self._hits_file(fold).write_bytes(pickle.dumps((in_views, in_squares)))
+
+    def judge(self) -> None:
+        """Their verdicts go into its table, whose rows are then added to `labels/hits.csv`."""
+        waiting = [hit for hit in self._hits()[1] if not hit.verdict]
+        write_for_judging(waiting, self._sources, self._work / "to-judge")
+        print(f"{len(waiting)} hits need a verdict.")
 
     def ship(self) -> None:
         """Prints the record of each subject too."""
-        hits: dict[str, list[JudgedHit]] = defaultdict(list)
-        for fold in range(_FOLDS):
-            for name, own in json.loads(self._hits_file(fold).read_text()).items():
-                hits[name] += [JudgedHit(*each) for each in own]
+        hits, sample = self._hits()
+        if not all(hit.verdict for hit in sample):
+            raise SystemExit("Some hits have no verdict. Run the stage judge, and give them one.")
+        for hit in (each for each in sample if each.verdict != UNSURE):
+            hits[hit.subject].append(JudgedHit(hit.score, hit.is_right))
         coverage = coverage_of(hits, BatchMaker(self._fields, self._truths, 0).expressions)
         for name, record in coverage.subjects.items():
             print(f"{name}: {record.right} of {record.hits} from {record.least_score or 'usual'}")
@@ -109,12 +124,26 @@ class Recipe:
         return PKNet(replace(_CONFIG, knowledge=knowledge), self._bert)
 
     def _part(self, fold: int, within: bool) -> tuple[list[Field], list[Truth]]:
-        folds = (zlib.crc32(field.case.encode()) % _FOLDS for field in self._fields)
-        kept = [number for number, own in enumerate(folds) if (own == fold) == within]
+        kept = [n for n, field in enumerate(self._fields) if (_fold_of(field) == fold) == within]
         return [self._fields[n] for n in kept], [self._truths[n] for n in kept]
 
+    def _hits(self) -> tuple[dict[str, list[JudgedHit]], list[Hit]]:
+        """Those of tissues, which the marks judge, and a sample of those of structures."""
+        of_tissues: dict[str, list[JudgedHit]] = defaultdict(list)
+        of_structures = []
+        for fold in range(_FOLDS):
+            in_views, in_squares = pickle.loads(self._hits_file(fold).read_bytes())
+            of_structures += in_squares
+            for name, own in in_views.items():
+                of_tissues[name] += own if subjects()[name].plain else []
+        return of_tissues, with_verdicts(sampled(of_structures, _SAMPLE), read_hits())
+
     def _hits_file(self, fold: int) -> Path:
-        return self._work / f"pknet-hits-{fold}.json"
+        return self._work / f"pknet-hits-{fold}.pickle"
+
+
+def _fold_of(field: Field) -> int:
+    return zlib.crc32(field.case.encode()) % _FOLDS
 
 
 def coverage_of(hits: dict[str, list[JudgedHit]], expressions: set[str]) -> Coverage:
@@ -148,8 +177,8 @@ def main() -> None:
     stage, work = arguments.stage, arguments.work
     work.mkdir(parents=True, exist_ok=True)
     try:
-        fields = read_training_fields(Sources(arguments.data, arguments.clones), work)
-        recipe = Recipe(fields, arguments.steps or _STEPS[stage], work)
+        sources = Sources(arguments.data, arguments.clones)
+        recipe = Recipe(sources, arguments.steps or _STEPS[stage], work)
         if stage == "validate":
             recipe.validate(arguments.folds)
         else:

@@ -16,13 +16,14 @@ from pknet.knowledge.glossary import terms
 from pknet.networks.structures import planes_of
 from pknet.positions import safe_flips, split_position
 from recipes.pknet.fields import LEAST_CELLS, Field, Thing
+from recipes.pknet.hits import UNSURE, Hit
 from recipes.pknet.structures import read_wordings
 from recipes.pknet.subjects import Subject, subjects
 from recipes.pknet.truth import SURE, Truth, cells_of
 
 _T = TypeVar("_T")
-_BOXED, _CIRCLE_PAIRS, _TISSUE, _OTHER_TEXTS = 5, 4, 6, 28
-_SIDES = 48, 56, 64, 64
+_BOXED, _CIRCLE_PAIRS, _TISSUE, _JUDGED, _OTHER_TEXTS = 5, 4, 4, 8, 22
+_SIDES, _JUDGED_SIDE = (48, 56, 64, 64), 40
 _MOST_INSIDE, _SHIFT = 0.6, 0.5
 _BLEND, _OVERSHOOT = 0.3, 1.3
 _STRENGTHS = 0.7, 1.1
@@ -84,13 +85,19 @@ class BatchMaker:
                 if thing.is_circle:
                     self._circles_of_case[each.case].append((number, thing))
         self._boxed, self._circles = list(boxed.values()), list(circles.values())
-        self._tissue = [number for number, each in enumerate(fields) if not each.things]
+        self._tissue = [n for n, each in enumerate(fields) if not (each.things or each.hits)]
         self._wordings = {
             subject: allowed
             for subject in subjects().values()
             if subject.name not in unnamed
             and (allowed := [it for it in _wordings(subject) if self._may_read(it)])
         }
+        judged: dict[tuple[str, str], list[tuple[int, Hit]]] = defaultdict(list)
+        for number, each in enumerate(fields):
+            for hit in each.hits:
+                if hit.verdict != UNSURE and subjects()[hit.subject] in self._wordings:
+                    judged[hit.subject, hit.verdict].append((number, hit))
+        self._judged = list(judged.values())
 
     @property
     def expressions(self) -> set[str]:
@@ -112,6 +119,11 @@ class BatchMaker:
             self._add(batch, *other, LEAST_CELLS)
         for _ in range(_TISSUE):
             self._add(batch, self._any(self._tissue), None, LEAST_CELLS)
+        for _ in range(_JUDGED if self._judged else 0):
+            number, hit = self._evenly(self._judged)
+            subject = subjects()[hit.subject]
+            self._add(batch, number, Thing("", subject, hit.outline.bounds, ()), _JUDGED_SIDE)
+            batch.texts.append(Text(self._any(self._wordings[subject]), subject))
         for _ in range(_OTHER_TEXTS):
             subject = self._any([*self._wordings, *(it for it in self._wordings if it.plain)])
             batch.texts.append(Text(self._any(self._wordings[subject]), subject))

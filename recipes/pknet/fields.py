@@ -2,7 +2,7 @@
 
 import pickle
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from pathrag.tissue.constants import CELL_PX, UNKNOWN_LABEL, WEIGHTS
 from pathrag.tissue.extractor import TissueExtractor
 from pathrag.tissue.features import Features
 from plugin_server.core.files import replacing
+from recipes.pknet.hits import Hit, read_hits
 from recipes.pknet.structures import LABELS, read_structures
 from recipes.pknet.subjects import Subject, subject_of
 from recipes.tissue import augmentation
@@ -34,6 +35,8 @@ from recipes.tissue.sources import Sources, read_table, square_of
 LEAST_CELLS = 32
 _MARK_VIEW_UM, _HALO_CELLS = 384, round(HALO_UM / CELL_UM)
 _LEAST_UM = 220
+_SWEPT, _SWEPT_UM = 70, 512
+"""The most squares that a sweep takes of a case, and their side."""
 _SCALES = 0.72, 1.15
 """Between these, a restained copy is shrunk or enlarged. Many a slide's pixel size is a guess."""
 _NEOPLASTIC = label_of("carcinoma|other_tumour")
@@ -66,10 +69,12 @@ class Field:
     labels: Labels
     """The kinds of tissue that each cell may be, or 0 where that is not known."""
     things: tuple[Thing, ...] = ()
+    hits: tuple[Hit, ...] = ()
+    """Those that have a verdict, in a swept square."""
 
 
-def read_training_fields(sources: Sources, work: Path) -> list[Field]:
-    """Views with boxes, views of the atlas's circles, and the tissue model's marked fields."""
+def read_training_fields(sources: Sources, work: Path, swept: Sequence[Field]) -> list[Field]:
+    """Views with boxes, views of circles, marked tissue, and the `swept` squares with verdicts."""
     path = work / f"pknet-fields-{CURRENT_FEATURES.version}.pickle"
     describer, things = _Describer(), _boxes() | _circles(sources)
     if path.exists():
@@ -78,20 +83,44 @@ def read_training_fields(sources: Sources, work: Path) -> list[Field]:
         kept = {field.view: field for field in _marked_tissue(sources, work, describer)}
     if missing := [view for view in things if view not in kept]:
         for view in missing:
-            case, x, y, side_um = square_of(view)
-            wider = sources.picture(f"{case}@{x},{y},{side_um + 2 * HALO_UM}", TISSUE_MPP)
-            kept[view] = describer.field(case, view, np.asarray(wider), copies=2)
+            kept[view] = describer.square(sources, view, copies=2)
         with replacing(path) as file:
             pickle.dump(kept, file)
     seen: dict[str, int] = defaultdict(lambda: ~_NEOPLASTIC)
     for field in kept.values():  # A case has a neoplasm only if some mark says so.
         marked = [it for it in np.unique(field.labels).tolist() if it and not it & ~_NEOPLASTIC]
         seen[field.case] |= int(np.bitwise_or.reduce([0, *marked]))
+    hits = defaultdict(list)
+    for hit in read_hits():
+        hits[hit.view].append(hit)
+    fields = [replace(field, things=things.get(view, ())) for view, field in kept.items()]
+    fields += [replace(field, hits=(*hits[field.view],)) for field in swept if field.view in hits]
     return [
-        replace(field, labels=field.labels & seen[field.case], things=things.get(view, ()))
-        for view, field in kept.items()
+        replace(field, labels=field.labels & seen[field.case])
+        for field in fields
         if field.case not in _NOT_H_AND_E
     ]
+
+
+def read_swept_fields(sources: Sources, work: Path) -> list[Field]:
+    """Squares from all over each training case. Unlike the labelled views, nobody chose them."""
+    path = work / f"pknet-swept-{CURRENT_FEATURES.version}.pickle"
+    if not path.exists():
+        describer = _Describer()
+        cases = (case for case in sources.cases if case not in _NOT_H_AND_E)
+        views = (view for case in cases for view in _grid_views(sources, case))
+        with replacing(path) as file:
+            pickle.dump([describer.square(sources, view, copies=1) for view in views], file)
+    fields: list[Field] = pickle.loads(path.read_bytes())
+    return fields
+
+
+def _grid_views(sources: Sources, case: str) -> list[str]:
+    """Random squares of a grid, on the slide's stained parts."""
+    step = _SWEPT_UM / sources.pyramid(case).mpp
+    points = (square_of(view)[1:3] for view in sources.random_views(case, 3 * _SWEPT, _SWEPT_UM))
+    centres = (((x // step + 0.5) * step, (y // step + 0.5) * step) for x, y in points)
+    return [*dict.fromkeys(f"{case}@{x:.0f},{y:.0f},{_SWEPT_UM}" for x, y in centres)][:_SWEPT]
 
 
 def _boxes() -> dict[str, tuple[Thing, ...]]:
@@ -148,6 +177,12 @@ class _Describer:
         self._model = load_tissue_model(WEIGHTS / "default.safetensors")
         self._labels = np.array([label_of("|".join(it)) for it in DEFAULT_CLASSES.values()])
         self._labels[UNKNOWN_LABEL] = 0
+
+    def square(self, sources: Sources, view: str, copies: int) -> Field:
+        """A view of an atlas case, with so many restained copies."""
+        case, x, y, side_um = square_of(view)
+        wider = sources.picture(f"{case}@{x},{y},{side_um + 2 * HALO_UM}", TISSUE_MPP)
+        return self.field(case, view, np.asarray(wider), copies)
 
     def field(self, case: str, view: str, pixels: Pixels, copies: int = 1) -> Field:
         """From pixels that reach `HALO_UM` beyond the view. The labels are the shipped map's."""

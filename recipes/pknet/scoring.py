@@ -5,22 +5,28 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 import torch
+from shapely.affinity import translate
 from torch import Tensor
 
+from pathrag.tissue.outlines import trace_mask
 from pknet.boxes import iou, to_corners
 from pknet.evaluation import auroc
 from pknet.networks.layers import TextFeatures
 from pknet.networks.paper import PKNet
-from pknet.networks.structures import planes_of, resized
-from pknet.regions import regions_of_map
+from pknet.networks.structures import StructureHead, planes_of, resized
+from pknet.regions import LEAST_MATCH, Region, regions_of_map
 from recipes.pknet.batches import knowledge_of
 from recipes.pknet.fields import LEAST_CELLS, Field, Thing
+from recipes.pknet.hits import Hit
 from recipes.pknet.subjects import Subject, subjects
 from recipes.pknet.truth import Truth
 
 _MIDDLE = np.s_[..., 8:-8, 8:-8]
 """The middle 256 µm of a circle's view."""
+_CENTRE = np.s_[..., 13:-13, 13:-13]
+"""The middle 48 µm of that."""
 
 
 class BoxScores(NamedTuple):
@@ -81,6 +87,37 @@ def judged_hits(
     return hits
 
 
+@torch.no_grad()
+def swept_hits(network: PKNet, fields: Sequence[Field], least: float) -> list[Hit]:
+    """The hits from a score of `least`, for each subject that the tissue map does not name."""
+    asked = [each for each in subjects().values() if each.terms and not each.plain]
+    read, hits = _read(network, [each.glossary_terms[0] for each in asked]), []
+    head, width = network.map_head, network.config.width
+    assert isinstance(head, StructureHead)
+    weights, bias = head.filters(head.phrase(read))
+    for field in fields:
+        seen = _seen(network, field)
+        # Most subjects match nothing in a field, and need not pass the cross-modal module.
+        peaks = (weights @ head.embedded(*seen.tensor_split([width], 2))[0].flatten(1)).amax(1)
+        matched = ((peaks + bias).sigmoid() >= LEAST_MATCH).nonzero()[:, 0]
+        if not len(matched):
+            continue
+        texts = TextFeatures(*(part[matched] for part in read))
+        answers = _answers(network, seen.expand(len(matched), -1, -1), texts, field)
+        for number, answer in zip(matched.tolist(), answers, strict=True):
+            for region in (it for it in regions_of_map(*answer) if it.score >= least):
+                hits.append(Hit(field.view, asked[number].name, _outline(region), "", region.score))
+    return hits
+
+
+def _outline(region: Region) -> shapely.Polygon:
+    """Without holes, and with few corners."""
+    rows, columns = region.window
+    rim = shapely.Polygon(max(trace_mask(region.cells), key=shapely.area).exterior)
+    placed = shapely.set_precision(translate(rim.simplify(0.8), columns.start, rows.start), 0.5)
+    return max(shapely.get_parts(placed), key=shapely.area)
+
+
 class MarkScores(NamedTuple):
     """The shares of circles' descriptions by what their best hit in the case holds."""
 
@@ -88,6 +125,9 @@ class MarkScores(NamedTuple):
     its_name: float
     no_circle: float
     nothing_found: float
+    chosen_tissue: float
+    """With `chosen_name`: by the circle that matches best, if one must be chosen."""
+    chosen_name: float
 
 
 @torch.no_grad()
@@ -104,7 +144,9 @@ def mark_scores(network: PKNet, fields: Sequence[Field], stain: int = 0) -> Mark
         for asked in circles:
             read = _read(network, asked.expressions[:1]).repeated(len(own))
             answers = _answers(network, seen, read, own[0])[_MIDDLE]
-            outcomes.append(_outcome(asked, circles, answers, network.config.threshold))
+            chosen = circles[answers[_CENTRE][:, 0].mean(axis=(1, 2)).argmax()]
+            found = _outcome(asked, circles, answers, network.config.threshold)
+            outcomes.append((*found, chosen.tissue == asked.tissue, chosen.name == asked.name))
     return MarkScores(*np.mean(outcomes, axis=0).round(3).tolist())
 
 

@@ -4,7 +4,7 @@ Few things in a field have a box, so most of this is inferred: a subject is not 
 of another kind, nor in the box of another thing, nor in a case where nobody has seen it.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from recipes.pknet.fields import Field, Thing
+from recipes.pknet.hits import WRONG
 from recipes.pknet.subjects import Subject, subjects
 from recipes.tissue.kinds import label_of
 
@@ -19,7 +20,11 @@ Truth = NDArray[np.int8]
 """(subjects, rows, columns), from `SURE` where it is to `-SURE` where it is not; 0 is unknown."""
 SURE = 100
 _BY_THE_MAP, _IN_ANOTHER_THING, _NOT_IN_THE_CASE, _UNLIKELY = 60, -70, -70, -30
+_UNSEARCHED = -10
+"""Of a common subject in a swept square, which nobody chose for being plain tissue."""
 _AMID_CELLS = 9
+_FEWEST_RIGHT = 2
+"""So many right hits show that a case has a subject."""
 _ROUNDNESS = 2.6
 """The exponent of the rounded shape that a structure is taken to fill within its box."""
 
@@ -30,6 +35,9 @@ def truths(fields: Sequence[Field]) -> list[Truth]:
     for field in fields:
         for thing in (each for each in field.things if each.box and each.subject):
             in_case[field.case].update(thing.subject.lineage if thing.subject else ())
+    right = Counter((it.case, hit.subject) for it in fields for hit in it.hits if hit.is_right)
+    for case, name in (key for key, count in right.items() if count >= _FEWEST_RIGHT):
+        in_case[case].update(subjects()[name].lineage)
     return [_truth(field, in_case[field.case]) for field in fields]
 
 
@@ -79,7 +87,7 @@ def _truth(field: Field, in_case: set[str]) -> Truth:
         elif subject in searched:
             plane[:] = -SURE
         elif subject.common:
-            plane[~is_typical] = _UNLIKELY
+            plane[~is_typical] = _UNSEARCHED if field.hits else _UNLIKELY
         elif "@" in field.view and not _may_hold(in_case, subject):
             plane[:] = _NOT_IN_THE_CASE
         elif "@" not in field.view and "tumour" not in subject.lineage:
@@ -107,7 +115,22 @@ def _truth(field: Field, in_case: set[str]) -> Truth:
             plane[around & (plane < 0) & (plane > -SURE if thing.is_circle else True)] //= 4
         for _, cells, _ in own:
             plane[cells & ~(subject.plain & (plane < 0) & (field.labels > 0))] = SURE
+    _add_verdicts(truth, field)
     return truth
+
+
+def _add_verdicts(truth: Truth, field: Field) -> None:
+    """A right hit is each wider subject too, and a wrong one is no narrower subject either."""
+    for hit in field.hits:
+        cells, asked = hit.cells(field.labels.shape), subjects()[hit.subject]
+        for plane, subject in zip(truth, subjects().values(), strict=True):
+            if hit.is_right and subject.name in asked.lineage and not subject.plain:
+                plane[cells] = 0
+                plane[cells & ((field.labels & asked.label > 0) | (field.labels == 0))] = SURE
+            elif hit.verdict == WRONG and asked.name in subject.lineage:
+                plane[cells] = -SURE
+            elif subject == asked:
+                plane[cells] = 0
 
 
 def _implied_by_marks(field: Field, in_case: set[str]) -> dict[Subject, NDArray[np.bool_]]:
