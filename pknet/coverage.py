@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from pknet.errors import ExpressionError
 from pknet.knowledge.phrases import GRAMMAR, VAGUE, Phrase, entries, phrases_of
 from pknet.knowledge.spelling import keys_of
+from pknet.positions import split_position
 from pknet.scope import Link
 
 LEAST_RIGHT, LEAST_HITS = 0.8, 20
@@ -102,7 +103,7 @@ def check_subject(expression: str, coverage: Coverage) -> tuple[str, ...]:
             f'On cases that it had not seen, PKNet\'s hits for "{record.terms[0]}" were reliable '
             f"only from a score of {record.least_score:g}."
         )
-    if _has_relation(phrases):
+    if _has_relation(phrases_of(split_position(expression)[0])):
         notes.append("PKNet goes by looks. It does not measure what lies near, in or without what.")
     return tuple(notes)
 

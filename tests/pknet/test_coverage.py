@@ -88,6 +88,10 @@ def test_what_is_accepted_untested_says_so(expression, said):
     assert any(said in note for note in check_subject(expression, COVERAGE))
 
 
+def test_a_position_is_no_relation():
+    assert not check_subject("the gland at the upper left", COVERAGE)
+
+
 def test_a_subject_may_be_reliable_from_a_higher_score():
     assert is_vouched_for("wavy veins", COVERAGE)
     assert [least_score_for(it, COVERAGE) for it in ("wavy veins", "a nerve")] == [0.8, 0.7]

@@ -100,9 +100,7 @@ class PKNetGrounder:
         least = study.settings.pknet_threshold
         least = max(config.threshold if least is None else least, self._least_score)
         if config.feature_width:
-            found = [
-                it for it in find_structures(study, self._card, text, area) if it.score >= least
-            ]
+            found = find_structures(study, self._card, text, area, least)
             return [
                 it if self._outline else replace(it, outline_px=None) for it in found
             ], lambda _: {}

@@ -34,15 +34,17 @@ _LEAST_TISSUE = 0.1
 """Of a region. The rest may be lumen."""
 
 
-def find_structures(study: Study, card: Card, text: EncodedText, area: Area) -> list[Sighting]:
-    """Each connected region of the area that matches, with its box and its outline."""
+def find_structures(
+    study: Study, card: Card, text: EncodedText, area: Area, least_score: float
+) -> list[Sighting]:
+    """Each connected region of the area that matches so well, with its box and its outline."""
     match, presence = _match_map(study, card, text)
     size, on_tissue = study.slide.pixel_size, study.ground_map.labels == Ground.TISSUE
     origin_px, cell_px = size.points_px(np.array(study.layers.map_frame()))
     inside = area.holds((np.argwhere(match >= LEAST_MATCH)[:, ::-1] + 0.5) * cell_px + origin_px)
     match[match >= LEAST_MATCH] *= inside
     sightings = []
-    for region in regions_of_map(match, presence):
+    for region in (it for it in regions_of_map(match, presence) if it.score >= least_score):
         if on_tissue[region.window][region.cells].mean() >= _LEAST_TISSUE:
             corner = np.array([span.start for span in region.window[::-1]]) * cell_px + origin_px
             traced = shapely.union_all(trace_mask(region.cells))
