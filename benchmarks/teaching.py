@@ -118,7 +118,12 @@ def search_by_example(client, slide, examples):
     truth, shares = np.asarray(Image.open(slide.with_suffix(".labels.png"))), defaultdict(list)
     for example in examples:
         boxed = np.zeros(truth.shape, bool)
-        for hit in client.find(slide, like=[example], top=10).features:
+        try:
+            hits = client.find(slide, like=[example], top=10).features
+        except plugin_server.SlideQueryError as error:  # It scores 0.
+            print(f"  An example of {class_of(example)}: {error}")
+            hits = []
+        for hit in hits:
             left, top, right, bottom = (
                 round(at / LABEL_PX) for at in shape(hit["geometry"]).bounds
             )
