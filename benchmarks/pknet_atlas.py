@@ -21,12 +21,15 @@ from benchmarks.accuracy import tool
 from benchmarks.tables import publish
 from pknet import ExpressionError
 from pknet.card import read_card
+from pknet.checkpoint import read_network
 from pknet.coverage import LEAST_HITS
 from plugin_server.core.settings import load_settings
 from plugin_server.operations.find.pknet.choice import read_query
 from plugin_server.training.datasets import AnnotationSource
 from plugin_server.training.grounding import run_scoring
+from recipes.pknet.fields import circle_fields
 from recipes.pknet.refpath import write_set
+from recipes.pknet.scoring import mark_scores
 from recipes.pknet.structures import LABELS
 from recipes.tissue.sources import Sources, read_table
 
@@ -65,6 +68,15 @@ def score_marks(client, folder, options):
     ]
 
 
+def choose_marks(card, sources):
+    """An easier test, of the match alone: one of the case's marks must be chosen."""
+    scores = mark_scores(read_network(card).eval(), circle_fields(sources))
+    return [
+        ("Made to choose among the marks, it picks that class", f"{scores.chosen_tissue:.1%}"),
+        ("It picks that very structure", f"{scores.chosen_name:.1%}"),
+    ]
+
+
 def count_refusals(card, path):
     expressions, refused = path.read_text("utf-8").splitlines(), 0
     for expression in expressions:
@@ -82,7 +94,7 @@ def subject_rows(card):
     for it in sorted(records, key=lambda it: -it.right / max(it.hits, 1)):
         if it.hits >= LEAST_HITS:
             rank = 0 if it.is_reliable else 1 if 2 * it.right > it.hits else 2
-            least = f" (from a score of {it.least_score:g})" * bool(it.least_score)
+            least = f" (from {it.least_confidence:g})" * bool(it.least_confidence)
             [*rows.values()][rank].append(f"{it.terms[0]} {it.right}/{it.hits}{least}")
     return [(name, ", ".join(each)) for name, each in rows.items() if each]
 
@@ -118,6 +130,7 @@ def main():
             hits = client.find(image, SENTENCE, mpp=float(row["mpp"]), **options).features
             rows.append(("Boxes for a sentence on tumour, in the bcss field", len(hits)))
         sources = Sources(data / "data", arguments.clones, "test")
+        rows += choose_marks(card, sources)
         boxes = AnnotationSource([write_set(sources, LABELS / "test", folder / "boxes")])
         report = run_scoring(boxes, card, True, load_settings(), print, lambda event: None)
     rows.append(("Presence AUROC on the boxed fields", f"{report.presence_auroc:.3f}"))

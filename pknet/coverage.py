@@ -15,7 +15,7 @@ from pknet.scope import Link
 LEAST_RIGHT, LEAST_HITS = 0.8, 20
 """What a subject needs before it is searched for unasked."""
 _LEAST_UNASKED = 0.7
-"""On cases left out, over half of the weaker hits for those subjects were wrong."""
+"""On cases left out, many of the weaker hits for those subjects were wrong."""
 _DIAGNOSES = "carcinoma", "lineage", "diagnosis"
 _NAMING = "tissue", "epithelium", "cell", "structure", "site", *_DIAGNOSES
 _NO_DIAGNOSIS = (
@@ -32,8 +32,8 @@ class Record(NamedTuple):
     right: int
     is_tissue: bool = False
     """It is a class of the tissue map, so that only its variants would be left to PKNet."""
-    least_score: float = 0
-    """If set, the record is of the hits from this score up, since with weaker ones it is poor."""
+    least_confidence: float = 0
+    """If set, the record is of the hits from this confidence up. With weaker ones it is poor."""
 
     @property
     def is_reliable(self) -> bool:
@@ -98,10 +98,10 @@ def check_subject(expression: str, coverage: Coverage) -> tuple[str, ...]:
             f"On cases that it had not seen, {record.right} of PKNet's {record.hits} hits for "
             f'"{record.terms[0]}" were right. Check each hit.'
         )
-    elif records and record.least_score:
+    elif records and record.least_confidence:
         notes.append(
             f'On cases that it had not seen, PKNet\'s hits for "{record.terms[0]}" were reliable '
-            f"only from a score of {record.least_score:g}."
+            f"only from a confidence of {record.least_confidence:g}."
         )
     if _has_relation(phrases_of(split_position(expression)[0])):
         notes.append("PKNet goes by looks. It does not measure what lies near, in or without what.")
@@ -126,15 +126,15 @@ def is_vouched_for(expression: str, coverage: Coverage | None) -> bool:
     return all(it.term and it.term.name == record.terms[0] for it in named)
 
 
-def least_score_for(expression: str, coverage: Coverage, weak_too: bool = False) -> float:
-    """The score from which hits for its subject are reliable.
+def least_confidence_for(expression: str, coverage: Coverage, weak_too: bool = False) -> float:
+    """The confidence from which hits for its subject are reliable.
 
     With `weak_too` it is 0, except for a diagnosis: a false tumour does harm whoever asked.
     """
     named = _first_clause(phrases_of(expression))
     strict = filter(_is_a_judgement, named) if weak_too else named
     records = filter(None, map(coverage.record_of, strict))
-    return max([0 if weak_too else _LEAST_UNASKED, *(each.least_score for each in records)])
+    return max([0 if weak_too else _LEAST_UNASKED, *(each.least_confidence for each in records)])
 
 
 def _first_clause(phrases: Sequence[Phrase]) -> list[Phrase]:

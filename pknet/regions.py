@@ -10,12 +10,11 @@ from scipy import ndimage, special
 LEAST_MATCH = 0.2
 _OF_THE_PEAK = 0.5
 """A region reaches as far as its match is this share of the best. Unfamiliar tissue peaks lower."""
-_LEAST_CELLS, _USUAL_CELLS, _AMPLE_CELLS = 8, 30, 120
-_WEIGHTS, _BIAS = (0.5, 0.25, 0.5), -1.1
-"""Of the log odds of match and of presence, and of the log of the size, in a score.
-
-They were chosen, not fitted, from cases left out and from looking at whole slides.
-"""
+_LEAST_CELLS, _USUAL_CELLS, _AMPLE_CELLS = 8, 30, 1000
+_WEIGHTS, _BIAS = (0.6, 0.2, 0.3), -1.0
+"""Of the log odds of match and of presence, and of the log of the size, in a confidence."""
+_SIZE_POWER = 0.15
+"""This and the weights were chosen on a third of the training cases, left out."""
 
 
 class Region(NamedTuple):
@@ -28,11 +27,20 @@ class Region(NamedTuple):
     presence: float
 
     @property
-    def score(self) -> float:
-        """From 0 to 1. A large region is more often right than a small one."""
+    def confidence(self) -> float:
+        """From 0 to 1. It decides whether the region is a hit."""
         odds = special.logit(np.clip([self.match, self.presence], 1e-4, 1 - 1e-4))
-        size = np.log(min(self.cells.sum(), _AMPLE_CELLS) / _USUAL_CELLS)
+        size = np.log(self._size / _USUAL_CELLS)
         return float(special.expit(np.dot(_WEIGHTS, [*odds, size]) + _BIAS))
+
+    @property
+    def score(self) -> float:
+        """It orders the hits. Of two that are about as sure, the larger is the better example."""
+        return float(self.confidence * (self._size / _AMPLE_CELLS) ** _SIZE_POWER)
+
+    @property
+    def _size(self) -> int:
+        return min(int(self.cells.sum()), _AMPLE_CELLS)
 
 
 def regions_of_map(match: NDArray[np.float32], presence: NDArray[np.float32]) -> Iterator[Region]:

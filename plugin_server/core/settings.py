@@ -58,7 +58,7 @@ class PKNetSettings(BaseModel):
     pknet_mpp: float | None = Field(default=None, ge=0.1, le=4)
     """The µm per pixel of the training images, where the weights' own figure is only a guess."""
     pknet_threshold: float | None = Field(default=None, ge=0, le=1)
-    """The least score of a hit, in place of the weights' own."""
+    """The least score of a hit, or its `Confidence` if it has one, in place of the weights' own."""
 
     def tile_mpp(self, config: Config) -> float:
         """The pixel size at which to cut tiles. Compact weights know theirs."""

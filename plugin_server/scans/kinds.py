@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 MEASURE = ScanQuery(kind="measure", text="Measurements")
 EMBED = ScanQuery(kind="embed", text="Embeddings")
-_REVISIONS = {"ask": 9, "measure": 6, "embed": 1}
+_REVISIONS = {"ask": 10, "measure": 7, "embed": 1}
 """Raise one when a correction changes that operation's results. A grounder states its own."""
 
 

@@ -36,12 +36,12 @@ from recipes.pknet.truth import Truth, truths
 from recipes.tissue.look import add_folders
 from recipes.tissue.sources import Sources
 
-_STEPS = {"train": 3_000, "validate": 3_000, "judge": 0, "ship": 0, "ablate": 800}
+_STEPS = {"train": 5_000, "validate": 3_000, "judge": 0, "ship": 0, "ablate": 800}
 _FOLDS, _SEEDS = 3, 3
 _SAMPLE = 160
 """The most hits of a subject that its record rests on."""
 _STRICTER = 0.6, 0.7, 0.8
-"""The least scores that are tried for a subject whose hits are not reliable at the usual one."""
+"""The least confidences that are tried for a subject that is not reliable at the usual one."""
 _TRAINED = "pknet-trained.safetensors"
 _UNNAMED = "nerve", "artery", "lymphoid aggregate", "glomerulus", "crypt", "hepatocytes"
 _CONFIG = compact(CURRENT_FEATURES.version, CURRENT_FEATURES.width)
@@ -91,10 +91,12 @@ class Recipe:
         if not all(hit.verdict for hit in sample):
             raise SystemExit("Some hits have no verdict. Run the stage judge, and give them one.")
         for hit in (each for each in sample if each.verdict != UNSURE):
-            hits[hit.subject].append(JudgedHit(hit.score, hit.is_right))
+            hits[hit.subject].append(JudgedHit(hit.confidence, hit.is_right))
         coverage = coverage_of(hits, BatchMaker(self._fields, self._truths, 0).expressions)
         for name, record in coverage.subjects.items():
-            print(f"{name}: {record.right} of {record.hits} from {record.least_score or 'usual'}")
+            print(
+                f"{name}: {record.right} of {record.hits} from {record.least_confidence or 'usual'}"
+            )
         card = read_card(self._work / _TRAINED)
         network, training = read_network(card), card.details["training"]
         network.config = _CONFIG
@@ -152,7 +154,9 @@ def coverage_of(hits: dict[str, list[JudgedHit]], expressions: set[str]) -> Cove
     for name, own in hits.items():
         subject, tried = subjects()[name], []
         for least in (0, *_STRICTER):
-            shown = [each.is_right for each in own if each.score >= (least or _CONFIG.threshold)]
+            shown = [
+                each.is_right for each in own if each.confidence >= (least or _CONFIG.threshold)
+            ]
             terms = subject.glossary_terms
             tried.append(Record(terms, len(shown), sum(shown), subject.plain, least))
         records[name] = next((each for each in tried if each.is_reliable), tried[0])

@@ -1,10 +1,10 @@
 """Draws fields with the texts that go with them, so that rare subjects are seen often."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -47,6 +47,15 @@ class Text:
     """Corners from 0 to 1, if the expression singles out that box."""
 
 
+class Verdict(NamedTuple):
+    """On a hit in one of a batch's fields, for one of its texts."""
+
+    text: int
+    field: int
+    cells: Tensor
+    is_right: bool
+
+
 @dataclass
 class Batch:
     """Fields, the truth of each on the network's map, and texts."""
@@ -54,6 +63,7 @@ class Batch:
     planes: list[Tensor] = field(default_factory=list)
     truths: list[Tensor] = field(default_factory=list)
     texts: list[Text] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
 
 
 @cache
@@ -120,16 +130,24 @@ class BatchMaker:
         for _ in range(_TISSUE):
             self._add(batch, self._any(self._tissue), None, LEAST_CELLS)
         for _ in range(_JUDGED if self._judged else 0):
-            number, hit = self._evenly(self._judged)
-            subject = subjects()[hit.subject]
-            self._add(batch, number, Thing("", subject, hit.outline.bounds, ()), _JUDGED_SIDE)
-            batch.texts.append(Text(self._any(self._wordings[subject]), subject))
+            self._add_judged(batch, *self._evenly(self._judged))
         for _ in range(_OTHER_TEXTS):
             subject = self._any([*self._wordings, *(it for it in self._wordings if it.plain)])
             batch.texts.append(Text(self._any(self._wordings[subject]), subject))
         return batch
 
-    def _add(self, batch: Batch, number: int, about: Thing | None, side: int) -> None:
+    def _add_judged(self, batch: Batch, number: int, hit: Hit) -> None:
+        subject, shape = subjects()[hit.subject], self._fields[number].labels.shape
+        on_map = self._add(batch, number, Thing("", subject, hit.outline.bounds, ()), _JUDGED_SIDE)
+        if (cells := on_map(torch.from_numpy(hit.cells(shape))[None])[0] > 0).any():
+            pair = len(batch.texts), len(batch.planes) - 1
+            batch.verdicts.append(Verdict(*pair, cells, hit.is_right))
+            batch.texts.append(Text(self._any(self._wordings[subject]), subject))
+
+    def _add(
+        self, batch: Batch, number: int, about: Thing | None, side: int
+    ) -> Callable[[Tensor], Tensor]:
+        """Returns what puts planes of the whole field on the map of the part that was added."""
         rng, whole = self._rng, self._fields[number]
         shape = np.array(whole.labels.shape)
         side = min(side, *shape.tolist())
@@ -189,6 +207,7 @@ class BatchMaker:
                 if not is_as_written:
                     text, box = self._placed(text, thing, box)
             batch.texts.append(Text(text, thing.subject, thing.name, index, cells, box))
+        return on_map
 
     def _placed(self, text: str, thing: Thing, box: Tensor) -> tuple[str, Tensor | None]:
         """For a turned field: a text without its position, or a name with the new position."""

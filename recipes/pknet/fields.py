@@ -102,6 +102,15 @@ def read_training_fields(sources: Sources, work: Path, swept: Sequence[Field]) -
     ]
 
 
+def circle_fields(sources: Sources) -> list[Field]:
+    """The views of the circles alone, in their own stain, for scoring."""
+    describer = _Describer()
+    return [
+        replace(describer.square(sources, view, copies=0), things=things)
+        for view, things in _circles(sources).items()
+    ]
+
+
 def read_swept_fields(sources: Sources, work: Path) -> list[Field]:
     """Squares from all over each training case. Unlike the labelled views, nobody chose them."""
     path = work / f"pknet-swept-{CURRENT_FEATURES.version}.pickle"

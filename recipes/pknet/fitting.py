@@ -18,7 +18,7 @@ from pknet.networks.paper import PKNet
 from pknet.networks.structures import StructureHead
 from pknet.training.loss import box_loss, referent_loss
 from pknet.training.recipe import Recipe
-from recipes.pknet.batches import Batch, BatchMaker, Text, knowledge_of
+from recipes.pknet.batches import Batch, BatchMaker, Text, Verdict, knowledge_of
 from recipes.pknet.subjects import subjects
 from recipes.tissue.fitting import fastest_floats
 from recipes.tissue.muon import Muon
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 _RATE, _WEIGHT_DECAY, _REPORT_EVERY = 2e-3, 0.1, 250
 _LEAST_MIXED = 32
 """Muon trains the layers with this many inputs and outputs, and AdamW the rest."""
-_OWN_PAIRS, _OTHER_PAIRS = 20, 9
+_OWN_PAIRS, _OTHER_PAIRS = 18, 6
 """How many pairs of a text and a field go through the cross-modal module."""
 _ANOTHER_OF_ITS_SUBJECT = 0.85
 """How well a description fits another thing of the same subject."""
@@ -81,6 +81,8 @@ def _losses(network: PKNet, batch: Batch) -> dict[str, Tensor]:
     truth, sure = _truth_of_pairs(batch, taken)
     terms = _map_losses(maps, truth, sure)
     terms["likeness"] = _likeness_loss(maps, texts, taken)
+    if verdicts := batch.verdicts:
+        terms["verdicts"] = _verdict_loss(verdicts, weights, bias, embedded)
 
     is_there = (truth > 0.5).flatten(2).sum(2) > 1
     is_absent = truth.flatten(2).amax(2) < -0.5
@@ -95,7 +97,8 @@ def _losses(network: PKNet, batch: Batch) -> dict[str, Tensor]:
             (torch.rand(truth.shape[:2]), is_there, _OTHER_PAIRS // 3),
         )
     ]
-    pairs = [*own, *(divmod(int(at), truth.shape[1]) for at in torch.cat(others))]
+    pairs = [*own, *((each.text, each.field) for each in verdicts)]
+    pairs += [divmod(int(at), truth.shape[1]) for at in torch.cat(others)]
     rows, columns = torch.tensor(pairs).T
     found = network.fuse(
         visual.index_select(0, columns),
@@ -149,6 +152,17 @@ def _map_losses(maps: Tensor, truth: Tensor, sure: Tensor) -> dict[str, Tensor]:
         "overlap": 2 * ((1 - dice) * (wanted > 0.5)).sum() / (wanted > 0.5).sum().clamp(min=1),
         "false spots": 0.7 * worst.mean(),
     }
+
+
+def _verdict_loss(
+    verdicts: Sequence[Verdict], weights: Tensor, bias: Tensor, embedded: Tensor
+) -> Tensor:
+    """Each judged hit counts as one, however small. As in a search, its better cells score it."""
+    texts, fields = torch.tensor([(each.text, each.field) for each in verdicts]).T
+    maps = torch.einsum("nc,nchw->nhw", weights[texts], embedded[fields]).float()
+    scores = [own[it.cells].quantile(0.75) for own, it in zip(maps, verdicts, strict=True)]
+    wanted = torch.tensor([0.97 if each.is_right else 0.02 for each in verdicts])
+    return 1.5 * cross_entropy(torch.stack(scores) + bias[texts], wanted)
 
 
 def _likeness_loss(maps: Tensor, texts: Sequence[Text], taken: _Cells) -> Tensor:

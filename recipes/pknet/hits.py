@@ -39,7 +39,7 @@ class Hit:
     outline: shapely.Polygon
     """In cells of the view."""
     verdict: str = ""
-    score: float = 0
+    confidence: float = 0
 
     @property
     def is_right(self) -> bool:

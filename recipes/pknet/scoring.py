@@ -65,7 +65,7 @@ def box_scores(network: PKNet, fields: Sequence[Field], only: Sequence[str] = ()
 class JudgedHit(NamedTuple):
     """A region that a search for a subject gave."""
 
-    score: float
+    confidence: float
     is_right: bool
 
 
@@ -89,7 +89,7 @@ def judged_hits(
 
 @torch.no_grad()
 def swept_hits(network: PKNet, fields: Sequence[Field], least: float) -> list[Hit]:
-    """The hits from a score of `least`, for each subject that the tissue map does not name."""
+    """The hits from a confidence of `least`, for each subject that the tissue map does not name."""
     asked = [each for each in subjects().values() if each.terms and not each.plain]
     read, hits = _read(network, [each.glossary_terms[0] for each in asked]), []
     head, width = network.map_head, network.config.width
@@ -105,8 +105,10 @@ def swept_hits(network: PKNet, fields: Sequence[Field], least: float) -> list[Hi
         texts = TextFeatures(*(part[matched] for part in read))
         answers = _answers(network, seen.expand(len(matched), -1, -1), texts, field)
         for number, answer in zip(matched.tolist(), answers, strict=True):
-            for region in (it for it in regions_of_map(*answer) if it.score >= least):
-                hits.append(Hit(field.view, asked[number].name, _outline(region), "", region.score))
+            for region in (it for it in regions_of_map(*answer) if it.confidence >= least):
+                hits.append(
+                    Hit(field.view, asked[number].name, _outline(region), "", region.confidence)
+                )
     return hits
 
 
@@ -157,7 +159,7 @@ def _outcome(
         (region, circle)
         for circle, answer in zip(circles, answers, strict=True)
         for region in regions_of_map(*answer)
-        if region.score >= threshold
+        if region.confidence >= threshold
     ]
     if not hits:
         return False, False, False, True
@@ -173,7 +175,7 @@ def _judged(answer: np.ndarray, truth: Truth, subject: Subject) -> Iterator[Judg
         values = known[region.window][region.cells]
         right, wrong = (values > 0).mean(), (values < -50).mean()
         if right > 0.25 or wrong > 0.5:
-            yield JudgedHit(region.score, bool(right > max(wrong, 0.25)))
+            yield JudgedHit(region.confidence, bool(right > max(wrong, 0.25)))
 
 
 def _answers(network: PKNet, seen: Tensor, read: TextFeatures, field: Field) -> np.ndarray:

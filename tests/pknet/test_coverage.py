@@ -7,7 +7,7 @@ from pknet.coverage import (
     Record,
     check_subject,
     is_vouched_for,
-    least_score_for,
+    least_confidence_for,
     words_of,
 )
 from pknet.knowledge.glossary import terms
@@ -19,7 +19,7 @@ COVERAGE = Coverage(
         "gland": Record(["gland", "lobule"], 40, 40),
         "stroma": Record(["stroma"], 40, 40, is_tissue=True),
         "duct": Record(["duct"], 40, 31),
-        "vein": Record(["vein"], 30, 27, least_score=0.8),
+        "vein": Record(["vein"], 30, 27, least_confidence=0.8),
         "islet": Record(["islet of Langerhans"], 5, 5),
         "sweat gland": Record(["sweat gland"], 0, 0),
     },
@@ -79,7 +79,7 @@ def test_a_subject_that_nothing_covers_is_refused_by_name(expression, named):
         ("cartilage", "glossary alone"),
         ("sweat glands", "never found"),
         ("ducts", "31 of PKNet's 40"),
-        ("veins", "only from a score of 0.8"),
+        ("veins", "only from a confidence of 0.8"),
         ("malignant glands", "no diagnosis"),
         ("nerves near glands", "does not measure"),
     ],
@@ -92,10 +92,10 @@ def test_a_position_is_no_relation():
     assert not check_subject("the gland at the upper left", COVERAGE)
 
 
-def test_a_subject_may_be_reliable_from_a_higher_score():
+def test_a_subject_may_be_reliable_from_a_higher_confidence():
     assert is_vouched_for("wavy veins", COVERAGE)
-    assert [least_score_for(it, COVERAGE) for it in ("wavy veins", "a nerve")] == [0.8, 0.7]
-    assert least_score_for("wavy veins", COVERAGE, weak_too=True) == 0
+    assert [least_confidence_for(it, COVERAGE) for it in ("wavy veins", "a nerve")] == [0.8, 0.7]
+    assert least_confidence_for("wavy veins", COVERAGE, weak_too=True) == 0
 
 
 def test_the_shipped_subjects_are_terms_of_the_glossary():

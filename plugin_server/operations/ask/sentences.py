@@ -1,6 +1,5 @@
 """The figures of a question, in a sentence or two."""
 
-
 from pathrag.answering import Finding
 from pathrag.measured import describe_tissue, figure
 from plugin_server.core.classes import Role

@@ -60,7 +60,7 @@ def test_a_verdict_carries_over_only_to_the_same_place_and_subject():
 
 
 def test_one_case_does_not_fill_the_sample():
-    hits = [*(replace(hit(), score=n) for n in range(500)), hit(case="b"), hit("nerve")]
+    hits = [*(replace(hit(), confidence=n) for n in range(500)), hit(case="b"), hit("nerve")]
 
     sample = sampled(hits, 20)
 

@@ -44,7 +44,7 @@ from plugin_server.study.suitability import check_scale
 class CellsGrounder:
     """Finds nuclei by their type, looks and place, and tissue by its class on the map."""
 
-    revision = 6
+    revision = 7
 
     def __init__(self, settings: Settings, request: FindRequest, trusted: bool) -> None:
         self._request = request

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from pknet.card import Card
-from pknet.coverage import least_score_for
+from pknet.coverage import least_confidence_for
 from pknet.knowledge import explain
 from pknet.positions import Position, safe_flips
 from pknet.prompt import restatement, unchecked_prompt
@@ -55,15 +55,15 @@ _LEAST_INSIDE = 0.5
 class PKNetGrounder:
     """Searches with the weights that the request names, the configured ones or the shipped."""
 
-    revision = 5
+    revision = 6
 
     def __init__(self, settings: Settings, request: FindRequest, trusted: bool) -> None:
         card = self._card = weights_for(settings, request, trusted)
         self._query = read_query(card, request.expression)
         self._all_tiles, self._outline = request.all_tiles, request.shape == "outline"
         self._is_unasked = not (request.grounder or request.weights or settings.weights)
-        self._least_score = (
-            least_score_for(self._query.text, card.coverage, weak_too=not self._is_unasked)
+        self._least_confidence = (
+            least_confidence_for(self._query.text, card.coverage, weak_too=not self._is_unasked)
             if card.coverage
             else 0
         )
@@ -87,7 +87,7 @@ class PKNetGrounder:
         notes += [Note(outlining.NOTE, Code.SHAPE)] * (self._outline and not card.config.has_map)
         notes += unread_notes(study, area) if area and card.config.feature_width else []
         notes += [Note(_UNASKED_NOTE, Code.PKNET)] * self._is_unasked
-        if self._least_score:
+        if self._least_confidence:
             notes.append(Note(_MISSES_NOTE, Code.MISCOUNTED))
         place = f", {query.position} of the searched region" if query.position else ""
         return Found(hits, [f'"{query.text}"{place}'], notes=notes, knowledge=knowledge)
@@ -98,7 +98,7 @@ class PKNetGrounder:
         """What passes the threshold, and how to measure a box."""
         config, query, size = self._card.config, self._query, study.slide.pixel_size
         least = study.settings.pknet_threshold
-        least = max(config.threshold if least is None else least, self._least_score)
+        least = max(config.threshold if least is None else least, self._least_confidence)
         if config.feature_width:
             found = find_structures(study, self._card, text, area, least)
             return [

@@ -35,7 +35,7 @@ _LEAST_TISSUE = 0.1
 
 
 def find_structures(
-    study: Study, card: Card, text: EncodedText, area: Area, least_score: float
+    study: Study, card: Card, text: EncodedText, area: Area, least_confidence: float
 ) -> list[Sighting]:
     """Each connected region of the area that matches so well, with its box and its outline."""
     match, presence = _match_map(study, card, text)
@@ -44,13 +44,18 @@ def find_structures(
     inside = area.holds((np.argwhere(match >= LEAST_MATCH)[:, ::-1] + 0.5) * cell_px + origin_px)
     match[match >= LEAST_MATCH] *= inside
     sightings = []
-    for region in (it for it in regions_of_map(match, presence) if it.score >= least_score):
-        if on_tissue[region.window][region.cells].mean() >= _LEAST_TISSUE:
+    for region in regions_of_map(match, presence):
+        is_sure = region.confidence >= least_confidence
+        if is_sure and on_tissue[region.window][region.cells].mean() >= _LEAST_TISSUE:
             corner = np.array([span.start for span in region.window[::-1]]) * cell_px + origin_px
             traced = shapely.union_all(trace_mask(region.cells))
             outline = affine_transform(traced, [cell_px[0], 0, 0, cell_px[1], *corner])
             box = BoxPx.from_corners(*outline.bounds)
-            figures = {"Presence": region.presence, "Match": region.match}
+            figures = {
+                "Confidence": region.confidence,
+                "Presence": region.presence,
+                "Match": region.match,
+            }
             sightings.append(Sighting(box, box, region.score, figures, outline))
     return sightings
 
