@@ -94,7 +94,7 @@ def subject_rows(card):
     for it in sorted(records, key=lambda it: -it.right / max(it.hits, 1)):
         if it.hits >= LEAST_HITS:
             rank = 0 if it.is_reliable else 1 if 2 * it.right > it.hits else 2
-            least = f" (from {it.least_confidence:g})" * bool(it.least_confidence)
+            least = f" (from a confidence of {it.least_confidence:g})" * bool(it.least_confidence)
             [*rows.values()][rank].append(f"{it.terms[0]} {it.right}/{it.hits}{least}")
     return [(name, ", ".join(each)) for name, each in rows.items() if each]
 

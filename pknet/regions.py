@@ -35,7 +35,7 @@ class Region(NamedTuple):
 
     @property
     def score(self) -> float:
-        """It orders the hits. Of two that are about as sure, the larger is the better example."""
+        """It orders the hits. A large region is a better example, so a speck gets half as much."""
         return float(self.confidence * (self._size / _AMPLE_CELLS) ** _SIZE_POWER)
 
     @property

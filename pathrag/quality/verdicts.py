@@ -47,8 +47,8 @@ _CRISP = 0.42
 _FADED_CELLS = 5
 """The side of a faded patch. A smaller one may merely have no nuclei."""
 _CLEAR_STAIN, _NEAR_CELLS, _WIDER_CELLS = 0.5, 9, 15
-"""One nucleus this dark clears a pale patch in the middle of a square of that side. Two strongly
-stained ones in the wider square clear a pink patch."""
+"""A pale patch is faded only by a square of that side with no nucleus this dark, and a pink one
+only amid the wider square with at most one that is strongly stained."""
 
 
 def sharpness(readings: Floats, tissue: Floats) -> Floats:

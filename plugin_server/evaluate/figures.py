@@ -54,6 +54,8 @@ class Figure:
     """Why there is no value."""
     code: Code | None = None
     """Set if the value is withheld because it could not be trusted."""
+    withheld_zero: "Figure | None" = None
+    """It proves no absence, but a pool that left it out would read high."""
 
 
 class _NoFigureError(Exception):
@@ -90,7 +92,7 @@ class Figures(Region):
             figure = self._figure(quantity)
             is_nil = not (figure.value or self.why_understated(quantity))
             if is_nil and (part := _part(quantity)) and (reason := self.why_hidden(part)):
-                raise _NoFigureError(reason, Code.TOO_MUCH_UNKNOWN)
+                return Figure(None, reason=reason, code=Code.TOO_MUCH_UNKNOWN, withheld_zero=figure)
             return figure
         except _NoFigureError as error:
             return Figure(None, reason=error.reason, code=error.code)
@@ -312,7 +314,7 @@ def _placed_amounts(quantity: q.Quantity) -> tuple[q.Target, ...]:
 def _part(quantity: q.Quantity) -> q.Target | None:
     """What an area or a share of 0 says there is none of.
 
-    The row of the map's own classes says only what the map drew, and has Unknown beside them.
+    A table's columns of the classes are exempt: with Unknown, they add up to the tissue.
     """
     match quantity:
         case q.Area(q.Tissue(exactly=True)) | q.Share(q.Tissue(exactly=True)):

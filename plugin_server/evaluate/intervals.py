@@ -115,6 +115,7 @@ def amounts_of(
     """None if they cannot be trusted or do not add up. Too little for a figure still has them."""
     if not (rule := rule_of(quantity)):
         return None
+    figure = figure.withheld_zero or figure
     if figure.value is None and (
         figure.code not in (None, Code.TOO_FEW_NUCLEI)
         or why_too_coarse(quantity, figures.evaluator.vocabulary, figures.mm2)

@@ -80,7 +80,7 @@ class Recipe:
             self._hits_file(fold).write_bytes(pickle.dumps((in_views, in_squares)))
 
     def judge(self) -> None:
-        """Their verdicts go into its table, whose rows are then added to `labels/hits.csv`."""
+        """Writes sheets and a table. Fill in its verdicts, and add it to `labels/hits.csv`."""
         waiting = [hit for hit in self._hits()[1] if not hit.verdict]
         write_for_judging(waiting, self._sources, self._work / "to-judge")
         print(f"{len(waiting)} hits need a verdict.")

@@ -52,11 +52,11 @@ class Hit:
 
 
 def read_hits(path: Path = VERDICTS) -> list[Hit]:
-    """The hits of a table. A `ValueError` names a row whose verdict is not one of the three."""
+    """The hits of a table. A `ValueError` names a line whose verdict is not one of the three."""
     hits = []
     for number, row in enumerate(read_table(path), 2):
         if row["verdict"] not in (RIGHT, WRONG, UNSURE):
-            raise ValueError(f"{path.name}, row {number}: write {RIGHT}, {WRONG} or {UNSURE}.")
+            raise ValueError(f"{path.name}, line {number}: write {RIGHT}, {WRONG} or {UNSURE}.")
         outline = shapely.Polygon(np.array(row["outline"].split(), float).reshape(-1, 2))
         hits.append(Hit(row["view"], row["subject"], outline, row["verdict"]))
     return hits
@@ -91,17 +91,18 @@ def with_verdicts(hits: Iterable[Hit], judged: Iterable[Hit]) -> list[Hit]:
         places[each.view, each.subject].append(each)
 
     def verdict(hit: Hit) -> str:
-        own = hit.outline
-        for other in places[hit.view, hit.subject]:
-            if (own & other.outline).area >= _SAME_HIT * (own | other.outline).area:
-                return other.verdict
-        return ""
+        own, others = hit.outline, places[hit.view, hit.subject]
+        overlaps = [
+            ((own & it.outline).area / (own | it.outline).area, it.verdict) for it in others
+        ]
+        overlap, best = max(overlaps, default=(0, ""))
+        return best if overlap >= _SAME_HIT else ""
 
     return [replace(hit, verdict=verdict(hit)) for hit in hits]
 
 
 def write_for_judging(hits: Sequence[Hit], sources: Sources, folder: Path) -> None:
-    """A table of the hits, and sheets on which each has its number among that table's rows."""
+    """A table of the hits, and sheets on which each has its number, from 1 below the header."""
     folder.mkdir(parents=True, exist_ok=True)
     write_hits(hits, folder / VERDICTS.name)
     for start in range(0, len(hits), _COLUMNS * _ROWS):

@@ -20,8 +20,8 @@ Truth = NDArray[np.int8]
 """(subjects, rows, columns), from `SURE` where it is to `-SURE` where it is not; 0 is unknown."""
 SURE = 100
 _BY_THE_MAP, _IN_ANOTHER_THING, _NOT_IN_THE_CASE, _UNLIKELY = 60, -70, -70, -30
-_UNSEARCHED = -10
-"""Of a common subject in a swept square, which nobody chose for being plain tissue."""
+_UNJUDGED = -10
+"""Of a common subject in the rest of a swept square, which may well hold it."""
 _AMID_CELLS = 9
 _FEWEST_RIGHT = 2
 """So many right hits show that a case has a subject."""
@@ -87,7 +87,7 @@ def _truth(field: Field, in_case: set[str]) -> Truth:
         elif subject in searched:
             plane[:] = -SURE
         elif subject.common:
-            plane[~is_typical] = _UNSEARCHED if field.hits else _UNLIKELY
+            plane[~is_typical] = _UNJUDGED if field.hits else _UNLIKELY
         elif "@" in field.view and not _may_hold(in_case, subject):
             plane[:] = _NOT_IN_THE_CASE
         elif "@" not in field.view and "tumour" not in subject.lineage:
@@ -120,8 +120,11 @@ def _truth(field: Field, in_case: set[str]) -> Truth:
 
 
 def _add_verdicts(truth: Truth, field: Field) -> None:
-    """A right hit is each wider subject too, and a wrong one is no narrower subject either."""
-    for hit in field.hits:
+    """A right hit is each wider subject too, and a wrong one is no narrower subject either.
+
+    Where hits overlap, a right one counts first and an unsure one last.
+    """
+    for hit in sorted(field.hits, key=lambda it: (it.is_right, it.verdict == WRONG)):
         cells, asked = hit.cells(field.labels.shape), subjects()[hit.subject]
         for plane, subject in zip(truth, subjects().values(), strict=True):
             if hit.is_right and subject.name in asked.lineage and not subject.plain:

@@ -13,6 +13,7 @@ from plugin_server.index.snapshots import Arrays
 from plugin_server.operations.tissue.annotations import tissue_features
 from plugin_server.operations.tissue.provisional import show_early
 from plugin_server.operations.tissue.tiles import tile_features
+from plugin_server.study import quality_checks
 from plugin_server.study.quality import quality_outlines
 from plugin_server.study.study import Study
 
@@ -49,7 +50,8 @@ def map_tissue(study: Study, request: TissueRequest) -> Result[TissueSummary]:
 def _features(study: Study, summary: TissueSummary, quality: bool) -> JsonFeatures:
     """Tracing a whole slide takes seconds, so its annotations are kept with the index."""
     layers = [layer.name for layer in study.layers_of(study.tissue_model)]
-    key = _REVISION, summary.model, layers, summary.notes, study.area.outline_px.wkb_hex, quality
+    rules = _REVISION, quality and quality_checks.REVISION
+    key = rules, summary.model, layers, summary.notes, study.area.outline_px.wkb_hex
 
     def traced() -> Arrays:
         study.job.emit(Progress("Tracing outlines"))

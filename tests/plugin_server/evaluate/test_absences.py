@@ -12,7 +12,7 @@ from plugin_server.api.find import FindRequest
 from plugin_server.core.notes import Code
 from plugin_server.core.settings import Settings
 from plugin_server.evaluate.figures import Figures
-from plugin_server.evaluate.intervals import extremes_of
+from plugin_server.evaluate.intervals import amounts_of, extremes_of
 from plugin_server.operations.ask.sentences import measured, presence
 from plugin_server.operations.find.cells.grounder import CellsGrounder
 from plugin_server.query import read_expression, read_question
@@ -87,6 +87,16 @@ def test_nor_is_it_given_as_the_number_0(named, patched, question):
     assert measured(query, Figures(named), False).value == 0
     assert measured(query, Figures(patched), False).value is None
     assert figure(patched, question).code == Code.TOO_MUCH_UNKNOWN
+
+
+def test_a_withheld_share_of_0_still_counts_in_a_pool(patched):
+    question = "What percentage of the tissue is muscle?"
+    (quantity,) = read_question(question, patched.vocabulary).measured.quantities
+    figures = Figures(patched)
+
+    amounts = amounts_of(figures, quantity, figures.of(quantity), with_unknown=False)
+
+    assert (amounts.over, amounts.under) == (0, pytest.approx(figures.mm2(quantity.whole)))
 
 
 def test_unknown_tissue_may_hold_the_only_aggregate():

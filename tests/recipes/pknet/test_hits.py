@@ -32,10 +32,10 @@ def test_hits_are_read_as_they_were_written(tmp_path):
     assert read_hits(tmp_path / "hits.csv") == hits
 
 
-def test_a_hit_without_a_verdict_is_named_by_its_row(tmp_path):
+def test_a_hit_without_a_verdict_is_named_by_its_line(tmp_path):
     write_hits([hit(verdict="wrong"), hit()], tmp_path / "hits.csv")
 
-    with pytest.raises(ValueError, match="row 3"):
+    with pytest.raises(ValueError, match="line 3"):
         read_hits(tmp_path / "hits.csv")
 
 
