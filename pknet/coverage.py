@@ -14,7 +14,7 @@ from pknet.scope import Link
 
 LEAST_RIGHT, LEAST_HITS = 0.8, 20
 """What a subject needs before it is searched for unasked."""
-_LEAST_UNASKED = 0.7
+_LEAST_SURE = 0.7
 """On cases left out, many of the weaker hits for those subjects were wrong."""
 _DIAGNOSES = "carcinoma", "lineage", "diagnosis"
 _NAMING = "tissue", "epithelium", "cell", "structure", "site", *_DIAGNOSES
@@ -132,9 +132,9 @@ def least_confidence_for(expression: str, coverage: Coverage, weak_too: bool = F
     With `weak_too` it is 0, except for a diagnosis: a false tumour does harm whoever asked.
     """
     named = _first_clause(phrases_of(expression))
-    strict = filter(_is_a_judgement, named) if weak_too else named
+    strict = [*filter(_is_a_judgement, named)] if weak_too else named
     records = filter(None, map(coverage.record_of, strict))
-    return max([0 if weak_too else _LEAST_UNASKED, *(each.least_confidence for each in records)])
+    return max([_LEAST_SURE if strict else 0, *(each.least_confidence for each in records)])
 
 
 def _first_clause(phrases: Sequence[Phrase]) -> list[Phrase]:

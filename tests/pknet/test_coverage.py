@@ -98,6 +98,10 @@ def test_a_subject_may_be_reliable_from_a_higher_confidence():
     assert least_confidence_for("wavy veins", COVERAGE, weak_too=True) == 0
 
 
+def test_a_diagnosis_gets_no_weak_hit_even_without_a_record():
+    assert least_confidence_for("nests of carcinoma", COVERAGE, weak_too=True) == 0.7
+
+
 def test_the_shipped_subjects_are_terms_of_the_glossary():
     records = read_card().coverage.subjects.values()
 
