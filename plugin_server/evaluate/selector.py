@@ -331,9 +331,13 @@ class Selector(ABC):
     def _bulk(self, node: q.Bulk | q.Margin) -> TumourBulk:
         nests = bound(q.Tissue(Role(node.nests)), self.vocabulary)
         if nests not in self._bulks:
-            masks = self.zone(nests).mask, self.zone(q.Tissue(Role.NECROSIS)).mask
+            masks = self.zone(nests).mask, self._necrosis.mask
             self._bulks[nests] = TumourBulk(self._grid, *masks, self.zone(TISSUE))
         return self._bulks[nests]
+
+    @property
+    def _necrosis(self) -> TissueZone:
+        return self.zone(q.Tissue(Role.NECROSIS))
 
     @cached_property
     def _marked_tumour(self) -> TissueZone:

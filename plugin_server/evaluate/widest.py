@@ -66,6 +66,11 @@ class _Widest(Evaluator):
                 return sure.zone(node)
         return super()._zone(node)
 
+    @property
+    def _necrosis(self) -> TissueZone:
+        """Or a bulk would spread through any Unknown tissue, beyond the user's tumour too."""
+        return self._sure._necrosis
+
     def _placed(self, parts: Parts, zone: q.Zone) -> Mask:
         match zone:
             case q.Not(inner):

@@ -59,7 +59,6 @@ def test_what_is_absent_is_not_found(client, slide, absent):
     assert not client.find(slide, absent, grounder="pknet").features
 
 
-@pytest.mark.xfail(strict=True, reason="it takes this laboratory's epidermis for other epithelium")
 def test_epidermis_is_squamous_epithelium(client, slide):
     assert client.find(slide, "stratified squamous epithelium", grounder="pknet").features
 

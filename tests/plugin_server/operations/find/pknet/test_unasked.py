@@ -25,7 +25,7 @@ def chosen(expression):
         ("lymphocytes near epithelium", "cells"),
         ("glands", "pknet"),
         ("cribriform glands with dirty necrosis", "pknet"),
-        ("wavy nerve fibres in the upper left", "pknet"),
+        ("thin-walled veins in the upper left", "pknet"),
     ],
 )
 def test_what_can_be_measured_is_and_a_reliable_structure_goes_to_pknet(expression, grounder):
@@ -35,7 +35,8 @@ def test_what_can_be_measured_is_and_a_reliable_structure_goes_to_pknet(expressi
 @pytest.mark.parametrize(
     ("expression", "is_offered"),
     [
-        ("hepatocytes", True),
+        ("hepatocytes", False),
+        ("veins near fat", True),
         ("glands near fat", True),
         ("granulomas", False),
         ("desmoplastic stroma", False),
@@ -65,18 +66,18 @@ def test_the_result_says_that_pknet_answered(client, slide):
     assert all(GLANDS.covers(shape(each["geometry"]).centroid) for each in found.features)
 
 
-@pytest.mark.parametrize(("subject", "least"), [("vessels", 0.8), ("glands", 0.7)])
+@pytest.mark.parametrize(("subject", "least"), [("haemorrhage", 0.8), ("glands", 0.7)])
 def test_only_sure_hits_are_given_unasked_and_they_prove_no_absence(client, shared, subject, least):
     slide = shared / "data/slides/atlas_mesothelioma_crop.tiff"
 
     unasked, asked = (client.find(slide, subject, grounder=it) for it in ("", "pknet"))
 
-    scores = [hit["properties"]["measurements"]["Score"] for hit in asked.features]
-    assert unasked.summary.hits == sum(score >= least for score in scores) < len(scores)
+    sure = [hit["properties"]["measurements"]["Confidence"] >= least for hit in asked.features]
+    assert unasked.summary.hits == sum(sure) < len(sure)
     assert unasked.summary.is_inconclusive
 
 
-@pytest.mark.xfail(strict=True, reason="one cleft scores 0.71")
+@pytest.mark.xfail(strict=True, reason="one cleft has a confidence of 0.73")
 def test_the_clefts_of_a_mesothelioma_are_not_drawn_as_glands(client, shared):
     found = client.find(shared / "data/slides/atlas_mesothelioma_crop.tiff", "glands")
 
