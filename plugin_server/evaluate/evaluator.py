@@ -1,11 +1,13 @@
 """The evaluator: zones and nuclei, and the structures that are made of them."""
 
 from dataclasses import replace
+from functools import partial, reduce
+from operator import or_
 
 import numpy as np
 
 from plugin_server.core.area import Area
-from plugin_server.core.classes import UNKNOWN
+from plugin_server.core.classes import UNKNOWN, Role
 from plugin_server.core.lazy import cached_property
 from plugin_server.evaluate.coverage import Coverage
 from plugin_server.evaluate.distances import Mask
@@ -17,7 +19,9 @@ from plugin_server.evaluate.selector import Selector
 from plugin_server.evaluate.source import Source
 from plugin_server.evaluate.tumour import drawn_zone
 from plugin_server.evaluate.unknown_tissue import Part, epithelium_of, may_belong, part_of
+from plugin_server.evaluate.zones import near_nuclei
 from plugin_server.query import nodes as q
+from plugin_server.query.binding import bound
 from plugin_server.query.definitions import CELL_ROLES, NUCLEI, SMALLEST_UM2, TISSUE
 from plugin_server.query.vocabulary import TumourSource
 
@@ -77,6 +81,35 @@ class Evaluator(Selector):
                     unknown |= undecided & self.zone(part.frame)
                 self._may_widen[zone] = unknown
         return self._may_widen[zone]
+
+    def near_unseen(self, zone: q.Zone) -> TissueZone | None:
+        """No type is known to be absent from blurred, faded or Unknown tissue.
+
+        Nor is a class from Unknown tissue, or tumour from `undecided` epithelium.
+        """
+        near = []
+        for node in q.walk(zone):
+            if not (isinstance(node, q.Within) and (um := node.to_um)):
+                continue
+            if isinstance(of := node.of, q.Nuclei) and self.vocabulary.is_typed(of):
+                unseen = self.chosen(q.Nuclei(inside=of.inside)) & self.census.is_unseen
+                if len(xy_um := self.census.xy_um[unseen]):
+                    near.append(TissueZone(self._grid, partial(near_nuclei, self.map, xy_um, um)))
+            hiding = self.undecided(of), self.may_widen(self._mapped_as(of))
+            if hidden := [each for each in hiding if each]:
+                near.append(reduce(or_, hidden).within(um))
+        return reduce(or_, near) if near else None
+
+    def _mapped_as(self, target: q.Zone | q.Nuclei) -> q.Zone | None:
+        """The zone whose classes make it up, or hold it."""
+        match target:
+            case q.Structures(of):
+                return self._mapped_as(of)
+            case q.Bulk(nests):
+                return bound(q.Tissue(Role(nests)), self.vocabulary)
+            case q.Nuclei():
+                return target.inside
+        return target
 
     def may_be_chosen(self, node: q.Nuclei) -> tuple[Mask, Mask]:
         """The census's other rows that `node` may name: in its zone, and where that may reach."""

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from operator import and_, or_
 from weakref import proxy
 
@@ -199,39 +199,9 @@ class Selector(ABC):
             return None
         return self._unvoted if needs_votes(query, self.vocabulary) else self._unmapped
 
-    def near_unseen(self, zone: q.Zone) -> TissueZone | None:
-        """Where a zone near some class or some type of nuclei may hold, for all that can be seen.
-
-        No type is known to be absent from blurred, faded or Unknown tissue, no class from Unknown
-        tissue, and no tumour from `undecided` epithelium.
-        """
-        near = []
-        for node in q.walk(zone):
-            if not (isinstance(node, q.Within) and (um := node.to_um)):
-                continue
-            if isinstance(of := node.of, q.Nuclei) and self.vocabulary.is_typed(of):
-                unseen = self.chosen(q.Nuclei(inside=of.inside)) & self.census.is_unseen
-                if len(xy_um := self.census.xy_um[unseen]):
-                    near.append(TissueZone(self._grid, partial(near_nuclei, self.map, xy_um, um)))
-            hiding = self.undecided(of), self.may_widen(self._mapped_as(of))
-            if hidden := [each for each in hiding if each]:
-                near.append(reduce(or_, hidden).within(um))
-        return reduce(or_, near) if near else None
-
-    def _mapped_as(self, target: q.Zone | q.Nuclei) -> q.Zone | None:
-        """The zone whose classes make it up, or hold it."""
-        match target:
-            case q.Structures(of):
-                return self._mapped_as(of)
-            case q.Bulk(nests):
-                return bound(q.Tissue(Role(nests)), self.vocabulary)
-            case q.Nuclei():
-                return target.inside
-        return target
-
     @abstractmethod
-    def may_widen(self, zone: q.Zone | None) -> TissueZone | None:
-        """The tissue that is outside `zone` only because its class or its kind is Unknown."""
+    def near_unseen(self, zone: q.Zone) -> TissueZone | None:
+        """Where a zone near some class or type of nuclei may hold, for all that can be seen."""
 
     @abstractmethod
     def structures(self, node: q.Structures) -> Parts:
